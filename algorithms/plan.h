@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+
+#include "algorithms/schedule.h"
+#include "algorithms/topology.h"
+#include "gloo/call.h"
+
+namespace regloo {
+
+/// How a call will run. It is the same on every rank.
+struct Plan {
+  gloo::AlgorithmKind algorithm;  ///< Never `Auto`.
+  size_t segments;                ///< Schedules to run, one after another; at least 1.
+};
+
+// Neither function reads the call's buffers, type, operator, tag or timeout.
+
+/// Takes the call's own algorithm, which must be one of its collective's, or else chooses one.
+Plan makePlan(const gloo::Call& call, const Topology& topology);
+
+/// Replaces `schedule` with this rank's steps for one segment. Input and output offsets count
+/// from the start of the whole buffers.
+void buildSchedule(const gloo::Call& call, const Topology& topology, const Plan& plan, int rank,
+                   size_t segment, Schedule& schedule);
+
+}  // namespace regloo

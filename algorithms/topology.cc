@@ -1,0 +1,18 @@
+#include "algorithms/topology.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace regloo {
+
+Topology::Topology(std::vector<int> hostOfRank, bool sharedMemory, bool crowded)
+    : hostOfRank_(std::move(hostOfRank)),
+      ranksOfHost_(*std::max_element(hostOfRank_.begin(), hostOfRank_.end()) + 1),
+      sharedMemory_(sharedMemory),
+      crowded_(crowded) {
+  for (int rank = 0; rank < size(); rank++) {
+    ranksOfHost_[hostOf(rank)].push_back(rank);
+  }
+}
+
+}  // namespace regloo

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+namespace regloo {
+
+/// What the ranks of a group agreed about their machines when they connected. It is the same on
+/// every rank, and so may shape a schedule.
+class Topology {
+ public:
+  /// `hostOfRank` numbers the hosts from 0, in order of their lowest rank. `sharedMemory`: the
+  /// ranks of each host reach each other through it. `crowded`: a host has more ranks than cores.
+  Topology(std::vector<int> hostOfRank, bool sharedMemory, bool crowded);
+
+  int size() const { return static_cast<int>(hostOfRank_.size()); }
+  int hostCount() const { return static_cast<int>(ranksOfHost_.size()); }
+  int hostOf(int rank) const { return hostOfRank_[rank]; }
+  const std::vector<int>& ranksOf(int host) const { return ranksOfHost_[host]; }
+  bool sharedMemory() const { return sharedMemory_; }
+  bool crowded() const { return crowded_; }
+
+ private:
+  std::vector<int> hostOfRank_;
+  std::vector<std::vector<int>> ranksOfHost_;
+  bool sharedMemory_;
+  bool crowded_;
+};
+
+}  // namespace regloo

@@ -1,0 +1,17 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# One program a folder. It links the library's objects, so that it can reach hidden symbols.
+function(regloo_add_tests name)
+  add_executable(${name} ${ARGN})
+  regloo_configure(${name})
+  target_compile_options(${name} PRIVATE -O1)
+  target_link_libraries(${name} PRIVATE regloo_objects GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
+endfunction()
+
+foreach(folder support common algorithms kernels transport rendezvous engine api tools install)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
