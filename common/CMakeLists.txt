@@ -1,0 +1,4 @@
+target_sources(regloo_objects PRIVATE
+  errors.cc
+  logging.cc
+)
