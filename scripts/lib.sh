@@ -1,0 +1,69 @@
+# shellcheck shell=bash
+# Set-up that the scripts share. Sourcing it moves to the root of the repository.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+# The Debian packages that the library and the regloo command are built with.
+# shellcheck disable=SC2034
+BUILD_PACKAGES=(g++ cmake ninja-build ccache libboost-dev libcli11-dev nlohmann-json3-dev)
+
+die() {
+  echo "$0: $*" >&2
+  exit 1
+}
+
+# install_packages PACKAGE...
+# Installs those of the Debian packages that are missing, unless REGLOO_INSTALL_PACKAGES is 0.
+install_packages() {
+  [[ ${REGLOO_INSTALL_PACKAGES:-1} != 0 ]] || return 0
+  if ! command -v apt-get >/dev/null; then
+    echo "$0: this system has no apt. If the build fails, install its equivalents of: $*" >&2
+    return 0
+  fi
+
+  local package missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+  for package; do
+    dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+
+  local remedy="Run 'apt-get install ${missing[*]}' as root,"
+  remedy+=" or set REGLOO_INSTALL_PACKAGES=0 if you have them from elsewhere."
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "packages are missing, and so is sudo. $remedy"
+    apt=(sudo "${apt[@]}")
+  fi
+  echo "Installing ${missing[*]}" >&2
+  # One unreachable source fails the update, though the others may have all that is needed.
+  "${apt[@]}" update >&2 || true
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2 ||
+    die "could not install the missing packages. $remedy"
+}
+
+# configure_project DIR [CMAKE_ARGUMENT...]
+configure_project() {
+  local dir=$1 defaults=()
+  shift
+  # A folder that is configured already keeps its generator.
+  if [[ ! -f $dir/CMakeCache.txt ]]; then
+    command -v ninja >/dev/null && defaults+=(-G Ninja)
+    command -v ccache >/dev/null && defaults+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
+  fi
+  cmake -S . -B "$dir" --log-level=WARNING "${defaults[@]}" "$@"
+}
+
+# build_project DIR [CMAKE_ARGUMENT...] [-- TARGET...]
+# Configures DIR and builds the targets, or everything. CMAKE_BUILD_PARALLEL_LEVEL limits the jobs.
+build_project() {
+  local dir=$1 arguments=() targets=(all)
+  shift
+  while (($#)) && [[ $1 != -- ]]; do
+    arguments+=("$1")
+    shift
+  done
+  (($# < 2)) || targets=("${@:2}")
+  configure_project "$dir" "${arguments[@]}" &&
+    cmake --build "$dir" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
+      --target "${targets[@]}"
+}
