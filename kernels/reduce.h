@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+
+#include "gloo/data_type.h"
+
+namespace regloo {
+
+/// out = a op b over `count` elements. `out` may equal `a` or `b`, but not overlap them otherwise.
+/// The pointers may have any alignment, and may be null if `count` is 0. Every CPU gives the same
+/// bits.
+using ReduceKernel = void (*)(void* out, const void* a, const void* b, size_t count);
+
+/// The fastest kernel that this CPU has, or null if the type does not support the operator.
+/// `Avg` gives the kernel of `Sum`: call `divide` on the total.
+ReduceKernel findKernel(gloo::DataType type, gloo::Op op);
+
+/// Divides in place, at any alignment: floats with one rounding, integers toward zero. The type
+/// must support `Avg`, and `divisor` must be positive.
+void divide(gloo::DataType type, void* data, size_t count, int divisor);
+
+}  // namespace regloo
