@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+namespace regloo::tools {
+
+struct Outcome {
+  int status;
+  std::string out;
+  std::string err;
+};
+
+/// Runs a Bash script in an empty directory, with the `regloo` under test on PATH and none of
+/// its settings in the environment.
+Outcome shell(const std::string& script);
+
+}  // namespace regloo::tools

@@ -1,0 +1,25 @@
+find_package(CLI11 REQUIRED)
+include(GNUInstallDirs)
+
+# Everything but the command line, so that tests can link it.
+add_library(regloo_tools STATIC
+  quantity.cc
+  run/launch.cc
+  run/output.cc
+  run/rank.cc
+  run/system.cc)
+regloo_configure(regloo_tools)
+target_include_directories(regloo_tools PUBLIC ${PROJECT_SOURCE_DIR})
+
+add_executable(regloo_cli main.cc)
+regloo_configure(regloo_cli)
+target_compile_definitions(regloo_cli PRIVATE REGLOO_VERSION="${PROJECT_VERSION}")
+# Optimising CLI11 doubles the time to compile it and gains nothing.
+target_compile_options(regloo_cli PRIVATE -O0)
+target_link_libraries(regloo_cli PRIVATE regloo_tools regloo::regloo CLI11::CLI11)
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(regloo_cli PROPERTIES
+  OUTPUT_NAME regloo
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
+  INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+install(TARGETS regloo_cli)

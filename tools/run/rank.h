@@ -1,0 +1,31 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <stdexcept>
+#include <string>
+
+#include "tools/run/launch.h"
+#include "tools/run/output.h"
+
+namespace regloo::tools {
+
+/// The command could not be executed.
+class CommandError : public std::runtime_error {
+ public:
+  CommandError(const std::string& program, int error);
+
+  /// As in a shell: 127 if the program is missing, else 126.
+  int status() const { return status_; }
+
+ private:
+  int status_;
+};
+
+/// Starts one rank, which meets the others in the directory `store` and dies with this process.
+/// Only rank 0 keeps the standard input.
+pid_t startRank(const LaunchOptions& options, int rank, const std::filesystem::path& store,
+                Output& output);
+
+}  // namespace regloo::tools
