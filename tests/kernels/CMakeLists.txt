@@ -1,0 +1,1 @@
+regloo_add_tests(kernels_tests half_test.cc math_test.cc reduce_test.cc reference.cc types_test.cc)
