@@ -7,11 +7,14 @@ function(regloo_add_tests name)
   regloo_configure(${name})
   target_compile_options(${name} PRIVATE -O1)
   target_link_libraries(${name} PRIVATE regloo_objects GTest::gmock GTest::gtest_main)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       PROPERTIES TIMEOUT 300)
 endfunction()
 
+# Tests are labelled with their folder: `ctest -L engine`.
 foreach(folder support common algorithms kernels transport rendezvous engine api tools install)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
+    set_property(DIRECTORY ${folder} PROPERTY LABELS ${folder})
   endif()
 endforeach()

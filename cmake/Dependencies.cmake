@@ -1,0 +1,13 @@
+# What the library is built with. The command, the tests and the benchmarks find their own.
+
+find_package(Threads REQUIRED)
+
+# Only headers are used, so a cross build can take the host's; Boost's CMake package cannot.
+find_path(REGLOO_BOOST_INCLUDE_DIR boost/asio.hpp
+          HINTS ${Boost_ROOT} ${BOOST_ROOT} ENV BOOST_ROOT
+          PATH_SUFFIXES include CMAKE_FIND_ROOT_PATH_BOTH
+          DOC "The folder that holds boost/asio.hpp")
+if(NOT REGLOO_BOOST_INCLUDE_DIR)
+  message(FATAL_ERROR "regloo needs the Boost headers. Install them (libboost-dev on Debian), "
+                      "or pass -DBoost_ROOT=DIR.")
+endif()

@@ -1,0 +1,23 @@
+#pragma once
+
+// The version of Gloo whose interface this library offers.
+#define GLOO_VERSION_MAJOR 0
+#define GLOO_VERSION_MINOR 5
+#define GLOO_VERSION_PATCH 0
+#define GLOO_VERSION (GLOO_VERSION_MAJOR * 10000 + GLOO_VERSION_MINOR * 100 + GLOO_VERSION_PATCH)
+
+#define GLOO_USE_AVX 0
+#define GLOO_USE_CUDA 0
+#define GLOO_USE_IBVERBS 0
+#define GLOO_USE_LIBUV 0
+#define GLOO_USE_MPI 0
+#define GLOO_USE_NCCL 0
+#define GLOO_USE_RCCL 0
+#define GLOO_USE_REDIS 0
+#define GLOO_USE_ROCM 0
+#define GLOO_USE_TORCH_DTYPES 0
+
+#define GLOO_HAVE_TRANSPORT_IBVERBS 0
+#define GLOO_HAVE_TRANSPORT_TCP 1
+#define GLOO_HAVE_TRANSPORT_TCP_TLS 0
+#define GLOO_HAVE_TRANSPORT_UV 1  // uv::CreateDevice gives the TCP device.
