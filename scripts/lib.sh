@@ -3,13 +3,18 @@
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
-# The Debian packages that the library and the regloo command are built with.
-# shellcheck disable=SC2034
+# The Debian packages that the library and the regloo command are built with, and the tests.
 BUILD_PACKAGES=(g++ cmake ninja-build ccache libboost-dev libcli11-dev nlohmann-json3-dev)
+# shellcheck disable=SC2034
+TEST_PACKAGES=("${BUILD_PACKAGES[@]}" libgtest-dev libgmock-dev pkg-config python3)
 
 die() {
   echo "$0: $*" >&2
   exit 1
+}
+
+job_count() {
+  echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
 }
 
 # install_packages PACKAGE...
@@ -64,6 +69,5 @@ build_project() {
   done
   (($# < 2)) || targets=("${@:2}")
   configure_project "$dir" "${arguments[@]}" &&
-    cmake --build "$dir" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
-      --target "${targets[@]}"
+    cmake --build "$dir" --parallel "$(job_count)" --target "${targets[@]}"
 }
