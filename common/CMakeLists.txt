@@ -1,4 +1,7 @@
 target_sources(regloo_objects PRIVATE
   errors.cc
+  linux.cc
   logging.cc
+  sysfs.cc
+  utils.cc
 )

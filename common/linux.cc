@@ -1,0 +1,41 @@
+#include "gloo/common/linux.h"
+
+#include <fstream>
+
+#include "common/sysfs.h"
+
+GLOO_NAMESPACE_BEGIN
+
+std::vector<std::string> pciDevices(PCIClassMatch match) {
+  return regloo::Sysfs().pciDevices(match);
+}
+
+int pciDistance(const std::string& a, const std::string& b) {
+  return regloo::Sysfs().pciDistance(a, b);
+}
+
+const std::set<std::string>& kernelModules() {
+  static const std::set<std::string> modules = [] {
+    std::set<std::string> names;
+    std::ifstream list("/proc/modules");
+    for (std::string line; std::getline(list, line);) {
+      names.insert(line.substr(0, line.find(' ')));
+    }
+    return names;
+  }();
+  return modules;
+}
+
+std::string interfaceToBusID(const std::string& name) {
+  return regloo::Sysfs().busIdOf("net", name);
+}
+
+std::string infinibandToBusID(const std::string& name) {
+  return regloo::Sysfs().busIdOf("infiniband", name);
+}
+
+int getInterfaceSpeedByName(const std::string& name) {
+  return regloo::Sysfs().interfaceSpeed(name);
+}
+
+GLOO_NAMESPACE_END

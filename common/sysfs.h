@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "gloo/common/linux.h"
+
+namespace regloo {
+
+/// The queries of gloo/common/linux.h, over any tree that is laid out like /sys.
+class Sysfs {
+ public:
+  explicit Sysfs(std::filesystem::path root = "/sys") : root_(std::move(root)) {}
+
+  std::vector<std::string> pciDevices(gloo::PCIClassMatch match) const;
+  int pciDistance(const std::string& a, const std::string& b) const;
+
+  /// `deviceClass` is a folder of /sys/class, such as "net".
+  std::string busIdOf(const std::string& deviceClass, const std::string& name) const;
+  int interfaceSpeed(const std::string& name) const;
+
+ private:
+  std::filesystem::path placeInPciTree(std::string busId) const;
+
+  std::filesystem::path root_;
+};
+
+}  // namespace regloo

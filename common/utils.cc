@@ -1,0 +1,43 @@
+#include "gloo/common/utils.h"
+
+#include <pthread.h>
+#include <sys/utsname.h>
+
+#include <cstdlib>
+#include <string_view>
+
+GLOO_NAMESPACE_BEGIN
+
+namespace {
+
+bool isEnabled(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr && (std::string_view(value) == "1" || std::string_view(value) == "True");
+}
+
+}  // namespace
+
+std::string getHostname() {
+  utsname system{};
+  ::uname(&system);  // Fails only on a bad pointer.
+  return system.nodename;
+}
+
+void setThreadName(const std::string& name) {
+  constexpr size_t kMaxLength = 15;
+  ::pthread_setname_np(::pthread_self(), name.substr(0, kMaxLength).c_str());
+}
+
+bool useRankAsSeqNumber() {
+  return isEnabled("GLOO_ENABLE_RANK_AS_SEQUENCE_NUMBER");
+}
+
+bool isStoreExtendedApiEnabled() {
+  return isEnabled("GLOO_ENABLE_STORE_V2_API");
+}
+
+bool disableConnectionRetries() {
+  return isEnabled("GLOO_DISABLE_CONNECTION_RETRIES");
+}
+
+GLOO_NAMESPACE_END
