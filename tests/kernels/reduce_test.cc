@@ -180,6 +180,14 @@ TEST_P(Kernels, MatchTheReferenceAtEveryAlignment) {
   }
 }
 
+TEST_P(Kernels, MatchTheReferenceOnLongBuffers) {
+  for (const auto [type, op] : supportedCases()) {
+    for (const size_t offset : {0, 1, 8}) {
+      ASSERT_NO_FATAL_FAILURE(checkReduce(type, op, 20'011 / sizeOf(type), offset));
+    }
+  }
+}
+
 // A defect in a half type may spoil only a few results in 100,000, so every value is tried, in the
 // vector loop and as a single element.
 TEST_P(Kernels, ReduceEveryHalfWithVariedPartners) {
