@@ -1,0 +1,4 @@
+regloo_add_tests(common_tests
+  logging_test.cc
+  utilities_test.cc
+)
