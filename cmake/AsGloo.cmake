@@ -19,7 +19,7 @@ endif()
 # Gloo has.
 function(regloo_install_link name original destination)
   file(CREATE_LINK ${original} ${regloo_generated_dir}/links/${name} SYMBOLIC)
-  install(FILES ${regloo_generated_dir}/links/${name} DESTINATION ${destination})
+  install(FILES ${regloo_generated_dir}/links/${name} DESTINATION ${destination} COMPONENT gloo)
 endfunction()
 
 file(MAKE_DIRECTORY ${regloo_generated_dir}/links)
@@ -37,4 +37,4 @@ write_basic_package_version_file(${regloo_generated_dir}/GlooConfigVersion.cmake
                                  VERSION 0.5.0 COMPATIBILITY AnyNewerVersion)
 install(FILES ${regloo_generated_dir}/GlooConfig.cmake
               ${regloo_generated_dir}/GlooConfigVersion.cmake
-        DESTINATION ${gloo_package_dir})
+        DESTINATION ${gloo_package_dir} COMPONENT gloo)

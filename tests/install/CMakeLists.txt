@@ -1,0 +1,43 @@
+if(NOT REGLOO_INSTALL)
+  return()
+endif()
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+
+set(flags ${CMAKE_CXX_FLAGS})
+if(REGLOO_SANITIZE)
+  string(APPEND flags " -fsanitize=${REGLOO_SANITIZE}")
+endif()
+set(environment
+  "CXX=${CMAKE_CXX_COMPILER}" "CXXFLAGS=${flags}" "CMAKE=${CMAKE_COMMAND}"
+  "CTEST=${CMAKE_CTEST_COMMAND}" "CMAKE_GENERATOR=${CMAKE_GENERATOR}"
+  "CMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER}"
+  "BUILD_DIR=${PROJECT_BINARY_DIR}" "LIBDIR=${CMAKE_INSTALL_LIBDIR}")
+
+# Runs one function of checks.py. A further argument is a condition without which it is reported
+# as not run.
+function(add_install_check name)
+  add_test(NAME Install.${name}
+           COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/checks.py ${name})
+  set_tests_properties(Install.${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600)
+  if(name STREQUAL "install")
+    set_tests_properties(Install.${name} PROPERTIES FIXTURES_SETUP installed)
+  else()
+    set_tests_properties(Install.${name} PROPERTIES FIXTURES_REQUIRED installed)
+  endif()
+  if(ARGC GREATER 1 AND NOT ${ARGV1})
+    set_tests_properties(Install.${name} PROPERTIES DISABLED ON)
+  endif()
+endfunction()
+
+add_install_check(install)
+add_install_check(includes)
+add_install_check(headers)
+add_install_check(exports BUILD_SHARED_LIBS)
+add_install_check(pkg_config)
+add_install_check(find_package)
+add_install_check(gloo_names REGLOO_INSTALL_AS_GLOO)
+add_install_check(subdirectory)
+add_install_check(command REGLOO_BUILD_TOOLS)
+if(EXISTS ${PROJECT_SOURCE_DIR}/examples/CMakeLists.txt)
+  add_install_check(examples)
+endif()

@@ -1,0 +1,157 @@
+"""Uses the installed package as its users do. CTest runs one function at a time, by name."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parents[2]
+CONSUMER = SOURCE / "tests/install/consumer"
+BUILD = Path(os.environ["BUILD_DIR"])
+WORK = BUILD / "tests/install/work"
+PREFIX = WORK / "prefix"
+INCLUDE = PREFIX / "include/regloo"
+LIBDIR = os.environ["LIBDIR"]
+CMAKE = os.environ["CMAKE"]
+CXX = [os.environ["CXX"], *shlex.split(os.environ["CXXFLAGS"])]
+
+
+def run(*command: str | Path, **environment: str) -> str:
+    """Returns the command's output. If it fails, so does the check."""
+    words = [str(word) for word in command]
+    result = subprocess.run(words, env=os.environ | environment, capture_output=True, text=True)
+    if result.returncode != 0:
+        sys.exit(f"{shlex.join(words)} failed:\n{result.stdout}{result.stderr}")
+    return result.stdout
+
+
+def install_to(prefix: Path, *components: str) -> None:
+    """Installs elsewhere and moves the result, so that every check also tests relocation."""
+    staging = WORK / f"{prefix.name}-staging"
+    command = [CMAKE, "--install", str(BUILD), "--prefix", "/moved", "--component"]
+    for component in components:
+        run(*command, component, DESTDIR=str(staging))
+    (staging / "moved").rename(prefix)
+
+
+def build(source: Path, name: str, *options: str) -> Path:
+    folder = WORK / name
+    run(CMAKE, "-S", source, "-B", folder, *options)
+    run(CMAKE, "--build", folder)
+    return folder
+
+
+def run_consumer(program: Path) -> None:
+    output = run(program)
+    assert "Timed out" in output, output
+
+
+def public_headers() -> list[str]:
+    return sorted(str(path.relative_to(SOURCE)) for path in (SOURCE / "gloo").rglob("*.h"))
+
+
+def check_install() -> None:
+    shutil.rmtree(WORK, ignore_errors=True)
+    install_to(PREFIX, "Unspecified")
+    clashes = [*PREFIX.glob("include/gloo"), *PREFIX.rglob("libgloo*"), *PREFIX.rglob("Gloo*")]
+    assert not clashes, f"these would collide with a real Gloo: {clashes}"
+
+
+def check_includes() -> None:
+    """A compiler would not notice a missing header where the system has a real Gloo."""
+    headers = public_headers()
+    for header in headers:
+        text = (INCLUDE / header).read_text()
+        for opener, name in re.findall(r'^\s*#\s*include\s*(["<])([^">]+)', text, re.MULTILINE):
+            if opener == '"' or name.startswith(("gloo/", "boost/")):
+                assert name in headers, f"{header} includes {name}, which is not a public header"
+
+
+def check_headers() -> None:
+    """Each header stands alone, and all of them compile in every mode that clients use."""
+    check = [*CXX, "-fsyntax-only", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{INCLUDE}"]
+    source = WORK / "headers.cc"
+    lines = [f'#include "{header}"\n' for header in public_headers()]
+    for line in lines:
+        source.write_text(line + "int main() {}\n")
+        run(*check, "-std=c++14", source)
+    source.write_text("".join(lines))
+    for standard in (14, 20):
+        for abi in (0, 1):
+            run(*check, f"-std=c++{standard}", f"-D_GLIBCXX_USE_CXX11_ABI={abi}", source)
+
+
+def check_exports() -> None:
+    listing = run(
+        "nm", "--dynamic", "--defined-only", "--just-symbols", PREFIX / LIBDIR / "libregloo.so"
+    )
+    symbols = listing.split()
+    # The mangled prefix says what kind of symbol it is, and the outermost scope follows it.
+    ours = re.compile(r"_Z([A-Z]*|T[hv][n\d_]+)N[KRO]*4gloo9regloo_v1")
+    strays = [symbol for symbol in symbols if not ours.match(symbol)]
+    assert symbols and not strays, f"exported outside gloo::regloo_v1: {strays}"
+
+
+def check_pkg_config() -> None:
+    path = PREFIX / LIBDIR / "pkgconfig"
+    flags = run("pkg-config", "--cflags", "--libs", "regloo", PKG_CONFIG_PATH=str(path))
+    program = WORK / "by-pkg-config"
+    run(*CXX, "-std=c++14", CONSUMER / "consumer.cc", *shlex.split(flags), "-o", program)
+    run_consumer(program)
+
+
+def check_find_package() -> None:
+    folder = build(CONSUMER, "by-regloo", "-DROUTE=regloo", f"-DCMAKE_PREFIX_PATH={PREFIX}")
+    run_consumer(folder / "consumer")
+
+
+def check_gloo_names() -> None:
+    prefix = WORK / "gloo-prefix"
+    install_to(prefix, "Unspecified", "gloo")
+    folder = build(CONSUMER, "by-gloo", "-DROUTE=Gloo", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run_consumer(folder / "consumer")
+
+    # PyTorch's finder uses no package: it looks for a header and a library.
+    program, lib = WORK / "by-file-names", prefix / LIBDIR
+    flags = [f"-I{prefix}/include", f"-L{lib}", f"-Wl,-rpath,{lib}", "-lgloo", "-pthread"]
+    run(*CXX, CONSUMER / "consumer.cc", *flags, "-o", program)
+    run_consumer(program)
+
+
+def check_subdirectory() -> None:
+    """Only configures, since building would compile the whole library again."""
+    folder = WORK / "by-subdirectory"
+    run(
+        CMAKE,
+        "-S",
+        CONSUMER,
+        "-B",
+        folder,
+        "-DBUILD_TESTING=ON",
+        "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
+    )
+    entries = json.loads((folder / "compile_commands.json").read_text())
+    ours = [entry["command"] for entry in entries if not entry["file"].endswith("consumer.cc")]
+    assert ours
+    for command in ours:
+        assert "regloo_objects" in command, f"the parent builds more than the library: {command}"
+        assert "-D_GLIBCXX_USE_CXX11_ABI=0" in command, f"the parent's ABI is lost: {command}"
+
+
+def check_command() -> None:
+    output = run(PREFIX / "bin/regloo", "run", "-n", "2", "--", "echo", "hello")
+    assert output.count("hello") == 2, output
+
+
+def check_examples() -> None:
+    folder = build(SOURCE / "examples", "examples", f"-DCMAKE_PREFIX_PATH={PREFIX}")
+    ctest = [os.environ["CTEST"], "--output-on-failure", "--no-tests=error", "--test-dir"]
+    print(run(*ctest, folder, PATH=f"{PREFIX}/bin:{os.environ['PATH']}"))
+
+
+if __name__ == "__main__":
+    globals()[f"check_{sys.argv[1]}"]()
