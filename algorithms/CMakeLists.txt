@@ -1,1 +1,4 @@
-target_sources(regloo_objects PRIVATE schedule.cc topology.cc)
+# The checker is compiled into the tests, not the library.
+target_sources(regloo_objects PRIVATE
+  bruck.cc circulant.cc collectives.cc direct.cc doubling.cc hierarchical.cc hierarchical_blocks.cc
+  layout.cc names.cc plan.cc ring.cc schedule.cc selection.cc topology.cc tree.cc)

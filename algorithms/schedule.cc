@@ -1,7 +1,5 @@
 #include "algorithms/schedule.h"
 
-#include <algorithm>
-
 namespace regloo {
 
 void Schedule::clear() {
@@ -13,16 +11,12 @@ void Schedule::clear() {
 
 void Schedule::add(size_t count, std::span<const Operand> sources,
                    std::span<const Operand> destinations) {
-  steps_.push_back({count, static_cast<uint32_t>(operands_.size()),
-                    static_cast<uint32_t>(sources.size()),
-                    static_cast<uint32_t>(destinations.size()), false});
-  for (const auto side : {sources, destinations}) {
-    for (const Operand& operand : side) {
-      operands_.push_back(operand);
-      if (operand.kind == Operand::Scratch) {
-        scratchCount_ = std::max(scratchCount_, operand.index + count);
-      }
-    }
+  step(count);
+  for (const Operand source : sources) {
+    from(source);
+  }
+  for (const Operand destination : destinations) {
+    to(destination);
   }
 }
 

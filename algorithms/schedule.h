@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -57,6 +58,20 @@ class Schedule {
   /// Forgets the steps and keeps the memory, so that building again allocates nothing.
   void clear();
 
+  /// Starts a step, to be followed by all its sources and then all its destinations.
+  Schedule& step(size_t count) {
+    steps_.push_back({count, static_cast<uint32_t>(operands_.size()), 0, 0, false});
+    return *this;
+  }
+  Schedule& from(Operand source) {
+    steps_.back().sourceCount++;
+    return append(source);
+  }
+  Schedule& to(Operand destination) {
+    steps_.back().destinationCount++;
+    return append(destination);
+  }
+
   void add(size_t count, std::span<const Operand> sources, std::span<const Operand> destinations);
   void add(size_t count, std::initializer_list<Operand> sources,
            std::initializer_list<Operand> destinations) {
@@ -82,10 +97,25 @@ class Schedule {
   /// Elements of scratch that the steps touch. Scratch is not kept from one segment to the next.
   size_t scratchCount() const { return scratchCount_; }
 
+  /// Room for a builder's tables, which `clear` keeps too. Each call reuses the same memory.
+  std::span<size_t> workspace(size_t size) {
+    workspace_.resize(size);
+    return workspace_;
+  }
+
  private:
+  Schedule& append(Operand operand) {
+    operands_.push_back(operand);
+    if (operand.kind == Operand::Scratch) {
+      scratchCount_ = std::max(scratchCount_, operand.index + steps_.back().count);
+    }
+    return *this;
+  }
+
   std::vector<Operand> operands_;
   std::vector<Step> steps_;
   std::vector<size_t> roundEnds_;
+  std::vector<size_t> workspace_;
   size_t scratchCount_ = 0;
 };
 

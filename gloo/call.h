@@ -42,6 +42,7 @@ enum class AlgorithmKind : uint8_t {
   Direct,
   Tree,
   Hierarchical,
+  Bruck,
 };
 
 /// The spelling used in errors, in settings and on the command line: "reduce_scatter", "ring".

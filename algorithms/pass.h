@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+
+#include "algorithms/blocks.h"
+#include "algorithms/plan.h"
+
+namespace regloo {
+
+/// Whether the call's larger buffer is a block for each rank, as opposed to one vector.
+inline bool hasBlocks(gloo::CollectiveKind collective) {
+  using enum gloo::CollectiveKind;
+  return collective != Allreduce && collective != Reduce && collective != Broadcast &&
+         collective != Barrier;
+}
+
+// These two are for the collectives whose ranks all know the counts.
+
+/// Elements in the block of `rank`, or in the one vector.
+inline size_t blockCount(const gloo::Call& call, int rank) {
+  using enum gloo::CollectiveKind;
+  if (call.collective == ReduceScatterv || call.collective == Allgatherv) {
+    return call.counts[rank];
+  }
+  return call.collective == Barrier ? 0 : call.count;
+}
+
+/// Elements in the larger buffer.
+inline size_t totalCount(const gloo::Call& call, int size) {
+  size_t total = blockCount(call, 0);
+  for (int rank = 1; hasBlocks(call.collective) && rank < size; rank++) {
+    total += blockCount(call, rank);
+  }
+  return total;
+}
+
+/// One rank's part in one segment of a call. Segment s covers the s-th slice of every block.
+struct Pass {
+  const gloo::Call& call;
+  const Topology& topology;
+  Plan plan;
+  int rank;
+  size_t segment;
+  Schedule& schedule;
+
+  /// What this segment covers of the block of `owner`, counted from the start of that block.
+  Range slice(int owner) const {
+    const Range block{0, blockCount(call, owner)};
+    return plan.segments == 1 ? block : Blocks(block, plan.segments, call.elementSize)[segment];
+  }
+
+  /// The size of the average segment. Choices rest on this, so that all segments choose alike.
+  size_t bytes() const {
+    return totalCount(call, topology.size()) / plan.segments * call.elementSize;
+  }
+};
+
+}  // namespace regloo

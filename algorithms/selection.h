@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+
+#include "algorithms/topology.h"
+#include "gloo/call.h"
+
+// The choices that rest on tuned thresholds. `makePlan` makes the first ones, and hierarchical
+// algorithms make the rest for each of their stages.
+
+namespace regloo {
+
+/// The most scratch that a schedule uses, unless one element of each block is already more.
+constexpr size_t kScratchBytes = size_t{4} << 20;
+
+/// How the members of a team reach each other.
+struct Fabric {
+  int size;
+  bool sharedMemory;
+  bool crowded;
+
+  static Fabric withinHost(const Topology& topology, int size) {
+    return {size, topology.sharedMemory(), topology.crowded()};
+  }
+  static Fabric acrossHosts(const Topology& topology) {
+    return {topology.hostCount(), false, topology.crowded()};
+  }
+};
+
+/// An algorithm other than `Hierarchical`, for a team whose larger buffer has this many bytes.
+gloo::AlgorithmKind choose(gloo::CollectiveKind collective, Fabric fabric, size_t bytes);
+
+/// How many ranks of each host share its network traffic.
+int chooseRails(const Topology& topology, size_t bytes);
+
+/// Whether copying so many runs together costs less than sending them one by one.
+bool shouldPack(size_t bytes, size_t runs);
+
+}  // namespace regloo

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+#include "algorithms/schedule.h"
+#include "algorithms/topology.h"
+
+namespace regloo {
+
+/// Ranks that run a pattern together, as one of them sees it. Members are numbered from 0, and a
+/// rooted pattern has its root at member 0. A team is a view: it owns no list.
+class Team {
+ public:
+  /// Ranks 0 to `size` - 1.
+  Team(int size, int rank) : size_(size), self_(rank), period_(size) {}
+
+  /// The listed ranks, of which `rank` is one.
+  Team(std::span<const int> ranks, int rank)
+      : Team(static_cast<int>(ranks.size()), indexIn(ranks, rank)) {
+    ranks_ = ranks.data();
+  }
+
+  /// The rank at place `rail` of each host, except that `root`, if any, stands for its own host.
+  static Team acrossHosts(const Topology& topology, int rank, int rail, int root = -1) {
+    Team team(topology.hostCount(), topology.hostOf(rank));
+    team.topology_ = &topology;
+    team.rail_ = rail;
+    team.root_ = root;
+    return team;
+  }
+
+  static int indexIn(std::span<const int> ranks, int rank) {
+    return static_cast<int>(std::find(ranks.begin(), ranks.end(), rank) - ranks.begin());
+  }
+
+  /// The same circle, numbered from `member`.
+  Team rootedAt(int member) const {
+    Team team = *this;
+    team.first_ = member;
+    team.self_ = ahead(-member);
+    return team;
+  }
+
+  /// Members 1 and up, for one of them.
+  Team withoutRoot() const {
+    Team team = *this;
+    team.first_++;
+    team.size_--;
+    team.self_--;
+    return team;
+  }
+
+  int size() const { return size_; }
+  int self() const { return self_; }
+
+  /// The member `distance` places round the circle from this one, at most one turn either way.
+  int ahead(int distance) const {
+    const int member = self_ + distance;
+    if (member < 0) {
+      return member + size_;
+    }
+    return member < size_ ? member : member - size_;
+  }
+
+  int rankOf(int member) const {
+    const int index = first_ + member - (first_ + member < period_ ? 0 : period_);
+    if (topology_ == nullptr) {
+      return ranks_ == nullptr ? index : ranks_[index];
+    }
+    const bool rootsHost = root_ >= 0 && topology_->hostOf(root_) == index;
+    return rootsHost ? root_ : topology_->ranksOf(index)[rail_];
+  }
+
+  Operand peerAt(int member) const { return peer(rankOf(member)); }
+  Operand peerAhead(int distance) const { return peerAt(ahead(distance)); }
+
+ private:
+  int size_;
+  int self_;
+  int period_;  ///< Ranks in the underlying list, which `first_` rotates.
+  int first_ = 0;
+  const int* ranks_ = nullptr;
+  const Topology* topology_ = nullptr;
+  int rail_ = 0;
+  int root_ = -1;
+};
+
+}  // namespace regloo
