@@ -27,7 +27,7 @@ class Slot {
     return Slot((uint64_t{prefix} << 56) | (uint64_t{tag} << 24));
   }
 
-  operator uint64_t() const { return value_; }  // NOLINT(google-explicit-constructor)
+  operator uint64_t() const { return value_; }
 
   /// Throws `std::runtime_error` if the offset would pass 255.
   Slot operator+(uint8_t amount) const {

@@ -7,7 +7,7 @@
 #include "kernels/operators.h"
 
 namespace regloo {
-namespace {  // NOLINT(cert-dcl59-cpp, google-build-namespaces)
+namespace {
 
 /// The 4-lane float16 conversions that the x86 instruction sets share.
 struct F16c {

@@ -9,7 +9,7 @@
 #include "kernels/operators.h"
 
 namespace regloo {
-namespace {  // NOLINT(cert-dcl59-cpp, google-build-namespaces)
+namespace {
 
 /// Applies `Operator` to elements stored as `T`, in registers of up to `kRegisterBytes`. Even
 /// single elements go through the vector operator, so a result cannot depend on its position.

@@ -13,7 +13,7 @@
 #include <utility>
 
 namespace regloo {
-namespace {  // NOLINT(cert-dcl59-cpp, google-build-namespaces)
+namespace {
 
 template <typename T, size_t kLanes>
 struct VectorType {
@@ -134,9 +134,9 @@ struct OnBFloat16 {
 
 /// The bytes of a register that one element takes up while `Operator` works on it.
 template <typename T, typename Operator>
-constexpr size_t kLaneBytes = sizeof(T);
+inline constexpr size_t kLaneBytes = sizeof(T);
 template <typename T, typename Isa, typename Operator>
-constexpr size_t kLaneBytes<T, OnFloat16<Isa, Operator>> = sizeof(float);
+inline constexpr size_t kLaneBytes<T, OnFloat16<Isa, Operator>> = sizeof(float);
 
 }  // namespace
 }  // namespace regloo

@@ -16,7 +16,7 @@
 #include "kernels/operators.h"
 
 namespace regloo {
-namespace {  // NOLINT(cert-dcl59-cpp, google-build-namespaces)
+namespace {
 
 /// Builds the kernels of an instruction set. `Isa` gives `kRegisterBytes`, and `widen` and `narrow`
 /// between float16 and float32, for 4 lanes and for a register of float32.

@@ -41,7 +41,6 @@ void measure(benchmark::State& state, Body body) {
 /// Adds a benchmark at sizes for the latency path, L1, L2 and memory.
 template <typename Body>
 void add(const std::string& name, Body body) {
-  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the registry owns the benchmark.
   benchmark::RegisterBenchmark(name.c_str(), [body](auto& state) { measure(state, body); })
       ->ArgNames({"bytes", "skew"})
       ->Args({8, 0})

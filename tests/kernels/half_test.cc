@@ -72,7 +72,8 @@ TYPED_TEST(Halves, AreMadeFromAndComparedWithAnyNumber) {
   enum { kThree = 3 };
   for (const auto half : {TypeParam(3), TypeParam(3U), TypeParam(3L), TypeParam(3UL),
                           TypeParam(3ULL), TypeParam(3.0F), TypeParam(3.0), TypeParam(kThree)}) {
-    EXPECT_TRUE(half == 3 && half == 3UL && half == 3.0 && half == 3.0F);
+    EXPECT_TRUE(half == 3 && half == 3.0);
+    EXPECT_TRUE(half == 3UL && half == 3.0F);
     EXPECT_TRUE(half != 4);
   }
   TypeParam half;

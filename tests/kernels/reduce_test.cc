@@ -153,7 +153,7 @@ class Kernels : public testing::TestWithParam<InstructionSet> {
   }
 
  private:
-  std::mt19937_64 random_{1};  // NOLINT(cert-msc32-c, cert-msc51-cpp): failures must repeat.
+  std::mt19937_64 random_{1};
 };
 
 TEST_P(Kernels, ExistForExactlyTheSupportedOperators) {
