@@ -21,8 +21,7 @@ namespace {
 }  // namespace
 
 // A C++14 client that binds a reference to the constant needs the library to define it.
-constexpr std::chrono::milliseconds
-    Store::kDefaultTimeout;  // NOLINT(readability-redundant-declaration)
+constexpr std::chrono::milliseconds Store::kDefaultTimeout;
 
 Store::~Store() = default;
 

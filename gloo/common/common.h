@@ -6,6 +6,6 @@
 
 GLOO_NAMESPACE_BEGIN
 
-using std::make_unique;  // NOLINT(misc-unused-using-decls): it is for the includer
+using std::make_unique;
 
 GLOO_NAMESPACE_END

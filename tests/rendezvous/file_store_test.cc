@@ -22,7 +22,7 @@ std::optional<LinkFault> linkFault;
 
 }  // namespace
 
-// NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap chooses these names
+// The linker's --wrap chooses these names.
 extern "C" int __real_link(const char* from, const char* to);
 extern "C" int __wrap_link(const char* from, const char* to) {
   if (!linkFault) {
@@ -34,7 +34,6 @@ extern "C" int __wrap_link(const char* from, const char* to) {
   errno = linkFault->error;
   return -1;
 }
-// NOLINTEND(bugprone-reserved-identifier)
 
 namespace regloo {
 namespace {
