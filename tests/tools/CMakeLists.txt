@@ -4,3 +4,10 @@ if(TARGET regloo_cli)
   target_compile_definitions(tools_tests PRIVATE REGLOO_BIN_DIR="$<TARGET_FILE_DIR:regloo_cli>")
   add_dependencies(tools_tests regloo_cli)
 endif()
+
+find_package(Python3 3.10 COMPONENTS Interpreter)
+add_test(NAME Comparison.Report
+         COMMAND "${Python3_EXECUTABLE}" ${CMAKE_CURRENT_SOURCE_DIR}/comparison_test.py)
+set_tests_properties(Comparison.Report PROPERTIES
+  ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/benchmarks
+  DISABLED $<NOT:$<BOOL:${Python3_FOUND}>>)
