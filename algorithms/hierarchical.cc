@@ -44,7 +44,7 @@ void hierarchicalAllreduce(const Pass& pass, Range range, Place source, Place re
   if (rails == 1) {
     reduce(builder, host, choose(Reduce, local, bytes), range, source, result);
   } else {
-    reduceScatter(builder, host, choose(ReduceScatter, local, bytes), blocks,
+    reduceScatter(builder, host, choose(ReduceScatterv, local, bytes), blocks,
                   {source, result, result});
   }
   if (host.self() < rails) {
@@ -55,7 +55,7 @@ void hierarchicalAllreduce(const Pass& pass, Range range, Place source, Place re
   if (rails == 1) {
     broadcast(builder, host, choose(Broadcast, local, bytes), range, result, result);
   } else {
-    allgather(builder, host, choose(Allgather, local, bytes), blocks, result, result);
+    allgather(builder, host, choose(Allgatherv, local, bytes), blocks, result, result);
   }
 }
 

@@ -90,11 +90,11 @@ class Stages {
         Team(leaders_, pass_.rank), Blocks(crewCuts_),
         choose(pass_.call.collective, Fabric::acrossHosts(pass_.topology), pass_.bytes() / rails_)};
   }
-  Stage host() const {
+  /// Ranks that lead no crew have empty blocks, so `uneven` is the collective's "v" form.
+  Stage host(gloo::CollectiveKind uneven) const {
     const Team team(pass_.topology.ranksOf(pass_.topology.hostOf(pass_.rank)), pass_.rank);
     return {team, Blocks(railCuts_),
-            choose(pass_.call.collective, Fabric::withinHost(pass_.topology, team.size()),
-                   pass_.bytes())};
+            choose(uneven, Fabric::withinHost(pass_.topology, team.size()), pass_.bytes())};
   }
 
   // Blocks that are small and out of order would each be a message, so they travel packed in
@@ -139,7 +139,7 @@ void hierarchicalAllgather(const Pass& pass) {
     const Stage rail = stages.rail();
     allgather(builder, rail.team, rail.algorithm, rail.blocks, all, all);
   }
-  const Stage host = stages.host();
+  const Stage host = stages.host(Allgatherv);
   allgather(builder, host.team, host.algorithm, host.blocks, all, all);
   stages.unpack();
 }
@@ -150,7 +150,7 @@ void hierarchicalReduceScatter(const Pass& pass) {
   const Place sums = Stages::staging();
 
   stages.pack();
-  const Stage host = stages.host();
+  const Stage host = stages.host(ReduceScatterv);
   reduceScatter(builder, host.team, host.algorithm, host.blocks,
                 {stages.all(Operand::Input), sums, sums});
   if (stages.leads()) {

@@ -16,7 +16,8 @@ struct Plan {
 
 // Neither function reads the call's buffers, type, operator, tag or timeout.
 
-/// Takes the call's own algorithm, which must be one of its collective's, or else chooses one.
+/// Takes the call's own algorithm, or else chooses one. Throws `EnforceNotMet` if the collective
+/// has no such algorithm, or for a bad radix. The root and the counts must already be valid.
 Plan makePlan(const gloo::Call& call, const Topology& topology);
 
 /// Replaces `schedule` with this rank's steps for one segment. Input and output offsets count

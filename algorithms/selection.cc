@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "algorithms/catalog.h"
 #include "algorithms/pass.h"
 #include "algorithms/plan.h"
 
@@ -145,9 +146,10 @@ gloo::AlgorithmKind choose(gloo::CollectiveKind collective, Fabric fabric, size_
     case Reduce:
     case Broadcast: return chooseRooted(collective, fabric, bytes);
     case ReduceScatter:
+    case Allgather: return allowsDirect(fabric) ? Direct : chooseForBandwidth(fabric, bytes);
+    // Each round of a ring would take as long as the largest block.
     case ReduceScatterv:
-    case Allgather:
-    case Allgatherv: return allowsDirect(fabric) ? Direct : chooseForBandwidth(fabric, bytes);
+    case Allgatherv: return allowsDirect(fabric) ? Direct : HalvingDoubling;
     case Gather:
     case Scatter:
       return fabric.size <= kModestSize || hasLargeBlocks(fabric, bytes) ? Direct : Tree;
@@ -172,6 +174,9 @@ bool shouldPack(size_t bytes, size_t runs) {
 }
 
 Plan makePlan(const gloo::Call& call, const Topology& topology) {
+  if (call.algorithm != Auto) {
+    checkForcedAlgorithm(call);
+  }
   if (call.collective == Gatherv || call.collective == Alltoallv) {
     return {Direct, 1};  // No rank knows enough to choose anything else.
   }

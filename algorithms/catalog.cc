@@ -1,10 +1,62 @@
+#include "algorithms/catalog.h"
+
 #include <algorithm>
 #include <array>
 #include <string>
 #include <vector>
 
 #include "common/errors.h"
-#include "gloo/call.h"
+
+namespace regloo {
+
+using enum gloo::AlgorithmKind;
+using enum gloo::CollectiveKind;
+
+std::span<const gloo::AlgorithmKind> algorithmsOf(gloo::CollectiveKind collective) {
+  static constexpr std::array kAllreduce{
+      Ring, HalvingDoubling, RecursiveDoubling, Bcube, OneShot, TwoShot, Tree, Hierarchical};
+  static constexpr std::array kReduceOrBroadcast{Ring, HalvingDoubling, Direct, Tree, Hierarchical};
+  static constexpr std::array kHalfAllreduce{Ring, HalvingDoubling, Direct, Hierarchical};
+  static constexpr std::array kGatherOrScatter{Direct, Tree, Hierarchical};
+  static constexpr std::array kAlltoall{Direct, Bruck};
+  static constexpr std::array kPrivateCounts{Direct};
+  static constexpr std::array kBarrier{RecursiveDoubling, Direct, Tree, Hierarchical};
+  switch (collective) {
+    case Allreduce: return kAllreduce;
+    case Reduce:
+    case Broadcast: return kReduceOrBroadcast;
+    case ReduceScatter:
+    case ReduceScatterv:
+    case Allgather:
+    case Allgatherv: return kHalfAllreduce;
+    case Gather:
+    case Scatter: return kGatherOrScatter;
+    case Alltoall: return kAlltoall;
+    case Gatherv:
+    case Alltoallv: return kPrivateCounts;
+    case Barrier: return kBarrier;
+  }
+  return {};
+}
+
+void checkForcedAlgorithm(const gloo::Call& call) {
+  const std::span<const gloo::AlgorithmKind> algorithms = algorithmsOf(call.collective);
+  if (std::find(algorithms.begin(), algorithms.end(), call.algorithm) == algorithms.end()) {
+    std::string message = std::string(gloo::toString(call.collective)) + " has no algorithm \"" +
+                          gloo::toString(call.algorithm) + "\"; use one of auto";
+    for (const gloo::AlgorithmKind algorithm : algorithms) {
+      message += ", ";
+      message += gloo::toString(algorithm);
+    }
+    throwBadArgument(message);
+  }
+  if (call.algorithm == Bcube && call.radix < 2) {
+    throwBadArgument("the radix of bcube is " + std::to_string(call.radix) +
+                     "; it must be at least 2");
+  }
+}
+
+}  // namespace regloo
 
 GLOO_NAMESPACE_BEGIN
 
@@ -50,26 +102,8 @@ const char* toString(AlgorithmKind algorithm) {
 }
 
 std::vector<AlgorithmKind> algorithmsFor(CollectiveKind collective) {
-  using enum AlgorithmKind;
-  using enum CollectiveKind;
-  switch (collective) {
-    case Allreduce:
-      return {Ring, HalvingDoubling, RecursiveDoubling, Bcube, OneShot, TwoShot,
-              Tree, Hierarchical};
-    case Reduce:
-    case Broadcast: return {Ring, HalvingDoubling, Direct, Tree, Hierarchical};
-    case ReduceScatter:
-    case ReduceScatterv:
-    case Allgather:
-    case Allgatherv: return {Ring, HalvingDoubling, Direct, Hierarchical};
-    case Gather:
-    case Scatter: return {Direct, Tree, Hierarchical};
-    case Alltoall: return {Direct, Bruck};
-    case Gatherv:
-    case Alltoallv: return {Direct};
-    case Barrier: return {RecursiveDoubling, Direct, Tree, Hierarchical};
-  }
-  return {};
+  const std::span<const AlgorithmKind> algorithms = regloo::algorithmsOf(collective);
+  return {algorithms.begin(), algorithms.end()};
 }
 
 AlgorithmKind parseAlgorithm(const std::string& name) {

@@ -1,0 +1,164 @@
+// The claims of docs/algorithms.md, measured on the schedules.
+
+#include <gtest/gtest.h>
+
+#include <array>
+#include <bit>
+
+#include "tests/algorithms/scenario.h"
+
+namespace regloo {
+namespace {
+
+using enum gloo::AlgorithmKind;
+using enum gloo::CollectiveKind;
+
+constexpr size_t kMiB = size_t{1} << 20;
+constexpr std::array kSizes{2, 3, 5, 8, 17, 31, 32, 33, 100};
+constexpr std::array kEvenCollectives{Allreduce, Reduce, ReduceScatter, Broadcast,
+                                      Allgather, Gather, Scatter,       Alltoall};
+
+size_t log2RoundedUp(int size) {
+  return std::bit_width(static_cast<unsigned>(size - 1));
+}
+
+bool isOnOneVector(gloo::CollectiveKind collective) {
+  return collective == Allreduce || collective == Reduce || collective == Broadcast;
+}
+
+TEST(Costs, SmallCallsTakeLogarithmicTimeAtAnySize) {
+  for (const gloo::CollectiveKind collective : allCollectives()) {
+    for (const int size : kSizes) {
+      const Scenario scenario{.collective = collective,
+                              .size = size,
+                              .count = 2,
+                              .root = size / 2,
+                              .placement = Placement::OnePerHost};
+      EXPECT_LE(Group(scenario).check(), log2RoundedUp(size)) << scenario.describe();
+    }
+  }
+}
+
+TEST(Costs, HalvingDoublingAndBcubeTakeTwoLogarithms) {
+  for (const int size : kSizes) {
+    EXPECT_LE(Group({.algorithm = HalvingDoubling, .size = size, .count = 1000}).check(),
+              2 * log2RoundedUp(size));
+  }
+  EXPECT_EQ(Group({.algorithm = Bcube, .size = 64, .count = 1000, .radix = 4}).check(), 6);
+  EXPECT_EQ(Group({.algorithm = Bcube, .size = 26, .count = 1000, .radix = 3}).check(), 6);
+}
+
+TEST(Costs, LargeCallsMoveTheFewestBytes) {
+  for (const gloo::CollectiveKind collective : kEvenCollectives) {
+    for (const int size : kSizes) {
+      // Blocks that divide evenly among all ranks, and among all but the root.
+      const size_t count = isOnOneVector(collective) ? size_t{16384} * size * (size - 1) : kMiB;
+      const Scenario scenario{.collective = collective,
+                              .size = size,
+                              .count = count,
+                              .root = size / 2,
+                              .segments = 1,
+                              .placement = Placement::OnePerHost};
+      const size_t bytes = count * scenario.elementSize;
+      // A reduce or broadcast that does not chain moves what an allreduce does, or a little less.
+      const size_t bound =
+          isOnOneVector(collective) ? 2 * bytes / size * (size - 1) : bytes * (size - 1);
+      const Costs costs = Group(scenario).costs();
+      EXPECT_LE(costs.sentBytes, bound) << scenario.describe();
+      EXPECT_LE(costs.receivedBytes, bound) << scenario.describe();
+    }
+  }
+}
+
+TEST(Costs, AChainMovesEachByteOnce) {
+  for (const gloo::CollectiveKind collective : {Reduce, Broadcast}) {
+    const Costs costs =
+        Group({.collective = collective, .algorithm = Ring, .size = 7, .count = kMiB}).costs();
+    EXPECT_EQ(costs.sentBytes, 4 * kMiB);
+    EXPECT_EQ(costs.receivedBytes, 4 * kMiB);
+  }
+}
+
+TEST(Costs, LargeGroupsKeepToLogarithmicallyManyPeers) {
+  for (const gloo::CollectiveKind collective :
+       {Allreduce, Barrier, Reduce, Broadcast, Allgather, ReduceScatter}) {
+    for (const Placement placement :
+         {Placement::OneHost, Placement::OnePerHost, Placement::RoundRobin}) {
+      for (const size_t count : {size_t{1}, size_t{16384}, 64 * kMiB}) {
+        for (const bool crowded : {false, true}) {
+          const Scenario scenario{.collective = collective,
+                                  .size = 256,
+                                  .count = count,
+                                  .segments = 1,
+                                  .placement = placement,
+                                  .ranksPerHost = 32,
+                                  .crowded = crowded};
+          EXPECT_LE(Group(scenario).costs().peers, 3 * log2RoundedUp(256)) << scenario.describe();
+        }
+      }
+    }
+  }
+}
+
+TEST(Costs, NetworkBytesDoNotGrowWithRanksPerHost) {
+  constexpr int kHosts = 4;
+  for (const gloo::CollectiveKind collective :
+       {Allreduce, Reduce, ReduceScatter, Broadcast, Allgather, Gather, Scatter}) {
+    for (const Placement placement : {Placement::Consecutive, Placement::RoundRobin}) {
+      for (const size_t total : {size_t{192}, 3 * kMiB}) {
+        const auto networkBytes = [&](int ranksPerHost) {
+          const int size = kHosts * ranksPerHost;
+          return Group({.collective = collective,
+                        .size = size,
+                        .count = isOnOneVector(collective) ? total : total / size,
+                        .root = size - 1,
+                        .placement = placement,
+                        .ranksPerHost = ranksPerHost})
+              .costs()
+              .networkBytes;
+        };
+        for (const int ranksPerHost : {2, 3, 8, 16}) {
+          EXPECT_LE(networkBytes(ranksPerHost), networkBytes(1) + networkBytes(1) / 100)
+              << gloo::toString(collective) << " of " << total << " with " << ranksPerHost;
+        }
+      }
+    }
+  }
+}
+
+TEST(Costs, UnequalHostsSendAnAllreduceOverTheNetworkOnce) {
+  const Costs costs =
+      Group({.size = 29, .count = kMiB, .placement = Placement::Scattered, .ranksPerHost = 8})
+          .costs();
+  EXPECT_LT(costs.networkBytes, 2 * (4 * kMiB));
+}
+
+TEST(Costs, SmallBlocksTravelTogetherOnAnyPlacement) {
+  for (const gloo::CollectiveKind collective : {Allgather, ReduceScatter, Gather, Scatter}) {
+    const Scenario scenario{.collective = collective,
+                            .size = 256,
+                            .count = 1,
+                            .placement = Placement::RoundRobin,
+                            .ranksPerHost = 32};
+    EXPECT_LE(Group(scenario).costs().messages, 4 * log2RoundedUp(256)) << scenario.describe();
+  }
+}
+
+TEST(Costs, ScratchIsBoundedAndAllreduceNeedsNone) {
+  for (Scenario scenario : allAlgorithms()) {
+    for (const int size : {2, 5, 19}) {
+      for (const size_t count : {size_t{1000}, kMiB / size, 5 * kMiB + 1}) {
+        scenario.size = size;
+        scenario.count = count;
+        scenario.placement = Placement::RoundRobin;
+        scenario.segmentBytes = 64 * kMiB;  // Must not raise the bound.
+        EXPECT_LE(Group(scenario).costs().scratchBytes,
+                  scenario.collective == Allreduce ? 0 : 4 * kMiB)
+            << scenario.describe();
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace regloo

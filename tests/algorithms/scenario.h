@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "algorithms/plan.h"
+
+namespace regloo {
+
+enum class Placement : uint8_t {
+  OneHost,
+  OnePerHost,
+  Consecutive,  ///< `ranksPerHost` to a host, and the remainder on the last.
+  RoundRobin,   ///< As many hosts, dealt in turn.
+  Scattered,    ///< As many hosts at most, at random, so their sizes differ.
+};
+
+/// A call, and the group that makes it.
+struct Scenario {
+  gloo::CollectiveKind collective = gloo::CollectiveKind::Allreduce;
+  gloo::AlgorithmKind algorithm = gloo::AlgorithmKind::Auto;
+  int size = 1;
+  size_t count = 0;  ///< Uneven counts are drawn from 0 to this, with many zeros.
+  size_t elementSize = 4;
+  int root = 0;
+  int radix = 2;
+  size_t segmentBytes = 0;
+  size_t segments = 0;  ///< Replaces the plan's, if not 0.
+  bool glooSemantics = false;
+  Placement placement = Placement::OneHost;
+  int ranksPerHost = 4;
+  bool sharedMemory = true;
+  bool crowded = false;
+
+  std::string describe() const;
+};
+
+/// What the schedules of a scenario cost, each at its worst rank or host.
+struct Costs {
+  size_t sentBytes = 0;
+  size_t receivedBytes = 0;
+  size_t networkBytes = 0;  ///< Into or out of a host, whichever is more.
+  size_t messages = 0;      ///< Sent.
+  size_t peers = 0;
+  size_t scratchBytes = 0;
+};
+
+/// The calls that the ranks of a scenario make, each with only what that rank knows.
+class Group {
+ public:
+  explicit Group(const Scenario& scenario);
+  Group(const Group&) = delete;
+  Group& operator=(const Group&) = delete;
+
+  const std::vector<gloo::Call>& calls() const { return calls_; }
+  const Plan& plan() const { return plan_; }
+  const Topology& topology() const { return topology_; }
+  void build(int rank, size_t segment, Schedule& schedule) const {
+    buildSchedule(calls_[rank], topology_, plan_, rank, segment, schedule);
+  }
+
+  /// Runs the checker, and returns the latency in messages.
+  size_t check() const;
+  Costs costs() const;
+
+ private:
+  Topology topology_;
+  std::vector<std::vector<size_t>> counts_;
+  std::vector<std::vector<size_t>> receiveCounts_;
+  std::vector<gloo::Call> calls_;
+  Plan plan_{};
+};
+
+std::vector<gloo::CollectiveKind> allCollectives();
+
+/// One scenario for each algorithm of each collective, `Auto` included.
+std::vector<Scenario> allAlgorithms();
+
+}  // namespace regloo
