@@ -63,11 +63,12 @@ std::vector<Message> match(std::vector<Event>& events, size_t size) {
     messages.insert(messages.end(), countPeers(events[index].destinations), Message{index});
   }
   size_t message = messages.size();
-  for (auto event = events.rbegin(); event != events.rend(); ++event) {
-    for (const Operand to : event->destinations) {
+  for (size_t index = events.size(); index > 0; index--) {
+    const Event& event = events[index - 1];
+    for (const Operand to : event.destinations) {
       if (to.isPeer()) {
         message--;
-        messages[message].next = std::exchange(oldest[event->rank * size + to.index], message);
+        messages[message].next = std::exchange(oldest[event.rank * size + to.index], message);
       }
     }
   }
@@ -115,8 +116,9 @@ class Simulation {
   }
 
   std::vector<size_t> run() {
-    for (size_t done = 0; done < order_.size(); done++) {
-      finish(order_[done]);
+    size_t done = 0;
+    while (done < order_.size()) {  // Finishing an event appends those that it releases.
+      finish(order_[done++]);
     }
     for (size_t index = 0; index < events_.size(); index++) {
       if (states_[index].waits != 0) {
