@@ -1,7 +1,10 @@
 target_sources(regloo_objects PRIVATE
+  descriptor.cc
   errors.cc
+  host.cc
   linux.cc
   logging.cc
+  settings.cc
   sysfs.cc
   utils.cc
 )

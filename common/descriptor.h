@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+
+namespace regloo {
+
+/// Owns a file descriptor. A forked child does not share it: a child that lingered would keep a
+/// dead rank's connections open, and so hide its death.
+class Descriptor {
+ public:
+  Descriptor() = default;
+  /// Takes the result of the system call named `call`, and throws if that failed.
+  Descriptor(int fd, const char* call);
+  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Descriptor();
+
+  int get() const { return fd_; }
+
+ private:
+  int fd_ = -1;
+};
+
+/// Throws an IoException for the system call that has just set errno, with a remedy if known.
+[[noreturn]] void throwSystemError(const std::string& call);
+
+/// Whether errno says only that a non-blocking call should be tried again later.
+bool wouldBlock();
+
+/// The number of forks between this process and the first one that made a Descriptor.
+uint32_t forkGeneration();
+
+}  // namespace regloo

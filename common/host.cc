@@ -1,0 +1,64 @@
+#include "common/host.h"
+
+#include <sched.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <string>
+
+#include "common/descriptor.h"
+#include "common/hash.h"
+#include "gloo/common/utils.h"
+
+namespace regloo {
+namespace {
+
+// An unlimited quota reads as "max" in cgroup v2 and as -1 in v1.
+long quotaInCores(long unlimited) {
+  long quota = 0;
+  long period = 0;
+  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? std::min(unlimited, (quota + period - 1) / period) : unlimited;
+}
+
+}  // namespace
+
+uint64_t machineId() {
+  std::string bootId;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> bootId;
+  return Hash().add(bootId.empty() ? gloo::getHostname() : bootId).value();
+}
+
+uint64_t hostId() {
+  struct stat network {};
+  ::stat("/proc/thread-self/ns/net", &network);
+  return Hash().add(machineId()).add(network.st_ino).value();
+}
+
+Cores usableCores() {
+  const long online = ::sysconf(_SC_NPROCESSORS_ONLN);
+  Cores cores{0, static_cast<uint16_t>(online), static_cast<uint16_t>(quotaInCores(online))};
+  if (cpu_set_t mask; ::sched_getaffinity(0, sizeof mask, &mask) == 0) {
+    cores.count = CPU_COUNT(&mask);
+    while (!CPU_ISSET(cores.first, &mask)) {
+      cores.first++;
+    }
+  }
+  return cores;
+}
+
+uint64_t randomId() {
+  uint64_t id = 0;
+  if (::getrandom(&id, sizeof id, 0) != sizeof id) {
+    throwSystemError("getrandom");
+  }
+  return id;
+}
+
+}  // namespace regloo

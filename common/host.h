@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+
+namespace regloo {
+
+/// The same for all processes under one running kernel, and so sharing its cores.
+uint64_t machineId();
+
+/// The same for all threads of one machine that are also in one network namespace.
+uint64_t hostId();
+
+/// The cores that the calling thread may use.
+struct Cores {
+  uint16_t first;  ///< The lowest in its affinity mask.
+  uint16_t count;  ///< How many are in that mask.
+  uint16_t limit;  ///< The most that its whole control group can keep busy.
+};
+Cores usableCores();
+
+/// 64 bits from the kernel's generator.
+uint64_t randomId();
+
+}  // namespace regloo

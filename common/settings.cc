@@ -1,0 +1,73 @@
+#include "common/settings.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <cstdlib>
+
+#include "common/errors.h"
+#include "gloo/common/string.h"
+
+namespace regloo {
+
+std::span<const Setting> allSettings() {
+  static constexpr std::array kAll{kAlgorithmSetting, kInterfaceSetting, kShmSetting, kStoreSetting,
+                                   kTransportSetting};
+  return kAll;
+}
+
+std::optional<std::string> readText(const Setting& setting) {
+  const char* const raw = std::getenv(setting.name);
+  const std::string text = raw != nullptr ? raw : "";
+  const char* const blanks = " \t\r\n";
+  const size_t first = text.find_first_not_of(blanks);
+  if (first == std::string::npos) {
+    return std::nullopt;
+  }
+  return text.substr(first, text.find_last_not_of(blanks) + 1 - first);
+}
+
+std::optional<std::string> readWord(const Setting& setting) {
+  auto word = readText(setting);
+  if (word) {
+    std::transform(word->begin(), word->end(), word->begin(),
+                   [](unsigned char letter) { return static_cast<char>(std::tolower(letter)); });
+  }
+  return word;
+}
+
+std::optional<bool> readSwitch(const Setting& setting) {
+  const auto word = readWord(setting);
+  if (!word) {
+    return std::nullopt;
+  }
+  if (word == "1" || word == "true" || word == "on" || word == "yes") {
+    return true;
+  }
+  if (word == "0" || word == "false" || word == "off" || word == "no") {
+    return false;
+  }
+  rejectSetting(setting);
+}
+
+std::optional<int> readNumber(const Setting& setting) {
+  const auto text = readText(setting);
+  if (!text) {
+    return std::nullopt;
+  }
+  int number = 0;
+  const char* const end = text->data() + text->size();
+  const auto parsed = std::from_chars(text->data(), end, number);
+  if (parsed.ec != std::errc() || parsed.ptr != end || number < 0) {
+    rejectSetting(setting);
+  }
+  return number;
+}
+
+void rejectSetting(const Setting& setting) {
+  throwBadArgument(gloo::MakeString(setting.name, " is \"", readText(setting).value_or(""),
+                                    "\", but must be ", setting.allowed, "."));
+}
+
+}  // namespace regloo

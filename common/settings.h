@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+namespace regloo {
+
+/// An environment variable that the library reads.
+struct Setting {
+  const char* name;
+  const char* allowed;
+};
+
+inline constexpr Setting kAlgorithmSetting{"REGLOO_ALGORITHM", "auto, or an algorithm's name"};
+inline constexpr Setting kInterfaceSetting{"REGLOO_IFNAME", "a network interface, such as eth0"};
+inline constexpr Setting kShmSetting{"REGLOO_SHM", "0 or 1"};
+inline constexpr Setting kStoreSetting{"REGLOO_STORE", "a URL such as file:///shared/directory"};
+inline constexpr Setting kTransportSetting{"REGLOO_TRANSPORT", "auto, shm or tcp"};
+
+/// Every REGLOO_* setting. A test holds docs/settings.md to this table.
+std::span<const Setting> allSettings();
+
+/// The value without surrounding blanks; nothing if it is unset or empty.
+std::optional<std::string> readText(const Setting& setting);
+/// The same, in lower case.
+std::optional<std::string> readWord(const Setting& setting);
+std::optional<bool> readSwitch(const Setting& setting);
+std::optional<int> readNumber(const Setting& setting);
+
+/// Throws the error for a setting whose present value is not allowed.
+[[noreturn]] void rejectSetting(const Setting& setting);
+
+}  // namespace regloo

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <poll.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "gloo/common/abi.h"
+
+GLOO_NAMESPACE_BEGIN
+namespace transport {
+
+struct ByteSpan {
+  const char* data;
+  size_t size;
+};
+
+/// A reliable, ordered stream of bytes in both directions between two devices. Framing, matching,
+/// flow control, timeouts and threads are the library's business: it calls a device's links and
+/// transports from one thread at a time, and none of their methods may block.
+///
+/// A link that has broken throws a `std::exception` saying why. `peek` and `receive` first hand
+/// over all that arrived before the break.
+class GLOO_API Link {
+ public:
+  virtual ~Link() = default;
+
+  /// Takes as much of `head` followed by `body` as there is room for, and returns how much. The
+  /// caller may reuse both at once. A link that is still connecting takes nothing.
+  /// Bodies that have the same `bodyId`, other than 0, begin with the same bytes, on any link of
+  /// the transport: one stored copy can serve several peers.
+  virtual size_t send(ByteSpan head, ByteSpan body, uint64_t bodyId) = 0;
+
+  /// The oldest bytes that have arrived and are not yet released: at least one, unless there are
+  /// none. They stay in place until the next `peek`, `release` or `receive`. The caller is after
+  /// `wanted` bytes, but copes with any number, at any alignment.
+  virtual ByteSpan peek(size_t wanted) = 0;
+
+  /// Drops the first `size` bytes that `peek` returned.
+  virtual void release(size_t size) = 0;
+
+  /// Moves up to `size` arrived bytes to `destination`. Override it to save a copy.
+  virtual size_t receive(char* destination, size_t size) {
+    const ByteSpan arrived = peek(size);
+    size = std::min(size, arrived.size);
+    if (size > 0) {
+      std::memcpy(destination, arrived.data, size);
+      release(size);
+    }
+    return size;
+  }
+
+  /// Follows each batch of the calls above: the moment to wake the peer, or to reap completions.
+  virtual void flush() {}
+
+  /// How many of the bytes taken by `send` would be lost if the process ended now. A call does
+  /// not finish until its bytes have left.
+  virtual size_t unsent() { return 0; }
+
+  /// Prepares for sleep. Returns what `poll` will report once bytes arrive, the link breaks, or,
+  /// if `sending`, it can take more or `unsent` has fallen. The caller looks at the link once
+  /// more before it sleeps. A link with nothing to sleep on returns a negative `fd`, and is polled.
+  virtual pollfd arm(bool sending) = 0;
+
+  /// Follows each `arm`. `signalled` tells whether `poll` reported the descriptor.
+  virtual void disarm(bool /*signalled*/) {}
+
+  /// The size of body that the link moves best.
+  virtual size_t pieceBytes() const { return size_t{64} * 1024; }
+};
+
+/// Makes the links of one device.
+class GLOO_API Transport {
+ public:
+  virtual ~Transport() = default;
+
+  /// A short name, such as "tcp". Two devices can meet over transports of the same name.
+  virtual std::string name() const = 0;
+
+  /// What another device passes to `dial` to reach this one. At most `kMaxAddressBytes`.
+  virtual std::vector<char> address() const = 0;
+  enum { kMaxAddressBytes = 80 };
+
+  /// Starts to connect. Returns null if the address is one that this transport cannot reach by
+  /// its nature, as another host is for shared memory. Throws if it fails.
+  virtual std::unique_ptr<Link> dial(const std::vector<char>& address) = 0;
+
+  /// A link that another device has dialled, or null if none waits.
+  virtual std::unique_ptr<Link> accept() = 0;
+
+  /// Readable when `accept` has a link. If it is negative, `accept` is polled.
+  virtual int descriptor() const = 0;
+};
+
+}  // namespace transport
+GLOO_NAMESPACE_END

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include <string>
+
+#include "gloo/common/abi.h"
+
+GLOO_NAMESPACE_BEGIN
+namespace transport {
+namespace tcp {
+
+/// Where a device listens: on `iface` if given, else on the first address of `hostname` that can
+/// be bound, else on that of this machine's name.
+struct attr {
+  attr() = default;
+  attr(const char* ptr) : hostname(ptr) {}  // NOLINT(google-explicit-constructor): as in Gloo
+
+  std::string hostname;
+  std::string iface;
+  int ai_family = AF_UNSPEC;  ///< Or `AF_INET`, or `AF_INET6`.
+
+  // Filled in by CreateDeviceAttr.
+  int ai_socktype = 0;
+  int ai_protocol = 0;
+  sockaddr_storage ai_addr{};
+  int ai_addrlen = 0;
+  int ai_fd = -1;
+};
+
+}  // namespace tcp
+}  // namespace transport
+GLOO_NAMESPACE_END

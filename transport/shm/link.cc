@@ -1,0 +1,246 @@
+#include "transport/shm/link.h"
+
+#include <sys/socket.h>
+
+#include "gloo/common/error.h"
+#include "transport/shm/ring.h"
+
+namespace regloo::shm {
+namespace {
+
+using gloo::transport::ByteSpan;
+
+// A peer that is slow to read must not take the whole pool.
+constexpr uint32_t kMostSlotsHeld = 8;
+constexpr uint32_t kNoSlot = UINT32_MAX;
+constexpr size_t kRingsBytes = 2 * sizeof(Ring);
+
+class ShmLink final : public gloo::transport::Link, Pool::Holder {
+ public:
+  ShmLink(Descriptor socket, Side side, Pool& pool)
+      : socket_(std::move(socket)), side_(side), pool_(pool) {
+    slotOfCell_.fill(kNoSlot);
+    if (side_ == Side::Dialler) {
+      const Descriptor rings = createSegment(kRingsBytes);
+      rings_ = Mapping(rings, kRingsBytes, /*writable=*/true);
+      sendSegment(socket_, rings);
+      sendSegment(socket_, pool_.segment());
+    }
+  }
+
+  ~ShmLink() override { reclaimUpTo(written_); }
+
+  size_t send(ByteSpan head, ByteSpan body, uint64_t bodyId) override {
+    if (out_ == nullptr && !finishSetUp()) {
+      return 0;
+    }
+    if (hungUp_) {
+      throwHungUp();
+    }
+    const bool wantsSlot =
+        head.size + body.size > Cell::kInlineBytes && head.size <= Cell::kInlineBytes;
+    if (!hasRoom(wantsSlot)) {
+      reclaim();
+      if (!hasRoom(wantsSlot)) {
+        return 0;
+      }
+    }
+    body.size = std::min(body.size, Pool::kSlotBytes);
+    const uint32_t slot = wantsSlot ? pool_.store(body, bodyId).value_or(kNoSlot) : kNoSlot;
+    // With no slot of our own to wait for, go on through the ring: other peers may never read.
+    if (wantsSlot && slot == kNoSlot && slotsHeld_ > 0) {
+      return 0;
+    }
+    return publish(head, body, slot);
+  }
+
+  ByteSpan peek(size_t /*wanted*/) override {
+    if (front_.size == 0) {
+      openCell();
+    }
+    return front_;
+  }
+
+  void release(size_t size) override {
+    front_ = {front_.data + size, front_.size - size};
+    if (front_.size == 0) {
+      front_ = std::exchange(behind_, {});
+      if (front_.size == 0) {
+        in_->read.store(++read_, std::memory_order_release);
+        hasRead_ = true;
+      }
+    }
+  }
+
+  void flush() override {
+    if (!hasWritten_ && !hasRead_) {
+      return;
+    }
+    // Pairs with `arm`: either we see that the peer sleeps, or it sees what we have done.
+    fullFence();
+    const bool wakeReader = std::exchange(hasWritten_, false) && claim(out_->readerAsleep);
+    const bool wakeWriter = std::exchange(hasRead_, false) && claim(in_->writerAsleep);
+    if (wakeReader || wakeWriter) {
+      ::send(socket_.get(), "", 1, MSG_NOSIGNAL);
+    }
+  }
+
+  pollfd arm(bool sending) override {
+    if (out_ != nullptr) {
+      setAsleep(true, sending);
+      fullFence();
+    }
+    return {socket_.get(), POLLIN, 0};
+  }
+
+  void disarm(bool signalled) override {
+    if (out_ == nullptr) {
+      return;
+    }
+    setAsleep(false, false);
+    if (signalled) {
+      std::array<char, 64> rings;
+      const ssize_t got = ::recv(socket_.get(), rings.data(), rings.size(), 0);
+      hungUp_ = hungUp_ || got == 0 || (got < 0 && !wouldBlock());
+    }
+  }
+
+  size_t pieceBytes() const override { return Pool::kSlotBytes; }
+
+ private:
+  // The dialler writes nothing before the acceptor's pool arrives, which the acceptor sends last.
+  // So a byte that crosses the link proves that both ends have mapped everything.
+  bool finishSetUp() {
+    if (!mapOffered(rings_, kRingsBytes, /*writable=*/true) ||
+        !mapOffered(peerPool_, Pool::kBytes, /*writable=*/false)) {
+      return false;
+    }
+    if (side_ == Side::Acceptor) {
+      sendSegment(socket_, pool_.segment());
+    }
+    auto* const rings = reinterpret_cast<Ring*>(rings_.data());
+    out_ = &rings[side_ == Side::Dialler ? 0 : 1];
+    in_ = &rings[side_ == Side::Dialler ? 1 : 0];
+    pool_.enrol(holder_);
+    // An `arm` that came before this point could not raise the flag.
+    setAsleep(true, false);
+    fullFence();
+    return true;
+  }
+
+  bool mapOffered(Mapping& mapping, size_t size, bool writable) {
+    if (mapping.data() == nullptr) {
+      if (const Descriptor segment = receiveSegment(socket_); segment.get() >= 0) {
+        mapping = Mapping(segment, size, writable);
+      }
+    }
+    return mapping.data() != nullptr;
+  }
+
+  bool hasRoom(bool wantsSlot) const {
+    return written_ - reclaimed_ < Ring::kCells && (!wantsSlot || slotsHeld_ < kMostSlotsHeld);
+  }
+
+  size_t publish(ByteSpan head, ByteSpan body, uint32_t slot) {
+    const size_t headBytes = std::min(head.size, Cell::kInlineBytes);
+    const size_t bodyBytes =
+        slot != kNoSlot ? 0 : std::min(body.size, Cell::kInlineBytes - headBytes);
+    const size_t slotBytes = slot != kNoSlot ? body.size : 0;
+    slotOfCell_[written_ % Ring::kCells] = slot;
+    slotsHeld_ += slot != kNoSlot ? 1 : 0;
+    // The reader polls the first line, so that is written last and all at once.
+    Cell& cell = out_->cells[written_ % Ring::kCells];
+    std::copy_n(body.data, bodyBytes, cell.bytes.data() + headBytes);
+    std::copy_n(head.data, headBytes, cell.bytes.data());
+    cell.inlineBytes = headBytes + bodyBytes;
+    cell.slot = slot;
+    cell.slotBytes = slotBytes;
+    cell.stamp.store(++written_, std::memory_order_release);
+    hasWritten_ = true;
+    return headBytes + bodyBytes + slotBytes;
+  }
+
+  void openCell() {
+    if (in_ == nullptr && !finishSetUp()) {
+      return;
+    }
+    const Cell& cell = in_->cells[read_ % Ring::kCells];
+    if (cell.stamp.load(std::memory_order_acquire) != read_ + 1) {
+      if (hungUp_) {
+        throwHungUp();
+      }
+      return;
+    }
+    const size_t inlineBytes = cell.inlineBytes;
+    const size_t slot = cell.slot;
+    const size_t slotBytes = cell.slotBytes;
+    if (inlineBytes > Cell::kInlineBytes || slotBytes > Pool::kSlotBytes ||
+        (slotBytes > 0 && slot >= Pool::kSlots)) {
+      throw gloo::IoException("its shared memory is corrupt");
+    }
+    front_ = {cell.bytes.data(), inlineBytes};
+    if (slotBytes > 0) {
+      behind_ = {peerPool_.data() + slot * Pool::kSlotBytes, slotBytes};
+    }
+    release(0);  // Skips an empty first part.
+  }
+
+  void reclaim() override {
+    const uint32_t read = out_->read.load(std::memory_order_acquire);
+    if (read - reclaimed_ <= written_ - reclaimed_) {
+      reclaimUpTo(read);
+    }
+  }
+
+  void reclaimUpTo(uint32_t end) {
+    for (; reclaimed_ != end; reclaimed_++) {
+      if (const uint32_t slot = slotOfCell_[reclaimed_ % Ring::kCells]; slot != kNoSlot) {
+        pool_.release(slot);
+        slotsHeld_--;
+      }
+    }
+  }
+
+  void setAsleep(bool reader, bool writer) {
+    in_->readerAsleep.store(reader ? 1 : 0, std::memory_order_relaxed);
+    out_->writerAsleep.store(writer ? 1 : 0, std::memory_order_relaxed);
+  }
+
+  static bool claim(std::atomic<uint32_t>& asleep) {
+    return asleep.load(std::memory_order_relaxed) != 0 && asleep.exchange(0) != 0;
+  }
+
+  // GCC refuses std::atomic_thread_fence under ThreadSanitizer; this is the same instruction.
+  static void fullFence() { __sync_synchronize(); }
+
+  [[noreturn]] static void throwHungUp() { throw gloo::IoException("it hung up"); }
+
+  Descriptor socket_;
+  Side side_;
+  Pool& pool_;
+  Hook<Pool::Holder> holder_{this};
+  Mapping rings_;
+  Mapping peerPool_;
+  bool hungUp_ = false;
+
+  Ring* out_ = nullptr;
+  uint32_t written_ = 0;
+  uint32_t reclaimed_ = 0;
+  uint32_t slotsHeld_ = 0;
+  std::array<uint32_t, Ring::kCells> slotOfCell_{};
+  bool hasWritten_ = false;
+
+  Ring* in_ = nullptr;
+  uint32_t read_ = 0;
+  ByteSpan front_{};   // What is left of the open cell,
+  ByteSpan behind_{};  // and its slot, if that is still to come.
+  bool hasRead_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<gloo::transport::Link> makeLink(Descriptor socket, Side side, Pool& pool) {
+  return std::make_unique<ShmLink>(std::move(socket), side, pool);
+}
+
+}  // namespace regloo::shm

@@ -1,0 +1,39 @@
+#include "transport/shm/pool.h"
+
+#include <cstring>
+
+namespace regloo::shm {
+
+Pool::Pool() : segment_(createSegment(kBytes)), memory_(segment_, kBytes, /*writable=*/true) {
+  for (uint32_t slot = kSlots; slot-- > 0;) {
+    free_.push_back(slot);
+  }
+}
+
+std::optional<uint32_t> Pool::store(gloo::transport::ByteSpan body, uint64_t bodyId) {
+  for (uint32_t slot = 0; bodyId != 0 && slot < kSlots; slot++) {
+    if (slots_[slot].holds > 0 && slots_[slot].bodyId == bodyId && slots_[slot].size >= body.size) {
+      slots_[slot].holds++;
+      return slot;
+    }
+  }
+  if (free_.empty()) {
+    holders_.forEach([](Holder& holder) { holder.reclaim(); });
+    if (free_.empty()) {
+      return std::nullopt;
+    }
+  }
+  const uint32_t slot = free_.back();
+  free_.pop_back();
+  slots_[slot] = {bodyId, body.size, 1};
+  std::memcpy(memory_.data() + slot * kSlotBytes, body.data, body.size);
+  return slot;
+}
+
+void Pool::release(uint32_t slot) {
+  if (--slots_[slot].holds == 0) {
+    free_.push_back(slot);
+  }
+}
+
+}  // namespace regloo::shm

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace regloo::shm {
+
+// Processors fetch cache lines in pairs, so data with different writers is kept two lines apart.
+constexpr size_t kApart = 128;
+
+/// One send. A small one shares a cache line with its stamp, and so crosses in one transfer.
+struct alignas(kApart) Cell {
+  static constexpr size_t kInlineBytes = 9 * kApart - 16;
+
+  std::atomic<uint32_t> stamp;  ///< The number of cells written so far, this one included.
+  uint32_t inlineBytes;
+  uint32_t slot;       ///< In the writer's pool. Its bytes follow the inline ones.
+  uint32_t slotBytes;  ///< 0 if there is no slot.
+  std::array<char, kInlineBytes> bytes;
+};
+
+/// One direction of a link, in memory that both ends map and that starts as zeros. The reader
+/// polls the next cell's stamp; the writer looks at `read` only when it seems out of room.
+struct Ring {
+  static constexpr uint32_t kCells = 32;
+
+  alignas(kApart) std::atomic<uint32_t> read;
+  alignas(kApart) std::atomic<uint32_t> readerAsleep;
+  alignas(kApart) std::atomic<uint32_t> writerAsleep;
+  std::array<Cell, kCells> cells;
+};
+
+}  // namespace regloo::shm

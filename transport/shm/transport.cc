@@ -1,0 +1,98 @@
+#include "transport/shm/transport.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "common/host.h"
+#include "gloo/common/error.h"
+#include "transport/shm/link.h"
+
+namespace regloo::shm {
+namespace {
+
+constexpr int kFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
+
+struct Address {
+  uint64_t host;
+  uint64_t id;
+};
+
+/// Binds or connects a new socket. Its name is abstract, and so leaves nothing behind.
+template <typename Attach>
+Descriptor openSocket(uint64_t id, Attach attach, const char* call) {
+  sockaddr_un name{AF_UNIX, {}};
+  const int length = std::snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "regloo-%016llx",
+                                   static_cast<unsigned long long>(id));
+  Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | kFlags, 0), "socket");
+  if (attach(socket.get(), reinterpret_cast<const sockaddr*>(&name),
+             offsetof(sockaddr_un, sun_path) + 1 + length) != 0) {
+    throwSystemError(call);
+  }
+  return socket;
+}
+
+bool isSameUser(const Descriptor& socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+         peer.uid == ::geteuid();
+}
+
+class ShmTransport final : public gloo::transport::Transport {
+ public:
+  ShmTransport() {
+    if (::listen(listener_.get(), SOMAXCONN) != 0) {
+      throwSystemError("listen");
+    }
+  }
+
+  std::string name() const override { return kName; }
+
+  std::vector<char> address() const override {
+    const auto* const bytes = reinterpret_cast<const char*>(&address_);
+    return {bytes, bytes + sizeof address_};
+  }
+
+  std::unique_ptr<gloo::transport::Link> dial(const std::vector<char>& address) override {
+    Address remote{};
+    if (address.size() != sizeof remote) {
+      throw gloo::IoException("its address is malformed");
+    }
+    std::memcpy(&remote, address.data(), sizeof remote);
+    if (remote.host != address_.host) {
+      return nullptr;
+    }
+    Descriptor socket = openSocket(remote.id, ::connect, "connect");
+    if (!isSameUser(socket)) {
+      throw gloo::IoException("it runs as another user");
+    }
+    return makeLink(std::move(socket), Side::Dialler, pool_);
+  }
+
+  std::unique_ptr<gloo::transport::Link> accept() override {
+    const int fd = ::accept4(listener_.get(), nullptr, nullptr, kFlags);
+    if (fd < 0 && wouldBlock()) {
+      return nullptr;
+    }
+    Descriptor socket(fd, "accept");
+    return isSameUser(socket) ? makeLink(std::move(socket), Side::Acceptor, pool_) : nullptr;
+  }
+
+  int descriptor() const override { return listener_.get(); }
+
+ private:
+  Address address_{hostId(), randomId()};
+  Descriptor listener_ = openSocket(address_.id, ::bind, "bind");
+  Pool pool_;
+};
+
+}  // namespace
+
+std::unique_ptr<gloo::transport::Transport> makeTransport() {
+  return std::make_unique<ShmTransport>();
+}
+
+}  // namespace regloo::shm

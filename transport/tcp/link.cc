@@ -1,0 +1,133 @@
+#include "transport/tcp/link.h"
+
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include <array>
+
+#include "common/aligned_buffer.h"
+#include "gloo/common/error.h"
+
+namespace regloo::tcp {
+namespace {
+
+using gloo::transport::ByteSpan;
+
+constexpr size_t kPieceBytes = size_t{256} << 10;
+// One read brings a small message together with its header.
+constexpr size_t kReadAheadBytes = size_t{16} << 10;
+// Up to here, joining head and body costs less than a gathering write.
+constexpr size_t kJoinBytes = 2048;
+
+class TcpLink final : public gloo::transport::Link {
+ public:
+  TcpLink(Descriptor socket, std::string remote)
+      : socket_(std::move(socket)), remote_(std::move(remote)) {
+    setOption(TCP_NODELAY, 1);
+  }
+
+  // Closing with bytes unread would reset the connection, and lose what has yet to be delivered.
+  ~TcpLink() override {
+    if (int unread = 0; ::ioctl(socket_.get(), SIOCINQ, &unread) == 0 && unread > 0) {
+      ::recv(socket_.get(), nullptr, unread, MSG_TRUNC);
+    }
+  }
+
+  size_t send(ByteSpan head, ByteSpan body, uint64_t /*bodyId*/) override {
+    const size_t total = head.size + body.size;
+    ssize_t sent = 0;
+    if (total <= kJoinBytes) {
+      std::array<char, kJoinBytes> joined;
+      std::copy_n(body.data, body.size, std::copy_n(head.data, head.size, joined.data()));
+      sent = ::send(socket_.get(), joined.data(), total, MSG_NOSIGNAL);
+    } else {
+      std::array parts{iovec{const_cast<char*>(head.data), head.size},
+                       iovec{const_cast<char*>(body.data), body.size}};
+      msghdr message{};
+      message.msg_iov = parts.data();
+      message.msg_iovlen = parts.size();
+      sent = ::sendmsg(socket_.get(), &message, MSG_NOSIGNAL);
+    }
+    const size_t taken = bytesMoved(sent);
+    full_ = taken < total;
+    return taken;
+  }
+
+  ByteSpan peek(size_t wanted) override {
+    if (begin_ == end_) {
+      const size_t size = std::clamp(wanted, kReadAheadBytes, kPieceBytes);
+      end_ = read(buffer_.reserve(size > kReadAheadBytes ? kPieceBytes : size), size);
+      begin_ = 0;
+    }
+    return {buffer_.data() + begin_, end_ - begin_};
+  }
+
+  void release(size_t size) override { begin_ += size; }
+
+  size_t receive(char* destination, size_t size) override {
+    const bool direct = begin_ == end_ && size >= kReadAheadBytes;
+    return direct ? read(destination, size) : Link::receive(destination, size);
+  }
+
+  size_t unsent() override {
+    int bytes = 0;
+    ::ioctl(socket_.get(), SIOCOUTQNSD, &bytes);
+    return bytes;
+  }
+
+  pollfd arm(bool sending) override {
+    // With room to spare the wait is for `unsent`, so let "writable" mean that all has left.
+    awaitingDeparture_ = sending && !full_;
+    if (awaitingDeparture_) {
+      setOption(TCP_NOTSENT_LOWAT, 1);
+    }
+    return {socket_.get(), static_cast<short>(sending ? POLLIN | POLLOUT : POLLIN), 0};
+  }
+
+  void disarm(bool /*signalled*/) override {
+    if (awaitingDeparture_) {
+      setOption(TCP_NOTSENT_LOWAT, 0);
+    }
+  }
+
+  size_t pieceBytes() const override { return kPieceBytes; }
+
+ private:
+  void setOption(int name, int value) {
+    ::setsockopt(socket_.get(), IPPROTO_TCP, name, &value, sizeof value);
+  }
+
+  size_t read(char* destination, size_t size) {
+    const ssize_t got = ::recv(socket_.get(), destination, size, 0);
+    if (got == 0) {
+      throw gloo::IoException(remote_ + " hung up");
+    }
+    return bytesMoved(got);
+  }
+
+  size_t bytesMoved(ssize_t result) const {
+    if (result < 0 && !wouldBlock()) {
+      throwSystemError(remote_);
+    }
+    return std::max<ssize_t>(result, 0);
+  }
+
+  Descriptor socket_;
+  std::string remote_;
+  AlignedBuffer buffer_;
+  size_t begin_ = 0;
+  size_t end_ = 0;
+  bool full_ = false;
+  bool awaitingDeparture_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<gloo::transport::Link> makeLink(Descriptor socket, std::string remote) {
+  return std::make_unique<TcpLink>(std::move(socket), std::move(remote));
+}
+
+}  // namespace regloo::tcp
