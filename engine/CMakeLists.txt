@@ -1,0 +1,22 @@
+target_sources(regloo_objects PRIVATE
+  call_shape.cc
+  channel.cc
+  collective.cc
+  combiner.cc
+  communicator.cc
+  connector.cc
+  engine.cc
+  group.cc
+  group_failure.cc
+  helper.cc
+  inbox.cc
+  messages.cc
+  ordinals.cc
+  outbox.cc
+  peer.cc
+  record.cc
+  roster.cc
+  round.cc
+  startup.cc
+  switchboard.cc
+)

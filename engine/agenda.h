@@ -1,0 +1,58 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "common/aligned_buffer.h"
+#include "common/list.h"
+#include "gloo/transport/link.h"
+
+namespace regloo {
+
+class Operation;
+class Peer;
+
+/// Bytes that others may make us hold. Each taker gets a share of what is left, so that a few get
+/// plenty, and very many add only the floor each.
+class Budget {
+ public:
+  Budget(size_t total, size_t divisor, size_t floor)
+      : total_(total), divisor_(divisor), floor_(floor) {}
+
+  size_t take() {
+    const size_t share = std::max(floor_, (total_ - std::min(total_, taken_)) / divisor_);
+    taken_ += share;
+    return share;
+  }
+  void giveBack(size_t share) { taken_ -= share; }
+
+ private:
+  size_t total_;
+  size_t divisor_;
+  size_t floor_;
+  size_t taken_ = 0;
+};
+
+/// What one engine has to do next, and the resources that its parts share.
+struct Agenda {
+  List<Operation> runnable;
+  List<Operation> timed;  ///< Operations that have a timeout.
+  List<Peer> watched;     ///< Peers to read from, write to or flush.
+
+  bool moved = false;     ///< The present pass has achieved something.
+  bool peerLost = false;  ///< Operations have yet to hear of it.
+  bool crowded = false;   ///< This machine has more ranks than cores.
+
+  /// Links to close once nobody sleeps on them.
+  std::vector<std::unique_ptr<gloo::transport::Link>> retired;
+
+  Budget credit{size_t{4} << 20, 8, size_t{2} << 10};    ///< For data sent unasked, by peer.
+  Budget windows{size_t{4} << 20, 2, size_t{16} << 10};  ///< For grants, by stream.
+  AlignedBuffer spareScratch;
+  uint64_t nextBodyId = 1;
+};
+
+}  // namespace regloo

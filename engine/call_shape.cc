@@ -1,0 +1,254 @@
+#include "engine/call_shape.h"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "common/errors.h"
+#include "common/hash.h"
+#include "gloo/common/string.h"
+#include "gloo/common/utils.h"
+#include "kernels/reduce.h"
+
+namespace regloo {
+namespace {
+
+using gloo::AlgorithmKind;
+using gloo::MakeString;
+using gloo::Op;
+using enum gloo::CollectiveKind;
+
+// The operator has bits of its own in a fingerprint, so that a custom one can match any.
+constexpr uint64_t kOpMask = 0xf;
+constexpr size_t kMostBytes = std::numeric_limits<ptrdiff_t>::max();
+
+bool isRooted(gloo::CollectiveKind kind) {
+  return kind == Reduce || kind == Broadcast || kind == Gather || kind == Gatherv ||
+         kind == Scatter;
+}
+
+bool has(gloo::CollectiveKind collective, AlgorithmKind algorithm) {
+  const auto algorithms = gloo::algorithmsFor(collective);
+  return std::find(algorithms.begin(), algorithms.end(), algorithm) != algorithms.end();
+}
+
+bool sameCounts(const std::vector<size_t>& ours, const size_t* theirs) {
+  return ours.empty() || (theirs != nullptr && std::equal(ours.begin(), ours.end(), theirs));
+}
+
+}  // namespace
+
+CallShape::CallShape(const gloo::Call& call, int rank, const Topology& topology,
+                     AlgorithmKind forced)
+    : call_(call), requested_(call.algorithm), rank_(rank), size_(topology.size()) {
+  call_.input = call_.output = nullptr;
+  call_.inputBlocks = nullptr;
+  call_.function = nullptr;
+  checkArguments();
+  measureBuffers();
+  if (requested_ == AlgorithmKind::Auto && has(call.collective, forced)) {
+    call_.algorithm = forced;
+  }
+  plan_ = makePlan(call_, topology);
+  fingerprint_ = computeFingerprint();
+}
+
+bool CallShape::reduces() const {
+  const auto kind = call_.collective;
+  return kind == Allreduce || kind == Reduce || kind == ReduceScatter || kind == ReduceScatterv;
+}
+
+bool CallShape::matches(const gloo::Call& call) const {
+  return call.count == call_.count && call.collective == call_.collective &&
+         call.type == call_.type && call.elementSize == call_.elementSize && call.op == call_.op &&
+         call.root == call_.root && call.algorithm == requested_ && call.radix == call_.radix &&
+         call.segmentBytes == call_.segmentBytes && call.glooSemantics == call_.glooSemantics &&
+         sameCounts(counts_, call.counts) && sameCounts(receiveCounts_, call.receiveCounts);
+}
+
+void CallShape::reject(const std::string& problem) const {
+  throwBadArgument(
+      MakeString(describe(), " on rank ", rank_, " (", gloo::getHostname(), "): ", problem, "."));
+}
+
+void CallShape::checkArguments() const {
+  if (call_.collective > Barrier || call_.type > gloo::DataType::Float64 || call_.op > Op::Custom) {
+    throwBadArgument("A call's collective, type or op is not a value of its enumeration.");
+  }
+  const size_t known = gloo::sizeOf(call_.type);
+  if (call_.elementSize == 0 || (known != 0 && call_.elementSize != known)) {
+    reject(MakeString("elementSize is ", call_.elementSize, ", but must be ",
+                      known != 0 ? MakeString(known) : "positive"));
+  }
+  if (isRooted(call_.collective) || call_.collective == Barrier) {
+    if (call_.root < 0 || call_.root >= size_) {
+      reject(MakeString("root is ", call_.root, ", but must be from 0 to ", size_ - 1));
+    }
+  }
+  if (reduces() && call_.op != Op::Custom && findKernel(call_.type, call_.op) == nullptr) {
+    reject(MakeString("this type has no operator ", toString(call_.op),
+                      ". Bitwise operators take integers and bool, avg takes numbers, and any"
+                      " other pairing needs a custom function"));
+  }
+  if (requested_ != AlgorithmKind::Auto && !has(call_.collective, requested_)) {
+    std::string names = "auto";
+    for (const AlgorithmKind algorithm : gloo::algorithmsFor(call_.collective)) {
+      names += MakeString(", ", toString(algorithm));
+    }
+    reject(MakeString("algorithm is ", toString(requested_), ", but must be one of ", names));
+  }
+  if (call_.radix < 2) {
+    reject(MakeString("the radix, or base, is ", call_.radix, ", but must be at least 2"));
+  }
+}
+
+void CallShape::copyCounts(const size_t*& counts, std::vector<size_t>& copy, const char* name) {
+  if (counts == nullptr) {
+    reject(MakeString(name, " is null, but must have one entry for each of ", size_, " ranks"));
+  }
+  copy.assign(counts, counts + size_);
+  counts = copy.data();
+}
+
+size_t CallShape::bytesOf(size_t count, size_t blocks) const {
+  if (count > kMostBytes / call_.elementSize / blocks) {
+    reject(MakeString("a count of ", count, " is more than memory can hold. Was it negative?"));
+  }
+  return count * blocks * call_.elementSize;
+}
+
+size_t CallShape::bytesOf(const std::vector<size_t>& counts, size_t blocks) const {
+  size_t total = 0;
+  for (size_t block = 0; block < blocks; block++) {
+    total += bytesOf(counts[block]);
+    if (total > kMostBytes) {
+      reject("the counts add up to more than memory can hold");
+    }
+  }
+  return total;
+}
+
+void CallShape::measureBuffers() {
+  const auto kind = call_.collective;
+  const bool root = rank_ == call_.root;
+  const bool uneven = kind == ReduceScatterv || kind == Allgatherv || kind == Alltoallv ||
+                      (kind == Gatherv && root);
+  if (uneven) {
+    copyCounts(call_.counts, counts_, "counts");
+  } else {
+    call_.counts = nullptr;
+  }
+  const bool blocked = kind != Allreduce && kind != Reduce && kind != Broadcast && kind != Gatherv;
+  const size_t whole = uneven ? bytesOf(counts_, size_) : bytesOf(call_.count, blocked ? size_ : 1);
+  const size_t own = bytesOf(uneven ? counts_[rank_] : call_.count);
+  const auto before = static_cast<ptrdiff_t>(uneven ? bytesOf(counts_, rank_) : own * rank_);
+  const auto set = [&](size_t input, size_t output, std::optional<ptrdiff_t> offset) {
+    inputBytes_ = input;
+    outputBytes_ = output;
+    inPlaceOffset_ = offset;
+  };
+  switch (kind) {
+    case Allreduce: return set(own, own, 0);
+    case Reduce: return set(own, root ? own : 0, 0);
+    case Broadcast: return set(root ? own : 0, own, 0);
+    case ReduceScatter:
+    case ReduceScatterv: return set(whole, own, -before);
+    case Scatter: return set(root ? whole : 0, own, -before);
+    case Allgather:
+    case Allgatherv: return set(own, whole, before);
+    case Gatherv:
+      if (root && counts_[rank_] != call_.count) {
+        reject(MakeString("the root's entry in counts is ", counts_[rank_],
+                          ", but must equal the size of its input"));
+      }
+      [[fallthrough]];
+    case Gather: return set(own, root ? whole : 0, before);
+    case Alltoall: return set(whole, whole, std::nullopt);
+    case Alltoallv:
+      copyCounts(call_.receiveCounts, receiveCounts_, "receiveCounts");
+      if (counts_[rank_] != receiveCounts_[rank_]) {
+        reject(MakeString("it sends itself ", counts_[rank_], " elements, but expects ",
+                          receiveCounts_[rank_]));
+      }
+      return set(whole, bytesOf(receiveCounts_, size_), std::nullopt);
+    case Barrier: return;
+  }
+}
+
+void CallShape::checkBuffers(const gloo::Call& call) const {
+  if (call.op == Op::Custom && reduces() && outputBytes_ + inputBytes_ > 0 &&
+      (call.function == nullptr || !*call.function)) {
+    reject("it has no reduce function");
+  }
+  if (outputBytes_ > 0 && call.output == nullptr) {
+    reject("the output is null");
+  }
+  if (call.inputBlocks != nullptr) {
+    if (call.collective != Scatter || plan_.algorithm != AlgorithmKind::Direct) {
+      reject("inputBlocks is only for a scatter with the direct algorithm");
+    }
+    if (inputBytes_ > 0 && std::count(call.inputBlocks, call.inputBlocks + size_, nullptr) > 0) {
+      reject("one of the inputs is null");
+    }
+    return;
+  }
+  if (inputBytes_ > 0 && call.input == nullptr) {
+    reject("the input is null");
+  }
+  const auto input = reinterpret_cast<uintptr_t>(call.input);
+  const auto output = reinterpret_cast<uintptr_t>(call.output);
+  const bool overlap =
+      std::max(input, output) < std::min(input + inputBytes_, output + outputBytes_);
+  if (overlap && static_cast<ptrdiff_t>(input - output) != inPlaceOffset_) {
+    reject(inPlaceOffset_ ? "the input and the output overlap. To work in place, make the smaller"
+                            " one exactly this rank's part of the other"
+                          : "the input and the output overlap, but must be separate");
+  }
+}
+
+uint64_t CallShape::computeFingerprint() const {
+  const auto kind = call_.collective;
+  Hash hash;
+  hash.add(static_cast<uint64_t>(kind)).add(static_cast<uint64_t>(plan_.algorithm));
+  hash.add(plan_.segments).add(plan_.algorithm == AlgorithmKind::Bcube ? call_.radix : 0);
+  hash.add(isRooted(kind) || kind == Barrier ? call_.root : 0);
+  if (kind != Barrier) {
+    hash.add(static_cast<uint64_t>(call_.type)).add(call_.elementSize);
+  }
+  // Where a rank knows only its own counts, the length of each message is checked instead.
+  if (kind == ReduceScatterv || kind == Allgatherv) {
+    for (const size_t count : counts_) {
+      hash.add(count);
+    }
+  } else if (kind != Gatherv && kind != Alltoallv && kind != Barrier) {
+    hash.add(call_.count);
+  }
+  return (hash.value() & ~kOpMask) | (reduces() ? static_cast<uint64_t>(call_.op) : 0);
+}
+
+bool CallShape::agreesWith(uint64_t fingerprint) const {
+  const bool custom =
+      call_.op == Op::Custom || static_cast<Op>(fingerprint & kOpMask) == Op::Custom;
+  return ((fingerprint ^ fingerprint_) & (custom ? ~kOpMask : ~uint64_t{0})) == 0;
+}
+
+std::string CallShape::describe() const {
+  const auto kind = call_.collective;
+  std::string text = toString(kind);
+  if (kind == Barrier) {
+    return text;
+  }
+  size_t count = call_.count;
+  if (kind == ReduceScatterv || kind == Allgatherv || kind == Alltoallv) {
+    count = std::accumulate(counts_.begin(), counts_.end(), size_t{0});
+  }
+  text += call_.type == gloo::DataType::Opaque
+              ? MakeString(" of ", count, " elements of ", call_.elementSize, " bytes")
+              : MakeString(" of ", count, " ", toString(call_.type));
+  if (reduces()) {
+    text += MakeString(" (", toString(call_.op), ")");
+  }
+  return isRooted(kind) ? MakeString(text, " with root rank ", call_.root) : text;
+}
+
+}  // namespace regloo

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "algorithms/plan.h"
+
+namespace regloo {
+
+/// A call without its buffers: checked, planned and fingerprinted once, however often it is made.
+class CallShape {
+ public:
+  /// Throws EnforceNotMet if the call is not valid. `forced` applies if the call names no
+  /// algorithm and its collective has that one.
+  CallShape(const gloo::Call& call, int rank, const Topology& topology, gloo::AlgorithmKind forced);
+  CallShape(const CallShape&) = delete;
+  CallShape& operator=(const CallShape&) = delete;
+
+  bool matches(const gloo::Call& call) const;
+  /// Throws EnforceNotMet if the buffers or the function of a matching call are not valid.
+  void checkBuffers(const gloo::Call& call) const;
+
+  /// With the algorithm filled in, and no buffers.
+  const gloo::Call& call() const { return call_; }
+  const Plan& plan() const { return plan_; }
+  size_t outputBytes() const { return outputBytes_; }
+  bool reduces() const;
+
+  uint64_t fingerprint() const { return fingerprint_; }
+  /// Whether a rank with that fingerprint is making the same call.
+  bool agreesWith(uint64_t fingerprint) const;
+
+  /// "reduce of 1024 float32 (sum) with root rank 2".
+  std::string describe() const;
+
+ private:
+  [[noreturn]] void reject(const std::string& problem) const;
+  void copyCounts(const size_t*& counts, std::vector<size_t>& copy, const char* name);
+  void checkArguments() const;
+  void measureBuffers();
+  size_t bytesOf(size_t count, size_t blocks = 1) const;
+  size_t bytesOf(const std::vector<size_t>& counts, size_t blocks) const;
+  uint64_t computeFingerprint() const;
+
+  gloo::Call call_;
+  gloo::AlgorithmKind requested_;
+  int rank_;
+  int size_;
+  std::vector<size_t> counts_;
+  std::vector<size_t> receiveCounts_;
+  Plan plan_{};
+  uint64_t fingerprint_ = 0;
+
+  size_t inputBytes_ = 0;
+  size_t outputBytes_ = 0;
+  /// Input minus output when the call is in place, if it can be.
+  std::optional<ptrdiff_t> inPlaceOffset_ = 0;
+};
+
+}  // namespace regloo

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "engine/inbox.h"
+#include "engine/outbox.h"
+
+namespace regloo {
+
+/// Thrown when a message is not as long as this rank's schedule says.
+struct WrongLength : std::exception {
+  WrongLength(int rank, bool longer) : rank(rank), longer(longer) {}
+  int rank;
+  bool longer;
+};
+
+/// Messages in one direction take turns, in the order of their steps.
+struct Turns {
+  uint32_t planned = 0;
+  uint32_t finished = 0;
+};
+
+/// A collective's two streams with one other rank. It hands out whole elements, wherever frames
+/// and links have cut them, and checks the length of each message. `left` is always what remains
+/// of the present one.
+class Channel {
+ public:
+  Channel(int rank, Operation& owner, Agenda& agenda);
+
+  void open(Member& member, const Key& key, uint64_t fingerprint);
+  void close();
+  bool isOpen() const { return open_; }
+  /// Swaps the inbox that stood in for the stream with the stream's own.
+  void adopt(std::unique_ptr<Inbox>& stream);
+
+  /// At least one element, or nothing if none has arrived. An empty message gives an empty span.
+  std::optional<ByteSpan> peek(size_t left, size_t elementSize);
+  void consume(size_t size);
+  /// Moves up to `most` bytes to `destination`.
+  std::optional<size_t> read(char* destination, size_t left, size_t most);
+
+  Inbox& inbox() const { return *inbox_; }
+
+  const int rank;
+  Outbox outbox;
+  Turns receives;
+  Turns sends;
+
+ private:
+  std::optional<size_t> checkedFront(size_t left);
+
+  Operation& owner_;
+  std::unique_ptr<Inbox> inbox_;
+  std::vector<char> straddler_;  // An element that arrived in parts.
+  bool open_ = false;
+};
+
+}  // namespace regloo

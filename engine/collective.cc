@@ -1,0 +1,214 @@
+#include "engine/collective.h"
+
+#include <algorithm>
+
+#include "engine/group.h"
+
+namespace regloo {
+namespace {
+
+auto lowerBound(std::vector<std::unique_ptr<Channel>>& channels, int rank) {
+  return std::lower_bound(channels.begin(), channels.end(), rank,
+                          [](const auto& channel, int wanted) { return channel->rank < wanted; });
+}
+
+}  // namespace
+
+Collective::Collective(Group& group, Agenda& agenda)
+    : Operation(group, agenda, kCollective), round_(agenda) {}
+
+void Collective::prepare(const gloo::Call& call, Combiner* combiner) {
+  if (!fits(call)) {
+    scheduledSegment_.reset();
+    shape_.emplace(call, group.rank(), group.topology(), group.forcedAlgorithm());
+  }
+  shape_->checkBuffers(call);
+  input_ = static_cast<const char*>(call.input);
+  inputBlocks_ = call.inputBlocks;
+  output_ = static_cast<char*>(call.output);
+  host_.prepare(call);
+  combiner_ = combiner != nullptr ? combiner : &host_;
+}
+
+void Collective::begin(const Key& key) {
+  key_ = key;
+  segment_ = nextRound_ = averaged_ = 0;
+  inRound_ = false;
+  dissenter_.reset();
+}
+
+void Collective::end() {
+  for (Channel* channel : open_) {
+    channel->close();
+  }
+  open_.clear();
+  if (scratch_.size() > 0) {
+    if (scratch_.size() > agenda_.spareScratch.size()) {
+      std::swap(scratch_, agenda_.spareScratch);
+    }
+    scratch_ = {};
+  }
+}
+
+bool Collective::advance() {
+  if (dissenter_) {
+    reportDisagreement(*dissenter_,
+                       "has another collective, count, type, operator, root or"
+                       " algorithm");
+  }
+  try {
+    if (!runSchedules() || !finishAverage()) {
+      return false;
+    }
+  } catch (const WrongLength& wrong) {
+    reportDisagreement(wrong.rank, wrong.longer ? "sent more elements than were expected"
+                                                : "sent fewer elements than were expected");
+  }
+  return std::all_of(open_.begin(), open_.end(),
+                     [](Channel* channel) { return channel->outbox.departed(); });
+}
+
+bool Collective::runSchedules() {
+  while (inRound_ || startNextRound()) {
+    const Round::State state = round_.advance();
+    inRound_ = state != Round::State::Finished;
+    if (inRound_) {
+      if (state == Round::State::Busy) {
+        wake();
+      }
+      return false;
+    }
+  }
+  return true;
+}
+
+bool Collective::startNextRound() {
+  const gloo::Call& call = shape_->call();
+  for (;; segment_++, nextRound_ = 0) {
+    if (segment_ == shape_->plan().segments) {
+      return false;
+    }
+    if (scheduledSegment_ != segment_) {
+      buildSchedule(call, group.topology(), shape_->plan(), group.rank(), segment_, schedule_);
+      scheduledSegment_ = segment_;
+    }
+    if (nextRound_ < schedule_.roundCount()) {
+      break;
+    }
+  }
+  if (nextRound_ == 0 && schedule_.scratchCount() > 0) {
+    if (scratch_.size() == 0) {
+      std::swap(scratch_, agenda_.spareScratch);
+    }
+    scratch_.reserve(schedule_.scratchCount() * call.elementSize);
+  }
+  round_.reset(*combiner_, call.elementSize);
+  for (const Step& step : schedule_.round(nextRound_++)) {
+    round_.addStep(step.count * call.elementSize, step.trailsPrevious);
+    for (const Operand& source : schedule_.sources(step)) {
+      round_.addSource(portFor(source));
+    }
+    for (const Operand& destination : schedule_.destinations(step)) {
+      round_.addDestination(portFor(destination));
+    }
+  }
+  return true;
+}
+
+Round::Port Collective::portFor(const Operand& operand) {
+  const gloo::Call& call = shape_->call();
+  const auto at = [&](const void* buffer, size_t index) -> Round::Port {
+    // Schedules never write the input.
+    return {const_cast<char*>(static_cast<const char*>(buffer)) + index * call.elementSize};
+  };
+  switch (operand.kind) {
+    case Operand::Input:
+      return inputBlocks_ != nullptr && call.count > 0
+                 ? at(inputBlocks_[operand.index / call.count], operand.index % call.count)
+                 : at(input_, operand.index);
+    case Operand::Output: return at(output_, operand.index);
+    case Operand::Scratch: return at(scratch_.data(), operand.index);
+    default: return {nullptr, &channelTo(static_cast<int>(operand.index))};
+  }
+}
+
+Channel& Collective::channelTo(int rank) {
+  auto place = lowerBound(channels_, rank);
+  if (place == channels_.end() || (*place)->rank != rank) {
+    place = channels_.insert(place, std::make_unique<Channel>(rank, *this, agenda_));
+  }
+  Channel& channel = **place;
+  if (!channel.isOpen()) {
+    channel.open(group.reach(rank), key_, shape_->fingerprint());
+    open_.push_back(&channel);
+  }
+  return channel;
+}
+
+bool Collective::finishAverage() {
+  const gloo::Call& call = shape_->call();
+  if (call.op != gloo::Op::Avg || !shape_->reduces()) {
+    return true;
+  }
+  if (const size_t size = std::min(shape_->outputBytes() - averaged_, kSliceBytes); size > 0) {
+    combiner_->divide(output_ + averaged_, size, group.size());
+    averaged_ += size;
+    agenda_.moved = true;
+  }
+  if (averaged_ < shape_->outputBytes() || !combiner_->finished()) {
+    wake();
+    return false;
+  }
+  return true;
+}
+
+bool Collective::adopt(std::unique_ptr<Inbox>& stream) {
+  if (stream->first().key() != key_) {
+    return false;
+  }
+  const int rank = stream->source().rank;
+  if (!shape_->agreesWith(stream->first().word)) {
+    dissenter_ = rank;
+  }
+  channelTo(rank).adopt(stream);
+  wake();
+  return true;
+}
+
+Channel* Collective::findChannel(const FrameHeader& header) {
+  if (header.key() != key_) {
+    return nullptr;
+  }
+  const auto rank = static_cast<int>(header.source);
+  const auto place = lowerBound(channels_, rank);
+  const bool found = place != channels_.end() && (*place)->rank == rank && (*place)->isOpen();
+  return found ? place->get() : nullptr;
+}
+
+Inbox* Collective::inboxFor(const FrameHeader& header) {
+  const Channel* const channel = findChannel(header);
+  return channel != nullptr && channel->inbox().opened() ? &channel->inbox() : nullptr;
+}
+
+Outbox* Collective::outboxFor(const FrameHeader& header) {
+  Channel* const channel = findChannel(header);
+  return channel != nullptr ? &channel->outbox : nullptr;
+}
+
+std::vector<int> Collective::awaited() const {
+  std::vector<int> ranks;
+  for (const Channel* channel : open_) {
+    if (channel->inbox().starved() || channel->outbox.waiting()) {
+      ranks.push_back(channel->rank);
+    }
+  }
+  return ranks;
+}
+
+void Collective::reportDisagreement(int rank, const std::string& difference) const {
+  throw Fault(gloo::MakeString("Ranks disagree: ", group.nameOf(group.rank()), " called ",
+                               describe(), ", but ", group.nameOf(rank), " ", difference,
+                               ". Every rank must make the same calls in the same order."));
+}
+
+}  // namespace regloo

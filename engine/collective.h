@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "engine/call_shape.h"
+#include "engine/operation.h"
+#include "engine/round.h"
+
+namespace regloo {
+
+/// Runs a call's schedules, segment by segment and round by round. Its group keeps it for the next
+/// call, which then needs no allocation and, if it has the same shape, no planning.
+class Collective final : public Operation {
+ public:
+  Collective(Group& group, Agenda& agenda);
+
+  bool fits(const gloo::Call& call) const { return shape_ && shape_->matches(call); }
+  /// Throws EnforceNotMet if the call is not valid. Its function and its `inputBlocks` must
+  /// outlive the operation. A null `combiner` means host memory.
+  void prepare(const gloo::Call& call, Combiner* combiner);
+  void begin(const Key& key);
+  /// Lets go of streams and scratch.
+  void end();
+  const Key& key() const { return key_; }
+
+  bool advance() override;
+  bool adopt(std::unique_ptr<Inbox>& stream) override;
+  Inbox* inboxFor(const FrameHeader& header) override;
+  Outbox* outboxFor(const FrameHeader& header) override;
+  std::string describe() const override { return shape_->describe(); }
+  std::vector<int> awaited() const override;
+
+ private:
+  bool runSchedules();
+  bool startNextRound();
+  Round::Port portFor(const Operand& operand);
+  Channel& channelTo(int rank);
+  Channel* findChannel(const FrameHeader& header);
+  bool finishAverage();
+  [[noreturn]] void reportDisagreement(int rank, const std::string& difference) const;
+
+  std::optional<CallShape> shape_;
+  Schedule schedule_;
+  std::optional<size_t> scheduledSegment_;
+  std::vector<std::unique_ptr<Channel>> channels_;  // By rank; all that any call has used.
+  std::vector<Channel*> open_;
+  HostCombiner host_;
+  Round round_;
+
+  Key key_{};
+  const char* input_ = nullptr;
+  const void* const* inputBlocks_ = nullptr;
+  char* output_ = nullptr;
+  Combiner* combiner_ = nullptr;
+  AlignedBuffer scratch_;
+  size_t segment_ = 0;
+  size_t nextRound_ = 0;
+  bool inRound_ = false;
+  size_t averaged_ = 0;
+  std::optional<int> dissenter_;
+};
+
+}  // namespace regloo

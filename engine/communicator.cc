@@ -1,0 +1,89 @@
+#include "engine/communicator.h"
+
+#include "common/errors.h"
+#include "common/settings.h"
+#include "engine/call_shape.h"
+#include "gloo/common/logging.h"
+
+namespace regloo {
+namespace {
+
+// How long closing waits for sends that their callers never waited for.
+constexpr std::chrono::seconds kLinger{2};
+
+gloo::AlgorithmKind forcedAlgorithm() {
+  const auto name = readText(kAlgorithmSetting);
+  try {
+    return name ? gloo::parseAlgorithm(*name) : gloo::AlgorithmKind::Auto;
+  } catch (const gloo::EnforceNotMet& error) {
+    throwBadArgument(gloo::MakeString(kAlgorithmSetting.name, ": ", error.what()));
+  }
+}
+
+}  // namespace
+
+Communicator::Communicator(std::shared_ptr<Engine> engine, int rank, int size)
+    : rank(rank),
+      size(size),
+      engine_(std::move(engine)),
+      group_(&turn().board().createGroup(rank, size, forcedAlgorithm())) {}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): a turn throws only if the engine is inherited
+Communicator::~Communicator() {
+  if (!engine_->inherited()) {
+    close();
+    turn().board().destroyGroup(*group_);
+  }
+}
+
+void Communicator::run(const gloo::Call& call, std::chrono::milliseconds timeout) {
+  await([&](Listener& listener) { group_->start(call, timeout, listener); });
+}
+
+gloo::AlgorithmKind Communicator::algorithmFor(const gloo::Call& call) {
+  const Engine::Turn turn(*engine_);
+  return CallShape(call, rank, group_->topology(), group_->forcedAlgorithm()).plan().algorithm;
+}
+
+std::string Communicator::transportTo(int rank, std::chrono::milliseconds timeout) {
+  if (rank == this->rank) {
+    return "self";
+  }
+  Engine::Turn turn(*engine_);
+  group_->checkRank(rank);
+  const Peer& peer = *group_->reach(rank).peer;
+  turn.wait([&] { return peer.connected() || peer.lost(); }, deadlineAfter(timeout));
+  if (peer.transport().empty()) {
+    throw gloo::IoException(gloo::MakeString(
+        group_->nameOf(this->rank), " cannot connect to ", group_->nameOf(rank), ": ",
+        peer.lost() ? peer.lossCause() : "Timed out waiting for its answer"));
+  }
+  return peer.transport();
+}
+
+int Communicator::localRank() {
+  const Engine::Turn turn(*engine_);
+  const Roster& roster = group_->roster();
+  int lower = 0;
+  for (int other = 0; other < rank; other++) {
+    const std::optional<Record>& record = roster.member(other).record;
+    lower += record && record->endpoint.host == roster.ownRecord().endpoint.host ? 1 : 0;
+  }
+  return lower;
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): as above
+void Communicator::abandon(const Listener& listener) noexcept {
+  if (!engine_->inherited()) {
+    const Engine::Turn turn(*engine_);
+    group_->abandon(listener);
+  }
+}
+
+void Communicator::close() {
+  Engine::Turn turn(*engine_);
+  turn.wait([&] { return !group_->lingering(); }, Clock::now() + kLinger);
+  group_->close();
+}
+
+}  // namespace regloo

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/engine.h"
+#include "gloo/common/store.h"
+
+namespace regloo {
+
+/// Owns one group of an engine, and is safe to use from any thread. It is what the API stands on.
+class Communicator {
+ public:
+  Communicator(std::shared_ptr<Engine> engine, int rank, int size);
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
+  ~Communicator();
+
+  const std::shared_ptr<Engine>& engine() const { return engine_; }
+  Engine::Turn turn() const { return Engine::Turn(*engine_); }
+  /// To be used only during a turn.
+  Group& group() const { return *group_; }
+
+  /// Has `start` begin an operation for a listener, waits for it, and throws if it failed.
+  template <typename Start>
+  Outcome await(Start start) {
+    Awaited awaited;
+    Engine::Turn turn(*engine_);
+    start(awaited);
+    turn.wait([&] { return awaited.done; });
+    if (awaited.outcome.error) {
+      std::rethrow_exception(awaited.outcome.error);
+    }
+    return std::move(awaited.outcome);
+  }
+
+  /// Makes a collective call and waits for it.
+  void run(const gloo::Call& call, std::chrono::milliseconds timeout);
+  gloo::AlgorithmKind algorithmFor(const gloo::Call& call);
+  /// The name of the transport to a rank, once the connection is up.
+  std::string transportTo(int rank, std::chrono::milliseconds timeout);
+  /// The number of lower ranks on this host, among those introduced.
+  int localRank();
+  /// Makes a listener's sends and receives let go of it and of their buffers.
+  void abandon(const Listener& listener) noexcept;
+  void close();
+
+  // Start-up.
+
+  std::vector<char> record();
+  void introduce(int rank, const std::vector<char>& record);
+  /// Exchanges records with all other ranks, and returns once all of them have done so.
+  void connect(gloo::IStore& store, std::chrono::milliseconds timeout);
+  /// The same, over a communicator whose ranks are the same.
+  void connect(Communicator& backing, std::chrono::milliseconds timeout);
+  /// Collective. Null for a negative colour.
+  std::unique_ptr<Communicator> split(int color, int key, std::chrono::milliseconds timeout);
+
+  const int rank;
+  const int size;
+
+ private:
+  struct Awaited final : Listener {
+    void finished(const Outcome& result) override {
+      outcome = result;
+      done = true;
+    }
+
+    Outcome outcome;
+    bool done = false;
+  };
+
+  template <typename T>
+  std::vector<T> allgather(const T& own, std::chrono::milliseconds timeout);
+
+  std::shared_ptr<Engine> engine_;
+  Group* group_;
+};
+
+}  // namespace regloo

@@ -1,0 +1,174 @@
+// Taking turns, and waiting.
+
+#include "engine/engine.h"
+
+#include "gloo/common/error.h"
+
+namespace regloo {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A waiter with nothing to do spins, then yields, then sleeps.
+constexpr int kSpins = 128;
+constexpr auto kCallerYields = 2ms;
+constexpr auto kHelperYields = 50us;  // Its core is wanted for the caller's computation.
+constexpr auto kGlanceInterval = 200us;
+constexpr auto kNap = 500us;  // While something has no descriptor to sleep on.
+constexpr auto kLongestSleep = 10s;
+
+void relax() {
+#if defined(__x86_64__) || defined(__i386__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace
+
+Engine::Turn::Turn(Engine& engine) : engine_(engine) {
+  if (engine.inherited()) {
+    throw gloo::InvalidOperationException(
+        "This context belongs to the parent process. After a fork, connect a new one.");
+  }
+  engine.lock_.lock();
+  engine.helpWanted_.store(false, std::memory_order_relaxed);
+}
+
+Engine::Turn::~Turn() {
+  Engine& engine = engine_;
+  if (engine.board_.pending()) {
+    engine.board_.pass();
+  }
+  engine.wakeDriver();
+  engine.wakeFollowers();
+  if (engine.driver_ == Driver::None && engine.followers_.empty() && engine.board_.pending()) {
+    engine.leaveToHelper();
+  }
+  engine.lock_.unlock();
+}
+
+bool Engine::Turn::wait(Condition condition, Deadline deadline) {
+  Engine& engine = engine_;
+  while (!condition.holds()) {
+    if (engine.driver_ == Driver::Caller) {
+      engine.follow(condition, deadline);
+    } else {
+      if (engine.driver_ == Driver::Helper) {
+        engine.wakeDriver();
+        engine.board_.disarm(nullptr);
+      }
+      engine.drive(Driver::Caller, condition, deadline);
+    }
+    if (deadline != kNever && Clock::now() >= deadline) {
+      return condition.holds();
+    }
+  }
+  return true;
+}
+
+void Engine::follow(Condition condition, Deadline deadline) {
+  board_.pass();
+  wakeDriver();
+  wakeFollowers();
+  Follower follower(condition);
+  followers_.pushBack(follower.hook);
+  const auto over = [&] { return condition.holds() || driver_ != Driver::Caller; };
+  if (deadline == kNever) {
+    follower.wakeUp.wait(lock_, over);
+  } else {
+    follower.wakeUp.wait_until(lock_, deadline, over);
+  }
+}
+
+void Engine::drive(Driver self, Condition condition, Deadline deadline) {
+  driver_ = self;
+  const auto patience = self == Driver::Caller ? Clock::duration(kCallerYields) : kHelperYields;
+  int idlePasses = 0;
+  Clock::time_point idleSince;
+  Clock::time_point nextGlance;
+  for (bool late = false; !late && driver_ == self && !condition.holds(); lock_.share()) {
+    bool moved = board_.pass();
+    if (sweepDue_.load(std::memory_order_relaxed)) {
+      moved |= sweep(self, {});
+      late = Clock::now() >= deadline;
+    }
+    const int spins = board_.crowded() || self == Driver::Helper ? 0 : kSpins;
+    if (moved) {
+      idlePasses = 0;
+    } else if (idlePasses++ < spins) {
+      relax();
+      continue;
+    } else if (const auto now = Clock::now(); now >= deadline) {
+      late = true;
+    } else if (idlePasses <= spins + 1) {
+      idleSince = now;
+      nextGlance = now + kGlanceInterval;
+      ::sched_yield();
+    } else if (now - idleSince > patience) {
+      idlePasses = sweep(self, std::min(deadline, now + kLongestSleep)) ? 0 : idlePasses;
+    } else if (now > nextGlance) {
+      board_.glance(now);
+      nextGlance = now + kGlanceInterval;
+    } else {
+      ::sched_yield();
+    }
+    wakeFollowers();
+  }
+  if (driver_ == self) {
+    driver_ = Driver::None;
+  }
+}
+
+// Looks at every link, listener and deadline, and sleeps if there is nothing to do. This is where
+// a peer's death is noticed, and where data that nobody has asked for yet is taken in.
+bool Engine::sweep(Driver self, Deadline sleepUntil) {
+  sweepDue_.store(false, std::memory_order_relaxed);
+  Sleeper& sleeper = self == Driver::Caller ? caller_ : helper_;
+  const Watchlist& watchlist = board_.arm();
+  sleeper.descriptors = watchlist.descriptors;
+  const auto now = Clock::now();
+  bool moved = board_.drain();
+  sleepUntil = std::min(sleepUntil, board_.glance(now));
+  moved |= board_.moved();
+  if (moved || sleepUntil <= now) {
+    ::poll(sleeper.descriptors.data(), sleeper.descriptors.size(), 0);
+  } else {
+    if (watchlist.mustPoll || board_.runnable()) {
+      sleepUntil = std::min(sleepUntil, now + kNap);
+    }
+    asleep_ = &sleeper;
+    lock_.unlock();
+    sleeper.doorbell.sleep(sleeper.descriptors, sleepUntil - now);
+    lock_.lock();
+    if (driver_ != self) {
+      return false;  // A caller has taken over from the helper, and has disarmed.
+    }
+    asleep_ = nullptr;
+    sweepDue_.store(false, std::memory_order_relaxed);
+  }
+  board_.disarm(sleeper.descriptors.data());
+  return board_.drain() || moved;
+}
+
+// Whoever changes anything while the driver sleeps must make it look again.
+void Engine::wakeDriver() {
+  if (asleep_ != nullptr) {
+    std::exchange(asleep_, nullptr)->doorbell.ring();
+  }
+}
+
+void Engine::wakeFollowers() {
+  if (followers_.empty()) {
+    return;
+  }
+  bool needsDriver = driver_ != Driver::Caller;
+  followers_.forEach([&](Follower& follower) {
+    if (follower.condition.holds() || std::exchange(needsDriver, false)) {
+      follower.wakeUp.notify_one();
+    }
+  });
+}
+
+}  // namespace regloo

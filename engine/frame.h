@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "gloo/call.h"
+#include "gloo/transport/link.h"
+
+// The wire format. All ranks must have the same byte order.
+namespace regloo {
+
+using gloo::transport::ByteSpan;
+
+/// Covers member records, the handshake and frames. Raise it when any of them changes.
+constexpr uint32_t kProtocolVersion = 1;
+constexpr uint32_t kMagic = 0x6f6c6772;
+
+/// Tags in different spaces never meet.
+enum class Space : uint8_t {
+  Message,         ///< Send and receive.
+  Write,           ///< Writes into a bound buffer.
+  Collective,      ///< All kinds together, so that ranks that disagree on the kind still meet.
+  GlooCollective,  ///< The first of one space for each kind, as Gloo's tags have.
+};
+
+inline Space spaceOf(const gloo::Call& call) {
+  return call.glooSemantics ? static_cast<Space>(static_cast<int>(Space::GlooCollective) +
+                                                 static_cast<int>(call.collective))
+                            : Space::Collective;
+}
+
+/// Names an operation within a group. What it sends to one rank is a stream of messages.
+struct Key {
+  Space space;
+  uint32_t ordinal;  ///< A collective's place among those of its tag; a message's serial number.
+  uint64_t tag;
+
+  bool operator==(const Key&) const = default;
+};
+
+enum class FrameKind : uint8_t {
+  Data,    ///< Part of a message. `word` is the call's fingerprint, a length or an offset.
+  Grant,   ///< Lets a stream spend `word` more bytes.
+  Ack,     ///< A message has been received whole.
+  Credit,  ///< Carries nothing but `credit`.
+  Attach,  ///< The sender has begun to use this rank. `word`: its group, then this rank's number.
+  Leave,   ///< The sender has closed its group. The payload is the first cause, if it failed.
+};
+
+enum FrameFlag : uint8_t {
+  kFirst = 1,      ///< Opens its stream.
+  kLast = 2,       ///< Ends its message.
+  kGranted = 4,    ///< Paid for from a grant, not from the peer's credit.
+  kAsks = 8,       ///< The stream would like grants.
+  kWantsAck = 16,  ///< On the first frame of a message.
+  kDooms = 32,     ///< On a Leave: the collective of this key cannot finish.
+};
+
+struct FrameHeader {
+  FrameKind kind;
+  uint8_t flags;
+  Space space;
+  uint8_t unused;
+  uint32_t length;  ///< Of the payload that follows.
+  uint32_t group;   ///< The receiver's own number for the group.
+  uint32_t source;  ///< The sender's rank in it.
+  uint32_t ordinal;
+  uint32_t credit;  ///< Returned to the receiver of this frame.
+  uint64_t tag;
+  uint64_t word;
+
+  Key key() const { return {space, ordinal, tag}; }
+  bool has(FrameFlag flag) const { return (flags & flag) != 0; }
+  /// An empty frame that only opens a stream or asks for a grant is free.
+  bool isAnnouncement() const { return length == 0 && !has(kLast); }
+};
+static_assert(sizeof(FrameHeader) == 40);
+
+/// A data frame costs its payload and this much, so that empty messages are limited too.
+constexpr size_t kFrameCost = 128;
+constexpr size_t kMaxCauseBytes = 4096;
+
+}  // namespace regloo

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <array>
+#include <list>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "engine/messages.h"
+#include "engine/ordinals.h"
+#include "engine/roster.h"
+
+namespace regloo {
+
+class Combiner;
+
+/// Thrown inside an operation to fail its whole group, with a cause that every rank will report.
+struct Fault : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// One rank's side of a context: its operations, the matching of streams to them, and its failure.
+///
+/// A group fails only when one of its own calls cannot finish. It then tells the ranks that have
+/// used it, with the first cause, and they fail in turn if they need it or are in the same call.
+class Group {
+ public:
+  Group(const Record& own, Connector& connector, Agenda& agenda);
+  ~Group();
+
+  Roster& roster() { return roster_; }
+  int rank() const { return roster_.rank(); }
+  int size() const { return roster_.size(); }
+  Member& reach(int rank) { return roster_.reach(rank); }
+  std::string nameOf(int rank) const { return roster_.nameOf(rank); }
+  gloo::AlgorithmKind forcedAlgorithm() const { return roster_.ownRecord().forced; }
+  const Topology& topology();
+  /// Throws EnforceNotMet unless this is another rank of the group.
+  void checkRank(int rank) const;
+
+  // Starting. These throw if the arguments are bad or the group is closed; otherwise `listener`
+  // hears the outcome exactly once, unless it is abandoned first.
+
+  void start(const gloo::Call& call, std::chrono::milliseconds timeout, Listener& listener,
+             Combiner* combiner = nullptr);
+  void send(const Message& message, int rank, Listener& listener);
+  void receive(const Message& message, std::span<const int> ranks, Listener& listener);
+
+  /// Whether a receive for this message is posted, and has not been abandoned.
+  bool receiving(const Message& message, int rank) const;
+  /// Makes a listener's sends and receives let go of it and of their buffers.
+  void abandon(const Listener& listener);
+  /// Whether abandoned sends that need no receiver's answer are still on their way.
+  bool lingering() const;
+
+  // Ending.
+
+  bool closed() const { return closed_; }
+  /// Throws an IoException with the reason, if the group is closed.
+  void requireOpen() const;
+  void close();
+  /// Ends the connection with one rank only.
+  void disconnect(int rank, const std::string& cause = {});
+  void timeOut(Operation& operation);
+  /// The cause to report when a wait for `listener`'s operations has taken too long.
+  std::string timeoutCause(const Listener& listener, const char* what,
+                           std::chrono::milliseconds timeout) const;
+  void fail(const std::string& cause) { shutDown(cause, cause, nullptr); }
+
+  // For the switchboard.
+
+  void run(Operation& operation);
+  void wakeAll();
+  Inbox* route(Peer& peer, const FrameHeader& header);
+  void control(Peer& peer, const FrameHeader& header, const std::string& payload);
+  /// What ranks that come too late are told.
+  const std::string& firstCause() const { return firstCause_; }
+
+ private:
+  using Operations = std::list<std::unique_ptr<Operation>>;
+
+  // group.cc
+  void launch(Operations& from, Operation::Slot slot, std::chrono::milliseconds timeout,
+              Listener& listener);
+  void finish(Operation& operation, const Outcome& outcome);
+  Inbox* openStream(Member& source, const FrameHeader& header);
+  Inbox* findStream(const FrameHeader& header);
+
+  // group_failure.cc
+  void onLeave(Member& member, const FrameHeader& header, const std::string& cause);
+  void onRankGone(Operation& operation, int rank);
+  void onUserException(Operation& operation);
+  void failIfDoomed(Operation& operation);
+  void shutDown(const std::string& reason, const std::string& firstCause, Operation* culprit);
+  std::exception_ptr errorFor(const Operation& operation, const std::string& reason) const;
+  std::string describeTimeout(const std::string& what, std::chrono::milliseconds timeout,
+                              std::vector<int> awaited) const;
+
+  Agenda& agenda_;
+  Roster roster_;
+  Ordinals ordinals_;
+  uint32_t nextSerial_ = 0;
+
+  std::array<Operations, Operation::kRoleCount> active_;  // Each in the order of posting.
+  Operations idle_;                                       // Collectives, the latest used first.
+  std::list<std::unique_ptr<Inbox>> early_;               // Streams that await their operation.
+  std::unique_ptr<Inbox> spare_;
+
+  bool closed_ = false;
+  std::string reason_;      // Why it closed.
+  std::string firstCause_;  // The earliest failure that this rank has seen or heard of.
+  std::vector<std::pair<Key, int>> doomed_;  // Collectives that failed, each with a rank it ended.
+};
+
+}  // namespace regloo

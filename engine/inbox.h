@@ -1,0 +1,89 @@
+#pragma once
+
+#include <list>
+#include <optional>
+#include <vector>
+
+#include "engine/member.h"
+
+namespace regloo {
+
+/// The receiving end of one stream. Its data is either parked, or still in the link.
+/// When it has nothing to give, it arranges to wake its owner once it has.
+class Inbox {
+ public:
+  /// The next run of bytes in the stream. It may not all have arrived.
+  struct Front {
+    size_t size;
+    bool endsMessage;
+  };
+
+  explicit Inbox(Agenda& agenda) : agenda_(agenda) {}
+  ~Inbox() { close(); }
+
+  /// Stands for the stream from `source`, which has yet to begin.
+  void expect(Member& source) { source_ = &source; }
+  /// Stands for the stream that this frame opens.
+  void open(Member& source, const FrameHeader& first);
+  /// Drops the stream and all that it holds. The inbox can be used again.
+  void close();
+  void setOwner(Operation& owner);
+
+  bool owned() const { return owner_ != nullptr; }
+  bool opened() const { return opened_; }
+  Member& source() const { return *source_; }
+  const FrameHeader& first() const { return first_; }
+  bool continues(const FrameHeader& header) const {
+    return opened_ && header.source == first_.source && header.key() == first_.key();
+  }
+
+  // For the owner.
+
+  /// Throws RankGone if nothing more can come.
+  std::optional<Front> front();
+  // These follow a `front` that gave something, and stay within it.
+  ByteSpan peek();
+  void consume(size_t size);
+  /// Copies and consumes up to `size` bytes. Nothing means that none has arrived.
+  std::optional<size_t> read(char* destination, size_t size);
+
+  // For the peer.
+
+  /// Takes note of each frame's header. Throws if the frame was not paid for.
+  void admit(const FrameHeader& header);
+  /// Keeps a copy of the next bytes of the open frame.
+  void park(ByteSpan bytes);
+  bool starved() const { return demand_.isSet(); }
+  void wakeIfStarved();
+
+ private:
+  struct Parked {
+    std::vector<char> bytes;
+    size_t consumed;
+    bool granted;
+    bool endsFrame;
+    bool endsMessage;
+  };
+
+  Peer& peer() const { return *source_->peer; }
+  void starve();
+  void consumedFromLink(size_t size);
+  void repay(size_t size, bool endsFrame, bool granted);
+  void openWindow();
+  void grant(size_t size);
+
+  Agenda& agenda_;
+  Operation* owner_ = nullptr;
+  Member* source_ = nullptr;
+  FrameHeader first_{};
+  bool opened_ = false;
+  Demand demand_;
+  std::list<Parked> parked_;
+
+  bool asked_ = false;
+  size_t window_ = 0;     // From the engine's budget, once the stream has asked and has an owner.
+  size_t unspent_ = 0;    // Granted, and not yet seen in a frame.
+  size_t regranted_ = 0;  // Consumed, and not yet granted again.
+};
+
+}  // namespace regloo

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <stdexcept>
+#include <string>
+
+#include "engine/peer.h"
+#include "engine/record.h"
+
+namespace regloo {
+
+/// Thrown inside an operation that needs a rank which has left or died.
+struct RankGone : std::exception {
+  explicit RankGone(int rank) : rank(rank) {}
+  int rank;
+};
+
+/// Another rank of a group, as this rank knows it.
+struct Member {
+  int rank = 0;
+  int ownRank = 0;
+  std::optional<Record> record;
+
+  // Set once either side has used the other.
+  Peer* peer = nullptr;
+  uint32_t group = 0;
+  bool attached = false;  ///< We have asked to be told when it leaves.
+
+  bool left = false;
+  std::string firstCause;  ///< Why, if it left after a failure.
+
+  bool gone() const { return left || (peer != nullptr && peer->lost()); }
+
+  void requirePresent() const {
+    if (gone()) {
+      throw RankGone(rank);
+    }
+  }
+
+  /// The header of a frame to this rank.
+  FrameHeader frame(FrameKind kind, const Key& key, uint64_t word = 0) const {
+    return {kind,        0, key.space, 0,   0, group, static_cast<uint32_t>(ownRank),
+            key.ordinal, 0, key.tag,   word};
+  }
+};
+
+}  // namespace regloo

@@ -1,0 +1,156 @@
+#include "engine/messages.h"
+
+#include <algorithm>
+
+#include "engine/group.h"
+
+namespace regloo {
+
+using gloo::MakeString;
+
+Send::Send(Group& group, Agenda& agenda, const Message& message, int rank, uint32_t serial)
+    : Operation(group, agenda, kSend), message_(message), outgoing_{message.data, message.size} {
+  outbox_.open(group.reach(rank), {message.space, serial, message.tag},
+               message.space == Space::Write ? message.remoteOffset : message.size,
+               message.confirmed ? kWantsAck : 0);
+}
+
+bool Send::advance() {
+  if (!outgoing_.finished) {
+    if (outbox_.send(outgoing_, outgoing_.size) && !outgoing_.finished) {
+      wake();
+    }
+    // A later send might find room first, and must not overtake this one.
+    if (!outbox_.started()) {
+      outbox_.announce();
+    }
+  }
+  return outgoing_.finished && (message_.confirmed ? outbox_.acknowledged() : outbox_.departed());
+}
+
+// The receiver may already be counting on this message, so it goes on from a copy.
+bool Send::abandon() {
+  copy_.assign(outgoing_.data + outgoing_.sent, outgoing_.data + outgoing_.size);
+  outgoing_ = {copy_.data(), copy_.size(), 0, 0, outgoing_.finished};
+  return true;
+}
+
+std::string Send::describe() const {
+  return MakeString("send of ", message_.size, " bytes to rank ", outbox_.destination().rank,
+                    " with tag ", message_.tag);
+}
+
+Receive::Receive(Group& group, Agenda& agenda, const Message& message, std::span<const int> ranks)
+    : Operation(group, agenda, kReceive), message_(message), candidates_(ranks.size()) {
+  for (size_t index = 0; index < ranks.size(); index++) {
+    candidates_[index].member = &group.reach(ranks[index]);
+  }
+}
+
+bool Receive::adopt(std::unique_ptr<Inbox>& stream) {
+  const FrameHeader& first = stream->first();
+  if (first.tag != message_.tag || first.space != message_.space ||
+      std::none_of(candidates_.begin(), candidates_.end(), [&](const Candidate& candidate) {
+        return candidate.member == &stream->source();
+      })) {
+    return false;
+  }
+  candidates_.clear();
+  inbox_ = std::move(stream);
+  inbox_->setOwner(*this);
+  reply_.open(inbox_->source(), first.key(), 0);
+  wake();
+  return true;
+}
+
+bool Receive::advance() {
+  if (!inbox_) {
+    awaitCandidates();
+    return false;
+  }
+  if (!complete_ && receivePiece()) {
+    if (!complete_) {
+      wake();
+    } else if (inbox_->first().has(kWantsAck)) {
+      reply_.sendAck();
+    }
+  }
+  return complete_ && reply_.departed();
+}
+
+void Receive::awaitCandidates() {
+  bool anyLeft = false;
+  for (Candidate& candidate : candidates_) {
+    if (candidate.member->gone()) {
+      candidate.demand.clear();
+    } else {
+      candidate.demand.set(*candidate.member->peer);
+      anyLeft = true;
+    }
+  }
+  if (!anyLeft) {
+    throw RankGone(candidates_.front().member->rank);
+  }
+}
+
+bool Receive::receivePiece() {
+  const bool isWrite = message_.space == Space::Write;
+  const uint64_t word = inbox_->first().word;
+  if (!isWrite && word > message_.size) {
+    reportOverflow(MakeString("sent ", word, " bytes"));
+  }
+  const auto front = inbox_->front();
+  if (!front) {
+    return false;
+  }
+  const size_t offset = (isWrite ? word : 0) + received_;
+  if (offset > message_.size || front->size > message_.size - offset) {
+    reportOverflow(
+        MakeString("wrote ", received_ + front->size, " bytes or more at offset ", word));
+  }
+  std::optional<size_t> size;
+  if (!discarding_) {
+    size = inbox_->read(message_.data + offset, front->size);
+  } else if (const size_t arrived = inbox_->peek().size; arrived > 0 || front->size == 0) {
+    inbox_->consume(arrived);
+    size = arrived;
+  }
+  received_ += size.value_or(0);
+  complete_ = front->endsMessage && size == front->size;
+  return size.has_value();
+}
+
+// A message that has begun to arrive is taken to its end, or its sender would wait for ever.
+bool Receive::abandon() {
+  discarding_ = true;
+  return inbox_ != nullptr;
+}
+
+void Receive::reportOverflow(const std::string& what) const {
+  throw Fault(MakeString("A message is too long: ", group.nameOf(inbox_->source().rank), " ", what,
+                         " with tag ", message_.tag, ", but ", group.nameOf(group.rank()),
+                         " has room for ", message_.size,
+                         " bytes. Make the receive at least as large as the send."));
+}
+
+std::string Receive::describe() const {
+  const std::vector<int> ranks = awaited();
+  return MakeString("recv of ", message_.size, " bytes from ",
+                    ranks.size() == 1 ? MakeString("rank ", ranks[0])
+                                      : MakeString("any of ", ranks.size(), " ranks"),
+                    " with tag ", message_.tag);
+}
+
+std::vector<int> Receive::awaited() const {
+  if (inbox_) {
+    return {inbox_->source().rank};
+  }
+  std::vector<int> ranks;
+  ranks.reserve(candidates_.size());
+  for (const Candidate& candidate : candidates_) {
+    ranks.push_back(candidate.member->rank);
+  }
+  return ranks;
+}
+
+}  // namespace regloo

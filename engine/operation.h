@@ -1,0 +1,97 @@
+#pragma once
+
+#include <exception>
+#include <list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/deadline.h"
+#include "engine/inbox.h"
+#include "engine/outbox.h"
+
+namespace regloo {
+
+class Group;
+
+/// How an operation ended.
+struct Outcome {
+  std::exception_ptr error;
+  int rank = -1;     ///< The other end of a send or a receive.
+  size_t bytes = 0;  ///< The size of its message.
+};
+
+/// Hears, under the engine's lock, that an operation has ended and has let go of its buffers.
+class Listener {
+ public:
+  virtual void finished(const Outcome& outcome) = 0;
+
+ protected:
+  ~Listener() = default;
+};
+
+/// A collective, a send or a receive in flight. It is passive: its group owns it, and whichever
+/// thread drives the engine advances it.
+class Operation {
+ public:
+  using Slot = std::list<std::unique_ptr<Operation>>::iterator;
+  enum Role : uint8_t { kCollective, kSend, kReceive, kRoleCount };
+
+  Operation(Group& group, Agenda& agenda, Role role) : group(group), role(role), agenda_(agenda) {}
+  virtual ~Operation() = default;
+
+  /// Does a bounded amount of work, and returns whether the operation is complete. If it is not,
+  /// it has arranged to be woken. Throws RankGone, or anything that must fail the whole group.
+  virtual bool advance() = 0;
+
+  /// Takes a stream that has no owner yet, if it is the one awaited. May leave a spare instead.
+  virtual bool adopt(std::unique_ptr<Inbox>& /*stream*/) { return false; }
+  /// The adopted stream that a frame continues, if any.
+  virtual Inbox* inboxFor(const FrameHeader& /*header*/) { return nullptr; }
+  /// The stream that a Grant or an Ack answers, if any.
+  virtual Outbox* outboxFor(const FrameHeader& /*header*/) { return nullptr; }
+
+  /// Lets go of the caller's buffer. Returns false if nothing remains to be done without it.
+  virtual bool abandon() { return false; }
+
+  /// For errors: "allreduce of 1024 float32".
+  virtual std::string describe() const = 0;
+  /// For errors: the ranks that it is waiting for.
+  virtual std::vector<int> awaited() const = 0;
+  virtual Outcome success() const { return {}; }
+
+  void wake() { agenda_.runnable.pushBack(runnableHook_); }
+
+  /// Queues the operation. The clock is first read once it has kept somebody waiting.
+  void launch(Listener& newListener, std::chrono::milliseconds newTimeout) {
+    listener = &newListener;
+    timeout = newTimeout;
+    deadline.reset();
+    if (timeout != gloo::kNoTimeout) {
+      agenda_.timed.pushBack(timedHook_);
+    }
+    wake();
+  }
+
+  void land() {
+    runnableHook_.unlink();
+    timedHook_.unlink();
+  }
+
+  Group& group;
+  const Role role;
+  Slot slot;                     ///< Its place in the group's list.
+  Listener* listener = nullptr;  ///< Null once abandoned.
+  std::chrono::milliseconds timeout{};
+  std::optional<Deadline> deadline;
+
+ protected:
+  Agenda& agenda_;
+
+ private:
+  Hook<Operation> runnableHook_{this};
+  Hook<Operation> timedHook_{this};
+};
+
+}  // namespace regloo

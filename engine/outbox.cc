@@ -1,0 +1,131 @@
+#include "engine/outbox.h"
+
+#include "engine/operation.h"
+
+namespace regloo {
+namespace {
+
+// Rather than send slivers, wait until this much is allowed.
+constexpr size_t kLeastPieceBytes = 4096;
+
+}  // namespace
+
+void Outbox::open(Member& destination, const Key& key, uint64_t word, uint8_t flags) {
+  destination_ = &destination;
+  key_ = key;
+  word_ = word;
+  flags_ = flags | kFirst;
+  asked_ = acknowledged_ = false;
+  granted_ = end_ = 0;
+}
+
+void Outbox::close() {
+  hook_.unlink();
+  demand_.clear();
+}
+
+FrameHeader Outbox::dataHeader() const {
+  FrameHeader header = destination_->frame(FrameKind::Data, key_, word_);
+  header.flags = flags_;
+  return header;
+}
+
+void Outbox::noteSent(const FrameHeader& header) {
+  flags_ = 0;
+  asked_ |= header.has(kAsks);
+  end_ = peer().position();
+}
+
+bool Outbox::send(Outgoing& message, size_t ready) {
+  destination_->requirePresent();
+  if (hook_.linked()) {
+    return false;
+  }
+  if (!peer().connected()) {
+    peer().awaitRoom(hook_);
+    return false;
+  }
+  size_t length = std::min(ready - message.sent, peer().link().pieceBytes());
+  const size_t least = std::min(length, kLeastPieceBytes) + kFrameCost;
+  const bool granted = granted_ >= least;
+  const size_t allowed = granted ? granted_ : peer().credit();
+  // Asking early lets the grant arrive while the credit lasts.
+  if (!asked_ && message.size - message.sent + kFrameCost > allowed) {
+    flags_ |= kAsks;
+  }
+  if (allowed < least) {
+    if (!asked_) {
+      announce();
+    }
+    creditNeeded_ = least;
+    peer().awaitCredit(hook_);
+    demand_.set(peer());
+    return false;
+  }
+  if (length > allowed - kFrameCost) {
+    length = (allowed - kFrameCost) / kCacheLine * kCacheLine;
+    length = length > 0 ? length : allowed - kFrameCost;
+  }
+
+  FrameHeader header = dataHeader();
+  header.length = length;
+  header.flags |= (granted ? kGranted : 0) | (message.sent + length == message.size ? kLast : 0);
+  const uint64_t bodyId = message.bodyId != 0 ? message.bodyId + message.sent : 0;
+  if (!peer().trySend(header, message.data + message.sent, bodyId)) {
+    peer().awaitRoom(hook_);
+    return false;
+  }
+  if (granted) {
+    granted_ -= length + kFrameCost;
+  } else {
+    peer().spend(length + kFrameCost);
+  }
+  noteSent(header);
+  message.sent += length;
+  message.finished = header.has(kLast);
+  return true;
+}
+
+void Outbox::announce() {
+  const FrameHeader header = dataHeader();
+  peer().sendControl(header);
+  noteSent(header);
+}
+
+void Outbox::sendAck() {
+  peer().sendControl(destination_->frame(FrameKind::Ack, key_));
+  end_ = peer().position();
+}
+
+bool Outbox::acknowledged() {
+  if (!acknowledged_) {
+    destination_->requirePresent();
+    demand_.set(peer());
+  }
+  return acknowledged_;
+}
+
+bool Outbox::departed() {
+  if (end_ != 0 && !peer().departed(end_)) {
+    peer().awaitRoom(hook_);
+    return false;
+  }
+  end_ = 0;
+  return true;
+}
+
+void Outbox::onAnswer(const FrameHeader& header) {
+  if (header.kind == FrameKind::Ack) {
+    acknowledged_ = true;
+  } else {
+    granted_ += header.word;
+  }
+  wake();
+}
+
+void Outbox::wake() {
+  close();
+  owner_.wake();
+}
+
+}  // namespace regloo

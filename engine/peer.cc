@@ -1,0 +1,304 @@
+#include "engine/peer.h"
+
+#include <utility>
+
+#include "engine/inbox.h"
+#include "engine/outbox.h"
+#include "gloo/common/error.h"
+
+namespace regloo {
+namespace {
+
+// One talkative peer must not hold up the rest of a pass.
+constexpr int kMostFramesInPass = 64;
+
+ByteSpan bytesOf(const FrameHeader& header) {
+  return {reinterpret_cast<const char*>(&header), sizeof header};
+}
+
+void append(std::vector<char>& bytes, ByteSpan span, size_t skip = 0) {
+  if (skip < span.size) {
+    bytes.insert(bytes.end(), span.data + skip, span.data + span.size);
+  }
+}
+
+}  // namespace
+
+Peer::Peer(uint64_t id, Agenda& agenda, Router& router)
+    : id_(id), agenda_(agenda), router_(router), offered_(agenda.credit.take()) {}
+
+Peer::~Peer() {
+  agenda_.credit.giveBack(offered_);
+}
+
+void Peer::connect(std::unique_ptr<gloo::transport::Link> link, std::string transport,
+                   size_t credit, ByteSpan greeting) {
+  link_ = std::move(link);
+  transport_ = std::move(transport);
+  credit_ = credit;
+  backlog_.insert(backlog_.begin(), greeting.data, greeting.data + greeting.size);
+  agenda_.moved = true;
+  watch();
+}
+
+void Peer::lose(const std::string& cause) {
+  lossCause_ = cause.empty() ? "the link broke" : cause;
+  if (link_) {
+    agenda_.retired.push_back(std::move(link_));
+  }
+  backlog_ = {};
+  reader_ = nullptr;
+  agenda_.peerLost = agenda_.moved = true;
+}
+
+// Runs something that reads from the link. If the link has broken, the result is "nothing".
+template <typename Action>
+auto Peer::onLink(Action action) -> decltype(action()) {
+  try {
+    return action();
+  } catch (const std::exception& error) {
+    lose(transport_ + ": " + error.what());
+    return decltype(action())();
+  }
+}
+
+size_t Peer::write(ByteSpan head, ByteSpan body, uint64_t bodyId) {
+  if (!link_ || unwritable_) {
+    return 0;
+  }
+  watch();
+  try {
+    const size_t written = link_->send(head, body, bodyId);
+    agenda_.moved |= written > 0;
+    return written;
+  } catch (const std::exception&) {
+    // What the peer sent before it went may still be unread. Reading will find the end.
+    unwritable_ = agenda_.moved = true;
+    return 0;
+  }
+}
+
+bool Peer::writeBacklog() {
+  while (!backlog_.empty()) {
+    const size_t written =
+        write({}, {backlog_.data() + backlogSent_, backlog_.size() - backlogSent_}, 0);
+    if (written == 0) {
+      return false;
+    }
+    backlogSent_ += written;
+    if (backlogSent_ == backlog_.size()) {
+      backlog_.clear();
+      backlogSent_ = 0;
+    }
+  }
+  return true;
+}
+
+bool Peer::trySend(FrameHeader& header, const char* payload, uint64_t bodyId) {
+  if (!writeBacklog()) {
+    return false;
+  }
+  header.credit = owed_;
+  const ByteSpan body{payload, header.length};
+  const size_t written = write(bytesOf(header), body, bodyId);
+  if (written == 0) {
+    return false;
+  }
+  used_ -= std::exchange(owed_, 0);
+  position_ += sizeof header + body.size;
+  // Keeping a copy of the rest means that a cancelled call leaves no frame half written.
+  if (written < sizeof header + body.size) {
+    append(backlog_, bytesOf(header), written);
+    append(backlog_, body, written - std::min(written, sizeof header));
+  }
+  return true;
+}
+
+void Peer::sendControl(FrameHeader header, const std::string& payload) {
+  header.length = std::min(payload.size(), kMaxCauseBytes);
+  if (lost() || trySend(header, payload.data(), 0)) {
+    return;
+  }
+  header.credit = owed_;
+  used_ -= std::exchange(owed_, 0);
+  position_ += sizeof header + header.length;
+  append(backlog_, bytesOf(header));
+  append(backlog_, {payload.data(), header.length});
+  watch();
+}
+
+bool Peer::departed(uint64_t position) {
+  if (!link_) {
+    return lost();
+  }
+  const size_t unsent = onLink([&] { return link_->unsent(); });
+  return lost() || backlog_.size() - backlogSent_ + unsent <= position_ - position;
+}
+
+void Peer::awaitRoom(Hook<Outbox>& outbox) {
+  awaitingRoom_.pushBack(outbox);
+  watch();
+}
+
+// One at a time is enough: a sender that succeeds makes for another pass.
+void Peer::wakeSenders(bool all) {
+  if (writeBacklog()) {
+    for (bool more = true; more && !awaitingRoom_.empty(); more = all) {
+      awaitingRoom_.front().wake();
+    }
+  }
+  if (!awaitingCredit_.empty() && credit_ >= awaitingCredit_.front().creditNeeded()) {
+    awaitingCredit_.front().wake();
+    agenda_.moved = true;
+  }
+}
+
+ByteSpan Peer::peek() {
+  if (payloadLeft_ == 0) {
+    return {};
+  }
+  const ByteSpan arrived = onLink([&] { return link_->peek(payloadLeft_); });
+  return {arrived.data, std::min(arrived.size, payloadLeft_)};
+}
+
+void Peer::release(size_t size) {
+  if (size > 0) {
+    onLink([&] { link_->release(size); });
+  }
+  advance(size);
+}
+
+size_t Peer::receive(char* destination, size_t size) {
+  const size_t received = size == 0 ? 0 : onLink([&] { return link_->receive(destination, size); });
+  if (received > 0 || payloadLeft_ == 0) {
+    advance(received);
+  }
+  return received;
+}
+
+void Peer::advance(size_t size) {
+  payloadLeft_ -= size;
+  if (payloadLeft_ == 0) {
+    headerBytes_ = 0;
+    reader_ = nullptr;
+  }
+  consumed_ = agenda_.moved = true;
+  watch();
+}
+
+void Peer::forget(const Inbox& inbox) {
+  if (reader_ == &inbox) {
+    reader_ = nullptr;
+    watch();
+  }
+}
+
+void Peer::repay(size_t cost) {
+  owed_ += cost;
+  watch();
+}
+
+bool Peer::readHeader() {
+  while (headerBytes_ < sizeof header_) {
+    const size_t got = link_->receive(reinterpret_cast<char*>(&header_) + headerBytes_,
+                                      sizeof header_ - headerBytes_);
+    if (got == 0) {
+      return false;
+    }
+    headerBytes_ += got;
+    agenda_.moved = true;
+  }
+  return true;
+}
+
+void Peer::openFrame() {
+  credit_ += header_.credit;
+  payloadLeft_ = header_.length;
+  if (header_.kind != FrameKind::Data) {
+    if (header_.length > kMaxCauseBytes || header_.kind > FrameKind::Leave) {
+      throw gloo::IoException("it sent a malformed frame");
+    }
+    controlPayload_.resize(header_.length);
+    return;
+  }
+  if (!header_.has(kGranted) && !header_.isAnnouncement()) {
+    used_ += header_.length + kFrameCost;
+    if (used_ > offered_) {
+      throw gloo::IoException("it sent more than its credit allows");
+    }
+  }
+  reader_ = router_.route(*this, header_);
+  if (header_.isAnnouncement()) {
+    advance(0);
+  }
+}
+
+bool Peer::readControl() {
+  char* const end = controlPayload_.data() + controlPayload_.size();
+  while (payloadLeft_ > 0) {
+    if (receive(end - payloadLeft_, payloadLeft_) == 0) {
+      return false;
+    }
+  }
+  advance(0);
+  router_.control(*this, header_, controlPayload_);
+  return true;
+}
+
+// Parks or discards what has arrived of the open frame. Returns false if nothing has.
+bool Peer::setAside() {
+  const ByteSpan arrived = peek();
+  if (arrived.size == 0 && payloadLeft_ > 0) {
+    return false;
+  }
+  if (reader_ != nullptr) {
+    reader_->park(arrived);
+  } else if (!header_.has(kGranted)) {
+    repay(arrived.size + (arrived.size == payloadLeft_ ? kFrameCost : 0));
+  }
+  release(arrived.size);
+  return true;
+}
+
+void Peer::beginPass(bool drain) {
+  consumed_ = false;
+  onLink([&] {
+    for (int turn = 0; link_ && turn < kMostFramesInPass; turn++) {
+      if (headerBytes_ < sizeof header_) {
+        if (!needed(drain) || !readHeader()) {
+          return;
+        }
+        openFrame();
+      } else if (header_.kind != FrameKind::Data) {
+        if (!readControl()) {
+          return;
+        }
+      } else if (reader_ != nullptr && reader_->owned()) {
+        reader_->wakeIfStarved();
+        return;
+      } else if (!needed(drain) || !setAside()) {
+        return;
+      }
+    }
+  });
+  if (link_) {
+    wakeSenders(drain);
+  }
+}
+
+void Peer::endPass(bool drain) {
+  if (reader_ != nullptr && !consumed_ && !reader_->starved() && needed(drain)) {
+    setAside();
+  }
+  if (owed_ > offered_ / 2) {
+    sendControl({FrameKind::Credit, 0, Space::Message, 0, 0, 0, 0, 0, 0, 0, 0});
+  }
+  if (link_) {
+    onLink([&] { link_->flush(); });
+  }
+  if (!link_ || !(needed(false) || sending())) {
+    watchHook_.unlink();
+  }
+}
+
+}  // namespace regloo

@@ -1,0 +1,164 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/agenda.h"
+#include "engine/frame.h"
+
+namespace regloo {
+
+class Inbox;
+class Outbox;
+
+/// Where a Peer delivers the frames that it reads. Throwing ends the connection.
+class Router {
+ public:
+  /// The inbox for a data frame's payload, or null to discard it.
+  virtual Inbox* route(Peer& peer, const FrameHeader& header) = 0;
+  virtual void control(Peer& peer, const FrameHeader& header, const std::string& payload) = 0;
+
+ protected:
+  ~Router() = default;
+};
+
+/// The connection to another endpoint, which all groups share: frames and credit over one Link.
+///
+/// A payload stays in the link's memory for its operation to consume there. It is copied out, or
+/// parked, only when somebody needs what lies behind it. Credit and grants bound what can be
+/// parked, so a link can always be drained.
+class Peer {
+ public:
+  Peer(uint64_t id, Agenda& agenda, Router& router);
+  ~Peer();
+
+  uint64_t id() const { return id_; }
+  bool connected() const { return link_ != nullptr; }
+  bool lost() const { return !lossCause_.empty(); }
+  const std::string& lossCause() const { return lossCause_; }
+  const std::string& transport() const { return transport_; }
+  gloo::transport::Link& link() const { return *link_; }
+  /// The credit that our handshake gives the peer.
+  size_t offeredCredit() const { return offered_; }
+
+  /// `greeting` goes out ahead of any frame.
+  void connect(std::unique_ptr<gloo::transport::Link> link, std::string transport, size_t credit,
+               ByteSpan greeting);
+  void lose(const std::string& cause);
+
+  /// The number of group members that refer to this peer.
+  int users = 0;
+
+  // Sending.
+
+  size_t credit() const { return credit_; }
+  void spend(size_t cost) { credit_ -= cost; }
+  /// Sends a whole frame, or nothing if the link has no room. Afterwards `payload` is not needed.
+  bool trySend(FrameHeader& header, const char* payload, uint64_t bodyId);
+  /// Sends a frame that needs no credit, now or as soon as the link has room.
+  void sendControl(FrameHeader header, const std::string& payload = {});
+  /// The position in the outgoing bytes just after the latest frame.
+  uint64_t position() const { return position_; }
+  /// Whether all up to `position` would arrive even if this process ended now.
+  bool departed(uint64_t position);
+  /// These wake the outbox when it is worth trying again.
+  void awaitRoom(Hook<Outbox>& outbox);
+  void awaitCredit(Hook<Outbox>& outbox) { awaitingCredit_.pushBack(outbox); }
+  bool sending() const { return !backlog_.empty() || !awaitingRoom_.empty(); }
+
+  // Receiving: the payload of the open frame, for the inbox that it was routed to.
+
+  bool isOpenFor(const Inbox& inbox) const { return reader_ == &inbox; }
+  const FrameHeader& header() const { return header_; }
+  size_t payloadLeft() const { return payloadLeft_; }
+  ByteSpan peek();
+  void release(size_t size);
+  size_t receive(char* destination, size_t size);
+  /// Discards the rest of the open frame if it is for this inbox.
+  void forget(const Inbox& inbox);
+  /// Returns credit for data that is no longer held.
+  void repay(size_t cost);
+
+  // Progress.
+
+  void watch() { agenda_.watched.pushBack(watchHook_); }
+  /// Reads headers while anybody needs this peer, and wakes the operations that can go on.
+  void beginPass(bool drain);
+  /// Parks a payload that its operation did not take, if it is in the way, and flushes the link.
+  void endPass(bool drain);
+
+ private:
+  friend class Demand;
+
+  template <typename Action>
+  auto onLink(Action action) -> decltype(action());
+  size_t write(ByteSpan head, ByteSpan body, uint64_t bodyId);
+  bool writeBacklog();
+  void wakeSenders(bool all);
+  bool needed(bool drain) const { return drain || demand_ > 0 || unwritable_; }
+  bool readHeader();
+  void openFrame();
+  bool readControl();
+  bool setAside();
+  void advance(size_t size);
+
+  uint64_t id_;
+  Agenda& agenda_;
+  Router& router_;
+  Hook<Peer> watchHook_{this};
+  std::unique_ptr<gloo::transport::Link> link_;
+  std::string transport_;
+  std::string lossCause_;
+
+  size_t credit_ = 0;  // What we may send unasked.
+  size_t offered_;     // What the peer may, at most;
+  size_t used_ = 0;    // how much of that it has not had back;
+  size_t owed_ = 0;    // and how much of that it can have back.
+
+  std::vector<char> backlog_;  // Control frames, and the rest of a frame that was cut short.
+  size_t backlogSent_ = 0;
+  uint64_t position_ = 0;
+  bool unwritable_ = false;
+  List<Outbox> awaitingRoom_;
+  List<Outbox> awaitingCredit_;
+
+  int demand_ = 0;
+  FrameHeader header_{};
+  size_t headerBytes_ = 0;  // The frame is open once this is a whole header.
+  size_t payloadLeft_ = 0;
+  Inbox* reader_ = nullptr;
+  bool consumed_ = false;  // In this pass.
+  std::string controlPayload_;
+};
+
+/// While it is set, the engine reads from a peer. Other peers are left alone until it sweeps.
+class Demand {
+ public:
+  Demand() = default;
+  Demand(const Demand&) = delete;
+  Demand& operator=(const Demand&) = delete;
+  ~Demand() { clear(); }
+
+  bool isSet() const { return peer_ != nullptr; }
+
+  void set(Peer& peer) {
+    if (peer_ == nullptr) {
+      peer_ = &peer;
+      peer.demand_++;
+      peer.watch();
+    }
+  }
+
+  void clear() {
+    if (peer_ != nullptr) {
+      peer_->demand_--;
+      peer_ = nullptr;
+    }
+  }
+
+ private:
+  Peer* peer_ = nullptr;
+};
+
+}  // namespace regloo

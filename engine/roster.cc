@@ -1,0 +1,135 @@
+#include "engine/roster.h"
+
+#include <map>
+
+#include "common/errors.h"
+#include "common/settings.h"
+#include "engine/connector.h"
+#include "gloo/common/error.h"
+#include "transport/shm/transport.h"
+
+namespace regloo {
+
+using gloo::MakeString;
+
+namespace {
+
+void bind(Member& member, Peer& peer, uint32_t group) {
+  if (member.peer == nullptr) {
+    member.peer = &peer;
+    member.group = group;
+    peer.users++;
+  }
+}
+
+}  // namespace
+
+Roster::Roster(const Record& own, Connector& connector)
+    : rank_(own.rank), connector_(connector), members_(own.size) {
+  for (int rank = 0; rank < own.size; rank++) {
+    members_[rank].rank = rank;
+    members_[rank].ownRank = rank_;
+  }
+  members_[rank_].record = own;
+}
+
+Roster::~Roster() {
+  for (const Member& member : members_) {
+    if (member.peer != nullptr) {
+      member.peer->users--;
+    }
+  }
+}
+
+void Roster::introduce(Record record) {
+  const auto disagree = [&](const char* what, const auto& theirs, const auto& ours) {
+    throw gloo::IoException(MakeString("Ranks disagree on ", what, ": rank ", record.rank, " (",
+                                       record.endpoint.hostName, ") has ", theirs, " and ",
+                                       nameOf(rank_), " has ", ours, ". Start all ranks alike."));
+  };
+  if (record.size != size()) {
+    disagree("the number of ranks", record.size, size());
+  }
+  if (record.forced != ownRecord().forced) {
+    disagree(kAlgorithmSetting.name, toString(record.forced), toString(ownRecord().forced));
+  }
+  members_[record.rank].record = std::move(record);
+}
+
+const Record& Roster::recordOf(int rank) const {
+  const std::optional<Record>& record = members_[rank].record;
+  if (!record) {
+    throwBadArgument(MakeString(nameOf(rank_), " is not connected to rank ", rank,
+                                ". Call connectFullMesh, or connect that pair, first."));
+  }
+  return *record;
+}
+
+void Roster::attach(Member& member) {
+  const Record& record = recordOf(member.rank);
+  bind(member, connector_.reach(record.endpoint), record.group);
+  const uint64_t replyTo = uint64_t{ownRecord().group} << 32 | static_cast<uint32_t>(member.rank);
+  member.peer->sendControl(member.frame(FrameKind::Attach, {}, replyTo));
+  member.attached = true;
+}
+
+Member& Roster::sender(Peer& peer, const FrameHeader& header) {
+  if (header.source < members_.size()) {
+    Member& member = members_[header.source];
+    if (header.kind == FrameKind::Attach) {
+      bind(member, peer, header.word >> 32);
+    }
+    if (member.peer == &peer) {
+      return member;
+    }
+  }
+  throw gloo::IoException(MakeString("it claims to be rank ", header.source));
+}
+
+// Ranks whose masks start at different cores are taken to have separate ones.
+bool Roster::isCrowded() const {
+  struct Machine {
+    int ranks = 0;
+    int limit = 0;
+    std::map<int, int> coresFrom;
+  };
+  std::map<uint64_t, Machine> machines;
+  for (int rank = 0; rank < size(); rank++) {
+    const Endpoint& endpoint = recordOf(rank).endpoint;
+    Machine& machine = machines[endpoint.machine];
+    machine.ranks++;
+    machine.limit = std::max<int>(machine.limit, endpoint.cores.limit);
+    int& cores = machine.coresFrom[endpoint.cores.first];
+    cores = std::max<int>(cores, endpoint.cores.count);
+  }
+  return std::any_of(machines.begin(), machines.end(), [](const auto& entry) {
+    int cores = 0;
+    for (const auto& [first, count] : entry.second.coresFrom) {
+      cores += count;
+    }
+    return entry.second.ranks > std::min(cores, entry.second.limit);
+  });
+}
+
+const Topology& Roster::topology() {
+  if (!topology_) {
+    std::map<uint64_t, int> hosts;
+    std::vector<int> hostOfRank;
+    bool sharedMemory = true;
+    for (int rank = 0; rank < size(); rank++) {
+      const Endpoint& endpoint = recordOf(rank).endpoint;
+      hostOfRank.push_back(hosts.emplace(endpoint.host, hosts.size()).first->second);
+      sharedMemory = sharedMemory && endpoint.find(shm::kName) != nullptr;
+    }
+    topology_.emplace(std::move(hostOfRank), sharedMemory, crowded_ || isCrowded());
+  }
+  return *topology_;
+}
+
+std::string Roster::nameOf(int rank) const {
+  const std::optional<Record>& record = members_[rank].record;
+  return record ? MakeString("rank ", rank, " (", record->endpoint.hostName, ")")
+                : MakeString("rank ", rank);
+}
+
+}  // namespace regloo

@@ -1,0 +1,166 @@
+#include "engine/round.h"
+
+#include <span>
+
+namespace regloo {
+
+void Round::reset(Combiner& combiner, size_t elementSize) {
+  combiner_ = &combiner;
+  elementSize_ = elementSize;
+  steps_.clear();
+  sources_.clear();
+  destinations_.clear();
+}
+
+void Round::addStep(size_t bytes, bool trailsPrevious) {
+  steps_.push_back({bytes, trailsPrevious, sources_.size(), destinations_.size()});
+}
+
+void Round::addSource(Port port) {
+  Step& step = steps_.back();
+  sources_.push_back({port, port.channel != nullptr ? port.channel->receives.planned++ : 0});
+  // A lone local source is the result as it stands.
+  step.gathered = ++step.sourceCount == 1 && port.channel == nullptr;
+  step.result = step.gathered ? port.memory : nullptr;
+  step.taken = step.formed = step.gathered ? step.bytes : 0;
+}
+
+void Round::addDestination(Port port) {
+  Step& step = steps_.back();
+  if (port.channel == nullptr) {
+    if (!step.gathered && step.result == nullptr) {
+      step.result = port.memory;
+    }
+    if (port.memory == step.result || step.bytes == 0) {
+      return;
+    }
+  } else if (++step.peerDestinations == 2) {
+    step.bodyId = agenda_.nextBodyId;
+    agenda_.nextBodyId += step.bytes;
+  }
+  step.destinationCount++;
+  destinations_.push_back({port, port.channel != nullptr ? port.channel->sends.planned++ : 0,
+                           Outgoing{step.result, step.bytes}});
+}
+
+Round::State Round::advance() {
+  bool moved = false;
+  bool finished = true;
+  const Step* previous = nullptr;
+  for (Step& step : steps_) {
+    if (!step.finished) {
+      const size_t limit = step.trailsPrevious ? previous->delivered : step.bytes;
+      moved |= !step.gathered && gather(step, limit);
+      moved |= deliver(step, limit);
+      finished &= step.finished;
+    }
+    previous = &step;
+  }
+  agenda_.moved |= moved;
+  if (!combiner_->finished()) {
+    return State::Busy;
+  }
+  return finished ? State::Finished : moved ? State::Busy : State::Waiting;
+}
+
+// Takes one piece from all the sources, and writes the result below `limit`.
+bool Round::gather(Step& step, size_t limit) {
+  const std::span sources(&sources_[step.firstSource], step.sourceCount);
+  for (const Source& source : sources) {
+    if (source.port.channel != nullptr && source.port.channel->receives.finished != source.turn) {
+      return false;
+    }
+  }
+  const size_t left = step.bytes - step.taken;
+  const size_t most = std::min(limit - step.taken, std::max(kSliceBytes, elementSize_));
+  const bool plainReceive = sources.size() == 1 && most > 0 && combiner_->isHostMemory();
+  const std::optional<size_t> taken =
+      plainReceive ? sources[0].port.channel->read(step.result + step.taken, left, most)
+                   : combinePiece(step, most);
+  if (!taken) {
+    return false;
+  }
+  step.taken += *taken;
+  step.gathered = step.taken == step.bytes;
+  for (const Source& source : sources) {
+    if (step.gathered && source.port.channel != nullptr) {
+      source.port.channel->receives.finished++;
+    }
+  }
+  return true;
+}
+
+std::optional<size_t> Round::combinePiece(Step& step, size_t most) {
+  const std::span sources(&sources_[step.firstSource], step.sourceCount);
+  const size_t left = step.bytes - step.taken;
+  const size_t unit = sources.size() == 1 ? 1 : elementSize_;
+  size_t size = most;
+  pieces_.clear();
+  // Every source is asked, even after one has nothing, so that all are awaited at once.
+  for (const Source& source : sources) {
+    if (source.port.channel == nullptr) {
+      pieces_.push_back(source.port.memory + step.taken);
+    } else if (const auto arrived = source.port.channel->peek(left, unit)) {
+      pieces_.push_back(arrived->data);
+      size = std::min(size, arrived->size);
+    }
+  }
+  if (size < left) {
+    size -= size % unit;
+  }
+  if (pieces_.size() < sources.size() || (size == 0 && left > 0)) {
+    return std::nullopt;
+  }
+  if (size > 0) {
+    combiner_->combine(step.result + step.taken, pieces_, size);
+  }
+  for (const Source& source : sources) {
+    if (source.port.channel != nullptr) {
+      source.port.channel->consume(size);
+    }
+  }
+  return size;
+}
+
+// Gives one more piece of the result to each destination that can take it.
+bool Round::deliver(Step& step, size_t limit) {
+  // Work that has just completed is progress too: nothing else would wake the owner for it.
+  bool moved = step.formed < step.taken && combiner_->finished();
+  if (moved) {
+    step.formed = step.taken;
+  }
+  const bool whole = step.gathered && step.formed == step.bytes;
+  step.finished = whole;
+  step.delivered = step.formed;
+  for (size_t index = 0; index < step.destinationCount; index++) {
+    Destination& destination = destinations_[step.firstDestination + index];
+    Outgoing& message = destination.message;
+    Channel* const channel = destination.port.channel;
+    if (!message.finished && (whole || message.sent < step.formed)) {
+      if (channel == nullptr) {
+        moved |= copyPiece(step, destination, limit);
+      } else if (channel->sends.finished == destination.turn) {
+        message.bodyId = step.bodyId;
+        moved |= channel->outbox.send(message, step.formed);
+        channel->sends.finished += message.finished ? 1 : 0;
+      }
+    }
+    step.finished &= message.finished;
+    step.delivered = std::min(step.delivered, message.sent);
+  }
+  return moved;
+}
+
+bool Round::copyPiece(const Step& step, Destination& destination, size_t limit) {
+  Outgoing& copy = destination.message;
+  const size_t size = std::min(std::min(step.formed, limit) - copy.sent, kSliceBytes);
+  if (size > 0) {
+    const char* const source = copy.data + copy.sent;
+    combiner_->combine(destination.port.memory + copy.sent, {&source, 1}, size);
+    copy.sent += size;
+    copy.finished = copy.sent == copy.size;
+  }
+  return size > 0;
+}
+
+}  // namespace regloo

@@ -1,0 +1,126 @@
+#include "engine/switchboard.h"
+
+#include <algorithm>
+
+namespace regloo {
+
+Switchboard::Switchboard(Transports transports)
+    : connector_(std::move(transports), agenda_, *this) {}
+
+Group& Switchboard::createGroup(int rank, int size, gloo::AlgorithmKind forced) {
+  const Record own{rank, size, nextGroup_++, forced, connector_.endpoint()};
+  return *groups_.emplace(own.group, std::make_unique<Group>(own, connector_, agenda_))
+              .first->second;
+}
+
+void Switchboard::destroyGroup(Group& group) {
+  groups_.erase(group.roster().ownRecord().group);
+}
+
+bool Switchboard::pass(bool drain) {
+  agenda_.moved = false;
+  runOperations();  // First, so that data is on its way while we look for the peer's.
+  if (drain || connector_.dialling()) {
+    connector_.progress();
+  }
+  if (drain) {
+    connector_.watchAll();
+  }
+  agenda_.watched.forEach([drain](Peer& peer) { peer.beginPass(drain); });
+  if (std::exchange(agenda_.peerLost, false)) {
+    for (const auto& [number, group] : groups_) {
+      group->wakeAll();
+    }
+  }
+  runOperations();
+  agenda_.watched.forEach([drain](Peer& peer) { peer.endPass(drain); });
+  if (!agenda_.retired.empty() && armed_.links.empty()) {
+    agenda_.retired.clear();
+  }
+  return agenda_.moved;
+}
+
+bool Switchboard::drain() {
+  return pass(true);
+}
+
+void Switchboard::runOperations() {
+  if (agenda_.runnable.empty()) {
+    return;
+  }
+  List<Operation> batch;
+  batch.take(agenda_.runnable);
+  while (!batch.empty()) {
+    Operation& operation = batch.popFront();
+    operation.group.run(operation);
+  }
+}
+
+Deadline Switchboard::glance(Clock::time_point now) {
+  connector_.progress();
+  for (;;) {
+    Operation* soonest = nullptr;
+    Deadline deadline = kNever;
+    agenda_.timed.forEach([&](Operation& operation) {
+      if (!operation.deadline) {
+        operation.deadline = deadlineAfter(operation.timeout, now);
+      }
+      if (*operation.deadline < deadline) {
+        soonest = &operation;
+        deadline = *operation.deadline;
+      }
+    });
+    if (soonest == nullptr || deadline > now) {
+      return deadline;
+    }
+    soonest->group.timeOut(*soonest);
+  }
+}
+
+const Watchlist& Switchboard::arm() {
+  connector_.arm(armed_);
+  return armed_;
+}
+
+void Switchboard::disarm(const pollfd* results) {
+  for (size_t index = 0; index < armed_.links.size(); index++) {
+    if (armed_.links[index] != nullptr) {
+      armed_.links[index]->disarm(results != nullptr && results[index].revents != 0);
+    }
+  }
+  armed_.descriptors.clear();
+  armed_.links.clear();
+  armed_.mustPoll = false;
+  agenda_.retired.clear();
+}
+
+bool Switchboard::sending() const {
+  return std::any_of(connector_.peers().begin(), connector_.peers().end(), [](const auto& entry) {
+    return entry.second.connected() && entry.second.sending();
+  });
+}
+
+Group* Switchboard::findGroup(uint32_t number) {
+  const auto found = groups_.find(number);
+  return found != groups_.end() ? found->second.get() : nullptr;
+}
+
+Inbox* Switchboard::route(Peer& peer, const FrameHeader& header) {
+  Group* const group = findGroup(header.group);
+  return group != nullptr ? group->route(peer, header) : nullptr;
+}
+
+void Switchboard::control(Peer& peer, const FrameHeader& header, const std::string& payload) {
+  Group* const group = findGroup(header.group);
+  if (group != nullptr && !group->closed()) {
+    group->control(peer, header, payload);
+  } else if (header.kind == FrameKind::Attach) {
+    FrameHeader leave{};
+    leave.kind = FrameKind::Leave;
+    leave.group = header.word >> 32;
+    leave.source = static_cast<uint32_t>(header.word);
+    peer.sendControl(leave, group != nullptr ? group->firstCause() : "");
+  }
+}
+
+}  // namespace regloo

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+
+#include "engine/connector.h"
+#include "engine/group.h"
+
+namespace regloo {
+
+/// An engine's groups and connections, and the passes that advance them. It never blocks and
+/// knows nothing of threads: Engine lets one at a time in.
+class Switchboard final : Router {
+ public:
+  explicit Switchboard(Transports transports);
+
+  Group& createGroup(int rank, int size, gloo::AlgorithmKind forced);
+  void destroyGroup(Group& group);
+
+  /// Advances the operations that can go on, reading only from the peers that they wait for.
+  /// Returns whether anything moved.
+  bool pass() { return pass(false); }
+  /// A pass that also accepts connections and empties every link.
+  bool drain();
+  /// Accepts connections and fails the operations whose time is up. Returns the next deadline.
+  Deadline glance(Clock::time_point now);
+
+  /// Prepares every link for sleep.
+  const Watchlist& arm();
+  /// `results` are the watchlist's descriptors after a poll, or null.
+  void disarm(const pollfd* results);
+
+  /// Whether anything has moved since the latest pass began.
+  bool moved() const { return agenda_.moved; }
+  bool crowded() const { return agenda_.crowded; }
+  /// Whether an operation can go on without waiting for anything.
+  bool runnable() const { return !agenda_.runnable.empty() || agenda_.peerLost; }
+  /// Whether anything is in flight.
+  bool pending() const { return runnable() || !agenda_.watched.empty() || connector_.busy(); }
+  /// Whether frames are waiting for room in a link.
+  bool sending() const;
+
+ private:
+  bool pass(bool drain);
+  void runOperations();
+  Group* findGroup(uint32_t number);
+  Inbox* route(Peer& peer, const FrameHeader& header) override;
+  void control(Peer& peer, const FrameHeader& header, const std::string& payload) override;
+
+  Agenda agenda_;
+  Connector connector_;
+  std::unordered_map<uint32_t, std::unique_ptr<Group>> groups_;
+  uint32_t nextGroup_ = 1;
+  Watchlist armed_;
+};
+
+}  // namespace regloo
