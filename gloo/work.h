@@ -29,8 +29,8 @@ class GLOO_API Work {
   /// Tells, without blocking, whether the call has finished, and throws if it failed.
   bool test() const;
 
-  /// Runs `callback` once the call has finished: now if it has, else on a thread that drives the
-  /// library, with no lock held. It may start further calls.
+  /// Runs `callback` once the call has finished: now if it has, else on the device's helper
+  /// thread, with no lock held. It may make further calls. `wait` does not wait for it.
   void then(Callback callback) const;
 
   /// The rank that a finished receive took its message from, and that message's size in bytes.

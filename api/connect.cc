@@ -1,0 +1,80 @@
+#include "gloo/connect.h"
+
+#include <map>
+#include <mutex>
+
+#include "api/device.h"
+#include "common/errors.h"
+#include "common/settings.h"
+#include "gloo/rendezvous/context.h"
+#include "gloo/rendezvous/hash_store.h"
+#include "gloo/rendezvous/prefix_store.h"
+#include "rendezvous/store_url.h"
+
+GLOO_NAMESPACE_BEGIN
+namespace {
+
+using regloo::Setting;
+
+constexpr Setting kRank{"RANK", "this process's rank, from 0"};
+constexpr Setting kWorldSize{"WORLD_SIZE", "the number of ranks"};
+constexpr Setting kGlooInterface{"GLOO_SOCKET_IFNAME", "a list of network interfaces"};
+
+[[noreturn]] void reportMissing(const Setting& setting) {
+  regloo::throwBadArgument(
+      MakeString("gloo::connect() needs ", setting.name, ", which is not set. ",
+                 "Start the program with `regloo run -n N -- PROGRAM`, or set it"
+                 " to ",
+                 setting.allowed, "."));
+}
+
+int numberFrom(int given, const Setting& setting) {
+  const auto number = given != -1 ? given : regloo::readNumber(setting);
+  if (!number) {
+    reportMissing(setting);
+  }
+  return *number;
+}
+
+// Each connection of a rank to one store has keys of its own.
+int countConnection(const std::string& url, int rank) {
+  static std::mutex mutex;
+  static std::map<std::pair<std::string, int>, int> counts;
+  const std::lock_guard<std::mutex> guard(mutex);
+  return counts[{url, rank}]++;
+}
+
+std::shared_ptr<rendezvous::Store> storeFor(const std::string& given, int rank, int size) {
+  const auto url = !given.empty() ? given : regloo::readText(regloo::kStoreSetting);
+  if (url) {
+    const auto store = regloo::openStore(*url);
+    return std::make_shared<rendezvous::PrefixStore>(
+        MakeString("world", countConnection(*url, rank)), store);
+  }
+  if (size > 1) {
+    reportMissing(regloo::kStoreSetting);
+  }
+  return std::make_shared<rendezvous::HashStore>();
+}
+
+transport::tcp::attr addressFromSettings() {
+  const std::string list = regloo::readText(kGlooInterface).value_or("");
+  transport::tcp::attr where;
+  where.iface =
+      regloo::readText(regloo::kInterfaceSetting).value_or(list.substr(0, list.find(',')));
+  return where;
+}
+
+}  // namespace
+
+std::shared_ptr<Context> connect(const ConnectOptions& options) {
+  const int rank = numberFrom(options.rank, kRank);
+  const int size = numberFrom(options.size, kWorldSize);
+  auto context = std::make_shared<rendezvous::Context>(rank, size);
+  context->setTimeout(options.timeout);
+  auto device = regloo::makeDevice(addressFromSettings(), options.transport);
+  context->connectFullMesh(storeFor(options.store, rank, size), device);
+  return context;
+}
+
+GLOO_NAMESPACE_END

@@ -1,0 +1,185 @@
+#include "gloo/context.h"
+
+#include <numeric>
+
+#include "api/buffers.h"
+#include "api/transport_context.h"
+#include "api/work_state.h"
+#include "common/errors.h"
+
+GLOO_NAMESPACE_BEGIN
+namespace {
+
+using Access = detail::ContextAccess;
+using regloo::throwBadArgument;
+using std::chrono::milliseconds;
+
+milliseconds timeoutOf(const Context& context, const Call& call) {
+  return call.timeout.count() < 0 ? context.getTimeout() : call.timeout;
+}
+
+regloo::Message messageFor(const Context& context, const void* data, size_t count,
+                           size_t elementSize, uint64_t tag) {
+  if (count > std::numeric_limits<ptrdiff_t>::max() / elementSize) {
+    throwBadArgument(MakeString("A message of ", count,
+                                " elements is more than memory can hold. Was the count negative?"));
+  }
+  const size_t bytes = count * elementSize;
+  regloo::Message message = regloo::messageOver(const_cast<void*>(data), bytes, 0, bytes, tag);
+  message.timeout = context.getTimeout();
+  return message;
+}
+
+void postReceive(regloo::Group& group, const regloo::Message& message, int fromRank,
+                 regloo::Listener& listener) {
+  if (fromRank != kAnySource) {
+    return group.receive(message, {&fromRank, 1}, listener);
+  }
+  std::vector<int> others(group.size());
+  std::iota(others.begin(), others.end(), 0);
+  others.erase(others.begin() + group.rank());
+  group.receive(message, others, listener);
+}
+
+}  // namespace
+
+transport::Context& Access::transport(const Context& context) {
+  if (!context.transportContext_) {
+    throwBadArgument(MakeString("The context of rank ", context.rank,
+                                " is not connected. Call connectFullMesh first."));
+  }
+  return *context.transportContext_;
+}
+
+std::shared_ptr<Context> Access::derive(const Context& parent,
+                                        std::shared_ptr<transport::Device> device,
+                                        std::shared_ptr<transport::Context> transport) {
+  auto context = std::make_shared<Context>(transport->rank, transport->size, parent.base);
+  context->timeout_ = parent.timeout_;
+  transport->setTimeout(parent.timeout_);
+  context->device_ = std::move(device);
+  context->transportContext_ = std::move(transport);
+  return context;
+}
+
+Context::Context(int rank, int size, int base) : rank(rank), size(size), base(base) {
+  regloo::checkRankAndSize(rank, size);
+}
+
+Context::~Context() = default;
+
+void Context::setTimeout(milliseconds timeout) {
+  regloo::checkTimeout(timeout);
+  timeout_ = timeout;
+}
+
+void Context::closeConnections() {
+  if (transportContext_) {
+    Access::communicator(*this).close();
+  }
+}
+
+std::shared_ptr<Context> Context::split(int color, int key) {
+  auto child = Access::communicator(*this).split(color, key, timeout_);
+  return child ? Access::derive(*this, device_,
+                                std::make_shared<regloo::TransportContext>(std::move(child)))
+               : nullptr;
+}
+
+void Context::run(const Call& call) {
+  Access::communicator(*this).run(call, timeoutOf(*this, call));
+}
+
+Work Context::start(const Call& call) {
+  regloo::Communicator& communicator = Access::communicator(*this);
+  return detail::WorkState::launch(communicator, [&](detail::WorkState& state) {
+    communicator.group().start(state.retain(call, size), timeoutOf(*this, call), state);
+  });
+}
+
+AlgorithmKind Context::algorithmFor(const Call& call) {
+  return Access::communicator(*this).algorithmFor(call);
+}
+
+std::string Context::linkTo(int rank) {
+  return Access::communicator(*this).transportTo(rank, timeout_);
+}
+
+Call Context::uneven(Call call, const Counts& counts, const Counts* receiveCounts) const {
+  const auto checked = [&](const Counts& given) {
+    if (given.size() != static_cast<size_t>(size)) {
+      throwBadArgument(MakeString(toString(call.collective), " on rank ", rank, " was given ",
+                                  given.size(), " counts, but needs one for each of ", size,
+                                  " ranks."));
+    }
+    return given.data();
+  };
+  if (call.collective != Kind::Gatherv || rank == call.root) {
+    call.counts = checked(counts);
+  }
+  call.receiveCounts = receiveCounts != nullptr ? checked(*receiveCounts) : nullptr;
+  return call;
+}
+
+void Context::sendBytes(const void* data, size_t count, size_t elementSize, int toRank,
+                        uint64_t tag) {
+  regloo::Communicator& communicator = Access::communicator(*this);
+  communicator.await([&](regloo::Listener& listener) {
+    communicator.group().send(messageFor(*this, data, count, elementSize, tag), toRank, listener);
+  });
+}
+
+Work Context::startSend(const void* data, size_t count, size_t elementSize, int toRank,
+                        uint64_t tag) {
+  regloo::Communicator& communicator = Access::communicator(*this);
+  return detail::WorkState::launch(communicator, [&](regloo::Listener& listener) {
+    communicator.group().send(messageFor(*this, data, count, elementSize, tag), toRank, listener);
+  });
+}
+
+Received Context::recvBytes(void* data, size_t count, size_t elementSize, int fromRank,
+                            uint64_t tag) {
+  regloo::Communicator& communicator = Access::communicator(*this);
+  const regloo::Outcome outcome = communicator.await([&](regloo::Listener& listener) {
+    postReceive(communicator.group(), messageFor(*this, data, count, elementSize, tag), fromRank,
+                listener);
+  });
+  return {outcome.rank, outcome.bytes};
+}
+
+Work Context::startRecv(void* data, size_t count, size_t elementSize, int fromRank, uint64_t tag) {
+  regloo::Communicator& communicator = Access::communicator(*this);
+  return detail::WorkState::launch(communicator, [&](regloo::Listener& listener) {
+    postReceive(communicator.group(), messageFor(*this, data, count, elementSize, tag), fromRank,
+                listener);
+  });
+}
+
+std::shared_ptr<transport::Device>& Context::getDevice() {
+  if (!device_) {
+    Access::transport(*this);  // Throws.
+  }
+  return device_;
+}
+
+std::unique_ptr<transport::Pair>& Context::getPair(int i) {
+  return Access::transport(*this).getPair(i);
+}
+
+std::unique_ptr<transport::UnboundBuffer> Context::createUnboundBuffer(void* ptr, size_t size) {
+  return Access::transport(*this).createUnboundBuffer(ptr, size);
+}
+
+std::unique_ptr<transport::RemoteKey> Context::deserializeRemoteKey(const std::string& serialized) {
+  return Access::transport(*this).deserializeRemoteKey(serialized);
+}
+
+int Context::nextSlot(int numToSkip) {
+  if (numToSkip <= 0) {
+    throwBadArgument(
+        MakeString("nextSlot was asked for ", numToSkip, " slots, but needs 1 or more."));
+  }
+  return slot_.fetch_add(numToSkip);
+}
+
+GLOO_NAMESPACE_END

@@ -1,0 +1,150 @@
+#include "api/device.h"
+
+#include <mutex>
+
+#include "api/transport_context.h"
+#include "common/errors.h"
+#include "common/settings.h"
+#include "gloo/common/linux.h"
+#include "gloo/transport/tcp/device.h"
+#include "gloo/transport/uv/device.h"
+#include "transport/shm/transport.h"
+#include "transport/tcp/transport.h"
+
+namespace regloo {
+namespace {
+
+struct Description {
+  std::string text;
+  std::string busId;
+  int speed = 0;
+};
+
+class EngineDevice final : public gloo::transport::Device {
+ public:
+  EngineDevice(std::function<Transports()> make, Description description)
+      : make_(std::move(make)),
+        engine_(Engine::create(make_())),
+        description_(std::move(description)) {}
+
+  std::string str() const override { return description_.text; }
+  const std::string& getPCIBusID() const override { return description_.busId; }
+  int getInterfaceSpeed() const override { return description_.speed; }
+
+  std::shared_ptr<gloo::transport::Context> createContext(int rank, int size) override {
+    checkRankAndSize(rank, size);
+    return std::make_shared<TransportContext>(std::make_shared<Communicator>(engine(), rank, size));
+  }
+
+ private:
+  std::shared_ptr<Engine> engine() {
+    const std::lock_guard guard(mutex_);
+    if (engine_->inherited()) {
+      engine_ = Engine::create(make_());
+    }
+    return engine_;
+  }
+
+  std::function<Transports()> make_;
+  std::mutex mutex_;
+  std::shared_ptr<Engine> engine_;
+  Description description_;
+};
+
+std::string chooseTransport(const std::string& given) {
+  const std::string name = given.empty() ? readWord(kTransportSetting).value_or("auto") : given;
+  if (name != "auto" && name != "shm" && name != "tcp") {
+    if (given.empty()) {
+      rejectSetting(kTransportSetting);
+    }
+    throwBadArgument("The transport is \"" + given + "\", but must be " +
+                     kTransportSetting.allowed + ".");
+  }
+  if (readSwitch(kShmSetting).value_or(true)) {
+    return name;
+  }
+  if (name == "shm") {
+    throwBadArgument("The transport is shm, but REGLOO_SHM turns that off. Change one of them.");
+  }
+  return "tcp";
+}
+
+Transports makeTransports(const tcp::Attr& address, const std::string& choice) {
+  Transports transports;
+  if (choice != "tcp") {
+    try {
+      transports.push_back(shm::makeTransport());
+    } catch (const gloo::IoException& error) {
+      if (choice == "shm") {
+        throw;
+      }
+      static std::once_flag warned;
+      std::call_once(warned, [&] {
+        GLOO_WARN("Using TCP within this host, as shared memory failed: ", error.what(),
+                  ". Set REGLOO_SHM=0 to silence this.");
+      });
+    }
+  }
+  if (choice != "shm") {
+    transports.push_back(tcp::makeTransport(address));
+  }
+  return transports;
+}
+
+Description describe(const tcp::Attr& address) {
+  const std::string interface = tcp::interfaceOf(address);
+  Description description{
+      {}, gloo::interfaceToBusID(interface), gloo::getInterfaceSpeedByName(interface)};
+  description.text =
+      gloo::MakeString("tcp, pci=", description.busId, ", iface=", interface,
+                       ", speed=", description.speed, ", addr=[", tcp::addressText(address), "]");
+  return description;
+}
+
+}  // namespace
+
+std::shared_ptr<gloo::transport::Device> makeDevice(const gloo::transport::tcp::attr& where,
+                                                    const std::string& transport) {
+  const std::string choice = chooseTransport(transport);
+  const tcp::Attr address = tcp::chooseAddress(where);
+  return std::make_shared<EngineDevice>([=] { return makeTransports(address, choice); },
+                                        describe(address));
+}
+
+}  // namespace regloo
+
+GLOO_NAMESPACE_BEGIN
+namespace transport {
+
+std::shared_ptr<Device> CreateCustomDevice(std::function<std::unique_ptr<Transport>()> make) {
+  auto makeOne = [make = std::move(make)] {
+    regloo::Transports transports;
+    transports.push_back(make ? make() : nullptr);
+    if (!transports.front()) {
+      regloo::throwBadArgument("CreateCustomDevice needs a function that returns a transport.");
+    }
+    return transports;
+  };
+  return std::make_shared<regloo::EngineDevice>(std::move(makeOne),
+                                                regloo::Description{"custom", {}, 0});
+}
+
+std::shared_ptr<Device> tcp::CreateDevice(const attr& src) {
+  return regloo::makeDevice(src, "");
+}
+
+std::shared_ptr<Device> tcp::CreateLazyDevice(const attr& src) {
+  return CreateDevice(src);
+}
+
+tcp::attr tcp::CreateDeviceAttr(const attr& src) {
+  return regloo::tcp::chooseAddress(src);
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): Gloo's signature
+std::shared_ptr<Device> uv::CreateDevice(attr src) {
+  return tcp::CreateDevice(src);
+}
+
+}  // namespace transport
+GLOO_NAMESPACE_END

@@ -1,0 +1,105 @@
+#include "api/pair.h"
+
+#include "api/buffers.h"
+#include "common/errors.h"
+
+namespace regloo {
+namespace {
+
+using gloo::transport::Buffer;
+using gloo::transport::UnboundBuffer;
+
+static_assert(kRecordBytes <= gloo::transport::Address::kMaxByteSize);
+
+/// A rank has one address for all its pairs: its record.
+class RecordAddress final : public gloo::transport::Address {
+ public:
+  explicit RecordAddress(Communicator& communicator) : communicator_(communicator) {}
+
+  std::string str() const override {
+    const auto turn = communicator_.turn();
+    return communicator_.group().nameOf(communicator_.rank);
+  }
+  std::vector<char> bytes() const override { return communicator_.record(); }
+
+ private:
+  Communicator& communicator_;
+};
+
+class EnginePair final : public gloo::transport::Pair {
+ public:
+  EnginePair(const gloo::transport::Context& owner, std::shared_ptr<Communicator> communicator,
+             int peer)
+      : owner_(owner),
+        communicator_(std::move(communicator)),
+        peer_(peer),
+        address_(*communicator_) {
+    setLocalRank(communicator_->localRank());
+  }
+
+  const gloo::transport::Address& address() const override { return address_; }
+
+  void connect(const std::vector<char>& bytes) override {
+    communicator_->introduce(peer_, bytes);
+    communicator_->transportTo(peer_, owner_.getTimeout());
+  }
+
+  void close() override {
+    const auto turn = communicator_->turn();
+    communicator_->group().disconnect(peer_);
+  }
+
+  bool isConnected() override {
+    const auto turn = communicator_->turn();
+    Group& group = communicator_->group();
+    const Member& member = group.roster().member(peer_);
+    return !group.closed() && member.record && !member.gone();
+  }
+
+  void setSync(bool enable, bool /*busyPoll*/) override {
+    if (!enable) {
+      throw gloo::InvalidOperationException("A pair can only be switched to sync mode, not back.");
+    }
+  }
+
+  std::unique_ptr<Buffer> createSendBuffer(int slot, void* ptr, size_t size) override {
+    return makeSendBuffer(binding(slot), ptr, size);
+  }
+
+  std::unique_ptr<Buffer> createRecvBuffer(int slot, void* ptr, size_t size) override {
+    return makeRecvBuffer(binding(slot), ptr, size);
+  }
+
+  void send(UnboundBuffer* buf, uint64_t tag, size_t offset, size_t nbytes) override {
+    checked(buf).send(peer_, tag, offset, nbytes);
+  }
+
+  void recv(UnboundBuffer* buf, uint64_t tag, size_t offset, size_t nbytes) override {
+    checked(buf).recv(peer_, tag, offset, nbytes);
+  }
+
+ private:
+  Binding binding(int slot) const { return {communicator_, peer_, slot, owner_.getTimeout()}; }
+
+  static UnboundBuffer& checked(UnboundBuffer* buf) {
+    if (buf == nullptr) {
+      throwBadArgument("The buffer given to a pair is null.");
+    }
+    return *buf;
+  }
+
+  const gloo::transport::Context& owner_;
+  std::shared_ptr<Communicator> communicator_;
+  int peer_;
+  RecordAddress address_;
+};
+
+}  // namespace
+
+std::unique_ptr<gloo::transport::Pair> makePair(const gloo::transport::Context& owner,
+                                                std::shared_ptr<Communicator> communicator,
+                                                int peer) {
+  return std::make_unique<EnginePair>(owner, std::move(communicator), peer);
+}
+
+}  // namespace regloo

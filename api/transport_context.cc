@@ -1,0 +1,58 @@
+#include "api/transport_context.h"
+
+#include <typeinfo>
+
+#include "api/buffers.h"
+#include "api/pair.h"
+#include "common/errors.h"
+
+namespace regloo {
+
+TransportContext::TransportContext(std::shared_ptr<Communicator> communicator)
+    : Context(communicator->rank, communicator->size), communicator_(std::move(communicator)) {}
+
+TransportContext& TransportContext::from(gloo::transport::Context& context) {
+  if (typeid(context) != typeid(TransportContext)) {
+    throw gloo::InvalidOperationException(
+        "Collectives cannot run over your own subclass of transport::Context. Implement"
+        " transport::Link instead, and make the device with CreateCustomDevice.");
+  }
+  return static_cast<TransportContext&>(context);
+}
+
+std::unique_ptr<gloo::transport::Pair>& TransportContext::getPair(int peer) {
+  if (peer < 0 || peer >= size) {
+    throwBadArgument(gloo::MakeString("rank ", rank, " has no pair ", peer,
+                                      ": it must be from 0 to ", size - 1, "."));
+  }
+  const std::lock_guard guard(mutex_);
+  pairs_.resize(size);
+  if (!pairs_[peer] && peer != rank) {
+    pairs_[peer] = makePair(*this, communicator_, peer);
+  }
+  return pairs_[peer];
+}
+
+void TransportContext::createAndConnectAllPairs(std::shared_ptr<gloo::IStore> store) {
+  if (!store) {
+    throwBadArgument("The store to connect through is null.");
+  }
+  communicator_->connect(*store, getTimeout());
+}
+
+std::unique_ptr<gloo::transport::UnboundBuffer> TransportContext::createUnboundBuffer(
+    void* ptr, size_t bytes) {
+  return makeUnboundBuffer(communicator_, getTimeout(), ptr, bytes);
+}
+
+void checkRankAndSize(int rank, int size) {
+  if (size < 1) {
+    throwBadArgument(gloo::MakeString("The size is ", size, ", but must be at least 1."));
+  }
+  if (rank < 0 || rank >= size) {
+    throwBadArgument(gloo::MakeString("The rank is ", rank, ", but with a size of ", size,
+                                      " it must be from 0 to ", size - 1, "."));
+  }
+}
+
+}  // namespace regloo

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "engine/communicator.h"
+#include "gloo/context.h"
+
+namespace regloo {
+
+/// The transport::Context of every device. Its pairs are made when they are first asked for.
+class TransportContext final : public gloo::transport::Context {
+ public:
+  explicit TransportContext(std::shared_ptr<Communicator> communicator);
+
+  Communicator& communicator() const { return *communicator_; }
+  /// Throws unless the context comes from one of this library's devices.
+  static TransportContext& from(gloo::transport::Context& context);
+
+  std::unique_ptr<gloo::transport::Pair>& getPair(int peer) override;
+  std::unique_ptr<gloo::transport::Pair>& createPair(int peer) override { return getPair(peer); }
+  void createAndConnectAllPairs(std::shared_ptr<gloo::IStore> store) override;
+  std::unique_ptr<gloo::transport::UnboundBuffer> createUnboundBuffer(void* ptr,
+                                                                      size_t bytes) override;
+
+ private:
+  std::shared_ptr<Communicator> communicator_;  // Shared with the buffers, which may outlive us.
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<gloo::transport::Pair>> pairs_;
+};
+
+/// Throws EnforceNotMet unless 0 <= rank < size.
+void checkRankAndSize(int rank, int size);
+
+}  // namespace regloo
+
+GLOO_NAMESPACE_BEGIN
+
+/// Lets the definitions behind the API into a Context.
+struct detail::ContextAccess {
+  /// Throws EnforceNotMet before the context is connected.
+  static transport::Context& transport(const Context& context);
+  static regloo::Communicator& communicator(const Context& context) {
+    return regloo::TransportContext::from(transport(context)).communicator();
+  }
+  /// A new context like `parent`, over a connected transport context.
+  static std::shared_ptr<Context> derive(const Context& parent,
+                                         std::shared_ptr<transport::Device> device,
+                                         std::shared_ptr<transport::Context> transport);
+};
+
+GLOO_NAMESPACE_END

@@ -1,0 +1,130 @@
+#include <algorithm>
+
+#include "api/buffers.h"
+#include "api/completions.h"
+#include "common/errors.h"
+
+namespace regloo {
+namespace {
+
+using std::chrono::milliseconds;
+
+class EngineUnboundBuffer final : public gloo::transport::UnboundBuffer {
+ public:
+  EngineUnboundBuffer(std::shared_ptr<Communicator> communicator, milliseconds timeout, void* ptr,
+                      size_t size)
+      : UnboundBuffer(ptr, size), communicator_(std::move(communicator)), timeout_(timeout) {}
+
+  ~EngineUnboundBuffer() override {
+    for (const Direction* direction : {&sends_, &receives_}) {
+      if (direction->posted > 0) {
+        communicator_->abandon(direction->completions);
+      }
+    }
+  }
+
+  void send(int dstRank, uint64_t slot, size_t offset, size_t nbytes) override {
+    Message message = over(slot, offset, nbytes);
+    message.confirmed = true;
+    const auto turn = communicator_->turn();
+    communicator_->group().send(message, dstRank, sends_.completions);
+    sends_.posted++;
+  }
+
+  void recv(int srcRank, uint64_t slot, size_t offset, size_t nbytes) override {
+    receive({&srcRank, 1}, over(slot, offset, nbytes));
+  }
+
+  void recv(std::vector<int> srcRanks, uint64_t slot, size_t offset, size_t nbytes) override {
+    // PyTorch lists ranks twice, and its own among them.
+    std::erase(srcRanks, communicator_->rank);
+    std::sort(srcRanks.begin(), srcRanks.end());
+    srcRanks.erase(std::unique(srcRanks.begin(), srcRanks.end()), srcRanks.end());
+    receive(srcRanks, over(slot, offset, nbytes));
+  }
+
+  bool waitRecv(int* rank, milliseconds timeout) override {
+    return wait(receives_, "recv operation", rank, timeout);
+  }
+
+  bool waitSend(int* rank, milliseconds timeout) override {
+    return wait(sends_, "send operation", rank, timeout);
+  }
+
+  void abortWaitRecv() override { abort(receives_); }
+  void abortWaitSend() override { abort(sends_); }
+
+ private:
+  struct Direction {
+    Completions completions;
+    size_t posted = 0;  // And not yet taken by a wait.
+    bool aborted = false;
+  };
+
+  Message over(uint64_t slot, size_t offset, size_t nbytes) const {
+    const size_t rest = size - std::min(size, offset);
+    return messageOver(ptr, size, offset, nbytes == kUnspecifiedByteCount ? rest : nbytes, slot);
+  }
+
+  void receive(std::span<const int> ranks, const Message& message) {
+    const auto turn = communicator_->turn();
+    communicator_->group().receive(message, ranks, receives_.completions);
+    receives_.posted++;
+  }
+
+  bool wait(Direction& direction, const char* what, int* rank, milliseconds timeout) {
+    if (timeout == gloo::transport::kUnsetTimeout) {
+      timeout = timeout_;
+    }
+    auto turn = communicator_->turn();
+    Group& group = communicator_->group();
+    const auto over = [&] {
+      return direction.aborted || !direction.completions.empty() || group.closed();
+    };
+    if (!over() && !turn.wait(over, deadlineAfter(timeout))) {
+      group.fail(group.timeoutCause(direction.completions, what, timeout));
+    }
+    if (std::exchange(direction.aborted, false)) {
+      return false;
+    }
+    if (direction.completions.empty()) {
+      group.requireOpen();
+    }
+    direction.posted--;
+    const int peer = direction.completions.take();
+    if (rank != nullptr) {
+      *rank = peer;
+    }
+    return true;
+  }
+
+  void abort(Direction& direction) {
+    const auto turn = communicator_->turn();
+    direction.aborted = true;
+  }
+
+  std::shared_ptr<Communicator> communicator_;
+  milliseconds timeout_;
+  Direction sends_;
+  Direction receives_;
+};
+
+}  // namespace
+
+std::unique_ptr<gloo::transport::UnboundBuffer> makeUnboundBuffer(
+    std::shared_ptr<Communicator> communicator, milliseconds timeout, void* ptr, size_t size) {
+  return std::make_unique<EngineUnboundBuffer>(std::move(communicator), timeout, ptr, size);
+}
+
+Message messageOver(void* ptr, size_t size, size_t offset, size_t length, uint64_t tag) {
+  if (offset > size || length > size - offset) {
+    throwBadArgument(gloo::MakeString("A message of ", length, " bytes at offset ", offset,
+                                      " does not fit its buffer of ", size, " bytes."));
+  }
+  if (ptr == nullptr && length > 0) {
+    throwBadArgument(gloo::MakeString("A message of ", length, " bytes has a null buffer."));
+  }
+  return {Space::Message, tag, static_cast<char*>(ptr) + offset, length};
+}
+
+}  // namespace regloo

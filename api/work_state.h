@@ -1,0 +1,49 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "engine/communicator.h"
+#include "gloo/work.h"
+
+GLOO_NAMESPACE_BEGIN
+
+/// Shared by the copies of a Work. It keeps itself alive while its operation is in flight.
+class detail::WorkState final : public regloo::Listener {
+ public:
+  explicit WorkState(std::shared_ptr<regloo::Engine> engine) : engine_(std::move(engine)) {}
+
+  /// Has `start` begin an operation for a new state.
+  template <typename Start>
+  static Work launch(regloo::Communicator& communicator, Start start) {
+    auto state = std::make_shared<WorkState>(communicator.engine());
+    const auto turn = communicator.turn();
+    start(*state);
+    if (!state->done_) {
+      state->self_ = state;
+    }
+    return Work(state);
+  }
+
+  /// The same call, referring to copies of what its caller need not keep.
+  Call retain(Call call, int size);
+
+  void finished(const regloo::Outcome& outcome) override;
+  /// These throw if the operation failed.
+  void wait();
+  bool test();
+  const regloo::Outcome& outcome();
+  void then(Work::Callback callback);
+
+ private:
+  std::shared_ptr<regloo::Engine> engine_;
+  std::shared_ptr<WorkState> self_;
+  ReduceFunction function_;
+  std::vector<const void*> inputBlocks_;
+  std::vector<Work::Callback> callbacks_;
+  regloo::Outcome outcome_;
+  std::atomic<bool> done_ = false;
+};
+
+GLOO_NAMESPACE_END

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+
+#include "gloo/context.h"
+#include "gloo/options.h"
+
+GLOO_NAMESPACE_BEGIN
+
+class BarrierOptions;
+
+/// Returns once every rank has called it. It does not flush or order other operations.
+GLOO_API void barrier(BarrierOptions& opts);
+
+class GLOO_API BarrierOptions : public detail::Options {
+ public:
+  explicit BarrierOptions(const std::shared_ptr<Context>& context)
+      : Options(context, CollectiveKind::Barrier) {}
+
+ private:
+  friend void barrier(BarrierOptions& opts);
+};
+
+GLOO_NAMESPACE_END

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+
+#include "gloo/context.h"
+
+GLOO_NAMESPACE_BEGIN
+
+/// What is left unset comes from the environment.
+struct ConnectOptions {
+  int rank = -1;          ///< Or RANK.
+  int size = -1;          ///< Or WORLD_SIZE.
+  std::string store;      ///< A URL such as file:///shared/directory; or REGLOO_STORE.
+  std::string transport;  ///< "auto", "shm" or "tcp"; or REGLOO_TRANSPORT.
+  std::chrono::milliseconds timeout = std::chrono::seconds(30);  ///< Also of the context.
+};
+
+/// Joins the ranks that were started together, as by `regloo run`. Collective.
+GLOO_API std::shared_ptr<Context> connect(const ConnectOptions& options = ConnectOptions());
+
+GLOO_NAMESPACE_END

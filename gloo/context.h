@@ -1,0 +1,271 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "gloo/call.h"
+#include "gloo/common/error.h"
+#include "gloo/common/logging.h"
+#include "gloo/common/store.h"
+#include "gloo/common/string.h"
+#include "gloo/common/system_headers.h"
+#include "gloo/reduction.h"
+#include "gloo/transport/context.h"
+#include "gloo/transport/device.h"
+#include "gloo/work.h"
+
+GLOO_NAMESPACE_BEGIN
+
+namespace detail {
+struct ContextAccess;
+}
+
+/// As the rank to receive from: whichever sends first.
+constexpr int kAnySource = -1;
+
+/// What a receive got.
+struct Received {
+  int rank;
+  size_t bytes;
+};
+
+/// One rank's membership of a group. Make one with gloo::connect(), or with rendezvous::Context.
+///
+/// All ranks make the same collective calls in the same order. Counts are in elements, and `Call`
+/// gives the layout of each collective's buffers. Each method has a form that returns at once
+/// with a Work. Destroying the context fails the work that is still in flight.
+class GLOO_API Context {
+  // T, without taking part in its deduction, so that a buffer which a rank lacks can be nullptr.
+  template <typename T>
+  using Same = std::enable_if_t<true, T>;
+
+ public:
+  using Counts = std::vector<size_t>;
+
+  Context(int rank, int size, int base = 2);
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  virtual ~Context();
+
+  const int rank;
+  const int size;
+  int base;  ///< The radix of the bcube algorithm.
+
+  /// The default for later calls; 30 s to begin with. kNoTimeout waits for ever.
+  void setTimeout(std::chrono::milliseconds timeout);
+  std::chrono::milliseconds getTimeout() const { return timeout_; }
+
+  /// Local and immediate. Pending and later calls throw, as do other ranks' that need this one.
+  void closeConnections();
+
+  /// Collective. Ranks of one colour form a group, ordered by key and then by rank; a negative
+  /// colour gives null. It needs no store, and shares this context's connections.
+  std::shared_ptr<Context> split(int color, int key);
+
+  // Collectives with the element type known at run time.
+
+  void run(const Call& call);
+  Work start(const Call& call);
+  /// The algorithm that `run` would use.
+  AlgorithmKind algorithmFor(const Call& call);
+  /// The transport that reaches a rank, such as "shm" or "tcp". Connects if need be.
+  std::string linkTo(int rank);
+
+  // Typed collectives. Those with a single buffer work in place.
+
+  template <typename T>
+  void allreduce(T* data, size_t count, const Reduction& reduction = {}) {
+    allreduce<T>(data, data, count, reduction);
+  }
+  template <typename T>
+  Work allreduceAsync(T* data, size_t count, const Reduction& reduction = {}) {
+    return allreduceAsync<T>(data, data, count, reduction);
+  }
+  template <typename T>
+  void allreduce(const T* in, T* out, size_t count, const Reduction& reduction = {}) {
+    run(reducing(Kind::Allreduce, in, out, count, reduction));
+  }
+  template <typename T>
+  Work allreduceAsync(const T* in, T* out, size_t count, const Reduction& reduction = {}) {
+    return start(reducing(Kind::Allreduce, in, out, count, reduction));
+  }
+
+  template <typename T>
+  void reduce(const T* in, Same<T>* out, size_t count, int root, const Reduction& reduction = {}) {
+    run(reducing(Kind::Reduce, in, out, count, reduction, root));
+  }
+  template <typename T>
+  Work reduceAsync(const T* in, Same<T>* out, size_t count, int root,
+                   const Reduction& reduction = {}) {
+    return start(reducing(Kind::Reduce, in, out, count, reduction, root));
+  }
+
+  /// `count` is what each rank receives.
+  template <typename T>
+  void reduceScatter(const T* in, T* out, size_t count, const Reduction& reduction = {}) {
+    run(reducing(Kind::ReduceScatter, in, out, count, reduction));
+  }
+  template <typename T>
+  Work reduceScatterAsync(const T* in, T* out, size_t count, const Reduction& reduction = {}) {
+    return start(reducing(Kind::ReduceScatter, in, out, count, reduction));
+  }
+
+  template <typename T>
+  void reduceScatterv(const T* in, T* out, const Counts& counts, const Reduction& reduction = {}) {
+    run(uneven(reducing(Kind::ReduceScatterv, in, out, 0, reduction), counts));
+  }
+  template <typename T>
+  Work reduceScattervAsync(const T* in, T* out, const Counts& counts,
+                           const Reduction& reduction = {}) {
+    return start(uneven(reducing(Kind::ReduceScatterv, in, out, 0, reduction), counts));
+  }
+
+  template <typename T>
+  void broadcast(T* data, size_t count, int root) {
+    run(moving<T>(Kind::Broadcast, data, data, count, root));
+  }
+  template <typename T>
+  Work broadcastAsync(T* data, size_t count, int root) {
+    return start(moving<T>(Kind::Broadcast, data, data, count, root));
+  }
+
+  /// `count` is what each rank gives.
+  template <typename T>
+  void allgather(const T* in, T* out, size_t count) {
+    run(moving(Kind::Allgather, in, out, count));
+  }
+  template <typename T>
+  Work allgatherAsync(const T* in, T* out, size_t count) {
+    return start(moving(Kind::Allgather, in, out, count));
+  }
+
+  template <typename T>
+  void allgatherv(const T* in, T* out, const Counts& counts) {
+    run(uneven(moving(Kind::Allgatherv, in, out, 0), counts));
+  }
+  template <typename T>
+  Work allgathervAsync(const T* in, T* out, const Counts& counts) {
+    return start(uneven(moving(Kind::Allgatherv, in, out, 0), counts));
+  }
+
+  template <typename T>
+  void gather(const T* in, Same<T>* out, size_t count, int root) {
+    run(moving(Kind::Gather, in, out, count, root));
+  }
+  template <typename T>
+  Work gatherAsync(const T* in, Same<T>* out, size_t count, int root) {
+    return start(moving(Kind::Gather, in, out, count, root));
+  }
+
+  /// `out` and `counts` matter only on the root.
+  template <typename T>
+  void gatherv(const T* in, size_t count, Same<T>* out, const Counts& counts, int root) {
+    run(uneven(moving(Kind::Gatherv, in, out, count, root), counts));
+  }
+  template <typename T>
+  Work gathervAsync(const T* in, size_t count, Same<T>* out, const Counts& counts, int root) {
+    return start(uneven(moving(Kind::Gatherv, in, out, count, root), counts));
+  }
+
+  template <typename T>
+  void scatter(const Same<T>* in, T* out, size_t count, int root) {
+    run(moving(Kind::Scatter, in, out, count, root));
+  }
+  template <typename T>
+  Work scatterAsync(const Same<T>* in, T* out, size_t count, int root) {
+    return start(moving(Kind::Scatter, in, out, count, root));
+  }
+
+  /// `count` is what each rank sends to each.
+  template <typename T>
+  void alltoall(const T* in, T* out, size_t count) {
+    run(moving(Kind::Alltoall, in, out, count));
+  }
+  template <typename T>
+  Work alltoallAsync(const T* in, T* out, size_t count) {
+    return start(moving(Kind::Alltoall, in, out, count));
+  }
+
+  template <typename T>
+  void alltoallv(const T* in, const Counts& sendCounts, T* out, const Counts& receiveCounts) {
+    run(uneven(moving(Kind::Alltoallv, in, out, 0), sendCounts, &receiveCounts));
+  }
+  template <typename T>
+  Work alltoallvAsync(const T* in, const Counts& sendCounts, T* out, const Counts& receiveCounts) {
+    return start(uneven(moving(Kind::Alltoallv, in, out, 0), sendCounts, &receiveCounts));
+  }
+
+  void barrier() { run(Call()); }
+  Work barrierAsync() { return start(Call()); }
+
+  // Messages match by rank and tag, in the order of posting, and may be shorter than the receive.
+  // A send may finish before its receive is posted, or may wait for it.
+
+  template <typename T>
+  void send(const T* data, size_t count, int toRank, uint64_t tag = 0) {
+    sendBytes(data, count, sizeof(T), toRank, tag);
+  }
+  template <typename T>
+  Work sendAsync(const T* data, size_t count, int toRank, uint64_t tag = 0) {
+    return startSend(data, count, sizeof(T), toRank, tag);
+  }
+  template <typename T>
+  Received recv(T* data, size_t count, int fromRank, uint64_t tag = 0) {
+    return recvBytes(data, count, sizeof(T), fromRank, tag);
+  }
+  template <typename T>
+  Work recvAsync(T* data, size_t count, int fromRank, uint64_t tag = 0) {
+    return startRecv(data, count, sizeof(T), fromRank, tag);
+  }
+
+  // For algorithms written over pairs and buffers.
+
+  std::shared_ptr<transport::Device>& getDevice();
+  /// The entry for this rank is null.
+  std::unique_ptr<transport::Pair>& getPair(int i);
+  std::unique_ptr<transport::UnboundBuffer> createUnboundBuffer(void* ptr, size_t size);
+  std::unique_ptr<transport::RemoteKey> deserializeRemoteKey(const std::string& serialized);
+  /// Reserves slots from a local counter, so ranks agree if they ask in the same order.
+  int nextSlot(int numToSkip = 1);
+
+ protected:
+  std::shared_ptr<transport::Device> device_;
+  std::shared_ptr<transport::Context> transportContext_;
+  std::atomic<int> slot_{0};
+  std::chrono::milliseconds timeout_ = std::chrono::seconds(30);
+
+ private:
+  friend struct detail::ContextAccess;
+  using Kind = CollectiveKind;
+
+  template <typename T>
+  static Call moving(Kind kind, const T* in, T* out, size_t count, int root = 0) {
+    Call call;
+    call.collective = kind;
+    call.setElementType<T>();
+    call.input = in;
+    call.output = out;
+    call.count = count;
+    call.root = root;
+    return call;
+  }
+
+  template <typename T>
+  static Call reducing(Kind kind, const T* in, T* out, size_t count, const Reduction& reduction,
+                       int root = 0) {
+    Call call = moving(kind, in, out, count, root);
+    reduction.applyTo<T>(call);
+    return call;
+  }
+
+  Call uneven(Call call, const Counts& counts, const Counts* receiveCounts = nullptr) const;
+  void sendBytes(const void* data, size_t count, size_t elementSize, int toRank, uint64_t tag);
+  Work startSend(const void* data, size_t count, size_t elementSize, int toRank, uint64_t tag);
+  Received recvBytes(void* data, size_t count, size_t elementSize, int fromRank, uint64_t tag);
+  Work startRecv(void* data, size_t count, size_t elementSize, int fromRank, uint64_t tag);
+};
+
+GLOO_NAMESPACE_END

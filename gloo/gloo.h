@@ -1,0 +1,6 @@
+#pragma once
+
+// All that a new program needs: gloo::connect(), Context and the half types.
+#include "gloo/connect.h"
+#include "gloo/context.h"
+#include "gloo/types.h"

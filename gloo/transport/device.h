@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "gloo/transport/context.h"
+#include "gloo/transport/pair.h"
+
+GLOO_NAMESPACE_BEGIN
+namespace transport {
+
+class Transport;
+
+/// A way onto the network. Its contexts share one connection to each peer, and one helper thread.
+class GLOO_API Device {
+ public:
+  virtual ~Device();
+
+  virtual std::string str() const = 0;
+  virtual const std::string& getPCIBusID() const = 0;
+  /// In megabits a second.
+  virtual int getInterfaceSpeed() const { return 0; }
+  virtual bool hasGPUDirect() const { return false; }
+
+  virtual std::shared_ptr<Context> createContext(int rank, int size) = 0;
+};
+
+/// A device over your own Transport (gloo/transport/link.h), and over nothing else. `make` is
+/// called now, and again in a forked child that uses the device.
+GLOO_API std::shared_ptr<Device> CreateCustomDevice(
+    std::function<std::unique_ptr<Transport>()> make);
+
+}  // namespace transport
+GLOO_NAMESPACE_END
