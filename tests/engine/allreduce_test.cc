@@ -1,0 +1,164 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <cstring>
+#include <random>
+
+#include "tests/support/ranks.h"
+
+namespace regloo::test {
+namespace {
+
+using gloo::AlgorithmKind;
+
+uint32_t valueAt(int rank, size_t index) {
+  return static_cast<uint32_t>(index * 2654435761U) ^ (0x9e3779b9U * (rank + 1));
+}
+
+template <typename T>
+gloo::Call allreduceCall(const T* in, T* out, size_t count, AlgorithmKind algorithm) {
+  gloo::Call call;
+  call.collective = gloo::CollectiveKind::Allreduce;
+  call.setElementType<T>();
+  call.input = in;
+  call.output = out;
+  call.count = count;
+  call.algorithm = algorithm;
+  return call;
+}
+
+std::vector<AlgorithmKind> everyAlgorithm() {
+  auto algorithms = gloo::algorithmsFor(gloo::CollectiveKind::Allreduce);
+  algorithms.push_back(AlgorithmKind::Auto);
+  return algorithms;
+}
+
+void checkSum(const Context& context, size_t count, AlgorithmKind algorithm, bool inPlace) {
+  std::vector<uint32_t> in(count);
+  std::vector<uint32_t> expected(count);
+  for (size_t index = 0; index < count; index++) {
+    in[index] = valueAt(context->rank, index);
+    for (int rank = 0; rank < context->size; rank++) {
+      expected[index] += valueAt(rank, index);
+    }
+  }
+  const std::vector<uint32_t> original = in;
+  std::vector<uint32_t> separate(count, 7);
+  std::vector<uint32_t>& out = inPlace ? in : separate;
+  context->run(allreduceCall(in.data(), out.data(), count, algorithm));
+  EXPECT_TRUE(out == expected) << toString(algorithm) << " of " << count << " on " << context->size
+                               << (inPlace ? " ranks, in place" : " ranks");
+  EXPECT_TRUE(inPlace || in == original);
+}
+
+void checkEveryAlgorithm(const Context& context, std::initializer_list<size_t> counts) {
+  for (const AlgorithmKind algorithm : everyAlgorithm()) {
+    for (const size_t count : counts) {
+      // Whether a call is in place is each rank's own business.
+      checkSum(context, count, algorithm, context->rank % 2 == 0);
+      checkSum(context, count, algorithm, context->rank % 2 == 1);
+    }
+  }
+}
+
+using Allreduce = WiringTest;
+
+TEST_P(Allreduce, EveryAlgorithmAtAwkwardSizes) {
+  for (const size_t size : {1, 2, 3, 4, 5, 7, 8, 13}) {
+    runThreads(static_cast<int>(size), GetParam(), [&](const Context& context) {
+      checkEveryAlgorithm(context, {0, 1, size - 1, size + 1, 277, 5001});
+    });
+  }
+}
+
+TEST_P(Allreduce, MessagesLargerThanCreditAndWindows) {
+  const size_t count = GetParam() == Wiring::Choppy ? 200003 : 1500007;
+  for (const int size : {2, 3}) {
+    runThreads(size, GetParam(),
+               [&](const Context& context) { checkEveryAlgorithm(context, {count}); });
+  }
+}
+
+TEST_P(Allreduce, EveryRankGetsTheSameBits) {
+  constexpr size_t kCount = 3001;
+  runThreads(6, GetParam(), [](const Context& context) {
+    std::minstd_rand random(context->rank + 1);
+    std::vector<float> in(kCount);
+    for (float& value : in) {
+      value =
+          std::ldexp(std::normal_distribution<float>()(random), static_cast<int>(random() % 40));
+    }
+    in[0] = context->rank % 2 == 0 ? 0.0F : -0.0F;
+    in[1] = context->rank == 3 ? NAN : 1;
+    for (const AlgorithmKind algorithm : everyAlgorithm()) {
+      for (const gloo::Op op : {gloo::Op::Sum, gloo::Op::Min}) {
+        std::vector<float> all(kCount * context->size);
+        float* const own = &all[kCount * context->rank];
+        gloo::Call call = allreduceCall(in.data(), own, kCount, algorithm);
+        call.op = op;
+        context->run(call);
+        context->allgather(own, all.data(), kCount);
+        EXPECT_EQ(std::memcmp(static_cast<void*>(own), all.data(), kCount * sizeof(float)), 0)
+            << toString(algorithm) << " " << toString(op);
+      }
+    }
+  });
+}
+
+template <typename Element>
+void checkCustomFunction(const Context& context, size_t count) {
+  const gloo::ReduceFunction add = [](void* out, const void* a, const void* b, size_t elements) {
+    for (const void* pointer : {static_cast<const void*>(out), a, b}) {
+      ASSERT_EQ(reinterpret_cast<uintptr_t>(pointer) % alignof(Element), 0);
+    }
+    for (size_t i = 0; i < elements; i++) {
+      const Element& left = static_cast<const Element*>(a)[i];
+      const Element& right = static_cast<const Element*>(b)[i];
+      std::transform(left.words.begin(), left.words.end(), right.words.begin(),
+                     static_cast<Element*>(out)[i].words.begin(), std::plus());
+    }
+  };
+  for (const AlgorithmKind algorithm : everyAlgorithm()) {
+    std::vector<Element> data(count);
+    for (size_t i = 0; i < count; i++) {
+      data[i].words.fill(i + context->rank);
+    }
+    gloo::Call call = allreduceCall(data.data(), data.data(), count, algorithm);
+    call.op = gloo::Op::Custom;
+    call.function = &add;
+    context->run(call);
+    for (size_t i = 0; i < count; i++) {
+      ASSERT_EQ(std::ranges::count(data[i].words, 3 * i + 3), std::ssize(data[i].words));
+    }
+  }
+}
+
+template <size_t kWords, size_t kAlignment>
+struct alignas(kAlignment) Words {
+  std::array<uint32_t, kWords> words;
+};
+
+TEST_P(Allreduce, CustomFunctionsGetWholeAlignedElements) {
+  runThreads(3, GetParam(), [](const Context& context) {
+    checkCustomFunction<Words<3, 4>>(context, 20001);
+    checkCustomFunction<Words<16, 64>>(context, 3001);
+    checkCustomFunction<Words<70001, 4>>(context, 2);  // Each is larger than any frame.
+  });
+}
+
+REGLOO_ON_EVERY_WIRING(Allreduce);
+
+using AllreduceAcrossProcesses = WiringTest;
+
+TEST_P(AllreduceAcrossProcesses, EveryAlgorithm) {
+  for (const int size : {2, 5}) {
+    runProcesses(size, GetParam(), [](const Context& context) {
+      checkEveryAlgorithm(context, {0, 3, 400009});
+    });
+  }
+}
+
+REGLOO_ON_WIRINGS(AllreduceAcrossProcesses, Wiring::Shm, Wiring::Tcp);
+
+}  // namespace
+}  // namespace regloo::test
