@@ -1,8 +1,18 @@
 find_package(CLI11 REQUIRED)
+find_package(nlohmann_json 3 REQUIRED)
 include(GNUInstallDirs)
 
 # Everything but the command line, so that tests can link it.
 add_library(regloo_tools STATIC
+  bench/bench.cc
+  bench/benchmark.cc
+  bench/gloo_benchmarks.cc
+  bench/layout.cc
+  bench/measure.cc
+  bench/native_benchmarks.cc
+  bench/pattern.cc
+  bench/report.cc
+  bench/workload.cc
   quantity.cc
   run/launch.cc
   run/output.cc
@@ -10,6 +20,7 @@ add_library(regloo_tools STATIC
   run/system.cc)
 regloo_configure(regloo_tools)
 target_include_directories(regloo_tools PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(regloo_tools PUBLIC nlohmann_json::nlohmann_json)
 
 add_executable(regloo_cli main.cc)
 regloo_configure(regloo_cli)

@@ -17,12 +17,6 @@ using testing::ContainsRegex;
 using testing::HasSubstr;
 using testing::StartsWith;
 
-void expectUsageError(const std::string& command, const std::string& text) {
-  const Outcome outcome = shell(command);
-  EXPECT_EQ(outcome.status, 2) << command;
-  EXPECT_THAT(outcome.err, HasSubstr(text)) << command;
-}
-
 TEST(Command, HasVersionAndHelp) {
   EXPECT_THAT(shell("regloo --version").out, ContainsRegex("^regloo [0-9]+\\.[0-9]+\\.[0-9]+\n$"));
   const Outcome help = shell("regloo run --help");

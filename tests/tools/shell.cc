@@ -1,5 +1,6 @@
 #include "tests/tools/shell.h"
 
+#include <gmock/gmock.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -37,6 +38,12 @@ Outcome shell(const std::string& script) {
   waitpid(child, &status, 0);
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, contentsOf(directory.path() / ".out"),
           contentsOf(directory.path() / ".err")};
+}
+
+void expectUsageError(const std::string& command, const std::string& text) {
+  const Outcome outcome = shell(command);
+  EXPECT_EQ(outcome.status, 2) << command;
+  EXPECT_THAT(outcome.err, testing::HasSubstr(text)) << command;
 }
 
 }  // namespace regloo::tools

@@ -14,4 +14,7 @@ struct Outcome {
 /// its settings in the environment.
 Outcome shell(const std::string& script);
 
+/// Expects the command to exit with status 2 and to say `text` on stderr.
+void expectUsageError(const std::string& command, const std::string& text);
+
 }  // namespace regloo::tools

@@ -1,0 +1,83 @@
+#include <array>
+#include <memory>
+
+#include "tools/bench/benchmark.h"
+#include "tools/bench/layout.h"
+
+namespace regloo::tools {
+
+namespace {
+
+using gloo::CollectiveKind;
+
+Operation collective(Workload& workload, const Benchmark& benchmark) {
+  const BenchSettings& settings = workload.settings;
+  const auto layout = std::make_shared<Layout>(layOut(workload, *benchmark.collective));
+  gloo::Call call;
+  call.collective = *benchmark.collective;
+  call.type = settings.type;
+  call.elementSize = workload.elementSize;
+  call.input = layout->input;
+  call.output = layout->output;
+  call.root = settings.root;
+  call.op = benchmark.has(Benchmark::kReduces) ? settings.op : gloo::Op::Sum;
+  call.algorithm = settings.algorithm;
+  call.radix = settings.base;
+  switch (call.collective) {
+    case CollectiveKind::Alltoallv: call.counts = call.receiveCounts = layout->blocks.data(); break;
+    case CollectiveKind::Gatherv:
+      call.count = layout->inputCount;
+      call.counts = layout->blocks.data();
+      break;
+    case CollectiveKind::Allgatherv:
+    case CollectiveKind::ReduceScatterv: call.counts = layout->blocks.data(); break;
+    default: call.count = workload.count;
+  }
+  gloo::Context& context = *workload.context;
+  return {[&context, call, layout] { context.run(call); },
+          gloo::toString(context.algorithmFor(call))};
+}
+
+// Every rank sends to the next and receives from the one before.
+Operation sendRecv(Workload& workload, const Benchmark& /*benchmark*/) {
+  gloo::Context& context = *workload.context;
+  const int next = (context.rank + 1) % context.size;
+  const int previous = (context.rank + context.size - 1) % context.size;
+  std::byte* input = workload.allocate(workload.count);
+  std::byte* output = workload.allocate(workload.count);
+  workload.supply(input, workload.count, workload.payloads.of(context.rank));
+  workload.expect(output, workload.count, workload.payloads.of(previous));
+  return {[=, &context, bytes = workload.count * workload.elementSize] {
+    const gloo::Work received = context.recvAsync(output, bytes, previous);
+    context.send(input, bytes, next);
+    received.wait();
+  }};
+}
+
+constexpr unsigned kReduces = Benchmark::kReduces;
+constexpr unsigned kBlocks = Benchmark::kBlockPerRank;
+
+constexpr auto kBenchmarks = std::to_array<Benchmark>({
+    {"allreduce", CollectiveKind::Allreduce, kReduces, collective},
+    {"reduce", CollectiveKind::Reduce, kReduces, collective},
+    {"reduce_scatter", CollectiveKind::ReduceScatter, kReduces | kBlocks, collective},
+    {"reduce_scatterv", CollectiveKind::ReduceScatterv, kReduces | kBlocks, collective},
+    {"broadcast", CollectiveKind::Broadcast, 0, collective},
+    {"allgather", CollectiveKind::Allgather, kBlocks, collective},
+    {"allgatherv", CollectiveKind::Allgatherv, kBlocks, collective},
+    {"gather", CollectiveKind::Gather, kBlocks, collective},
+    {"gatherv", CollectiveKind::Gatherv, kBlocks, collective},
+    {"scatter", CollectiveKind::Scatter, kBlocks, collective},
+    {"alltoall", CollectiveKind::Alltoall, kBlocks, collective},
+    {"alltoallv", CollectiveKind::Alltoallv, kBlocks, collective},
+    {"barrier", CollectiveKind::Barrier, Benchmark::kNoData, collective},
+    {"sendrecv", std::nullopt, Benchmark::kNeedsPeer, sendRecv},
+});
+
+}  // namespace
+
+std::span<const Benchmark> nativeBenchmarks() {
+  return kBenchmarks;
+}
+
+}  // namespace regloo::tools

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <optional>
+#include <string>
+
+#include "gloo/call.h"
+#include "gloo/data_type.h"
+
+namespace regloo::tools {
+
+/// Whose names, default sizes and table a run uses: ours, or those of Gloo's `benchmark` program.
+enum class Dialect { Native, Gloo };
+
+/// Sizes in bytes: `first`, `first * factor`, and so on up to `last`.
+struct SizeRange {
+  size_t first = 8;
+  size_t last = size_t{128} << 20;
+  size_t factor = 2;
+};
+
+/// All that the flags of `regloo bench` say, in either dialect.
+struct BenchSettings {
+  std::string name = "allreduce";
+  Dialect dialect = Dialect::Native;
+
+  // With neither of these, the dialect's own sweep.
+  std::optional<SizeRange> sizes;
+  std::optional<size_t> elements;
+
+  gloo::DataType type = gloo::DataType::Float32;
+  gloo::Op op = gloo::Op::Sum;
+  gloo::AlgorithmKind algorithm = gloo::AlgorithmKind::Auto;
+  int root = 0;
+  bool inPlace = false;
+  int base = 2;
+  int inputs = 1;
+  int threads = 1;
+  int destinations = 1;
+  int messages = 10000;
+
+  int warmupCalls = 5;
+  std::optional<int> calls;                       ///< For each size, instead of `time`.
+  std::optional<std::chrono::milliseconds> time;  ///< For each size.
+
+  std::string jsonPath;
+  bool nanoseconds = false;
+  bool showAllErrors = false;
+
+  // What is unset here comes from the launcher.
+  int rank = -1;
+  int ranks = -1;
+  std::string sharedPath;
+  std::string prefix = "prefix";
+  std::string transport;
+  std::string interface;
+  std::optional<std::chrono::milliseconds> timeout;
+};
+
+}  // namespace regloo::tools

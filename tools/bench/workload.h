@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "gloo/common/aligned_allocator.h"
+#include "gloo/context.h"
+#include "tools/bench/pattern.h"
+#include "tools/bench/settings.h"
+
+namespace regloo::tools {
+
+/// One thread's share of a benchmark at one size: its buffers, and what they hold before and
+/// after a call. Counts are in elements.
+class Workload {
+ public:
+  Workload(std::shared_ptr<gloo::Context> context, const BenchSettings& settings, size_t count,
+           uint64_t firstRound);
+
+  std::byte* allocate(size_t count);
+  /// Rewrites `data` before every call.
+  void supply(std::byte* data, size_t count, Series series);
+  /// Checks `data` after every call.
+  void expect(std::byte* data, size_t count, Series series);
+
+  void startRound();
+  /// Returns the number of wrong elements. The first call that has any describes them on stderr.
+  uint64_t verify();
+
+  const std::shared_ptr<gloo::Context> context;
+  const BenchSettings& settings;
+  const size_t count;
+  const size_t elementSize;
+  const Payloads payloads;
+
+ private:
+  static constexpr int kCacheLine = 64;
+  struct Region {
+    std::byte* data;
+    size_t count;
+    Series series;
+  };
+
+  std::vector<std::vector<std::byte, gloo::aligned_allocator<std::byte, kCacheLine>>> buffers_;
+  std::vector<Region> inputs_;
+  std::vector<Region> outputs_;
+  uint64_t round_;
+  bool described_ = false;
+};
+
+/// What is timed. It refers to its workload's buffers.
+struct Operation {
+  std::function<void()> call;
+  std::string algorithm{};  ///< Empty if the interface does not tell.
+  size_t messages = 1;      ///< How many times a call moves the payload.
+};
+
+}  // namespace regloo::tools
