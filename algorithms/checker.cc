@@ -325,7 +325,8 @@ size_t checkSchedules(std::span<const gloo::Call> calls, size_t segments,
   if (collective != Alltoall && collective != Alltoallv) {
     flows.emplace_back(contracts, /*inPlace=*/true);
   }
-  Causality causality(calls.size(), collective == Barrier || calls[0].glooSemantics);
+  const bool glooSemantics = calls[0].semantics != gloo::Semantics::Native;
+  Causality causality(calls.size(), collective == Barrier || glooSemantics);
 
   std::vector<Schedule> schedules(calls.size());
   for (size_t segment = 0; segment < segments; segment++) {
@@ -345,7 +346,7 @@ size_t checkSchedules(std::span<const gloo::Call> calls, size_t segments,
   }
   if (collective == Barrier) {
     causality.checkWaitsForAll();
-  } else if (calls[0].glooSemantics) {
+  } else if (glooSemantics) {
     causality.checkWaitsForReceivers();
   }
   return causality.latency();

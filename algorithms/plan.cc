@@ -140,7 +140,8 @@ void buildSchedule(const gloo::Call& call, const Topology& topology, const Plan&
   } else {
     directAlltoall(pass);
   }
-  if (call.glooSemantics && isRooted(call.collective) && segment + 1 == plan.segments) {
+  if (call.semantics != gloo::Semantics::Native && isRooted(call.collective) &&
+      segment + 1 == plan.segments) {
     acknowledge(schedule);
   }
 }

@@ -1,13 +1,14 @@
 target_sources(regloo_objects PRIVATE
-  allreduce.cc
-  barrier.cc
+  algorithm.cc
   bound_buffer.cc
   connect.cc
   context.cc
   device.cc
+  functions.cc
   local_buffers.cc
   options.cc
   pair.cc
+  prepared_call.cc
   rendezvous_context.cc
   transport_context.cc
   transport_defaults.cc

@@ -8,39 +8,71 @@
 namespace regloo {
 namespace {
 
-void requireMemory(const void* buffer) {
-  if (buffer == nullptr) {
-    throwBadArgument("One of a collective's local buffers is null.");
+void move(void* destination, const void* source, size_t bytes) {
+  if (bytes > 0 && destination != source) {
+    std::memmove(destination, source, bytes);
   }
 }
 
 }  // namespace
 
-void reduceLocally(const gloo::Call& call, const gloo::detail::Buffers& inputs) {
-  if (inputs.bytes() == 0) {
+void requireMemory(const Buffers& buffers) {
+  for (size_t index = 0; index < buffers.count() && buffers.bytes() > 0; index++) {
+    if (buffers[index] == nullptr) {
+      throwBadArgument(gloo::MakeString("A collective's local buffer ", index,
+                                        " is null, but must hold ", buffers.bytes(), " bytes."));
+    }
+  }
+}
+
+std::vector<const void*> addressesOf(const Buffers& buffers) {
+  requireMemory(buffers);
+  std::vector<const void*> addresses(buffers.count());
+  for (size_t index = 0; index < buffers.count(); index++) {
+    addresses[index] = buffers[index];
+  }
+  return addresses;
+}
+
+void pack(const Buffers& buffers, void* destination) {
+  requireMemory(buffers);
+  for (size_t index = 0; index < buffers.count(); index++) {
+    move(static_cast<char*>(destination) + index * buffers.bytes(), buffers[index],
+         buffers.bytes());
+  }
+}
+
+void reduceLocally(gloo::Call& call, const Buffers& inputs) {
+  if (inputs.count() == 1 || inputs.bytes() == 0) {
     return;
   }
   if (call.op == gloo::Op::Custom && (call.function == nullptr || !*call.function)) {
     throwBadArgument("A reduction of several local buffers has no reduce function.");
   }
-  requireMemory(call.output);
-  std::vector<const char*> sources;
+  std::vector<const char*> sources(inputs.count());
   for (size_t index = 0; index < inputs.count(); index++) {
-    requireMemory(inputs[index]);
-    sources.push_back(static_cast<const char*>(inputs[index]));
+    sources[index] = static_cast<const char*>(inputs[index]);
   }
   HostCombiner combiner;
   combiner.prepare(call);
   combiner.combine(static_cast<char*>(call.output), sources, inputs.bytes());
+  call.input = call.output;
 }
 
-void copyToAll(const void* source, const gloo::detail::Buffers& outputs) {
-  for (size_t index = 0; index < outputs.count() && outputs.bytes() > 0; index++) {
-    if (outputs[index] != source) {
-      requireMemory(outputs[index]);
-      std::memcpy(outputs[index], source, outputs.bytes());
-    }
+void copyToAll(const void* source, size_t bytes, const Buffers& outputs) {
+  // Backwards, since a source that lies within the first buffer is overwritten by the move there.
+  for (size_t index = outputs.count(); index-- > 0;) {
+    move(outputs[index], source, bytes);
   }
+}
+
+void allreduceSeveral(gloo::Context& context, gloo::Call call, const Buffers& inputs,
+                      const Buffers& outputs) {
+  requireMemory(inputs);
+  requireMemory(outputs);
+  reduceLocally(call, inputs);
+  context.run(call);
+  copyToAll(call.output, outputs.bytes(), outputs);
 }
 
 }  // namespace regloo

@@ -62,7 +62,7 @@ bool CallShape::matches(const gloo::Call& call) const {
   return call.count == call_.count && call.collective == call_.collective &&
          call.type == call_.type && call.elementSize == call_.elementSize && call.op == call_.op &&
          call.root == call_.root && call.algorithm == requested_ && call.radix == call_.radix &&
-         call.segmentBytes == call_.segmentBytes && call.glooSemantics == call_.glooSemantics &&
+         call.segmentBytes == call_.segmentBytes && call.semantics == call_.semantics &&
          sameCounts(counts_, call.counts) && sameCounts(receiveCounts_, call.receiveCounts);
 }
 

@@ -17,16 +17,19 @@ constexpr uint32_t kMagic = 0x6f6c6772;
 
 /// Tags in different spaces never meet.
 enum class Space : uint8_t {
-  Message,         ///< Send and receive.
-  Write,           ///< Writes into a bound buffer.
-  Collective,      ///< All kinds together, so that ranks that disagree on the kind still meet.
-  GlooCollective,  ///< The first of one space for each kind, as Gloo's tags have.
+  Message,       ///< Send and receive.
+  Write,         ///< Writes into a bound buffer.
+  Collective,    ///< All kinds together, so that ranks that disagree on the kind still meet.
+  GlooClass,     ///< Likewise.
+  GlooFunction,  ///< The first of one space for each kind, as Gloo's tags have.
 };
 
 inline Space spaceOf(const gloo::Call& call) {
-  return call.glooSemantics ? static_cast<Space>(static_cast<int>(Space::GlooCollective) +
-                                                 static_cast<int>(call.collective))
-                            : Space::Collective;
+  if (call.semantics == gloo::Semantics::GlooFunction) {
+    return static_cast<Space>(static_cast<int>(Space::GlooFunction) +
+                              static_cast<int>(call.collective));
+  }
+  return call.semantics == gloo::Semantics::GlooClass ? Space::GlooClass : Space::Collective;
 }
 
 /// Names an operation within a group. What it sends to one rank is a stream of messages.

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
 #include "gloo/context.h"
 #include "gloo/options.h"
@@ -34,31 +33,8 @@ class GLOO_API AllreduceOptions : public detail::ReducingOptions {
     call_.algorithm = algorithm == Algorithm::BCUBE ? AlgorithmKind::Bcube : AlgorithmKind::Auto;
   }
 
-  template <typename T>
-  void setInputs(std::vector<std::unique_ptr<transport::UnboundBuffer>> bufs) {
-    set<T>(inputs_, std::move(bufs));
-  }
-  template <typename T>
-  void setInputs(std::vector<T*> ptrs, size_t elements) {
-    setInputs(ptrs.data(), ptrs.size(), elements);
-  }
-  template <typename T>
-  void setInputs(T** ptrs, size_t len, size_t elements) {
-    set<T>(inputs_, ptrs, len, elements);
-  }
-
-  template <typename T>
-  void setOutputs(std::vector<std::unique_ptr<transport::UnboundBuffer>> bufs) {
-    set<T>(outputs_, std::move(bufs));
-  }
-  template <typename T>
-  void setOutputs(std::vector<T*> ptrs, size_t elements) {
-    setOutputs(ptrs.data(), ptrs.size(), elements);
-  }
-  template <typename T>
-  void setOutputs(T** ptrs, size_t len, size_t elements) {
-    set<T>(outputs_, ptrs, len, elements);
-  }
+  using Options::setInputs;
+  using Options::setOutputs;
 
  private:
   friend void allreduce(const AllreduceOptions& opts);

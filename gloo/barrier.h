@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "gloo/algorithm.h"
 #include "gloo/context.h"
 #include "gloo/options.h"
 
@@ -19,6 +20,12 @@ class GLOO_API BarrierOptions : public detail::Options {
 
  private:
   friend void barrier(BarrierOptions& opts);
+};
+
+/// The base of the class-style barriers.
+class GLOO_API Barrier : public Algorithm {
+ public:
+  explicit Barrier(const std::shared_ptr<Context>& context) : Algorithm(context) {}
 };
 
 GLOO_NAMESPACE_END

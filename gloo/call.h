@@ -45,6 +45,14 @@ enum class AlgorithmKind : uint8_t {
   Bruck,
 };
 
+/// Whose rules a call follows. Calls with different rules never match, whatever their tags. Under
+/// Gloo's, a rank that only sends does not return until its receivers have joined in.
+enum class Semantics : uint8_t {
+  Native,
+  GlooFunction,  ///< Each collective has tags of its own.
+  GlooClass,     ///< The tag names an instance of a class.
+};
+
 /// The spelling used in errors, in settings and on the command line: "reduce_scatter", "ring".
 GLOO_API const char* toString(CollectiveKind collective);
 GLOO_API const char* toString(AlgorithmKind algorithm);
@@ -87,9 +95,7 @@ struct Call {
 
   /// Ranks match calls by their order within a tag, so concurrent threads need distinct tags.
   uint32_t tag = 0;
-  /// Gloo's rules: each collective has tags of its own, and a rank that only sends does not
-  /// return until its receivers have joined in.
-  bool glooSemantics = false;
+  Semantics semantics = Semantics::Native;
 
   /// For the whole call. Zero waits for ever; negative means the context's timeout.
   std::chrono::milliseconds timeout{-1};

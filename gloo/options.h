@@ -2,7 +2,9 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -44,10 +46,11 @@ class GLOO_API Buffers {
   static void* erase(const void* ptr) { return const_cast<void*>(ptr); }
 
   void reset(size_t count, size_t elements, size_t elementSize) {
-    if (__builtin_mul_overflow(elements, elementSize, &bytes_)) {
+    if (elements > PTRDIFF_MAX / elementSize) {
       rejectCount(elements);
     }
     count_ = count;
+    bytes_ = elements * elementSize;
     rest_.clear();
     owned_.clear();
   }
@@ -60,7 +63,8 @@ class GLOO_API Buffers {
   std::vector<Unbound> owned_;
 };
 
-/// What the options of all function-style collectives share. Setting a buffer again replaces it.
+/// What the options of all function-style collectives share. Each makes public the setters that it
+/// has. Counts are in elements, and setting a buffer again replaces it.
 class GLOO_API Options {
  public:
   /// Threads may run collectives at once on one context if their tags differ.
@@ -69,14 +73,61 @@ class GLOO_API Options {
   void setTimeout(std::chrono::milliseconds timeout);
 
  protected:
-  Options(std::shared_ptr<Context> context, CollectiveKind collective)
+  using Unbound = Buffers::Unbound;
+  static constexpr int kNoRoot = -1;
+
+  Options(std::shared_ptr<Context> context, CollectiveKind collective, int root = 0)
       : context_(std::move(context)) {
     call_.collective = collective;
-    call_.glooSemantics = true;
-    if (!context_) {
-      reject("the context is null");
-    }
-    call_.timeout = context_->getTimeout();
+    call_.root = root;
+    call_.semantics = Semantics::GlooFunction;
+    call_.timeout = this->context().getTimeout();
+  }
+
+  void setRoot(int root) { call_.root = root; }
+
+  template <typename T>
+  void setInput(T* ptr, size_t elements) {
+    set<T>(inputs_, ptr, elements);
+  }
+  template <typename T>
+  void setInput(Unbound buf) {
+    set<T>(inputs_, std::move(buf));
+  }
+
+  template <typename T>
+  void setOutput(T* ptr, size_t elements) {
+    set<T>(outputs_, ptr, elements);
+  }
+  template <typename T>
+  void setOutput(Unbound buf) {
+    set<T>(outputs_, std::move(buf));
+  }
+
+  template <typename T>
+  void setInputs(std::vector<Unbound> bufs) {
+    set<T>(inputs_, std::move(bufs));
+  }
+  template <typename T>
+  void setInputs(std::vector<T*> ptrs, size_t elements) {
+    set<T>(inputs_, ptrs.data(), ptrs.size(), elements);
+  }
+  template <typename T>
+  void setInputs(T** ptrs, size_t len, size_t elements) {
+    set<T>(inputs_, ptrs, len, elements);
+  }
+
+  template <typename T>
+  void setOutputs(std::vector<Unbound> bufs) {
+    set<T>(outputs_, std::move(bufs));
+  }
+  template <typename T>
+  void setOutputs(std::vector<T*> ptrs, size_t elements) {
+    set<T>(outputs_, ptrs.data(), ptrs.size(), elements);
+  }
+  template <typename T>
+  void setOutputs(T** ptrs, size_t len, size_t elements) {
+    set<T>(outputs_, ptrs, len, elements);
   }
 
   /// Sets one side's buffers, and captures their element type.
@@ -89,48 +140,44 @@ class GLOO_API Options {
     };
   }
 
-  /// The elements in each of a side's buffers. Throws unless that is a whole number.
+  // These throw EnforceNotMet, naming the collective and the rank, if what they need is missing.
+
+  Context& context() const {
+    if (!context_) {
+      reject("the context is null, or the options have been moved from");
+    }
+    return *context_;
+  }
+  bool isRoot() const;
+  /// The elements in each of a side's buffers.
   size_t elements(const Buffers& side) const;
-  /// Throws EnforceNotMet, naming the collective and the rank.
+  /// `rule` says why the side must have that many elements.
+  void requireElements(const Buffers& side, size_t expected, const char* rule) const;
+  /// Gloo's all-to-alls accept no other.
+  void setPositiveTimeout(std::chrono::milliseconds timeout);
   [[noreturn]] void reject(const std::string& problem) const;
 
-  std::shared_ptr<Context> context_;
+  /// The call from the first input to the first output.
+  Call callOf(size_t count) const;
+
   Call call_;  ///< Without its buffers and counts.
   Buffers inputs_;
   Buffers outputs_;
   /// Reduction::applyTo for the captured type; null until a buffer is set.
   void (*applyReduction_)(const Reduction&, Call&) = nullptr;
-};
 
-/// Options with one input and one output.
-class GLOO_API PlainOptions : public Options {
- public:
-  template <typename T>
-  void setInput(T* ptr, size_t elements) {
-    set<T>(inputs_, ptr, elements);
-  }
-  template <typename T>
-  void setInput(std::unique_ptr<transport::UnboundBuffer> buf) {
-    set<T>(inputs_, std::move(buf));
-  }
-  template <typename T>
-  void setOutput(T* ptr, size_t elements) {
-    set<T>(outputs_, ptr, elements);
-  }
-  template <typename T>
-  void setOutput(std::unique_ptr<transport::UnboundBuffer> buf) {
-    set<T>(outputs_, std::move(buf));
-  }
-
- protected:
-  using Options::Options;
+ private:
+  std::shared_ptr<Context> context_;
 };
 
 /// Options of a collective that reduces.
-class GLOO_API ReducingOptions : public PlainOptions {
+class GLOO_API ReducingOptions : public Options {
  public:
   /// Output, two inputs and a count. It must be commutative and associative.
   using Func = ReduceFunction;
+
+  using Options::setInput;
+  using Options::setOutput;
 
   void setReduceFunction(Func fn) { reduction_ = std::move(fn); }
   /// Picks the right overload of `&gloo::sum<T>`, with no cast.
@@ -141,12 +188,55 @@ class GLOO_API ReducingOptions : public PlainOptions {
   void setMaxSegmentSize(size_t bytes) { call_.segmentBytes = bytes; }
 
  protected:
-  using PlainOptions::PlainOptions;
+  using Options::Options;
 
-  /// The call from `input`, which may be the output, to the first output.
-  Call reducingCall(const void* input) const;
+  /// The call from the first input, or else the first output, to the first output.
+  Call reducingCall() const;
 
+ private:
   Reduction reduction_{Op::Custom};
+};
+
+/// Options of a collective with a count for each rank. Both sides have elements of one size.
+class GLOO_API UnevenOptions : public Options {
+ public:
+  template <typename T>
+  void setInput(T* ptr, size_t elements) {
+    requireElementSize(outputs_, sizeof(T));
+    Options::setInput(ptr, elements);
+  }
+  template <typename T>
+  void setInput(Unbound buf) {
+    requireElementSize(outputs_, sizeof(T));
+    Options::setInput<T>(std::move(buf));
+  }
+
+  template <typename T>
+  void setOutput(T* ptr, std::vector<size_t> elementsPerRank) {
+    requireElementSize(inputs_, sizeof(T));
+    Options::setOutput(ptr, total(elementsPerRank));
+    outputCounts_ = std::move(elementsPerRank);
+  }
+  template <typename T>
+  void setOutput(Unbound buf, std::vector<size_t> elementsPerRank) {
+    requireElementSize(inputs_, sizeof(T));
+    requireOneForEachRank(elementsPerRank);
+    Options::setOutput<T>(std::move(buf));
+    outputCounts_ = std::move(elementsPerRank);
+  }
+
+ protected:
+  using Options::Options;
+
+  void requireOneForEachRank(const std::vector<size_t>& counts) const;
+  size_t total(const std::vector<size_t>& counts) const;
+  /// Throws unless the side has been set, and has room for its counts.
+  void requireRoom(const Buffers& side, const std::vector<size_t>& counts) const;
+
+  std::vector<size_t> outputCounts_;
+
+ private:
+  void requireElementSize(const Buffers& otherSide, size_t elementSize) const;
 };
 
 }  // namespace detail

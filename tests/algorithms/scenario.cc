@@ -83,7 +83,8 @@ Group::Group(const Scenario& scenario)
     call.root = scenario.root;
     call.radix = scenario.radix;
     call.segmentBytes = scenario.segmentBytes;
-    call.glooSemantics = scenario.glooSemantics;
+    call.semantics =
+        scenario.glooSemantics ? gloo::Semantics::GlooFunction : gloo::Semantics::Native;
     if (call.collective == Alltoallv) {
       for (const std::vector<size_t>& row : counts_) {
         receiveCounts_[rank].push_back(row[rank]);

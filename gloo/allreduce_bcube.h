@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "gloo/algorithm.h"
+#include "gloo/prepared_call.h"
+
+GLOO_NAMESPACE_BEGIN
+
+/// Reduces all buffers of all ranks in place, in groups of the context's `base`.
+/// Any number of ranks works with any base.
+template <typename T>
+class AllreduceBcube : public detail::Prepared<Algorithm> {
+ public:
+  AllreduceBcube(const std::shared_ptr<Context>& context, const std::vector<T*>& ptrs,
+                 const int count, const ReductionFunction<T>* fn = ReductionFunction<T>::sum)
+      : Prepared(context, detail::PreparedCall::allreduce(context, AlgorithmKind::Bcube,
+                                                          detail::Operands(ptrs, count, fn))) {}
+};
+
+GLOO_NAMESPACE_END

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "gloo/algorithm.h"
+#include "gloo/prepared_call.h"
+
+GLOO_NAMESPACE_BEGIN
+
+/// Reduces all buffers of all ranks in place, by halving and doubling.
+template <typename T>
+class AllreduceHalvingDoubling : public detail::Prepared<Algorithm> {
+ public:
+  AllreduceHalvingDoubling(const std::shared_ptr<Context>& context, const std::vector<T*>& ptrs,
+                           const int count,
+                           const ReductionFunction<T>* fn = ReductionFunction<T>::sum)
+      : Prepared(context, detail::PreparedCall::allreduce(context, AlgorithmKind::HalvingDoubling,
+                                                          detail::Operands(ptrs, count, fn))) {}
+};
+
+GLOO_NAMESPACE_END

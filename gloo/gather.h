@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+
+#include "gloo/context.h"
+#include "gloo/options.h"
+
+GLOO_NAMESPACE_BEGIN
+
+class GatherOptions;
+
+/// Gives the root's output all the inputs, in rank order. Other ranks' outputs are ignored.
+GLOO_API void gather(GatherOptions& opts);
+
+class GLOO_API GatherOptions : public detail::Options {
+ public:
+  explicit GatherOptions(const std::shared_ptr<Context>& context)
+      : Options(context, CollectiveKind::Gather, kNoRoot) {}
+
+  using Options::setInput;
+  using Options::setOutput;
+  using Options::setRoot;
+
+ private:
+  friend void gather(GatherOptions& opts);
+};
+
+GLOO_NAMESPACE_END
