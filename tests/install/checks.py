@@ -18,6 +18,7 @@ INCLUDE = PREFIX / "include/regloo"
 LIBDIR = os.environ["LIBDIR"]
 CMAKE = os.environ["CMAKE"]
 CXX = [os.environ["CXX"], *shlex.split(os.environ["CXXFLAGS"])]
+SKIPPED = 77
 
 
 def run(*command: str | Path, **environment: str) -> str:
@@ -48,6 +49,11 @@ def build(source: Path, name: str, *options: str) -> Path:
 def run_consumer(program: Path) -> None:
     output = run(program)
     assert "Timed out" in output, output
+
+
+def pkg_config_flags() -> list[str]:
+    path = PREFIX / LIBDIR / "pkgconfig"
+    return shlex.split(run("pkg-config", "--cflags", "--libs", "regloo", PKG_CONFIG_PATH=str(path)))
 
 
 def public_headers() -> list[str]:
@@ -85,6 +91,12 @@ def check_headers() -> None:
             run(*check, f"-std=c++{standard}", f"-D_GLIBCXX_USE_CXX11_ABI={abi}", source)
 
 
+def check_idioms() -> None:
+    check = [*CXX, "-fsyntax-only", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{INCLUDE}"]
+    for standard in (14, 20):
+        run(*check, f"-std=c++{standard}", CONSUMER / "idioms.cc")
+
+
 def check_exports() -> None:
     listing = run(
         "nm", "--dynamic", "--defined-only", "--just-symbols", PREFIX / LIBDIR / "libregloo.so"
@@ -97,11 +109,30 @@ def check_exports() -> None:
 
 
 def check_pkg_config() -> None:
-    path = PREFIX / LIBDIR / "pkgconfig"
-    flags = run("pkg-config", "--cflags", "--libs", "regloo", PKG_CONFIG_PATH=str(path))
     program = WORK / "by-pkg-config"
-    run(*CXX, "-std=c++14", CONSUMER / "consumer.cc", *shlex.split(flags), "-o", program)
+    run(*CXX, "-std=c++14", CONSUMER / "consumer.cc", *pkg_config_flags(), "-o", program)
     run_consumer(program)
+
+
+def check_beside_gloo() -> None:
+    """One process holds the system's Gloo and regloo, whichever it loads first."""
+    probe = [*CXX, "-xc++", "-E", "-include", "gloo/allreduce.h", os.devnull]
+    found = subprocess.run(probe, capture_output=True, text=True)
+    if found.returncode != 0 or "regloo_v1" in found.stdout:
+        print("The system has no Gloo. On Debian it is in libgloo-dev.")
+        sys.exit(SKIPPED)
+
+    folder = SOURCE / "tests/install/coexist"
+    host, theirs, ours = WORK / "host", WORK / "on-gloo.so", WORK / "on-regloo.so"
+    plugin = [*CXX, "-std=c++17", "-shared", "-fPIC", "-pthread", str(folder / "plugin.cc"), "-o"]
+    run(*plugin, theirs, "-lgloo")
+    run(*plugin, ours, *pkg_config_flags())
+    run(*CXX, folder / "host.cc", "-ldl", "-o", host)
+
+    expected = {theirs: "6 6 N4gloo7ContextE", ours: "6 6 N4gloo9regloo_v17ContextE"}
+    for order in ((theirs, ours), (ours, theirs)):
+        lines = run(host, *order).splitlines()
+        assert lines == [expected[name] for name in order], lines
 
 
 def check_find_package() -> None:
