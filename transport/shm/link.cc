@@ -28,7 +28,14 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
     }
   }
 
-  ~ShmLink() override { reclaimUpTo(written_); }
+  // A peer that is still there may yet read its slots, so those are never used again.
+  ~ShmLink() override {
+    if (hungUp_) {
+      reclaimUpTo(written_);
+    } else if (out_ != nullptr) {
+      reclaim();
+    }
+  }
 
   size_t send(ByteSpan head, ByteSpan body, uint64_t bodyId) override {
     if (out_ == nullptr && !finishSetUp()) {
