@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -33,6 +34,12 @@ struct Envelope {
 }  // namespace
 
 Descriptor createSegment(size_t size) {
+  // Past this limit the kernel would not just refuse, but end the process with SIGXFSZ.
+  if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size) {
+    throw gloo::IoException(gloo::MakeString(size, " bytes of shared memory exceed the limit of ",
+                                             limit.rlim_cur,
+                                             " on files; raise it with `ulimit -f`"));
+  }
   Descriptor segment(::memfd_create("regloo", MFD_CLOEXEC | MFD_ALLOW_SEALING), "memfd_create");
   while (::fallocate(segment.get(), 0, 0, static_cast<off_t>(size)) != 0) {
     if (errno != EINTR) {
