@@ -1,0 +1,112 @@
+#include "tests/support/hosts.h"
+
+#include <sched.h>
+#include <sys/mount.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <future>
+
+#include "gloo/common/string.h"
+
+namespace regloo::test {
+namespace {
+
+using gloo::MakeString;
+
+void check(int result, const char* call) {
+  if (result != 0) {
+    throw std::system_error(errno, std::generic_category(), call);
+  }
+}
+
+// A namespace belongs to a thread, so a passing one leaves the caller where it is.
+template <typename Action>
+auto onAnotherThread(Action action) {
+  return std::async(std::launch::async, action).get();
+}
+
+int makeMountsPrivate() {
+  return ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr);
+}
+
+void cover(const char* target, const std::filesystem::path& file) {
+  if (std::filesystem::exists(target)) {
+    check(::mount(file.c_str(), target, nullptr, MS_BIND, nullptr), target);
+  }
+}
+
+}  // namespace
+
+bool Hosts::permitted() {
+  return onAnotherThread([] {
+    return ::unshare(CLONE_NEWNET | CLONE_NEWUTS | CLONE_NEWNS) == 0 && makeMountsPrivate() == 0;
+  });
+}
+
+Hosts::Hosts(int count) {
+  std::string wiring = "link add bridge0 up type bridge\n";
+  std::string names = "127.0.0.1 localhost\n";
+  for (int host = 0; host < count; host++) {
+    hosts_.push_back(makeNamespace());
+    wiring +=
+        MakeString("link add port", host, " up master bridge0 type veth peer name ", kInterface,
+                   " netns /proc/", ::getpid(), "/fd/", ::fileno(hosts_.back().get()), "\n");
+    names += address(host) + " " + name(host) + "\n";
+  }
+  runIp(bridge_, wiring);
+  for (int host = 0; host < count; host++) {
+    configure(host, MakeString("link set lo up\naddress add ", address(host), "/16 dev ",
+                               kInterface, "\nlink set ", kInterface, " up\n"));
+    setHostsFile(host, names);
+  }
+  std::ofstream(files_.path() / "resolv.conf") << "nameserver 127.0.0.1\n";
+}
+
+std::string Hosts::name(int host) {
+  return MakeString("host", host);
+}
+
+std::string Hosts::address(int host) {
+  return MakeString("10.77.", host / 250, ".", host % 250 + 1);
+}
+
+void Hosts::configure(int host, const std::string& commands) const {
+  runIp(hosts_.at(host), commands);
+}
+
+void Hosts::setHostsFile(int host, const std::string& text) const {
+  std::ofstream(files_.path() / name(host)) << text;
+}
+
+void Hosts::enter(int host) const {
+  check(::setns(::fileno(hosts_.at(host).get()), CLONE_NEWNET), "setns");
+  check(::unshare(CLONE_NEWUTS | CLONE_NEWNS), "unshare");
+  check(::sethostname(name(host).data(), name(host).size()), "sethostname");
+  check(makeMountsPrivate(), "mount");
+  cover("/etc/hosts", files_.path() / name(host));
+  cover("/etc/resolv.conf", files_.path() / "resolv.conf");
+}
+
+Hosts::Namespace Hosts::makeNamespace() {
+  return onAnotherThread([] {
+    check(::unshare(CLONE_NEWNET), "unshare");
+    Namespace made(std::fopen("/proc/thread-self/ns/net", "re"), std::fclose);
+    check(made ? 0 : -1, "/proc/thread-self/ns/net");
+    return made;
+  });
+}
+
+void Hosts::runIp(const Namespace& where, const std::string& commands) const {
+  const std::filesystem::path script = files_.path() / "commands";
+  std::ofstream(script) << commands;
+  const int status = onAnotherThread([&] {
+    check(::setns(::fileno(where.get()), CLONE_NEWNET), "setns");
+    return std::system(MakeString("ip -batch ", script).c_str());
+  });
+  if (status != 0) {
+    throw std::runtime_error("`ip`, from iproute2, failed on:\n" + commands);
+  }
+}
+
+}  // namespace regloo::test

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdio>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tests/support/temp_directory.h"
+
+namespace regloo::test {
+
+/// Test hosts on a private network, with no way out of it. Each is a network namespace whose
+/// `kInterface` is joined to one bridge. Nothing has a name outside, so nothing is left behind.
+class Hosts {
+ public:
+  static constexpr const char* kInterface = "eth0";
+
+  /// Whether this process may make namespaces. If so, `ip` from iproute2 must be installed.
+  static bool permitted();
+
+  explicit Hosts(int count);
+
+  static std::string name(int host);
+  static std::string address(int host);
+
+  /// Runs `ip` commands, one a line, on a host: to add interfaces and addresses, or to cut it off.
+  void configure(int host, const std::string& commands) const;
+  /// Replaces a host's /etc/hosts, which at first gives every host's name its address.
+  void setHostsFile(int host, const std::string& text) const;
+
+  /// Gives a newly forked process the host's network, name and /etc/hosts, and mounts of its own.
+  void enter(int host) const;
+
+ private:
+  // Not a Descriptor, which a forked child would lose.
+  using Namespace = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+
+  static Namespace makeNamespace();
+  void runIp(const Namespace& where, const std::string& commands) const;
+
+  TempDirectory files_;
+  Namespace bridge_ = makeNamespace();
+  std::vector<Namespace> hosts_;
+};
+
+#define REGLOO_SKIP_WITHOUT_HOSTS()                                     \
+  if (!::regloo::test::Hosts::permitted()) {                            \
+    GTEST_SKIP() << "test hosts need the privilege to make namespaces"; \
+  }
+
+}  // namespace regloo::test

@@ -1,0 +1,7 @@
+regloo_add_tests(transport_tests
+  conformance_test.cc
+  flow.cc
+  shm_test.cc
+  tcp_test.cc
+)
+target_link_libraries(transport_tests PRIVATE test_ranks)

@@ -1,0 +1,88 @@
+#include <gmock/gmock.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "tests/support/hosts.h"
+#include "tests/support/ranks.h"
+#include "tests/transport/flow.h"
+#include "transport/shm/pool.h"
+#include "transport/shm/transport.h"
+
+namespace regloo::test {
+namespace {
+
+using shm::Pool;
+using testing::HasSubstr;
+
+TEST(Shm, StalledPeersThatHoldTheWholePoolHoldUpNoOther) {
+  const auto near = shm::makeTransport();
+  const auto far = shm::makeTransport();
+  std::vector<Connection> stalled;
+  std::vector<Flow> flows;
+  for (size_t peer = 0; peer < Pool::kSlots + 1; peer++) {
+    stalled.emplace_back(*near, *far);
+    flows.emplace_back(stalled.back().dialled.get(), stalled.back().accepted.get(), peer + 1);
+    flows.back().fill();
+  }
+  const Connection live(*near, *far);
+  Flow flow(live.dialled.get(), live.accepted.get());
+  EXPECT_LT(flow.offer(0, Pool::kSlotBytes), Pool::kSlotBytes) << "the pool is not exhausted";
+  flow.transfer(2 * Pool::kBytes);
+  for (Flow& late : flows) {
+    late.drain();
+  }
+  EXPECT_EQ(flow.offer(0, Pool::kSlotBytes), Pool::kSlotBytes) << "the slots did not come back";
+}
+
+TEST(Shm, DeadPeersGiveTheirSlotsBack) {
+  const auto near = shm::makeTransport();
+  const auto far = shm::makeTransport();
+  for (size_t peer = 0; peer < Pool::kSlots + 1; peer++) {
+    Connection connection(*near, *far);
+    Flow flow(connection.dialled.get(), nullptr);
+    ASSERT_EQ(flow.offer(0, Pool::kSlotBytes), Pool::kSlotBytes);
+    connection.accepted.reset();
+    Flow(nullptr, connection.dialled.get()).readToTheEnd();
+  }
+}
+
+TEST(Shm, ABodyForSeveralPeersIsStoredOnce) {
+  Pool pool;
+  const std::vector<char> body(5000);
+  const auto slot = pool.store({body.data(), 4000}, 7);
+  EXPECT_EQ(pool.store({body.data(), 4000}, 7), slot);
+  EXPECT_NE(pool.store({body.data(), 5000}, 7), slot);
+  EXPECT_NE(pool.store({body.data(), 4000}, 0), pool.store({body.data(), 4000}, 0));
+}
+
+TEST(Shm, MemoryOfAnotherSizeOrThatCouldShrinkIsRefused) {
+  const auto refusal = [](const Descriptor& segment) {
+    return errorOf<gloo::IoException>([&] { shm::Mapping(segment, 8192, true); });
+  };
+  EXPECT_THAT(refusal(shm::createSegment(4096)), HasSubstr("another layout"));
+  const Descriptor unsealed(::memfd_create("test", MFD_CLOEXEC), "memfd_create");
+  ASSERT_EQ(::ftruncate(unsealed.get(), 8192), 0);
+  EXPECT_THAT(refusal(unsealed), HasSubstr("another layout"));
+}
+
+TEST(Shm, ALimitOnFileSizeIsAnErrorAndNotASignal) {
+  Processes child(1, [](int) {
+    const rlimit limit{65536, 65536};
+    ASSERT_EQ(::setrlimit(RLIMIT_FSIZE, &limit), 0);
+    EXPECT_THAT(errorOf<gloo::IoException>(shm::makeTransport), HasSubstr("ulimit -f"));
+  });
+  EXPECT_EQ(child.wait(0), 0);
+}
+
+TEST(Shm, AnotherHostIsOutOfReach) {
+  REGLOO_SKIP_WITHOUT_HOSTS();
+  const Hosts hosts(1);
+  Processes child(1, [&, address = shm::makeTransport()->address()](int) {
+    hosts.enter(0);
+    EXPECT_EQ(shm::makeTransport()->dial(address), nullptr);
+  });
+  EXPECT_EQ(child.wait(0), 0);
+}
+
+}  // namespace
+}  // namespace regloo::test
