@@ -46,6 +46,7 @@ void Round::addDestination(Port port) {
 Round::State Round::advance() {
   bool moved = false;
   bool finished = true;
+  bool forming = false;
   const Step* previous = nullptr;
   for (Step& step : steps_) {
     if (!step.finished) {
@@ -53,11 +54,13 @@ Round::State Round::advance() {
       moved |= !step.gathered && gather(step, limit);
       moved |= deliver(step, limit);
       finished &= step.finished;
+      // The combiner may finish between `deliver`'s look and the one below.
+      forming |= step.formed < step.taken;
     }
     previous = &step;
   }
   agenda_.moved |= moved;
-  if (!combiner_->finished()) {
+  if (forming || !combiner_->finished()) {
     return State::Busy;
   }
   return finished ? State::Finished : moved ? State::Busy : State::Waiting;
