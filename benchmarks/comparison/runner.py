@@ -18,7 +18,6 @@ LOOPBACK_SETTINGS = {
     "OMPI_MCA_btl_tcp_if_include": "lo",
     "PMIX_MCA_ptl_base_if_include": "lo",
     "PRTE_MCA_prte_if_include": "lo",
-    "PRTE_MCA_oob_tcp_if_include": "lo",
     "UCX_TLS": "self,sm",
     "UCX_NET_DEVICES": "lo",
     "FI_PROVIDER": "tcp",

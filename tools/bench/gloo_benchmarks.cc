@@ -6,8 +6,26 @@
 #include <utility>
 #include <vector>
 
+#include "gloo/allgather.h"
+#include "gloo/allgather_ring.h"
+#include "gloo/allgatherv.h"
 #include "gloo/allreduce.h"
+#include "gloo/allreduce_bcube.h"
+#include "gloo/allreduce_halving_doubling.h"
+#include "gloo/allreduce_local.h"
+#include "gloo/allreduce_ring.h"
+#include "gloo/allreduce_ring_chunked.h"
+#include "gloo/alltoall.h"
+#include "gloo/alltoallv.h"
+#include "gloo/barrier_all_to_all.h"
+#include "gloo/barrier_all_to_one.h"
+#include "gloo/broadcast.h"
+#include "gloo/broadcast_one_to_all.h"
 #include "gloo/math.h"
+#include "gloo/pairwise_exchange.h"
+#include "gloo/reduce.h"
+#include "gloo/reduce_scatter.h"
+#include "gloo/scatter.h"
 #include "gloo/types.h"
 #include "tools/bench/benchmark.h"
 #include "tools/bench/layout.h"
@@ -21,6 +39,21 @@ using gloo::CollectiveKind;
 template <typename T>
 T* as(std::byte* data) {
   return reinterpret_cast<T*>(data);
+}
+
+int narrow(size_t count) {
+  if (count > INT_MAX) {
+    throw std::invalid_argument(
+        gloo::MakeString("Gloo's classes take counts up to ", INT_MAX, ", not ", count));
+  }
+  return static_cast<int>(count);
+}
+
+template <typename Algorithm, typename... Arguments>
+Operation running(const Workload& workload, Arguments&&... arguments) {
+  auto algorithm =
+      std::make_shared<Algorithm>(workload.context, std::forward<Arguments>(arguments)...);
+  return {[algorithm] { algorithm->run(); }};
 }
 
 // Adapts one of Gloo's functions, so that its options are built once and then run many times.
@@ -55,12 +88,134 @@ struct Typed {
     return operands(workload, context.rank, context.size, workload.count, 0, workload.count);
   }
 
+  template <template <typename> class Algorithm>
+  static Operation allreduceClass(Workload& workload, const Benchmark& /*benchmark*/) {
+    workload.context->base = workload.settings.base;
+    const int count = narrow(workload.count);
+    return running<Algorithm<T>>(workload, allreduceOperands(workload), count);
+  }
+
+  static Operation allreduceLocal(Workload& workload, const Benchmark& /*benchmark*/) {
+    const int count = narrow(workload.count);
+    return running<gloo::AllreduceLocal<T>>(workload, operands(workload, 0, 1, count, 0, count),
+                                            count);
+  }
+
+  static Operation reduceScatter(Workload& workload, const Benchmark& /*benchmark*/) {
+    const int count = narrow(workload.count);
+    const int rank = workload.context->rank;
+    const int ranks = workload.context->size;
+    const auto start = [&](int block) { return workload.count * block / ranks; };
+    std::vector<int> shares(ranks);
+    for (int block = 0; block < ranks; block++) {
+      shares[block] = narrow(start(block + 1) - start(block));
+    }
+    return running<gloo::ReduceScatterHalvingDoubling<T>>(
+        workload, operands(workload, rank, ranks, count, start(rank), shares[rank]), count, shares);
+  }
+
+  static Operation allgatherRing(Workload& workload, const Benchmark& /*benchmark*/) {
+    const int count = narrow(workload.count);
+    const int inputs = workload.settings.inputs;
+    const int sources = workload.context->size * inputs;
+    std::byte* output = workload.allocate(workload.count * sources);
+    std::vector<const T*> pointers;
+    for (int source = 0; source < sources; source++) {
+      workload.expect(output + source * workload.count * sizeof(T), count,
+                      workload.payloads.of(source));
+      if (source / inputs == workload.context->rank) {
+        std::byte* input = workload.allocate(count);
+        workload.supply(input, count, workload.payloads.of(source));
+        pointers.push_back(as<T>(input));
+      }
+    }
+    return running<gloo::AllgatherRing<T>>(workload, pointers, as<T>(output), count);
+  }
+
+  static Operation broadcastOneToAll(Workload& workload, const Benchmark& /*benchmark*/) {
+    const int root = workload.settings.root;
+    std::vector<T*> pointers;
+    for (int input = 0; input < workload.settings.inputs; input++) {
+      std::byte* data = workload.allocate(workload.count);
+      if (input == 0 && workload.context->rank == root) {
+        workload.supply(data, workload.count, workload.payloads.of(root));
+      }
+      workload.expect(data, workload.count, workload.payloads.of(root));
+      pointers.push_back(as<T>(data));
+    }
+    return running<gloo::BroadcastOneToAll<T>>(workload, pointers, workload.count, root);
+  }
+
   static Operation allreduce(Workload& workload, const Benchmark& /*benchmark*/) {
     auto options = std::make_shared<gloo::AllreduceOptions>(workload.context);
     options->setOutputs(allreduceOperands(workload), workload.count);
     options->setAlgorithm(gloo::AllreduceOptions::Algorithm::RING);
     options->setReduceFunction(kSum);
     return calling(options, gloo::allreduce);
+  }
+
+  template <typename Options>
+  static std::shared_ptr<Options> plainOptions(Workload& workload, const Benchmark& benchmark) {
+    const Layout layout = layOut(workload, *benchmark.collective);
+    auto options = std::make_shared<Options>(workload.context);
+    if (layout.input != nullptr || benchmark.collective != CollectiveKind::Broadcast) {
+      options->setInput(as<T>(layout.input), layout.inputCount);
+    }
+    options->setOutput(as<T>(layout.output), layout.outputCount);
+    return options;
+  }
+
+  static Operation allgather(Workload& workload, const Benchmark& benchmark) {
+    return calling(plainOptions<gloo::AllgatherOptions>(workload, benchmark), gloo::allgather);
+  }
+
+  static Operation alltoall(Workload& workload, const Benchmark& benchmark) {
+    return calling(plainOptions<gloo::AlltoallOptions>(workload, benchmark), gloo::alltoall);
+  }
+
+  static Operation broadcast(Workload& workload, const Benchmark& benchmark) {
+    auto options = plainOptions<gloo::BroadcastOptions>(workload, benchmark);
+    options->setRoot(workload.settings.root);
+    return calling(options, gloo::broadcast);
+  }
+
+  static Operation reduce(Workload& workload, const Benchmark& benchmark) {
+    auto options = plainOptions<gloo::ReduceOptions>(workload, benchmark);
+    options->setRoot(workload.settings.root);
+    options->setReduceFunction(kSum);
+    return calling(options, gloo::reduce);
+  }
+
+  static Operation allgatherv(Workload& workload, const Benchmark& benchmark) {
+    const Layout layout = layOut(workload, *benchmark.collective);
+    auto options = std::make_shared<gloo::AllgathervOptions>(workload.context);
+    options->setInput(as<T>(layout.input), layout.inputCount);
+    options->setOutput(as<T>(layout.output), layout.blocks);
+    return calling(options, gloo::allgatherv);
+  }
+
+  static Operation alltoallv(Workload& workload, const Benchmark& benchmark) {
+    const Layout layout = layOut(workload, *benchmark.collective);
+    const std::vector<int64_t> blocks(layout.blocks.begin(), layout.blocks.end());
+    auto options = std::make_shared<gloo::AlltoallvOptions>(workload.context);
+    options->setInput(as<T>(layout.input), blocks);
+    options->setOutput(as<T>(layout.output), blocks);
+    return calling(options, gloo::alltoallv);
+  }
+
+  static Operation scatter(Workload& workload, const Benchmark& benchmark) {
+    const Layout layout = layOut(workload, *benchmark.collective);
+    auto options = std::make_shared<gloo::ScatterOptions>(workload.context);
+    if (workload.context->rank == workload.settings.root) {
+      std::vector<T*> blocks(workload.context->size);
+      for (size_t block = 0; block < blocks.size(); block++) {
+        blocks[block] = as<T>(layout.input) + block * workload.count;
+      }
+      options->setInputs(blocks, workload.count);
+    }
+    options->setOutput(as<T>(layout.output), layout.outputCount);
+    options->setRoot(workload.settings.root);
+    return calling(options, gloo::scatter);
   }
 };
 
@@ -71,6 +226,24 @@ template <auto ForSingle, auto ForHalf>
 Operation byType(Workload& workload, const Benchmark& benchmark) {
   return (workload.settings.type == gloo::DataType::Float16 ? ForHalf : ForSingle)(workload,
                                                                                    benchmark);
+}
+
+template <template <typename> class Algorithm>
+constexpr auto kAllreduceClass =
+    byType<Single::allreduceClass<Algorithm>, Half::allreduceClass<Algorithm>>;
+
+Operation barrierAllToAll(Workload& workload, const Benchmark& /*benchmark*/) {
+  return running<gloo::BarrierAllToAll>(workload);
+}
+
+Operation barrierAllToOne(Workload& workload, const Benchmark& /*benchmark*/) {
+  return running<gloo::BarrierAllToOne>(workload, workload.settings.root);
+}
+
+// It moves memory of its own, so there is nothing to verify.
+Operation pairwiseExchange(Workload& workload, const Benchmark& /*benchmark*/) {
+  return running<gloo::PairwiseExchange>(workload, narrow(workload.count * workload.elementSize),
+                                         workload.settings.destinations);
 }
 
 using SharedBuffer = std::shared_ptr<gloo::transport::UnboundBuffer>;
@@ -136,11 +309,39 @@ Operation stress(Workload& workload, const Benchmark& /*benchmark*/) {
 }
 
 constexpr unsigned kReduces = Benchmark::kReduces;
+constexpr unsigned kBlocks = Benchmark::kBlockPerRank;
 constexpr unsigned kInputs = Benchmark::kManyInputs;
 
 constexpr auto kBenchmarks = std::to_array<Benchmark>({
+    {"allreduce_ring", CollectiveKind::Allreduce, kReduces | kInputs,
+     kAllreduceClass<gloo::AllreduceRing>},
+    {"allreduce_ring_chunked", CollectiveKind::Allreduce, kReduces | kInputs,
+     kAllreduceClass<gloo::AllreduceRingChunked>},
+    {"allreduce_halving_doubling", CollectiveKind::Allreduce, kReduces | kInputs,
+     kAllreduceClass<gloo::AllreduceHalvingDoubling>},
+    {"allreduce_bcube", CollectiveKind::Allreduce, kReduces | kInputs,
+     kAllreduceClass<gloo::AllreduceBcube>},
+    {"allreduce_local", std::nullopt, kReduces | kInputs,
+     byType<Single::allreduceLocal, Half::allreduceLocal>},
+    {"allgather_ring", CollectiveKind::Allgather, kBlocks | kInputs,
+     byType<Single::allgatherRing, Half::allgatherRing>},
+    {"reduce_scatter", CollectiveKind::ReduceScatter, kReduces | kInputs,
+     byType<Single::reduceScatter, Half::reduceScatter>},
+    {"broadcast_one_to_all", CollectiveKind::Broadcast, kInputs,
+     byType<Single::broadcastOneToAll, Half::broadcastOneToAll>},
+    {"barrier_all_to_all", CollectiveKind::Barrier, Benchmark::kNoData, barrierAllToAll},
+    {"barrier_all_to_one", CollectiveKind::Barrier, Benchmark::kNoData, barrierAllToOne},
+    {"pairwise_exchange", std::nullopt, Benchmark::kNeedsPeer, pairwiseExchange},
     {"new_allreduce_ring", CollectiveKind::Allreduce, kReduces | kInputs,
      byType<Single::allreduce, Half::allreduce>},
+    {"allgather", CollectiveKind::Allgather, kBlocks, byType<Single::allgather, Half::allgather>},
+    {"allgather_v", CollectiveKind::Allgatherv, kBlocks,
+     byType<Single::allgatherv, Half::allgatherv>},
+    {"alltoall", CollectiveKind::Alltoall, kBlocks, byType<Single::alltoall, Half::alltoall>},
+    {"alltoall_v", CollectiveKind::Alltoallv, kBlocks, byType<Single::alltoallv, Half::alltoallv>},
+    {"broadcast", CollectiveKind::Broadcast, 0, byType<Single::broadcast, Half::broadcast>},
+    {"reduce", CollectiveKind::Reduce, kReduces, byType<Single::reduce, Half::reduce>},
+    {"scatter", CollectiveKind::Scatter, kBlocks, byType<Single::scatter, Half::scatter>},
     {"sendrecv_roundtrip", std::nullopt, Benchmark::kTwoRanks, roundTrip},
     {"sendrecv_stress", std::nullopt, Benchmark::kTwoRanks, stress<false>},
     {"isendirecv_stress", std::nullopt, Benchmark::kTwoRanks, stress<true>},
