@@ -17,7 +17,7 @@ namespace {
 using regloo::Setting;
 
 constexpr Setting kRank{"RANK", "this process's rank, from 0"};
-constexpr Setting kWorldSize{"WORLD_SIZE", "the number of ranks"};
+constexpr Setting kWorldSize{"WORLD_SIZE", "the number of ranks, at least 1"};
 constexpr Setting kGlooInterface{"GLOO_SOCKET_IFNAME", "a list of network interfaces"};
 
 [[noreturn]] void reportMissing(const Setting& setting) {
@@ -70,6 +70,13 @@ transport::tcp::attr addressFromSettings() {
 std::shared_ptr<Context> connect(const ConnectOptions& options) {
   const int rank = numberFrom(options.rank, kRank);
   const int size = numberFrom(options.size, kWorldSize);
+  if (options.size == -1 && size == 0) {
+    regloo::rejectSetting(kWorldSize);
+  }
+  if (options.rank == -1 && size > 0 && rank >= size) {
+    const std::string allowed = MakeString("from 0 to ", size - 1, ", as the size is ", size);
+    regloo::rejectSetting({kRank.name, allowed.c_str()});
+  }
   auto context = std::make_shared<rendezvous::Context>(rank, size);
   context->setTimeout(options.timeout);
   auto device = regloo::makeDevice(addressFromSettings(), options.transport);
