@@ -62,6 +62,17 @@ class List {
     }
   }
 
+  /// The first object that `test` accepts, or null. `test` may unlink the one that it accepts.
+  template <typename Test>
+  T* find(Test test) const {
+    for (const Hook<T>* hook = head_.next_; hook != &head_; hook = hook->next_) {
+      if (test(*hook->owner_)) {
+        return hook->owner_;
+      }
+    }
+    return nullptr;
+  }
+
   /// `visit` may append to the list, and may unlink the object that it is given but no other.
   template <typename Visit>
   void forEach(Visit visit) const {

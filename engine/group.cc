@@ -70,7 +70,7 @@ void Group::send(const Message& message, int rank, Listener& listener) {
   checkRank(rank);
   requireOpen();
   Operations made;
-  made.push_back(std::make_unique<Send>(*this, agenda_, message, rank, nextSerial_++));
+  made.push_back(std::make_unique<Send>(*this, agenda_, messages_, message, rank, nextSerial_++));
   launch(made, made.begin(), message.timeout, listener);
 }
 
@@ -83,7 +83,7 @@ void Group::receive(const Message& message, std::span<const int> ranks, Listener
   }
   requireOpen();
   Operations made;
-  made.push_back(std::make_unique<Receive>(*this, agenda_, message, ranks));
+  made.push_back(std::make_unique<Receive>(*this, agenda_, messages_, message, ranks));
   launch(made, made.begin(), message.timeout, listener);
 }
 
@@ -191,22 +191,25 @@ Inbox* Group::openStream(Member& source, const FrameHeader& header) {
   }
   Inbox* const inbox = spare_.get();
   inbox->open(source, header);
-  for (const auto& operation :
-       active_[isCollective(header.space) ? Operation::kCollective : Operation::kReceive]) {
-    if (operation->adopt(spare_)) {
-      return inbox;
-    }
+  const auto adopts = [&](const auto& collective) { return collective->adopt(spare_); };
+  const bool adopted = isCollective(header.space)
+                           ? std::ranges::any_of(active_[Operation::kCollective], adopts)
+                           : messages_.match(spare_);
+  if (!adopted) {
+    early_.push_back(std::move(spare_));
   }
-  early_.push_back(std::move(spare_));
   return inbox;
 }
 
 Inbox* Group::findStream(const FrameHeader& header) {
-  for (const auto& operation :
-       active_[isCollective(header.space) ? Operation::kCollective : Operation::kReceive]) {
-    if (Inbox* const inbox = operation->inboxFor(header)) {
-      return inbox;
+  if (isCollective(header.space)) {
+    for (const auto& collective : active_[Operation::kCollective]) {
+      if (Inbox* const inbox = collective->inboxFor(header)) {
+        return inbox;
+      }
     }
+  } else if (Inbox* const inbox = messages_.inboxFor(header)) {
+    return inbox;
   }
   const auto early = std::find_if(early_.begin(), early_.end(),
                                   [&](const auto& inbox) { return inbox->continues(header); });
@@ -218,11 +221,14 @@ void Group::control(Peer& peer, const FrameHeader& header, const std::string& pa
   if (header.kind == FrameKind::Leave) {
     onLeave(source, header, payload);
   } else if (header.kind == FrameKind::Grant || header.kind == FrameKind::Ack) {
-    for (const auto& operation :
-         active_[isCollective(header.space) ? Operation::kCollective : Operation::kSend]) {
-      if (Outbox* const outbox = operation->outboxFor(header)) {
-        return outbox->onAnswer(header);
+    if (isCollective(header.space)) {
+      for (const auto& collective : active_[Operation::kCollective]) {
+        if (Outbox* const outbox = collective->outboxFor(header)) {
+          return outbox->onAnswer(header);
+        }
       }
+    } else if (Outbox* const outbox = messages_.outboxFor(header)) {
+      outbox->onAnswer(header);
     }
   }
 }

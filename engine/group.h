@@ -100,6 +100,7 @@ class Group {
   Roster roster_;
   Ordinals ordinals_;
   uint32_t nextSerial_ = 0;
+  MessageIndex messages_;
 
   std::array<Operations, Operation::kRoleCount> active_;  // Each in the order of posting.
   Operations idle_;                                       // Collectives, the latest used first.

@@ -8,11 +8,30 @@ namespace regloo {
 
 using gloo::MakeString;
 
-Send::Send(Group& group, Agenda& agenda, const Message& message, int rank, uint32_t serial)
+bool MessageIndex::match(std::unique_ptr<Inbox>& stream) {
+  const auto adopts = [&](Receive& receive) { return receive.adopt(stream); };
+  return unmatched_[stream->first().tag].find(adopts) != nullptr;
+}
+
+Inbox* MessageIndex::inboxFor(const FrameHeader& header) {
+  Inbox* inbox = nullptr;
+  matched_[header.ordinal].find([&](Receive& receive) { return inbox = receive.inboxFor(header); });
+  return inbox;
+}
+
+Outbox* MessageIndex::outboxFor(const FrameHeader& header) {
+  Outbox* outbox = nullptr;
+  sends_[header.ordinal].find([&](Send& send) { return outbox = send.outboxFor(header); });
+  return outbox;
+}
+
+Send::Send(Group& group, Agenda& agenda, MessageIndex& index, const Message& message, int rank,
+           uint32_t serial)
     : Operation(group, agenda, kSend), message_(message), outgoing_{message.data, message.size} {
   outbox_.open(group.reach(rank), {message.space, serial, message.tag},
                message.space == Space::Write ? message.remoteOffset : message.size,
                message.confirmed ? kWantsAck : 0);
+  index.sends_[serial].pushBack(indexHook_);
 }
 
 bool Send::advance() {
@@ -40,11 +59,16 @@ std::string Send::describe() const {
                     " with tag ", message_.tag);
 }
 
-Receive::Receive(Group& group, Agenda& agenda, const Message& message, std::span<const int> ranks)
-    : Operation(group, agenda, kReceive), message_(message), candidates_(ranks.size()) {
-  for (size_t index = 0; index < ranks.size(); index++) {
-    candidates_[index].member = &group.reach(ranks[index]);
+Receive::Receive(Group& group, Agenda& agenda, MessageIndex& index, const Message& message,
+                 std::span<const int> ranks)
+    : Operation(group, agenda, kReceive),
+      message_(message),
+      index_(index),
+      candidates_(ranks.size()) {
+  for (size_t place = 0; place < ranks.size(); place++) {
+    candidates_[place].member = &group.reach(ranks[place]);
   }
+  index.unmatched_[message.tag].pushBack(indexHook_);
 }
 
 bool Receive::adopt(std::unique_ptr<Inbox>& stream) {
@@ -56,6 +80,8 @@ bool Receive::adopt(std::unique_ptr<Inbox>& stream) {
     return false;
   }
   candidates_.clear();
+  indexHook_.unlink();
+  index_.matched_[first.ordinal].pushBack(indexHook_);
   inbox_ = std::move(stream);
   inbox_->setOwner(*this);
   reply_.open(inbox_->source(), first.key(), 0);

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <vector>
 
+#include "common/hash.h"
 #include "engine/operation.h"
 
 namespace regloo {
@@ -21,9 +23,37 @@ struct Message {
   bool confirmed = false;   ///< It finishes only when the receiver has it all.
 };
 
+class Send;
+class Receive;
+
+/// Finds the send or receive that a frame is for, among thousands, and never allocates. They enter
+/// it by themselves, and leave it when they are destroyed.
+class MessageIndex {
+ public:
+  /// Offers a new stream to the receives in the order of their posting.
+  bool match(std::unique_ptr<Inbox>& stream);
+  Inbox* inboxFor(const FrameHeader& header);
+  Outbox* outboxFor(const FrameHeader& header);
+
+ private:
+  friend class Send;
+  friend class Receive;
+
+  template <typename T>
+  struct Table {
+    List<T>& operator[](uint64_t key) { return buckets[Hash().add(key).value() % buckets.size()]; }
+    std::array<List<T>, 64> buckets;
+  };
+
+  Table<Send> sends_;         // By serial number.
+  Table<Receive> unmatched_;  // By tag.
+  Table<Receive> matched_;    // By their send's serial number.
+};
+
 class Send final : public Operation {
  public:
-  Send(Group& group, Agenda& agenda, const Message& message, int rank, uint32_t serial);
+  Send(Group& group, Agenda& agenda, MessageIndex& index, const Message& message, int rank,
+       uint32_t serial);
 
   bool confirmed() const { return message_.confirmed; }
 
@@ -38,6 +68,7 @@ class Send final : public Operation {
 
  private:
   Message message_;
+  Hook<Send> indexHook_{this};
   Outgoing outgoing_;
   Outbox outbox_{*this};
   std::vector<char> copy_;  // What remained to be sent when it was abandoned.
@@ -46,7 +77,8 @@ class Send final : public Operation {
 /// Takes one message from any of several ranks.
 class Receive final : public Operation {
  public:
-  Receive(Group& group, Agenda& agenda, const Message& message, std::span<const int> ranks);
+  Receive(Group& group, Agenda& agenda, MessageIndex& index, const Message& message,
+          std::span<const int> ranks);
 
   const Message& message() const { return message_; }
 
@@ -71,6 +103,8 @@ class Receive final : public Operation {
   [[noreturn]] void reportOverflow(const std::string& what) const;
 
   Message message_;
+  MessageIndex& index_;
+  Hook<Receive> indexHook_{this};
   std::vector<Candidate> candidates_;  // Until one of them has sent.
   std::unique_ptr<Inbox> inbox_;
   Outbox reply_{*this};
