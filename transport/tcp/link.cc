@@ -32,7 +32,11 @@ class TcpLink final : public gloo::transport::Link {
   // Closing with bytes unread would reset the connection, and lose what has yet to be delivered.
   ~TcpLink() override {
     if (int unread = 0; ::ioctl(socket_.get(), SIOCINQ, &unread) == 0 && unread > 0) {
-      ::recv(socket_.get(), nullptr, unread, MSG_TRUNC);
+      // MSG_TRUNC copies nothing, but sanitizers take the buffer to be written.
+      std::array<char, kJoinBytes> sink;
+      while (unread > 0 && ::recv(socket_.get(), sink.data(), sink.size(), MSG_TRUNC) > 0) {
+        unread -= static_cast<int>(sink.size());
+      }
     }
   }
 
