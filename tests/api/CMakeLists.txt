@@ -1,6 +1,13 @@
 regloo_add_tests(api_tests
   classes_test.cc
+  connect_test.cc
+  context_test.cc
   functions_test.cc
+  messages_test.cc
+  pair_test.cc
+  random_collectives_test.cc
   trainer_test.cc
+  work_test.cc
+  ../kernels/reference.cc
 )
 target_link_libraries(api_tests PRIVATE test_ranks)
