@@ -222,6 +222,10 @@ class ManualContext : public gloo::Context {
       }
     }
   }
+
+  void setBufferTimeout(std::chrono::milliseconds timeout) {
+    transportContext_->setTimeout(timeout);
+  }
 };
 
 int sumOfRanks(gloo::Context& context) {
@@ -276,6 +280,7 @@ void circulate(gloo::Context& context, bool bound, int signal) {
   const auto receiver = receiverOver(*context.getPair(previous), 0, in);
   const auto unboundSender = context.createUnboundBuffer(out.data(), kInt);
   const auto unboundReceiver = context.createUnboundBuffer(in.data(), kInt);
+  context.barrier();  // Under the context's own, long timeout.
   for (int lap = 0;; lap++) {
     if (context.rank == 0 && lap == 20) {
       ::raise(signal);
@@ -297,10 +302,9 @@ void expectAllToNotice(Wiring wiring, int size, bool bound, int signal) {
   const TempDirectory directory;
   Processes ranks(size, [&](int rank) {
     const Context world = connectThrough(directory.path(), rank, size, wiring);
-    // Buffers have the timeout that their context had when it was made.
-    world->barrier();
-    world->setTimeout(signal == SIGSTOP ? 500ms : 30s);
-    EXPECT_THAT(errorOf<IoException>([&] { circulate(*world->split(0, 0), bound, signal); }),
+    ManualContext ring(*world, world->getDevice());
+    ring.setBufferTimeout(signal == SIGSTOP ? 500ms : 30s);
+    EXPECT_THAT(errorOf<IoException>([&] { circulate(ring, bound, signal); }),
                 HasSubstr(signal == SIGSTOP ? "Timed out" : "Connection closed by peer"));
   });
   for (int rank = 1; rank < size; rank++) {
