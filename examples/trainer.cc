@@ -124,11 +124,11 @@ Result train(gloo::Context& group) {
       loss += scale * error * error;
       batch[sample][0] = scale * 2 * error;
     }
-    for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) {
-      batch = layer->backward(batch);
+    for (size_t index = layers.size(); index-- > 0;) {
+      batch = layers[index].backward(batch);
     }
-    for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) {
-      layer->update();
+    for (Layer& layer : layers) {
+      layer.update();
     }
     group.allreduce(&loss, 1, gloo::Op::Avg);
     result.losses.push_back(loss);
