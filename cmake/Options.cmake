@@ -22,3 +22,6 @@ if(REGLOO_SANITIZE)
   add_compile_options(-fsanitize=${REGLOO_SANITIZE} -fno-sanitize-recover=all -g1)
   add_link_options(-fsanitize=${REGLOO_SANITIZE})
 endif()
+if(REGLOO_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  add_compile_options(-Wno-tsan)  # Boost.Asio has fences, which ThreadSanitizer ignores.
+endif()
