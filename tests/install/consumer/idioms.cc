@@ -88,9 +88,10 @@ struct OwnCopy : gloo::LocalOp<float> {
   void wait() override;
 };
 
-static_assert(!std::is_abstract<OwnStore>::value && !std::is_abstract<OwnDevice>::value &&
-                  !std::is_abstract<OwnAlgorithm>::value && !std::is_abstract<OwnCopy>::value,
-              "no further pure virtual functions");
+static_assert(!std::is_abstract<OwnStore>::value, "no further pure virtual functions");
+static_assert(!std::is_abstract<OwnDevice>::value, "no further pure virtual functions");
+static_assert(!std::is_abstract<OwnAlgorithm>::value, "no further pure virtual functions");
+static_assert(!std::is_abstract<OwnCopy>::value, "no further pure virtual functions");
 
 void connect(const std::shared_ptr<OwnStore>& store) {
   auto device = kCreateTcpDevice("localhost");
