@@ -1,4 +1,10 @@
 regloo_add_tests(engine_tests
   allreduce_test.cc
+  combiner_test.cc
+  failure_test.cc
+  handshake_test.cc
+  link_choice_test.cc
+  resources_test.cc
+  ../support/allocations.cc
 )
 target_link_libraries(engine_tests PRIVATE test_ranks)

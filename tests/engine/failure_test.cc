@@ -1,0 +1,255 @@
+#include <gmock/gmock.h>
+
+#include <csignal>
+
+#include "tests/engine/devices.h"
+#include "tests/support/shared_counter.h"
+#include "tests/support/temp_directory.h"
+
+namespace regloo::test {
+namespace {
+
+using namespace std::chrono_literals;
+using gloo::AlgorithmKind;
+using gloo::IoException;
+using testing::AllOf;
+using testing::ContainsRegex;
+using testing::HasSubstr;
+
+auto blamesTheDeathOf(int rank) {
+  return ContainsRegex(gloo::MakeString("rank ", rank, " \\([^)]*\\) cannot be reached"));
+}
+
+/// A ring allreduce, in which every rank reduces, and calls `interruption` when it does.
+void sumWith(const Context& context, const std::function<void()>& interruption) {
+  std::vector<uint32_t> data(300000);
+  const gloo::ReduceFunction add = [&](void* out, const void* a, const void* b, size_t count) {
+    interruption();
+    gloo::sum<uint32_t>(out, a, b, count);
+  };
+  gloo::Call call = sumOf(data, AlgorithmKind::Ring);
+  call.op = gloo::Op::Custom;
+  call.function = &add;
+  context->run(call);
+}
+
+class Failure : public WiringTest {
+ protected:
+  /// Ranks are processes. All must succeed but the victim, which is killed if it is still there.
+  static void runWithVictim(int size, int victim, const RankBody& body) {
+    SCOPED_TRACE(gloo::MakeString("rank ", victim, " of ", size, " is the victim"));
+    const TempDirectory directory;
+    Processes ranks(size, [&](int rank) {
+      std::signal(SIGPIPE, SIG_DFL);
+      body(connectThrough(directory.path(), rank, size, GetParam()));
+    });
+    for (int rank = 0; rank < size; rank++) {
+      if (rank != victim) {
+        EXPECT_EQ(ranks.wait(rank), 0) << "rank " << rank;
+      }
+    }
+    ranks.signal(victim, SIGKILL);
+    EXPECT_EQ(ranks.wait(victim), 128 + SIGKILL);
+  }
+};
+
+TEST_P(Failure, EverySurvivorNamesARankKilledInMidTransfer) {
+  for (const int size : {2, 5}) {
+    for (int victim = 0; victim < size; victim++) {
+      runWithVictim(size, victim, [&](const Context& context) {
+        const auto dieIfVictim = [&] {
+          if (context->rank == victim) {
+            std::raise(SIGKILL);
+          }
+        };
+        EXPECT_THAT(errorOf<IoException>([&] { sumWith(context, dieIfVictim); }),
+                    blamesTheDeathOf(victim));
+        EXPECT_THAT(errorOf<IoException>([&] { context->barrier(); }),
+                    AllOf(HasSubstr("can no longer be used"), blamesTheDeathOf(victim)));
+      });
+    }
+  }
+}
+
+// With eight ranks, connecting leaves some pairs without a link.
+TEST_P(Failure, EverySurvivorNamesARankKilledBeforeFirstUse) {
+  for (int victim = 0; victim < 8; victim++) {
+    runWithVictim(8, victim, [&](const Context& context) {
+      if (context->rank == victim) {
+        std::raise(SIGKILL);
+      }
+      const auto algorithm = victim % 2 == 0 ? AlgorithmKind::OneShot : AlgorithmKind::Tree;
+      EXPECT_THAT(errorOf<IoException>([&] { expectSumWorks(context, 100, algorithm); }),
+                  blamesTheDeathOf(victim));
+    });
+  }
+}
+
+TEST_P(Failure, AStoppedRankTimesTheOthersOut) {
+  runWithVictim(3, 1, [](const Context& context) {
+    if (context->rank == 1) {
+      std::raise(SIGSTOP);
+    }
+    context->setTimeout(200ms);
+    EXPECT_THAT(errorOf<IoException>([&] { expectSumWorks(context, 1, AlgorithmKind::OneShot); }),
+                AllOf(HasSubstr("Timed out waiting 200ms"), HasSubstr("rank 1 (")));
+  });
+}
+
+TEST_P(Failure, ALateRankLearnsThatItWasLate) {
+  const SharedCounter timedOut;
+  runProcesses(2, GetParam(), [&](const Context& context) {
+    if (context->rank == 0) {
+      context->setTimeout(50ms);
+    } else {
+      timedOut.await(1);
+    }
+    // Too large to be sent unasked, which would let the late rank finish.
+    EXPECT_THAT(errorOf<IoException>([&] { expectSumWorks(context, 1000000); }),
+                AllOf(HasSubstr("Timed out waiting 50ms"), HasSubstr("waiting for rank 1")));
+    timedOut.add();
+  });
+}
+
+TEST_P(Failure, NothingTouchesABufferAfterItsCallHasThrown) {
+  const SharedCounter stage;
+  runProcesses(2, GetParam(), [&](const Context& context) {
+    const Context doomed = context->split(0, context->rank);
+    std::vector<uint32_t> data(2000000, 1);
+    if (context->rank == 0) {
+      const gloo::Work work = doomed->allreduceAsync(data.data(), data.size());
+      stage.await(1);
+      doomed->closeConnections();
+      EXPECT_THROW(work.wait(), IoException);
+      std::ranges::fill(data, 77);
+      stage.add();
+    } else {
+      // The transfer halts half way, and resumes once the other rank has given up.
+      const gloo::ReduceFunction halt = [&](void*, const void*, const void*, size_t) {
+        stage.add(stage.value() == 0 ? 1 : 0);
+        stage.await(2);
+      };
+      EXPECT_THROW(doomed->allreduce(data.data(), data.size(), halt), IoException);
+      EXPECT_EQ(std::ranges::count(data, 77), 0);
+    }
+    expectSumWorks(context);  // Its frames come after all those of the failed call.
+    EXPECT_TRUE(context->rank == 1 || std::ranges::count(data, 77) == std::ssize(data));
+  });
+}
+
+TEST_P(Failure, AClosedContextSparesAnotherOnItsDevice) {
+  runProcesses(3, GetParam(), [](const Context& context) {
+    const Context other = context->split(0, context->rank);
+    if (context->rank == 2) {
+      context->closeConnections();
+    }
+    EXPECT_THAT(errorOf<IoException>([&] { expectSumWorks(context); }), HasSubstr("closed its"));
+    expectSumWorks(other);
+  });
+}
+
+// On the choppy wiring no data frame fits into the link at once, so one is always half written.
+TEST_P(Failure, ACallCancelledOnAFullLinkSparesAnotherContext) {
+  runProcesses(2, GetParam(), [](const Context& context) {
+    const Context doomed = context->split(0, context->rank);
+    pid_t receiver = ::getpid();
+    context->broadcast(&receiver, 1, 1);
+    if (context->rank == 0) {
+      std::vector<char> data(size_t{8} << 20);
+      doomed->setTimeout(100ms);
+      ::kill(receiver, SIGSTOP);
+      EXPECT_THAT(errorOf<IoException>([&] { doomed->send(data.data(), data.size(), 1); }),
+                  HasSubstr("Timed out"));
+      data = std::vector<char>();
+      ::kill(receiver, SIGCONT);
+    }
+    expectSumWorks(context);
+  });
+}
+
+TEST_P(Failure, ARankMayExitTheMomentItHasFinished) {
+  for (const size_t count : {1, 200003}) {
+    runProcesses(4, GetParam(), [&](const Context& context) {
+      const Context rest = context->split(context->rank == 0 ? -1 : 0, context->rank);
+      std::vector<uint32_t> data = termsOf(context->rank, count);
+      context->broadcast(data.data(), count, 0);
+      EXPECT_TRUE(data == termsOf(0, count));
+      if (rest) {
+        expectSumWorks(rest, count);
+      }
+      std::fflush(nullptr);
+      ::_exit(HasFailure() ? 1 : 0);
+    });
+  }
+}
+
+TEST_P(Failure, RanksThatDisagreeAllGetAnError) {
+  using Change = void (*)(gloo::Call&);
+  const std::array<Change, 6> changes{
+      [](gloo::Call& call) { call.count++; },
+      [](gloo::Call& call) { call.count = 0; },
+      [](gloo::Call& call) { call.count = 300000; },
+      [](gloo::Call& call) { call.setElementType<float>(); },
+      [](gloo::Call& call) { call.op = gloo::Op::Max; },
+      [](gloo::Call& call) { call.collective = gloo::CollectiveKind::Barrier; },
+  };
+  runProcesses(3, GetParam(), [&](const Context& parent) {
+    std::vector<uint32_t> data(300000);
+    for (size_t trial = 0; trial < changes.size() * 3; trial++) {
+      const Context context = parent->split(0, parent->rank);
+      gloo::Call call = sumOf(data);
+      call.count = 100;
+      if (trial % 3 == static_cast<size_t>(context->rank)) {
+        changes[trial / 3](call);
+      }
+      EXPECT_THAT(errorOf<IoException>([&] { context->run(call); }), HasSubstr("Ranks disagree"))
+          << "trial " << trial;
+    }
+  });
+}
+
+TEST_P(Failure, AReduceFunctionsExceptionReachesItsCallerAndItsTextTheRest) {
+  runProcesses(3, GetParam(), [](const Context& context) {
+    if (context->rank == 1) {
+      EXPECT_THROW(sumWith(context, [] { throw std::domain_error("no sum"); }), std::domain_error);
+    } else {
+      EXPECT_THAT(errorOf<IoException>([&] { sumWith(context, [] {}); }),
+                  ContainsRegex("on rank 1 .* exception: no sum"));
+    }
+  });
+}
+
+TEST_P(Failure, ALingeringChildDoesNotHideItsParentsDeath) {
+  const SharedCounter noticed;
+  runWithVictim(2, 1, [&](const Context& context) {
+    if (context->rank == 1) {
+      if (::fork() == 0) {
+        noticed.await(1);
+        ::_exit(0);
+      }
+      std::raise(SIGKILL);
+    }
+    context->setTimeout(kPatience / 2);
+    EXPECT_THAT(errorOf<IoException>([&] { context->barrier(); }), blamesTheDeathOf(1));
+    noticed.add();
+  });
+}
+
+REGLOO_ON_WIRINGS(Failure, Wiring::Shm, Wiring::Tcp, Wiring::Choppy);
+
+TEST(Fork, AChildGetsAFreshEngineFromItsParentsDevice) {
+  const TempDirectory directory;
+  runProcesses(2, Wiring::Shm, [&](const Context& context) {
+    Processes child(1, [&](int) {
+      EXPECT_THAT(errorOf<gloo::InvalidOperationException>([&] { context->barrier(); }),
+                  HasSubstr("After a fork"));
+      expectSumWorks(connectOn(context->getDevice(), directory, context->rank, 2));
+    });
+    expectSumWorks(context);
+    EXPECT_EQ(child.wait(0), 0);
+    expectSumWorks(context);
+  });
+}
+
+}  // namespace
+}  // namespace regloo::test
