@@ -140,6 +140,16 @@ TEST(Ordinals, StaySmallWithAFreshTagForEveryCall) {
   }
 }
 
+// docs/moving-from-gloo.md states this bound in bytes.
+TEST(Ordinals, GrowByTwoRunsWhenACounterOfTagsMovesToAnotherSpace) {
+  Ordinals ordinals;
+  for (uint64_t tag = 0; tag < 10000; tag++) {
+    const uint64_t changes = tag / 10;
+    ASSERT_EQ(ordinals.next((1 + changes % 3) << 32 | tag), 0);
+    ASSERT_LE(ordinals.runs(), 3 + 2 * changes);
+  }
+}
+
 TEST(Ordinals, CountEachTagInAnyOrder) {
   Ordinals ordinals;
   std::array<uint32_t, 12> counts{};
