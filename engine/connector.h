@@ -32,7 +32,6 @@ class Connector {
   Peer& reach(const Endpoint& remote);
 
   bool dialling() const { return !outgoing_.empty(); }
-  bool busy() const { return dialling() || !incoming_.empty(); }
   /// Accepts calls and advances handshakes.
   void progress();
   /// Has the next pass visit every connected peer, and forgets those that are lost and unused.

@@ -35,8 +35,9 @@ class Switchboard final : Router {
   bool crowded() const { return agenda_.crowded; }
   /// Whether an operation can go on without waiting for anything.
   bool runnable() const { return !agenda_.runnable.empty() || agenda_.peerLost; }
-  /// Whether anything is in flight.
-  bool pending() const { return runnable() || !agenda_.watched.empty() || connector_.busy(); }
+  /// Whether anything is in flight. A caller that has yet to say hello may be a stranger, and is
+  /// left to the regular sweeps like one that has yet to be accepted.
+  bool pending() const { return runnable() || !agenda_.watched.empty() || connector_.dialling(); }
   /// Whether frames are waiting for room in a link.
   bool sending() const;
 

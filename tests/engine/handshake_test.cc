@@ -21,10 +21,14 @@ std::unique_ptr<gloo::transport::Transport> makeTransport(Wiring wiring) {
                                : tcp::makeTransport(tcp::chooseAddress("127.0.0.1"));
 }
 
-std::shared_ptr<Engine> makeEngine(Wiring wiring) {
+Transports transportsFor(Wiring wiring) {
   Transports transports;
   transports.push_back(makeTransport(wiring));
-  return Engine::create(std::move(transports));
+  return transports;
+}
+
+std::shared_ptr<Engine> makeEngine(Wiring wiring) {
+  return Engine::create(transportsFor(wiring));
 }
 
 /// Says something to a listener, and waits until it hangs up.
@@ -61,6 +65,15 @@ TEST_P(Strangers, DoNotDisturbAListener) {
     EXPECT_EQ(data, totalsOf(2, 1000));
   };
   EXPECT_THAT(noticesOf([&] { onThreads(2, body); }), testing::IsEmpty());
+}
+
+TEST_P(Strangers, AnIdleOneIsNotWorkInFlight) {
+  Switchboard board(transportsFor(GetParam()));
+  Group& group = board.createGroup(0, 1, gloo::AlgorithmKind::Auto);
+  const auto stranger = makeTransport(GetParam());
+  const auto idle = stranger->dial(group.roster().ownRecord().endpoint.addresses[0].bytes);
+  eventually("the call is accepted", [&] { return board.drain(); });
+  EXPECT_FALSE(board.pending());
 }
 
 REGLOO_ON_WIRINGS(Strangers, Wiring::Shm, Wiring::Tcp);
