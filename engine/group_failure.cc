@@ -90,8 +90,8 @@ void Group::failIfDoomed(Operation& operation) {
 void Group::onRankGone(Operation& operation, int rank) {
   const Member& member = roster_.member(rank);
   std::string reason = "Connection closed by peer: " + nameOf(rank);
-  // A rank that vanished after we had heard of a failure most likely exited because of it.
-  std::string cause = member.left ? member.firstCause : firstCause_;
+  // A rank that went without a word after we had heard of a failure most likely went because of it.
+  std::string cause = member.firstCause.empty() ? firstCause_ : member.firstCause;
   if (!cause.empty()) {
     reason += " gave up after a failure. The first cause: " + cause;
   } else if (member.left) {

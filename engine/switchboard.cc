@@ -14,7 +14,15 @@ Group& Switchboard::createGroup(int rank, int size, gloo::AlgorithmKind forced) 
 }
 
 void Switchboard::destroyGroup(Group& group) {
-  groups_.erase(group.roster().ownRecord().group);
+  constexpr size_t kMostPastCauses = 64;
+  const uint32_t number = group.roster().ownRecord().group;
+  if (!group.firstCause().empty()) {
+    if (pastCauses_.size() == kMostPastCauses) {
+      pastCauses_.erase(pastCauses_.begin());
+    }
+    pastCauses_.emplace(number, group.firstCause());
+  }
+  groups_.erase(number);
 }
 
 bool Switchboard::pass(bool drain) {
@@ -119,7 +127,11 @@ void Switchboard::control(Peer& peer, const FrameHeader& header, const std::stri
     leave.kind = FrameKind::Leave;
     leave.group = header.word >> 32;
     leave.source = static_cast<uint32_t>(header.word);
-    peer.sendControl(leave, group != nullptr ? group->firstCause() : "");
+    if (const auto past = pastCauses_.find(header.group); past != pastCauses_.end()) {
+      peer.sendControl(leave, past->second);
+    } else {
+      peer.sendControl(leave, group != nullptr ? group->firstCause() : "");
+    }
   }
 }
 

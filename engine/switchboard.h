@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <string>
 #include <unordered_map>
 
 #include "engine/connector.h"
@@ -51,6 +53,7 @@ class Switchboard final : Router {
   Agenda agenda_;
   Connector connector_;
   std::unordered_map<uint32_t, std::unique_ptr<Group>> groups_;
+  std::map<uint32_t, std::string> pastCauses_;  // Of destroyed groups, for ranks that come late.
   uint32_t nextGroup_ = 1;
   Watchlist armed_;
 };

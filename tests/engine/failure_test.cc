@@ -85,6 +85,37 @@ TEST_P(Failure, EverySurvivorNamesARankKilledBeforeFirstUse) {
   }
 }
 
+// Only the witness has seen rank 2 die when rank 0 first turns to rank 1.
+TEST_P(Failure, ARankThatHasDestroyedItsContextIsNotBlamedForAnother) {
+  for (const int witness : {0, 1}) {
+    const SharedCounter stage;
+    runWithVictim(3, 2, [&](const Context& parent) {
+      Context context = parent->split(0, parent->rank);
+      const auto expectBlameFrom = [&](int source) {
+        char byte = 0;
+        EXPECT_THAT(errorOf<IoException>([&] { context->recv(&byte, 1, source); }),
+                    blamesTheDeathOf(2));
+      };
+      stage.add();
+      stage.await(3);
+      if (parent->rank == 2) {
+        std::raise(SIGKILL);
+      }
+      if (parent->rank == witness) {
+        expectBlameFrom(2);
+      }
+      if (parent->rank == 1) {
+        context.reset();
+      } else {
+        stage.await(4);
+        expectBlameFrom(1);
+      }
+      stage.add();
+      stage.await(5);
+    });
+  }
+}
+
 TEST_P(Failure, AStoppedRankTimesTheOthersOut) {
   runWithVictim(3, 1, [](const Context& context) {
     if (context->rank == 1) {
