@@ -205,6 +205,27 @@ std::vector<int> Collective::awaited() const {
   return ranks;
 }
 
+std::vector<int> Collective::partners() const {
+  std::vector<int> ranks;
+  if (segment_ == shape_->plan().segments) {
+    return ranks;
+  }
+  Schedule schedule;
+  buildSchedule(shape_->call(), group.topology(), shape_->plan(), group.rank(), segment_, schedule);
+  for (size_t round = 0; round < schedule.roundCount(); round++) {
+    for (const Step& step : schedule.round(round)) {
+      for (const auto operands : {schedule.sources(step), schedule.destinations(step)}) {
+        for (const Operand& operand : operands) {
+          if (operand.isPeer()) {
+            ranks.push_back(static_cast<int>(operand.index));
+          }
+        }
+      }
+    }
+  }
+  return ranks;
+}
+
 void Collective::reportDisagreement(int rank, const std::string& difference) const {
   throw Fault(gloo::MakeString("Ranks disagree: ", group.nameOf(group.rank()), " called ",
                                describe(), ", but ", group.nameOf(rank), " ", difference,

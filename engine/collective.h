@@ -24,6 +24,8 @@ class Collective final : public Operation {
   /// Lets go of streams and scratch.
   void end();
   const Key& key() const { return key_; }
+  /// The ranks that this one exchanges data with in any round, with repeats.
+  std::vector<int> partners() const;
 
   bool advance() override;
   bool adopt(std::unique_ptr<Inbox>& stream) override;

@@ -181,6 +181,11 @@ void Connector::progress() {
   }
 }
 
+bool Connector::flushed() {
+  return std::all_of(peers_.begin(), peers_.end(),
+                     [](auto& entry) { return entry.second.departed(entry.second.position()); });
+}
+
 void Connector::watchAll() {
   std::erase_if(peers_,
                 [](const auto& entry) { return entry.second.lost() && entry.second.users == 0; });

@@ -26,12 +26,13 @@ class Connector {
   ~Connector();
 
   const Endpoint& endpoint() const { return endpoint_; }
-  const std::map<uint64_t, Peer>& peers() const { return peers_; }
 
   /// The peer for an endpoint. If it is new, it is dialled.
   Peer& reach(const Endpoint& remote);
 
   bool dialling() const { return !outgoing_.empty(); }
+  /// Whether all frames have left this host, or never can.
+  bool flushed();
   /// Accepts calls and advances handshakes.
   void progress();
   /// Has the next pass visit every connected peer, and forgets those that are lost and unused.

@@ -42,6 +42,12 @@ void Group::shutDown(const std::string& reason, const std::string& firstCause, O
   if (!firstCause.empty()) {
     firstCause_ = firstCause;
   }
+  // Partners in later rounds may have no link yet, and would find only that this rank has exited.
+  for (const auto& collective : active_[Operation::kCollective]) {
+    for (const int partner : static_cast<Collective&>(*collective).partners()) {
+      reach(partner);
+    }
+  }
   const bool dooms = culprit != nullptr && culprit->role == Operation::kCollective;
   const Key key = dooms ? static_cast<Collective*>(culprit)->key() : Key{};
   for (int rank = 0; rank < size(); rank++) {

@@ -58,7 +58,11 @@ void Engine::destroy(Engine* engine) {
   }
   {
     Turn turn(*engine);
-    turn.wait([&] { return !engine->board_.sending(); }, Clock::now() + kLinger);
+    // Nothing wakes a sleeper when the kernel has sent its last bytes, hence the short waits.
+    const auto flushed = [&] { return engine->board_.flushed(); };
+    for (const Deadline end = Clock::now() + kLinger; !flushed() && Clock::now() < end;) {
+      turn.wait(flushed, Clock::now() + kIdleTick);
+    }
     engine->stopping_ = true;
     engine->summoned_ = true;
     engine->helper_.doorbell.ring();

@@ -1,7 +1,5 @@
 #include "engine/switchboard.h"
 
-#include <algorithm>
-
 namespace regloo {
 
 Switchboard::Switchboard(Transports transports)
@@ -100,12 +98,6 @@ void Switchboard::disarm(const pollfd* results) {
   armed_.links.clear();
   armed_.mustPoll = false;
   agenda_.retired.clear();
-}
-
-bool Switchboard::sending() const {
-  return std::any_of(connector_.peers().begin(), connector_.peers().end(), [](const auto& entry) {
-    return entry.second.connected() && entry.second.sending();
-  });
 }
 
 Group* Switchboard::findGroup(uint32_t number) {

@@ -40,8 +40,7 @@ class Switchboard final : Router {
   /// Whether anything is in flight. A caller that has yet to say hello may be a stranger, and is
   /// left to the regular sweeps like one that has yet to be accepted.
   bool pending() const { return runnable() || !agenda_.watched.empty() || connector_.dialling(); }
-  /// Whether frames are waiting for room in a link.
-  bool sending() const;
+  bool flushed() { return connector_.flushed(); }
 
  private:
   bool pass(bool drain);
