@@ -73,6 +73,9 @@ gloo::AlgorithmKind chooseForBandwidth(Fabric fabric, size_t bytes) {
 }
 
 gloo::AlgorithmKind chooseAllreduce(Fabric fabric, size_t bytes) {
+  if (fabric.size == 2) {
+    return OneShot;  // It moves no more bytes than any other, and never waits for a second round.
+  }
   if (allowsDirect(fabric)) {
     const size_t limit = thresholdsFor(fabric).oneShotBytes * (fabric.crowded ? 2 : 1);
     return bytes <= limit && bytes * (fabric.size - 1) <= limit ? OneShot : TwoShot;

@@ -57,7 +57,7 @@ TEST(Shm, ABodyForSeveralPeersIsStoredOnce) {
 
 TEST(Shm, MemoryOfAnotherSizeOrThatCouldShrinkIsRefused) {
   const auto refusal = [](const Descriptor& segment) {
-    return errorOf<gloo::IoException>([&] { shm::Mapping(segment, 8192, true); });
+    return errorOf<gloo::IoException>([&] { shm::Mapping(segment, 8192); });
   };
   EXPECT_THAT(refusal(shm::createSegment(4096)), HasSubstr("another layout"));
   const Descriptor unsealed(::memfd_create("test", MFD_CLOEXEC), "memfd_create");

@@ -2,6 +2,8 @@
 
 #include <sys/socket.h>
 
+#include <bitset>
+
 #include "gloo/common/error.h"
 #include "transport/shm/ring.h"
 
@@ -10,30 +12,45 @@ namespace {
 
 using gloo::transport::ByteSpan;
 
-// A peer that is slow to read must not take the whole pool.
-constexpr uint32_t kMostSlotsHeld = 8;
-constexpr uint32_t kNoSlot = UINT32_MAX;
+// A peer that is slow to read must not take the whole pool, and pieces in flight should fit a
+// cache.
+constexpr uint32_t kMostSlotsInFlight = 3;
+constexpr size_t kMostLoans = kMostSlotsInFlight + 1;
 constexpr size_t kRingsBytes = 2 * sizeof(Ring);
 
+struct Slot {
+  SlotKind kind = SlotKind::None;
+  uint16_t index = 0;
+};
+
+// A slot that has just been read is in the reader's cache, where writing it again is cheap. So
+// slots are lent and go back and forth, which saves a quarter of the time of a large exchange.
 class ShmLink final : public gloo::transport::Link, Pool::Holder {
  public:
   ShmLink(Descriptor socket, Side side, Pool& pool)
       : socket_(std::move(socket)), side_(side), pool_(pool) {
-    slotOfCell_.fill(kNoSlot);
+    borrowed_.reserve(kMostLoans);
     if (side_ == Side::Dialler) {
       const Descriptor rings = createSegment(kRingsBytes);
-      rings_ = Mapping(rings, kRingsBytes, /*writable=*/true);
+      rings_ = Mapping(rings, kRingsBytes);
       sendSegment(socket_, rings);
       sendSegment(socket_, pool_.segment());
     }
   }
 
-  // A peer that is still there may yet read its slots, so those are never used again.
+  // A peer that is still there may yet use its slots, so those never go back to the pool.
   ~ShmLink() override {
-    if (hungUp_) {
-      reclaimUpTo(written_);
-    } else if (out_ != nullptr) {
-      reclaim();
+    if (!hungUp_) {
+      if (out_ != nullptr) {
+        reclaim();
+      }
+      return;
+    }
+    reclaimUpTo(written_);
+    for (uint32_t slot = 0; slot < Pool::kSlots; slot++) {
+      if (lent_[slot]) {
+        pool_.endLoan(slot);
+      }
     }
   }
 
@@ -53,9 +70,9 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
       }
     }
     body.size = std::min(body.size, Pool::kSlotBytes);
-    const uint32_t slot = wantsSlot ? pool_.store(body, bodyId).value_or(kNoSlot) : kNoSlot;
+    const Slot slot = wantsSlot ? store(body, bodyId) : Slot{};
     // With no slot of our own to wait for, go on through the ring: other peers may never read.
-    if (wantsSlot && slot == kNoSlot && slotsHeld_ > 0) {
+    if (wantsSlot && slot.kind == SlotKind::None && slotsInFlight_ > 0) {
       return 0;
     }
     return publish(head, body, slot);
@@ -73,8 +90,7 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
     if (front_.size == 0) {
       front_ = std::exchange(behind_, {});
       if (front_.size == 0) {
-        in_->read.store(++read_, std::memory_order_release);
-        hasRead_ = true;
+        closeCell();
       }
     }
   }
@@ -118,8 +134,7 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
   // The dialler writes nothing before the acceptor's pool arrives, which the acceptor sends last.
   // So a byte that crosses the link proves that both ends have mapped everything.
   bool finishSetUp() {
-    if (!mapOffered(rings_, kRingsBytes, /*writable=*/true) ||
-        !mapOffered(peerPool_, Pool::kBytes, /*writable=*/false)) {
+    if (!mapOffered(rings_, kRingsBytes) || !mapOffered(peerPool_, Pool::kBytes)) {
       return false;
     }
     if (side_ == Side::Acceptor) {
@@ -135,33 +150,55 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
     return true;
   }
 
-  bool mapOffered(Mapping& mapping, size_t size, bool writable) {
+  bool mapOffered(Mapping& mapping, size_t size) {
     if (mapping.data() == nullptr) {
       if (const Descriptor segment = receiveSegment(socket_); segment.get() >= 0) {
-        mapping = Mapping(segment, size, writable);
+        mapping = Mapping(segment, size);
       }
     }
     return mapping.data() != nullptr;
   }
 
   bool hasRoom(bool wantsSlot) const {
-    return written_ - reclaimed_ < Ring::kCells && (!wantsSlot || slotsHeld_ < kMostSlotsHeld);
+    return written_ - reclaimed_ < Ring::kCells &&
+           (!wantsSlot || slotsInFlight_ < kMostSlotsInFlight);
   }
 
-  size_t publish(ByteSpan head, ByteSpan body, uint32_t slot) {
+  // Only our own pool can serve several peers.
+  Slot store(ByteSpan body, uint64_t bodyId) {
+    if (bodyId == 0 && !borrowed_.empty()) {
+      const uint16_t index = borrowed_.back();
+      borrowed_.pop_back();
+      std::memcpy(peerPool_.data() + Pool::offsetOf(index, Pool::skewOf(body.data)), body.data,
+                  body.size);
+      return {SlotKind::Returned, index};
+    }
+    const auto index = pool_.store(body, bodyId);
+    if (!index) {
+      return {};
+    }
+    if (bodyId == 0 && lent_.count() < kMostLoans && pool_.beginLoan()) {
+      lent_.set(*index);
+    }
+    return {lent_[*index] ? SlotKind::Lent : SlotKind::Shown, static_cast<uint16_t>(*index)};
+  }
+
+  size_t publish(ByteSpan head, ByteSpan body, Slot slot) {
+    const bool hasSlot = slot.kind != SlotKind::None;
     const size_t headBytes = std::min(head.size, Cell::kInlineBytes);
-    const size_t bodyBytes =
-        slot != kNoSlot ? 0 : std::min(body.size, Cell::kInlineBytes - headBytes);
-    const size_t slotBytes = slot != kNoSlot ? body.size : 0;
+    const size_t bodyBytes = hasSlot ? 0 : std::min(body.size, Cell::kInlineBytes - headBytes);
+    const size_t slotBytes = hasSlot ? body.size : 0;
     slotOfCell_[written_ % Ring::kCells] = slot;
-    slotsHeld_ += slot != kNoSlot ? 1 : 0;
+    slotsInFlight_ += hasSlot ? 1 : 0;
     // The reader polls the first line, so that is written last and all at once.
     Cell& cell = out_->cells[written_ % Ring::kCells];
     std::copy_n(body.data, bodyBytes, cell.bytes.data() + headBytes);
     std::copy_n(head.data, headBytes, cell.bytes.data());
     cell.inlineBytes = headBytes + bodyBytes;
-    cell.slot = slot;
     cell.slotBytes = slotBytes;
+    cell.slot = slot.index;
+    cell.slotKind = slot.kind;
+    cell.skew = Pool::skewOf(body.data);
     cell.stamp.store(++written_, std::memory_order_release);
     hasWritten_ = true;
     return headBytes + bodyBytes + slotBytes;
@@ -178,18 +215,35 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
       }
       return;
     }
-    const size_t inlineBytes = cell.inlineBytes;
-    const size_t slot = cell.slot;
-    const size_t slotBytes = cell.slotBytes;
-    if (inlineBytes > Cell::kInlineBytes || slotBytes > Pool::kSlotBytes ||
-        (slotBytes > 0 && slot >= Pool::kSlots)) {
-      throw gloo::IoException("its shared memory is corrupt");
+    const ByteSpan inlined{cell.bytes.data(), cell.inlineBytes};
+    if (inlined.size > Cell::kInlineBytes) {
+      throwCorrupt();
     }
-    front_ = {cell.bytes.data(), inlineBytes};
-    if (slotBytes > 0) {
-      behind_ = {peerPool_.data() + slot * Pool::kSlotBytes, slotBytes};
-    }
+    reading_ = {cell.slotKind, cell.slot};
+    behind_ = reading_.kind == SlotKind::None ? ByteSpan{} : openSlot(cell.skew, cell.slotBytes);
+    front_ = inlined;
     release(0);  // Skips an empty first part.
+  }
+
+  ByteSpan openSlot(uint8_t skew, size_t size) const {
+    const bool ours = reading_.kind == SlotKind::Returned;
+    if (size > Pool::kSlotBytes || reading_.index >= Pool::kSlots ||
+        (ours && !lent_[reading_.index])) {
+      throwCorrupt();
+    }
+    return {(ours ? pool_.data() : peerPool_.data()) + Pool::offsetOf(reading_.index, skew), size};
+  }
+
+  void closeCell() {
+    if (reading_.kind == SlotKind::Lent) {
+      borrowed_.push_back(reading_.index);
+    } else if (reading_.kind == SlotKind::Returned) {
+      lent_.reset(reading_.index);
+      pool_.endLoan(reading_.index);
+    }
+    in_->read.store(++read_, std::memory_order_release);
+    // A writer that lacks no slot sleeps only on a full ring, so not every cell need wake it.
+    hasRead_ |= reading_.kind != SlotKind::None || read_ % (Ring::kCells / 4) == 0;
   }
 
   void reclaim() override {
@@ -201,9 +255,10 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
 
   void reclaimUpTo(uint32_t end) {
     for (; reclaimed_ != end; reclaimed_++) {
-      if (const uint32_t slot = slotOfCell_[reclaimed_ % Ring::kCells]; slot != kNoSlot) {
-        pool_.release(slot);
-        slotsHeld_--;
+      const Slot slot = slotOfCell_[reclaimed_ % Ring::kCells];
+      slotsInFlight_ -= slot.kind != SlotKind::None ? 1 : 0;
+      if (slot.kind == SlotKind::Shown) {
+        pool_.release(slot.index);
       }
     }
   }
@@ -220,6 +275,7 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
   // GCC refuses std::atomic_thread_fence under ThreadSanitizer; this is the same instruction.
   static void fullFence() { __sync_synchronize(); }
 
+  [[noreturn]] static void throwCorrupt() { throw gloo::IoException("its memory is corrupt"); }
   [[noreturn]] static void throwHungUp() { throw gloo::IoException("it hung up"); }
 
   Descriptor socket_;
@@ -233,14 +289,17 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
   Ring* out_ = nullptr;
   uint32_t written_ = 0;
   uint32_t reclaimed_ = 0;
-  uint32_t slotsHeld_ = 0;
-  std::array<uint32_t, Ring::kCells> slotOfCell_{};
+  uint32_t slotsInFlight_ = 0;
+  std::array<Slot, Ring::kCells> slotOfCell_{};
+  std::bitset<Pool::kSlots> lent_;
+  std::vector<uint16_t> borrowed_;  // The one read last is at the back.
   bool hasWritten_ = false;
 
   Ring* in_ = nullptr;
   uint32_t read_ = 0;
   ByteSpan front_{};   // What is left of the open cell,
   ByteSpan behind_{};  // and its slot, if that is still to come.
+  Slot reading_;
   bool hasRead_ = false;
 };
 

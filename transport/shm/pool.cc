@@ -4,15 +4,17 @@
 
 namespace regloo::shm {
 
-Pool::Pool() : segment_(createSegment(kBytes)), memory_(segment_, kBytes, /*writable=*/true) {
+Pool::Pool() : segment_(createSegment(kBytes)), memory_(segment_, kBytes) {
   for (uint32_t slot = kSlots; slot-- > 0;) {
     free_.push_back(slot);
   }
 }
 
 std::optional<uint32_t> Pool::store(gloo::transport::ByteSpan body, uint64_t bodyId) {
+  const uint8_t skew = skewOf(body.data);
   for (uint32_t slot = 0; bodyId != 0 && slot < kSlots; slot++) {
-    if (slots_[slot].holds > 0 && slots_[slot].bodyId == bodyId && slots_[slot].size >= body.size) {
+    if (const Slot& stored = slots_[slot]; stored.bodyId == bodyId && stored.holds > 0 &&
+                                           stored.size >= body.size && stored.skew == skew) {
       slots_[slot].holds++;
       return slot;
     }
@@ -25,8 +27,8 @@ std::optional<uint32_t> Pool::store(gloo::transport::ByteSpan body, uint64_t bod
   }
   const uint32_t slot = free_.back();
   free_.pop_back();
-  slots_[slot] = {bodyId, body.size, 1};
-  std::memcpy(memory_.data() + slot * kSlotBytes, body.data, body.size);
+  slots_[slot] = {bodyId, body.size, skew, 1};
+  std::memcpy(memory_.data() + offsetOf(slot, skew), body.data, body.size);
   return slot;
 }
 

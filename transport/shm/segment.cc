@@ -52,15 +52,14 @@ Descriptor createSegment(size_t size) {
   return segment;
 }
 
-Mapping::Mapping(const Descriptor& segment, size_t size, bool writable) {
+Mapping::Mapping(const Descriptor& segment, size_t size) {
   struct stat status {};
   const int seals = ::fcntl(segment.get(), F_GET_SEALS);
   if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || ::fstat(segment.get(), &status) != 0 ||
       static_cast<size_t>(status.st_size) != size) {
     throw gloo::IoException("its shared memory has another layout; run one version on all ranks");
   }
-  const int access = writable ? PROT_READ | PROT_WRITE : PROT_READ;
-  void* const data = ::mmap(nullptr, size, access, MAP_SHARED, segment.get(), 0);
+  void* const data = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, segment.get(), 0);
   if (data == MAP_FAILED) {
     throwSystemError("mapping shared memory");
   }

@@ -16,7 +16,7 @@ class Mapping {
  public:
   Mapping() = default;
   /// Throws unless the segment has this size and can never shrink.
-  Mapping(const Descriptor& segment, size_t size, bool writable);
+  Mapping(const Descriptor& segment, size_t size);
 
   char* data() const { return data_.get(); }
 
