@@ -83,6 +83,7 @@ class Schedule {
   /// Closes the round, unless it is empty.
   void endRound();
 
+  size_t operandCount() const { return operands_.size(); }
   size_t roundCount() const { return roundEnds_.size(); }
   std::span<const Step> round(size_t index) const {
     const size_t first = index == 0 ? 0 : roundEnds_[index - 1];

@@ -6,6 +6,7 @@ target_sources(regloo_objects PRIVATE
   communicator.cc
   connector.cc
   engine.cc
+  express.cc
   group.cc
   group_failure.cc
   helper.cc

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "common/aligned_buffer.h"
@@ -52,6 +53,9 @@ struct Agenda {
   Budget credit{size_t{4} << 20, 8, size_t{2} << 10};    ///< For data sent unasked, by peer.
   Budget windows{size_t{4} << 20, 2, size_t{16} << 10};  ///< For grants, by stream.
   AlignedBuffer spareScratch;
+
+  /// An id for each byte of a message that several peers get: see Link::send.
+  uint64_t takeBodyIds(size_t bytes) { return std::exchange(nextBodyId, nextBodyId + bytes); }
   uint64_t nextBodyId = 1;
 };
 

@@ -25,7 +25,7 @@ class CallShape {
   const gloo::Call& call() const { return call_; }
   const Plan& plan() const { return plan_; }
   size_t outputBytes() const { return outputBytes_; }
-  bool reduces() const;
+  bool averages() const { return call_.op == gloo::Op::Avg && reduces(); }
 
   uint64_t fingerprint() const { return fingerprint_; }
   /// Whether a rank with that fingerprint is making the same call.
@@ -35,6 +35,7 @@ class CallShape {
   std::string describe() const;
 
  private:
+  bool reduces() const;
   [[noreturn]] void reject(const std::string& problem) const;
   void copyCounts(const size_t*& counts, std::vector<size_t>& copy, const char* name);
   void checkArguments() const;

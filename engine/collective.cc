@@ -15,26 +15,57 @@ auto lowerBound(std::vector<std::unique_ptr<Channel>>& channels, int rank) {
 }  // namespace
 
 Collective::Collective(Group& group, Agenda& agenda)
-    : Operation(group, agenda, kCollective), round_(agenda) {}
+    : Operation(group, agenda, kCollective), round_(agenda), express_(agenda) {}
+
+void Collective::reshape(const gloo::Call& call) {
+  scheduledSegment_.reset();
+  express_.clear();
+  runs_ = 0;
+  shape_.emplace(call, group.rank(), group.topology(), group.forcedAlgorithm());
+  host_.prepare(call);
+}
 
 void Collective::prepare(const gloo::Call& call, Combiner* combiner) {
-  if (!fits(call)) {
-    scheduledSegment_.reset();
-    shape_.emplace(call, group.rank(), group.topology(), group.forcedAlgorithm());
-  }
   shape_->checkBuffers(call);
   input_ = static_cast<const char*>(call.input);
   inputBlocks_ = call.inputBlocks;
   output_ = static_cast<char*>(call.output);
-  host_.prepare(call);
+  host_.setFunction(call.function);
   combiner_ = combiner != nullptr ? combiner : &host_;
 }
 
 void Collective::begin(const Key& key) {
   key_ = key;
-  segment_ = nextRound_ = averaged_ = 0;
+  segment_ = nextRound_ = stepsToSkip_ = averaged_ = 0;
   inRound_ = false;
   dissenter_.reset();
+}
+
+bool Collective::runExpress(Patience patience) {
+  // Compiling pays only for a shape that recurs. The user's function might throw.
+  if (!express_.usable()) {
+    if (++runs_ != 2 || shape_->plan().segments != 1 || !scheduledSegment_ ||
+        shape_->call().op == gloo::Op::Custom) {
+      return false;
+    }
+    FrameHeader frame{};
+    frame.kind = FrameKind::Data;
+    frame.flags = kFirst | kLast;
+    frame.space = key_.space;
+    frame.word = shape_->fingerprint();
+    express_.compile(schedule_, shape_->call().elementSize, frame, group);
+  }
+  if (!express_.usable() || inputBlocks_ != nullptr) {
+    return false;
+  }
+  if (express_.run(key_, input_, output_, host_, patience) && !shape_->averages()) {
+    return true;
+  }
+  stepsToSkip_ = express_.stepsDone();
+  for (const Member* receiver : express_.receivers()) {
+    channelTo(receiver->rank).outbox.coverEarlierFrames();
+  }
+  return false;
 }
 
 void Collective::end() {
@@ -104,6 +135,10 @@ bool Collective::startNextRound() {
   }
   round_.reset(*combiner_, call.elementSize);
   for (const Step& step : schedule_.round(nextRound_++)) {
+    if (stepsToSkip_ > 0) {
+      stepsToSkip_--;
+      continue;
+    }
     round_.addStep(step.count * call.elementSize, step.trailsPrevious);
     for (const Operand& source : schedule_.sources(step)) {
       round_.addSource(portFor(source));
@@ -146,8 +181,7 @@ Channel& Collective::channelTo(int rank) {
 }
 
 bool Collective::finishAverage() {
-  const gloo::Call& call = shape_->call();
-  if (call.op != gloo::Op::Avg || !shape_->reduces()) {
+  if (!shape_->averages()) {
     return true;
   }
   if (const size_t size = std::min(shape_->outputBytes() - averaged_, kSliceBytes); size > 0) {

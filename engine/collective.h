@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/call_shape.h"
+#include "engine/express.h"
 #include "engine/operation.h"
 #include "engine/round.h"
 
@@ -17,10 +18,14 @@ class Collective final : public Operation {
   Collective(Group& group, Agenda& agenda);
 
   bool fits(const gloo::Call& call) const { return shape_ && shape_->matches(call); }
-  /// Throws EnforceNotMet if the call is not valid. Its function and its `inputBlocks` must
-  /// outlive the operation. A null `combiner` means host memory.
+  /// Makes it fit the call. Throws EnforceNotMet if that is not valid.
+  void reshape(const gloo::Call& call);
+  /// Takes the buffers of a call that fits, and throws EnforceNotMet if they are not valid. Its
+  /// function and `inputBlocks` must outlive the operation. A null `combiner` means host memory.
   void prepare(const gloo::Call& call, Combiner* combiner);
   void begin(const Key& key);
+  /// Tries to make the whole call here and now. If it fails, `advance` does what is left.
+  bool runExpress(Patience patience);
   /// Lets go of streams and scratch.
   void end();
   const Key& key() const { return key_; }
@@ -50,6 +55,8 @@ class Collective final : public Operation {
   std::vector<Channel*> open_;
   HostCombiner host_;
   Round round_;
+  Express express_;
+  uint64_t runs_ = 0;  // Of this shape, before it was compiled.
 
   Key key_{};
   const char* input_ = nullptr;
@@ -59,6 +66,7 @@ class Collective final : public Operation {
   AlignedBuffer scratch_;
   size_t segment_ = 0;
   size_t nextRound_ = 0;
+  size_t stepsToSkip_ = 0;  // Done by Express.
   bool inRound_ = false;
   size_t averaged_ = 0;
   std::optional<int> dissenter_;

@@ -33,6 +33,7 @@ class HostCombiner final : public Combiner {
  public:
   /// The call's function must outlive the work.
   void prepare(const gloo::Call& call);
+  void setFunction(const gloo::ReduceFunction* function) { function_ = function; }
 
   void combine(char* destination, std::span<const char* const> sources, size_t bytes) override;
   void divide(char* data, size_t bytes, int divisor) override;

@@ -37,7 +37,11 @@ Communicator::~Communicator() {
 }
 
 void Communicator::run(const gloo::Call& call, std::chrono::milliseconds timeout) {
-  await([&](Listener& listener) { group_->start(call, timeout, listener); });
+  Awaited awaited;
+  Engine::Turn turn(*engine_);
+  if (!group_->runOrStart(call, timeout, awaited, turn.patience())) {
+    awaited.wait(turn);
+  }
 }
 
 gloo::AlgorithmKind Communicator::algorithmFor(const gloo::Call& call) {

@@ -28,10 +28,7 @@ class Communicator {
     Awaited awaited;
     Engine::Turn turn(*engine_);
     start(awaited);
-    turn.wait([&] { return awaited.done; });
-    if (awaited.outcome.error) {
-      std::rethrow_exception(awaited.outcome.error);
-    }
+    awaited.wait(turn);
     return std::move(awaited.outcome);
   }
 
@@ -65,6 +62,13 @@ class Communicator {
     void finished(const Outcome& result) override {
       outcome = result;
       done = true;
+    }
+
+    void wait(Engine::Turn& turn) const {
+      turn.wait([this] { return done; });
+      if (outcome.error) {
+        std::rethrow_exception(outcome.error);
+      }
     }
 
     Outcome outcome;

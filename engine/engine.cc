@@ -10,20 +10,11 @@ namespace {
 using namespace std::chrono_literals;
 
 // A waiter with nothing to do spins, then yields, then sleeps.
-constexpr int kSpins = 128;
 constexpr auto kCallerYields = 2ms;
 constexpr auto kHelperYields = 50us;  // Its core is wanted for the caller's computation.
 constexpr auto kGlanceInterval = 200us;
 constexpr auto kNap = 500us;  // While something has no descriptor to sleep on.
 constexpr auto kLongestSleep = 10s;
-
-void relax() {
-#if defined(__x86_64__) || defined(__i386__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
 
 }  // namespace
 

@@ -9,6 +9,7 @@
 
 #include "common/doorbell.h"
 #include "engine/engine_lock.h"
+#include "engine/patience.h"
 #include "engine/switchboard.h"
 
 namespace regloo {
@@ -48,6 +49,13 @@ class Engine {
     ~Turn();
 
     Switchboard& board() const { return engine_.board_; }
+    /// Nothing if another thread is driving, or the engine is due to be looked after.
+    std::optional<Patience> patience() const {
+      if (engine_.driver_ != Driver::None || engine_.sweepDue_.load(std::memory_order_relaxed)) {
+        return std::nullopt;
+      }
+      return Patience(engine_.lock_, engine_.board_.crowded());
+    }
     /// Lets other threads in until the condition holds. Returns false if the deadline came first.
     bool wait(Condition condition, Deadline deadline = kNever);
 

@@ -21,6 +21,8 @@ class EngineLock {
 
   void unlock() { mutex_.unlock(); }
 
+  bool contended() const { return contenders_.load(std::memory_order_relaxed) > 0; }
+
   /// Lets waiting threads have the lock for a moment, if there are any.
   void share() {
     if (contended()) {
@@ -34,8 +36,6 @@ class EngineLock {
 
  private:
   static constexpr int kMostYields = 64;
-
-  bool contended() const { return contenders_.load(std::memory_order_relaxed) > 0; }
 
   std::mutex mutex_;
   std::atomic<int> contenders_ = 0;

@@ -74,6 +74,11 @@ struct FrameHeader {
 
   Key key() const { return {space, ordinal, tag}; }
   bool has(FrameFlag flag) const { return (flags & flag) != 0; }
+  bool sameExceptCredit(const FrameHeader& other) const {
+    return kind == other.kind && flags == other.flags && length == other.length &&
+           group == other.group && source == other.source && key() == other.key() &&
+           word == other.word;
+  }
   /// An empty frame that only opens a stream or asks for a grant is free.
   bool isAnnouncement() const { return length == 0 && !has(kLast); }
 };

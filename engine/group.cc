@@ -24,7 +24,7 @@ bool isCollective(Space space) {
 }  // namespace
 
 Group::Group(const Record& own, Connector& connector, Agenda& agenda)
-    : agenda_(agenda), roster_(own, connector) {}
+    : agenda_(agenda), number_(own.group), roster_(own, connector) {}
 
 Group::~Group() {
   close();
@@ -36,26 +36,49 @@ const Topology& Group::topology() {
   return topology;
 }
 
-void Group::start(const gloo::Call& call, std::chrono::milliseconds timeout, Listener& listener,
-                  Combiner* combiner) {
+Collective& Group::prepare(const gloo::Call& call, Combiner* combiner) {
   requireOpen();
-  auto slot = std::find_if(idle_.begin(), idle_.end(),
-                           [&](const auto& idle) { return asCollective(idle).fits(call); });
+  auto slot = idle_.begin();
+  while (slot != idle_.end() && !asCollective(*slot).fits(call)) {
+    ++slot;
+  }
   if (slot == idle_.end()) {
     if (idle_.size() < kMostIdleCollectives) {
       idle_.push_back(std::make_unique<Collective>(*this, agenda_));
     }
     slot = std::prev(idle_.end());
+    asCollective(*slot).reshape(call);
+  }
+  if (slot != idle_.begin()) {
+    idle_.splice(idle_.begin(), idle_, slot);
   }
   Collective& collective = asCollective(*slot);
   collective.prepare(call, combiner);
   const Space space = spaceOf(call);
   const uint32_t ordinal = ordinals_.next(static_cast<uint64_t>(space) << 32 | call.tag);
   collective.begin({space, ordinal, call.tag});
-  launch(idle_, slot, timeout, listener);
-  if (!doomed_.empty()) {
-    failIfDoomed(collective);
+  return collective;
+}
+
+void Group::start(const gloo::Call& call, std::chrono::milliseconds timeout, Listener& listener,
+                  Combiner* combiner) {
+  launchPrepared(prepare(call, combiner), timeout, listener);
+}
+
+bool Group::runOrStart(const gloo::Call& call, std::chrono::milliseconds timeout,
+                       Listener& listener, const std::optional<Patience>& patience) {
+  Collective& collective = prepare(call, nullptr);
+  if (patience && early_.empty() && doomed_.empty() && collective.runExpress(*patience)) {
+    return true;
   }
+  launchPrepared(collective, timeout, listener);
+  return false;
+}
+
+void Group::launchPrepared(Collective& collective, std::chrono::milliseconds timeout,
+                           Listener& listener) {
+  launch(idle_, idle_.begin(), timeout, listener);
+  failIfDoomed(collective);
 }
 
 void Group::checkRank(int rank) const {

@@ -8,10 +8,12 @@
 
 #include "engine/messages.h"
 #include "engine/ordinals.h"
+#include "engine/patience.h"
 #include "engine/roster.h"
 
 namespace regloo {
 
+class Collective;
 class Combiner;
 
 /// Thrown inside an operation to fail its whole group, with a cause that every rank will report.
@@ -30,6 +32,8 @@ class Group {
 
   Roster& roster() { return roster_; }
   int rank() const { return roster_.rank(); }
+  /// The engine's number for the group.
+  uint32_t number() const { return number_; }
   int size() const { return roster_.size(); }
   Member& reach(int rank) { return roster_.reach(rank); }
   std::string nameOf(int rank) const { return roster_.nameOf(rank); }
@@ -43,6 +47,9 @@ class Group {
 
   void start(const gloo::Call& call, std::chrono::milliseconds timeout, Listener& listener,
              Combiner* combiner = nullptr);
+  /// Given patience, it may instead make a small call on the spot, and then returns true.
+  bool runOrStart(const gloo::Call& call, std::chrono::milliseconds timeout, Listener& listener,
+                  const std::optional<Patience>& patience);
   void send(const Message& message, int rank, Listener& listener);
   void receive(const Message& message, std::span<const int> ranks, Listener& listener);
 
@@ -80,6 +87,10 @@ class Group {
   using Operations = std::list<std::unique_ptr<Operation>>;
 
   // group.cc
+  /// The result is the first of `idle_`.
+  Collective& prepare(const gloo::Call& call, Combiner* combiner);
+  void launchPrepared(Collective& collective, std::chrono::milliseconds timeout,
+                      Listener& listener);
   void launch(Operations& from, Operation::Slot slot, std::chrono::milliseconds timeout,
               Listener& listener);
   void finish(Operation& operation, const Outcome& outcome);
@@ -97,6 +108,7 @@ class Group {
                               std::vector<int> awaited) const;
 
   Agenda& agenda_;
+  uint32_t number_;
   Roster roster_;
   Ordinals ordinals_;
   uint32_t nextSerial_ = 0;

@@ -94,7 +94,7 @@ void Outbox::announce() {
 
 void Outbox::sendAck() {
   peer().sendControl(destination_->frame(FrameKind::Ack, key_));
-  end_ = peer().position();
+  coverEarlierFrames();
 }
 
 bool Outbox::acknowledged() {

@@ -39,6 +39,8 @@ class Outbox {
   void sendAck();
   /// Whether the destination has acknowledged the message. Throws RankGone if it never will.
   bool acknowledged();
+  /// Makes `departed` cover all that has been sent to the peer so far, by any means.
+  void coverEarlierFrames() { end_ = peer().position(); }
   /// Whether everything sent has left this process.
   bool departed();
 

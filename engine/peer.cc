@@ -95,7 +95,7 @@ bool Peer::writeBacklog() {
 }
 
 bool Peer::trySend(FrameHeader& header, const char* payload, uint64_t bodyId) {
-  if (!writeBacklog()) {
+  if (!backlog_.empty() && !writeBacklog()) {
     return false;
   }
   header.credit = owed_;
@@ -114,17 +114,21 @@ bool Peer::trySend(FrameHeader& header, const char* payload, uint64_t bodyId) {
   return true;
 }
 
-void Peer::sendControl(FrameHeader header, const std::string& payload) {
-  header.length = std::min(payload.size(), kMaxCauseBytes);
-  if (lost() || trySend(header, payload.data(), 0)) {
+void Peer::send(FrameHeader& header, const char* payload, uint64_t bodyId) {
+  if (lost() || trySend(header, payload, bodyId)) {
     return;
   }
   header.credit = owed_;
   used_ -= std::exchange(owed_, 0);
   position_ += sizeof header + header.length;
   append(backlog_, bytesOf(header));
-  append(backlog_, {payload.data(), header.length});
+  append(backlog_, {payload, header.length});
   watch();
+}
+
+void Peer::sendControl(FrameHeader header, const std::string& payload) {
+  header.length = std::min(payload.size(), kMaxCauseBytes);
+  send(header, payload.data(), 0);
 }
 
 bool Peer::departed(uint64_t position) {
@@ -180,6 +184,7 @@ void Peer::advance(size_t size) {
   payloadLeft_ -= size;
   if (payloadLeft_ == 0) {
     headerBytes_ = 0;
+    open_ = false;
     reader_ = nullptr;
   }
   consumed_ = agenda_.moved = true;
@@ -211,7 +216,42 @@ bool Peer::readHeader() {
   return true;
 }
 
+Peer::Arrival Peer::expectWhole(const FrameHeader& expected, const char*& payload) {
+  if (!link_ || open_) {
+    return Arrival::Other;
+  }
+  return onLink([&] {
+    if (headerBytes_ == 0) {
+      const ByteSpan arrived = link_->peek(sizeof header_ + expected.length);
+      if (arrived.size == 0) {
+        return Arrival::Pending;
+      }
+      // The usual case: header and payload lie together, and stay in the link for now.
+      if (arrived.size >= sizeof header_ + expected.length) {
+        std::memcpy(&header_, arrived.data, sizeof header_);
+        payload = arrived.data + sizeof header_;
+        return header_.sameExceptCredit(expected) ? Arrival::Whole : Arrival::Other;
+      }
+    }
+    if (!readHeader() || !header_.sameExceptCredit(expected)) {
+      return Arrival::Other;
+    }
+    const ByteSpan arrived = header_.length > 0 ? link_->peek(header_.length) : ByteSpan{};
+    payload = arrived.data;
+    return arrived.size >= header_.length ? Arrival::Whole : Arrival::Other;
+  });
+}
+
+void Peer::takeWhole() {
+  credit_ += header_.credit;
+  used_ += header_.length + kFrameCost;
+  owed_ += header_.length + kFrameCost;
+  payloadLeft_ = sizeof header_ - headerBytes_ + header_.length;
+  release(payloadLeft_);
+}
+
 void Peer::openFrame() {
+  open_ = true;
   credit_ += header_.credit;
   payloadLeft_ = header_.length;
   if (header_.kind != FrameKind::Data) {
@@ -264,7 +304,7 @@ void Peer::beginPass(bool drain) {
   consumed_ = false;
   onLink([&] {
     for (int turn = 0; link_ && turn < kMostFramesInPass; turn++) {
-      if (headerBytes_ < sizeof header_) {
+      if (!open_) {
         if (!needed(drain) || !readHeader()) {
           return;
         }
@@ -290,6 +330,10 @@ void Peer::endPass(bool drain) {
   if (reader_ != nullptr && !consumed_ && !reader_->starved() && needed(drain)) {
     setAside();
   }
+  flush();
+}
+
+void Peer::flush() {
   if (owed_ > offered_ / 2) {
     sendControl({FrameKind::Credit, 0, Space::Message, 0, 0, 0, 0, 0, 0, 0, 0});
   }

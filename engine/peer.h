@@ -56,7 +56,8 @@ class Peer {
   void spend(size_t cost) { credit_ -= cost; }
   /// Sends a whole frame, or nothing if the link has no room. Afterwards `payload` is not needed.
   bool trySend(FrameHeader& header, const char* payload, uint64_t bodyId);
-  /// Sends a frame that needs no credit, now or as soon as the link has room.
+  /// Sends a frame now, or a copy of it as soon as the link has room.
+  void send(FrameHeader& header, const char* payload, uint64_t bodyId);
   void sendControl(FrameHeader header, const std::string& payload = {});
   /// The position in the outgoing bytes just after the latest frame.
   uint64_t position() const { return position_; }
@@ -80,13 +81,22 @@ class Peer {
   /// Returns credit for data that is no longer held.
   void repay(size_t cost);
 
+  // Receiving without an inbox, for Express.
+
+  enum class Arrival : uint8_t { Pending, Whole, Other };
+  /// Tells whether the next frame is `expected`, credit aside, and all in one piece at `payload`.
+  Arrival expectWhole(const FrameHeader& expected, const char*& payload);
+  void takeWhole();
+
   // Progress.
 
   void watch() { agenda_.watched.pushBack(watchHook_); }
   /// Reads headers while anybody needs this peer, and wakes the operations that can go on.
   void beginPass(bool drain);
-  /// Parks a payload that its operation did not take, if it is in the way, and flushes the link.
+  /// Parks a payload that its operation did not take, if it is in the way, and flushes.
   void endPass(bool drain);
+  /// Ends a batch of work on the link, and stops watching it if nothing more is awaited.
+  void flush();
 
  private:
   friend class Demand;
@@ -125,7 +135,8 @@ class Peer {
 
   int demand_ = 0;
   FrameHeader header_{};
-  size_t headerBytes_ = 0;  // The frame is open once this is a whole header.
+  size_t headerBytes_ = 0;
+  bool open_ = false;  // The header has been acted on.
   size_t payloadLeft_ = 0;
   Inbox* reader_ = nullptr;
   bool consumed_ = false;  // In this pass.

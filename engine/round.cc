@@ -13,7 +13,8 @@ void Round::reset(Combiner& combiner, size_t elementSize) {
 }
 
 void Round::addStep(size_t bytes, bool trailsPrevious) {
-  steps_.push_back({bytes, trailsPrevious, sources_.size(), destinations_.size()});
+  steps_.push_back(
+      {bytes, trailsPrevious && !steps_.empty(), sources_.size(), destinations_.size()});
 }
 
 void Round::addSource(Port port) {
@@ -35,8 +36,7 @@ void Round::addDestination(Port port) {
       return;
     }
   } else if (++step.peerDestinations == 2) {
-    step.bodyId = agenda_.nextBodyId;
-    agenda_.nextBodyId += step.bytes;
+    step.bodyId = agenda_.takeBodyIds(step.bytes);
   }
   step.destinationCount++;
   destinations_.push_back({port, port.channel != nullptr ? port.channel->sends.planned++ : 0,

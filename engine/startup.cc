@@ -101,7 +101,7 @@ std::unique_ptr<Communicator> Communicator::split(int color, int key,
     const auto own = std::find_if(chosen.begin(), chosen.end(),
                                   [&](const Choice& other) { return other.rank == rank; });
     child = std::make_unique<Communicator>(engine_, own - chosen.begin(), chosen.size());
-    number = child->group_->roster().ownRecord().group;
+    number = child->group_->number();
   }
   const std::vector<uint32_t> numbers = allgather(number, timeout);
   if (child) {

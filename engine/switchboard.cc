@@ -13,7 +13,7 @@ Group& Switchboard::createGroup(int rank, int size, gloo::AlgorithmKind forced) 
 
 void Switchboard::destroyGroup(Group& group) {
   constexpr size_t kMostPastCauses = 64;
-  const uint32_t number = group.roster().ownRecord().group;
+  const uint32_t number = group.number();
   if (!group.firstCause().empty()) {
     if (pastCauses_.size() == kMostPastCauses) {
       pastCauses_.erase(pastCauses_.begin());

@@ -1,0 +1,146 @@
+#include "engine/express.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "engine/group.h"
+
+namespace regloo {
+namespace {
+
+// Larger messages gain more from being cut into pieces that overlap.
+constexpr size_t kMostBytes = size_t{16} << 10;
+
+bool hasRepeats(std::vector<Member*>& members) {
+  std::sort(members.begin(), members.end());
+  return std::adjacent_find(members.begin(), members.end()) != members.end();
+}
+
+}  // namespace
+
+void Express::compile(const Schedule& schedule, size_t elementSize, const FrameHeader& frame,
+                      Group& group) {
+  steps_.clear();
+  places_.clear();
+  places_.reserve(schedule.operandCount());  // The steps point into it.
+  receivers_.clear();
+  std::vector<Member*> senders;
+  const auto place = [&](std::span<const Operand> operands, size_t bytes, bool outgoing) {
+    for (const Operand& operand : operands) {
+      Place added{nullptr, frame, operand.kind == Operand::Output, operand.index * elementSize};
+      if (operand.isPeer()) {
+        added.member = &group.reach(static_cast<int>(operand.index));
+        added.frame.length = bytes;
+        added.frame.group = outgoing ? added.member->group : group.number();
+        added.frame.source = outgoing ? group.rank() : added.member->rank;
+        (outgoing ? receivers_ : senders).push_back(added.member);
+      }
+      places_.push_back(added);
+    }
+    return std::span(places_).last(operands.size());
+  };
+  for (size_t round = 0; round < schedule.roundCount(); round++) {
+    for (const regloo::Step& step : schedule.round(round)) {
+      const size_t bytes = step.count * elementSize;
+      if (schedule.scratchCount() > 0 || bytes > kMostBytes) {
+        return clear();
+      }
+      steps_.push_back({bytes, place(schedule.sources(step), bytes, false),
+                        place(schedule.destinations(step), bytes, true)});
+      pieces_.resize(std::max<size_t>(pieces_.size(), step.sourceCount));
+    }
+  }
+  if (hasRepeats(senders) || hasRepeats(receivers_)) {
+    clear();
+  }
+}
+
+bool Express::run(const Key& key, const char* input, char* output, HostCombiner& combiner,
+                  Patience patience) {
+  input_ = input;
+  output_ = output;
+  stepsDone_ = 0;
+  departed_ = true;
+  for (Place& place : places_) {
+    place.frame.ordinal = key.ordinal;
+    place.frame.tag = key.tag;
+  }
+  for (const Step& step : steps_) {
+    if (!canSend(step) || !collect(step, patience)) {
+      return false;
+    }
+    const char* result = pieces_[0];
+    if (step.sources.size() > 1 && step.bytes > 0) {
+      char* const first = address(step.destinations[0]);
+      combiner.combine(first, {pieces_.data(), step.sources.size()}, step.bytes);
+      result = first;
+    } else if (step.sources[0].member != nullptr && step.bytes > 0) {
+      result = static_cast<char*>(std::memcpy(address(step.destinations[0]), result, step.bytes));
+    }
+    for (const Place& source : step.sources) {
+      if (source.member != nullptr) {
+        source.member->peer->takeWhole();
+      }
+    }
+    deliver(step, result);
+    stepsDone_++;
+  }
+  flush();
+  return departed_;
+}
+
+// Ranks may share a peer, so each must have credit for them all.
+bool Express::canSend(const Step& step) const {
+  const size_t cost = (step.bytes + kFrameCost) * step.destinations.size();
+  for (const Place& destination : step.destinations) {
+    if (const Member* const member = destination.member;
+        member != nullptr && (member->gone() || member->peer->credit() < cost)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool Express::collect(const Step& step, Patience& patience) {
+  const char** piece = pieces_.data();
+  for (const Place& source : step.sources) {
+    if (source.member == nullptr) {
+      *piece++ = address(source);
+      continue;
+    }
+    for (Peer::Arrival arrival{}; (arrival = source.member->peer->expectWhole(
+                                       source.frame, *piece)) != Peer::Arrival::Whole;) {
+      // A flush has a fence, which is cheapest at the end. But the peer may be asleep.
+      if (!flushed_ && !patience.fresh()) {
+        flush();
+      }
+      if (arrival == Peer::Arrival::Other || !patience.pause()) {
+        return false;
+      }
+    }
+    piece++;
+  }
+  return true;
+}
+
+void Express::deliver(const Step& step, const char* result) {
+  const uint64_t bodyId = step.destinations.size() > 1 ? agenda_.takeBodyIds(step.bytes) : 0;
+  for (Place& destination : step.destinations) {
+    if (Member* const member = destination.member; member != nullptr) {
+      member->peer->spend(step.bytes + kFrameCost);
+      member->peer->send(destination.frame, result, bodyId);
+      flushed_ = false;
+      // Asked while the message travels, and not after the answer has come.
+      departed_ = departed_ && member->peer->departed(member->peer->position());
+    } else if (step.bytes > 0 && address(destination) != result) {
+      std::memcpy(address(destination), result, step.bytes);
+    }
+  }
+}
+
+void Express::flush() {
+  agenda_.watched.forEach([](Peer& peer) { peer.flush(); });
+  flushed_ = true;
+}
+
+}  // namespace regloo

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <vector>
+
+#include "algorithms/schedule.h"
+#include "engine/combiner.h"
+#include "engine/member.h"
+#include "engine/patience.h"
+
+namespace regloo {
+
+class Group;
+
+/// The small-message path. It runs a schedule's steps one after another, straight on the links,
+/// for as long as each message is a single frame and is the next to arrive. It decides nothing: at
+/// the first surprise or delay it stops between two steps, and the executor goes on from there.
+class Express {
+ public:
+  explicit Express(Agenda& agenda) : agenda_(agenda) {}
+
+  /// Takes the schedule if it has no scratch, and one small message at most each way for any rank.
+  /// `frame` has what all the call's frames share, but for their tag and ordinal.
+  void compile(const Schedule& schedule, size_t elementSize, const FrameHeader& frame,
+               Group& group);
+  void clear() { steps_.clear(); }
+  bool usable() const { return !steps_.empty(); }
+
+  /// Returns whether the call is complete. If not, the first `stepsDone` steps are.
+  bool run(const Key& key, const char* input, char* output, HostCombiner& combiner,
+           Patience patience);
+  size_t stepsDone() const { return stepsDone_; }
+  /// The ranks that the schedule sends to.
+  const std::vector<Member*>& receivers() const { return receivers_; }
+
+ private:
+  struct Place {
+    Member* member;
+    FrameHeader frame;  // To or from the member. Building it for each call would stall the core.
+    bool isOutput;      // If there is no member.
+    size_t offset;
+  };
+  struct Step {
+    size_t bytes;
+    std::span<Place> sources;
+    std::span<Place> destinations;
+  };
+
+  char* address(const Place& place) const {
+    return (place.isOutput ? output_ : const_cast<char*>(input_)) + place.offset;
+  }
+  bool canSend(const Step& step) const;
+  bool collect(const Step& step, Patience& patience);
+  void deliver(const Step& step, const char* result);
+  void flush();
+
+  Agenda& agenda_;
+  std::vector<Place> places_;
+  std::vector<Step> steps_;
+  std::vector<Member*> receivers_;
+  std::vector<const char*> pieces_;
+
+  const char* input_ = nullptr;
+  char* output_ = nullptr;
+  size_t stepsDone_ = 0;
+  bool departed_ = true;
+  bool flushed_ = true;
+};
+
+}  // namespace regloo
