@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "common/errors.h"
+#include "common/hash.h"
 #include "rendezvous/backoff.h"
 #include "rendezvous/shared_directory.h"
 #include "rendezvous/store_errors.h"
@@ -14,15 +15,6 @@
 GLOO_NAMESPACE_BEGIN
 namespace rendezvous {
 namespace {
-
-/// FNV-1a. Unlike std::hash, it is the same in every build.
-uint64_t stableHash(const std::string& text) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (const char c : text) {
-    hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
-  }
-  return hash;
-}
 
 /// Plain keys stay readable. Capitals are escaped too, for file systems that ignore case.
 std::string fileNameOf(const std::string& key) {
@@ -38,7 +30,7 @@ std::string fileNameOf(const std::string& key) {
     }
   }
   if (name.size() > kMaxLength) {
-    name = name.substr(0, kMaxLength) + "." + std::to_string(stableHash(key));
+    name = name.substr(0, kMaxLength) + "." + std::to_string(regloo::Hash().add(key).value());
   }
   return name;
 }
