@@ -25,3 +25,9 @@ endif()
 if(REGLOO_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   add_compile_options(-Wno-tsan)  # Boost.Asio has fences, which ThreadSanitizer ignores.
 endif()
+
+# A small call crosses many short functions in different files. Archives are left plain, as they
+# may be linked by another compiler.
+include(CMakeDependentOption)
+cmake_dependent_option(REGLOO_LTO "Optimise the shared library at link time" ON
+  "BUILD_SHARED_LIBS;CMAKE_CXX_COMPILER_ID STREQUAL GNU;NOT REGLOO_SANITIZE" OFF)

@@ -18,5 +18,6 @@ function(regloo_add_library target)
   set_target_properties(${target} PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
     LINK_DEPENDS ${exports})
-  target_link_options(${target} PRIVATE LINKER:--version-script=${exports})
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports}
+                      LINKER:-Bsymbolic-functions $<$<BOOL:${REGLOO_LTO}>:-flto=auto>)
 endfunction()

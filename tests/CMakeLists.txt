@@ -13,8 +13,6 @@ endfunction()
 
 # Tests are labelled with their folder: `ctest -L engine`.
 foreach(folder support common algorithms kernels transport rendezvous engine api tools install)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-    set_property(DIRECTORY ${folder} PROPERTY LABELS ${folder})
-  endif()
+  add_subdirectory(${folder})
+  set_property(DIRECTORY ${folder} PROPERTY LABELS ${folder})
 endforeach()

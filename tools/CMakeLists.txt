@@ -28,9 +28,7 @@ target_compile_definitions(regloo_cli PRIVATE REGLOO_VERSION="${PROJECT_VERSION}
 # Optimising CLI11 doubles the time to compile it and gains nothing.
 target_compile_options(regloo_cli PRIVATE -O0)
 target_link_libraries(regloo_cli PRIVATE regloo_tools regloo::regloo CLI11::CLI11)
-file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(regloo_cli PROPERTIES
   OUTPUT_NAME regloo
-  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
-  INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 install(TARGETS regloo_cli)
