@@ -7,6 +7,9 @@
 namespace regloo {
 namespace {
 
+// An output of this size has left the cache by the time that its caller reads it.
+constexpr size_t kUncachedBytes = size_t{8} << 20;
+
 auto lowerBound(std::vector<std::unique_ptr<Channel>>& channels, int rank) {
   return std::lower_bound(channels.begin(), channels.end(), rank,
                           [](const auto& channel, int wanted) { return channel->rank < wanted; });
@@ -133,6 +136,8 @@ bool Collective::startNextRound() {
     }
     scratch_.reserve(schedule_.scratchCount() * call.elementSize);
   }
+  host_.bypassCache(shape_->outputBytes() >= kUncachedBytes &&
+                    nextRound_ + 1 == schedule_.roundCount());
   round_.reset(*combiner_, call.elementSize);
   for (const Step& step : schedule_.round(nextRound_++)) {
     if (stepsToSkip_ > 0) {

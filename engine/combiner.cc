@@ -15,6 +15,8 @@ void HostCombiner::prepare(const gloo::Call& call) {
   type_ = call.type;
   elementSize_ = call.elementSize;
   kernel_ = findKernel(call.type, call.op);
+  streamingKernel_ = findStreamingKernel(call.type, call.op);
+  bypassCache_ = false;
   function_ = call.function;
 }
 
@@ -24,7 +26,11 @@ void HostCombiner::combine(char* destination, std::span<const char* const> sourc
     return;
   }
   if (sources.size() == 2) {
-    reduce(destination, sources[0], sources[1], bytes);
+    if (bypassCache_ && destination != sources[0] && destination != sources[1]) {
+      streamingKernel_(destination, sources[0], sources[1], bytes / elementSize_);
+    } else {
+      reduce(destination, sources[0], sources[1], bytes);
+    }
     return;
   }
   // Only the last fold writes the destination, since it may be any of the sources.

@@ -33,6 +33,8 @@ class HostCombiner final : public Combiner {
  public:
   /// The call's function must outlive the work.
   void prepare(const gloo::Call& call);
+  /// Results from now on are too large for the cache, and the call will not read them again.
+  void bypassCache(bool bypass) { bypassCache_ = bypass && streamingKernel_ != nullptr; }
   void setFunction(const gloo::ReduceFunction* function) { function_ = function; }
 
   void combine(char* destination, std::span<const char* const> sources, size_t bytes) override;
@@ -46,6 +48,8 @@ class HostCombiner final : public Combiner {
   gloo::DataType type_ = gloo::DataType::Opaque;
   size_t elementSize_ = 1;
   ReduceKernel kernel_ = nullptr;
+  ReduceKernel streamingKernel_ = nullptr;
+  bool bypassCache_ = false;
   const gloo::ReduceFunction* function_ = nullptr;
   AlignedBuffer tile_;
   std::array<AlignedBuffer, 2> realigned_;

@@ -16,6 +16,7 @@ using DivideKernel = void (*)(void* data, size_t count, int divisor);
 /// The kernels of one element type. Null stands for an operation that it does not support.
 struct TypeKernels {
   std::array<ReduceKernel, kOpCount> reduce{};  ///< Indexed by `Op`.
+  ReduceKernel streamingSum = nullptr;
   DivideKernel divide = nullptr;
 };
 

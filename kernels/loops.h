@@ -2,6 +2,10 @@
 
 // The loops that apply an operator to buffers. See operators.h for why the namespace is unnamed.
 
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -28,6 +32,31 @@ class Loop {
     }
   }
 
+  /// The same, but with stores that go past the caches, where the processor has such.
+  [[gnu::flatten]] static void stream(void* out, const void* a, const void* b, size_t count,
+                                      Operator op) {
+    const size_t bytes = count * sizeof(T);
+    auto* to = static_cast<std::byte*>(out);
+    const auto* first = static_cast<const std::byte*>(a);
+    const auto* second = static_cast<const std::byte*>(b);
+    size_t i = 0;
+#if defined(__x86_64__)
+    if (const size_t head = bytesToLine(to); head % sizeof(T) == 0 && head < bytes) {
+      runShort(to, first, second, head, op);
+      for (i = head; i + kLineBytes <= bytes; i += kLineBytes) {
+        __builtin_prefetch(first + i + kPrefetchDistance);
+        __builtin_prefetch(second + i + kPrefetchDistance);
+        Vector<uint8_t, kLineBytes> line;
+        auto* const lineBytes = reinterpret_cast<std::byte*>(&line);
+        runLine(lineBytes, first + i, second + i, op);
+        streamLine(to + i, lineBytes);
+      }
+      _mm_sfence();
+    }
+#endif
+    runLong(to + i, first + i, second + i, bytes - i, op);
+  }
+
  private:
   static constexpr size_t kLineBytes = 64;
   static constexpr size_t kAlignFromBytes = 1024;
@@ -51,6 +80,21 @@ class Loop {
   static void store(std::byte* to, V value) {
     std::memcpy(to, &value, sizeof(value));
   }
+
+#if defined(__x86_64__)
+  // No wider than the stores that made the line, so that it can stay in registers.
+  static void streamLine(std::byte* to, const std::byte* line) {
+#if defined(__AVX512F__)
+    if constexpr (sizeof(Wide) == kLineBytes) {
+      return _mm512_stream_si512(reinterpret_cast<__m512i*>(to), load<__m512i>(line));
+    }
+#endif
+#pragma GCC unroll 4
+    for (size_t i = 0; i < kLineBytes; i += sizeof(__m128i)) {
+      _mm_stream_si128(reinterpret_cast<__m128i*>(to + i), load<__m128i>(line + i));
+    }
+  }
+#endif
 
   /// Works on the elements in one `Word`, with zeros in the other lanes.
   template <typename Word>

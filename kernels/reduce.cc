@@ -61,6 +61,11 @@ ReduceKernel findKernel(gloo::DataType type, gloo::Op op) {
   return known ? kernelsOf(type).reduce[column] : nullptr;
 }
 
+ReduceKernel findStreamingKernel(gloo::DataType type, gloo::Op op) {
+  return op == gloo::Op::Sum && findKernel(type, op) != nullptr ? kernelsOf(type).streamingSum
+                                                                : nullptr;
+}
+
 void divide(gloo::DataType type, void* data, size_t count, int divisor) {
   kernelsOf(type).divide(data, count, divisor);
 }

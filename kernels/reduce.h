@@ -15,6 +15,10 @@ using ReduceKernel = void (*)(void* out, const void* a, const void* b, size_t co
 /// `Avg` gives the kernel of `Sum`: call `divide` on the total.
 ReduceKernel findKernel(gloo::DataType type, gloo::Op op);
 
+/// A kernel with the same result that does not read its output into the cache, or null. It is a
+/// quarter faster on an output that no cache holds, and slower on any other.
+ReduceKernel findStreamingKernel(gloo::DataType type, gloo::Op op);
+
 /// Divides in place, at any alignment: floats with one rounding, integers toward zero. The type
 /// must support `Avg`, and `divisor` must be positive.
 void divide(gloo::DataType type, void* data, size_t count, int divisor);

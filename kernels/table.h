@@ -53,6 +53,11 @@ class TableBuilder {
     Loop<Isa::kRegisterBytes, Stored, Operator>::run(out, a, b, count, Operator{});
   }
 
+  template <typename Stored, typename Operator>
+  static void stream(void* out, const void* a, const void* b, size_t count) {
+    Loop<Isa::kRegisterBytes, Stored, Operator>::stream(out, a, b, count, Operator{});
+  }
+
   template <typename T, typename Stored, typename Operator>
   static void divide(void* data, size_t count, int divisor) {
     if constexpr (!std::is_same_v<T, double>) {
@@ -94,6 +99,7 @@ class TableBuilder {
     add<T>({Op::BitAnd}, reduce<Unsigned, BitAnd>);
     add<T>({Op::BitOr}, reduce<Unsigned, BitOr>);
     add<T>({Op::BitXor}, reduce<Unsigned, BitXor>);
+    row<T>().streamingSum = stream<Unsigned, Sum>;
     row<T>().divide = divideEach<T>;
   }
 
@@ -103,6 +109,7 @@ class TableBuilder {
     add<T>({Op::Product}, reduce<Stored, Apply<Product>>);
     add<T>({Op::Min}, reduce<Stored, Min<Order>>);
     add<T>({Op::Max}, reduce<Stored, Max<Order>>);
+    row<T>().streamingSum = stream<Stored, Apply<Sum>>;
     row<T>().divide = divide<T, Stored, Apply<DivideBy>>;
   }
 

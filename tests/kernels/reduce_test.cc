@@ -190,6 +190,24 @@ TEST_P(Kernels, MatchTheReferenceOnLongBuffers) {
 
 // A defect in a half type may spoil only a few results in 100,000, so every value is tried, in the
 // vector loop and as a single element.
+TEST_P(Kernels, StreamSumsLikeTheReference) {
+  for (const auto [type, op] : supportedCases()) {
+    if (op != Op::Sum || type == DataType::Bool) {
+      continue;
+    }
+    const ReduceKernel stream = kernelsOf(type).streamingSum;
+    for (const size_t count : {0, 1, 63, 1001}) {
+      const Elements a = randomElements(type, count);
+      const Elements b = randomElements(type, count);
+      for (const size_t offset : {0, 1, 16, 56}) {
+        Buffer out(type, Elements(count), offset);
+        stream(out.data(), Buffer(type, a, 8).data(), Buffer(type, b).data(), count);
+        EXPECT_TRUE(out.holds(reduced(type, op, a, b))) << describe(type, op) << " at " << offset;
+      }
+    }
+  }
+}
+
 TEST_P(Kernels, ReduceEveryHalfWithVariedPartners) {
   const Elements all = everyHalf();
   for (const DataType type : {DataType::Float16, DataType::BFloat16}) {
