@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 #include <random>
+#include <thread>
 
 #include "tests/support/ranks.h"
 
@@ -76,6 +77,31 @@ TEST_P(Allreduce, MessagesLargerThanCreditAndWindows) {
   for (const int size : {2, 3}) {
     runThreads(size, GetParam(),
                [&](const Context& context) { checkEveryAlgorithm(context, {count}); });
+  }
+}
+
+// Repeats take the express path. A late rank and a stray message make it hand over midway.
+TEST_P(Allreduce, RepeatedSmallCallsWithInterruptions) {
+  for (const int size : {2, 4, 5}) {
+    runThreads(size, GetParam(), [&](const Context& context) {
+      const int next = (context->rank + 1) % size;
+      const int previous = (context->rank + size - 1) % size;
+      for (const AlgorithmKind algorithm : everyAlgorithm()) {
+        for (int repeat = 0; repeat < 40; repeat++) {
+          const gloo::Work stray =
+              repeat % 7 == 3 ? context->sendAsync(&repeat, 1, next) : gloo::Work();
+          if (repeat % 13 == context->rank) {
+            std::this_thread::sleep_for(std::chrono::milliseconds(1));
+          }
+          checkSum(context, repeat < 20 ? 2 : 700, algorithm, repeat % 2 == 0);
+          if (int heard = -1; repeat % 7 == 3) {
+            context->recv(&heard, 1, previous);
+            EXPECT_EQ(heard, repeat);
+          }
+          stray.wait();
+        }
+      }
+    });
   }
 }
 
@@ -156,6 +182,12 @@ TEST_P(AllreduceAcrossProcesses, EveryAlgorithm) {
       checkEveryAlgorithm(context, {0, 3, 400009});
     });
   }
+}
+
+TEST_P(AllreduceAcrossProcesses, OutputsThatBypassTheCache) {
+  runProcesses(2, GetParam(), [](const Context& context) {
+    checkSum(context, 2200003, AlgorithmKind::Auto, context->rank == 0);
+  });
 }
 
 REGLOO_ON_WIRINGS(AllreduceAcrossProcesses, Wiring::Shm, Wiring::Tcp);
