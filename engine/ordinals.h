@@ -1,13 +1,14 @@
 #pragma once
 
+#include <bitset>
 #include <cstddef>
 #include <cstdint>
 #include <map>
 
 namespace regloo {
 
-/// Counts the calls made with each tag. Some frameworks take a fresh tag for every call, so
-/// neighbouring tags with equal counts are stored as one run.
+/// Counts the calls made with each tag. Some frameworks take a fresh tag for every call, so a tag's
+/// first use costs one bit, and neighbouring tags with equal counts are stored as one run.
 class Ordinals {
  public:
   /// Returns how often `tag` has been passed before.
@@ -18,14 +19,20 @@ class Ordinals {
     return latestCount_++;
   }
 
-  size_t runs() const { return runs_.size(); }
+  /// The runs and pages that it holds.
+  size_t entries() const { return runs_.size() + pages_.size(); }
+  static constexpr size_t kTagsInPage = 4096;
 
  private:
   void switchTo(uint64_t tag);
-  uint32_t stored(uint64_t tag) const { return std::prev(runs_.upper_bound(tag))->second; }
+  uint32_t runCount(uint64_t tag) const { return std::prev(runs_.upper_bound(tag))->second; }
+  uint32_t stored(uint64_t tag) const;
+  void addToRuns(uint64_t first, uint64_t end, uint32_t calls);
 
-  std::map<uint64_t, uint32_t> runs_{{0, 0}};  // From each run's first tag to its count.
-  uint64_t latestTag_ = 0;                     // Its entry in `runs_` is out of date.
+  // A tag's count is that of its run, plus its bit.
+  std::map<uint64_t, uint32_t> runs_{{0, 0}};  // From each run's first tag.
+  std::map<uint64_t, std::bitset<kTagsInPage>> pages_;
+  uint64_t latestTag_ = 0;  // What is stored for it is out of date.
   uint32_t latestCount_ = 0;
 };
 

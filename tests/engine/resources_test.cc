@@ -135,19 +135,19 @@ TEST(Ordinals, StaySmallWithAFreshTagForEveryCall) {
   for (uint32_t lap = 0; lap < 2; lap++) {
     for (uint64_t tag = 5; tag < 10000; tag++) {
       ASSERT_EQ(ordinals.next(tag), lap);
-      ASSERT_LE(ordinals.runs(), 4);
+      ASSERT_LE(ordinals.entries(), 8);
     }
   }
 }
 
 // docs/moving-from-gloo.md states this bound in bytes.
-TEST(Ordinals, GrowByTwoRunsWhenACounterOfTagsMovesToAnotherSpace) {
+TEST(Ordinals, TakeABitForEachTagWhenSpacesShareACounter) {
+  constexpr uint64_t kTags = 10 * Ordinals::kTagsInPage;
   Ordinals ordinals;
-  for (uint64_t tag = 0; tag < 10000; tag++) {
-    const uint64_t changes = tag / 10;
-    ASSERT_EQ(ordinals.next((1 + changes % 3) << 32 | tag), 0);
-    ASSERT_LE(ordinals.runs(), 3 + 2 * changes);
+  for (uint64_t tag = 0; tag < kTags; tag++) {
+    ASSERT_EQ(ordinals.next((1 + tag % 3) << 32 | tag), 0);
   }
+  EXPECT_EQ(ordinals.entries(), 1 + 3 * 10);
 }
 
 TEST(Ordinals, CountEachTagInAnyOrder) {
