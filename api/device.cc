@@ -52,7 +52,7 @@ class EngineDevice final : public gloo::transport::Device {
 };
 
 std::string chooseTransport(const std::string& given) {
-  const std::string name = given.empty() ? readWord(kTransportSetting).value_or("auto") : given;
+  std::string name = given.empty() ? readWord(kTransportSetting).value_or("auto") : given;
   if (name != "auto" && name != "shm" && name != "tcp") {
     if (given.empty()) {
       rejectSetting(kTransportSetting);

@@ -185,7 +185,7 @@ void Group::abandon(const Listener& listener) {
 bool Group::lingering() const {
   const Operations& sends = active_[Operation::kSend];
   return std::any_of(sends.begin(), sends.end(),
-                     [](const auto& send) { return !static_cast<Send&>(*send).confirmed(); });
+                     [](const auto& send) { return static_cast<Send&>(*send).lingering(); });
 }
 
 void Group::wakeAll() {

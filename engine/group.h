@@ -57,7 +57,7 @@ class Group {
   bool receiving(const Message& message, int rank) const;
   /// Makes a listener's sends and receives let go of it and of their buffers.
   void abandon(const Listener& listener);
-  /// Whether abandoned sends that need no receiver's answer are still on their way.
+  /// Whether sends that nobody will wait for are still on their way.
   bool lingering() const;
 
   // Ending.

@@ -32,17 +32,36 @@ Send::Send(Group& group, Agenda& agenda, MessageIndex& index, const Message& mes
                message.space == Space::Write ? message.remoteOffset : message.size,
                message.confirmed ? kWantsAck : 0);
   index.sends_[serial].pushBack(indexHook_);
+  if (message.space == Space::Write) {
+    outbox_.destination().writes.pushBack(writeHook_);
+  }
+}
+
+void Send::sendPiece() {
+  // Writes land in order, since one often announces another: each wakes the next.
+  List<Operation>& writes = outbox_.destination().writes;
+  if (writeHook_.linked() && &writes.front() != this) {
+    outbox_.destination().requirePresent();
+    return;
+  }
+  if (outbox_.send(outgoing_, outgoing_.size) && !outgoing_.finished) {
+    wake();
+  }
+  // A later send might find room first, and must not overtake this one.
+  if (!outbox_.started()) {
+    outbox_.announce();
+  }
+  if (outgoing_.finished && writeHook_.linked()) {
+    writeHook_.unlink();
+    if (!writes.empty()) {
+      writes.front().wake();
+    }
+  }
 }
 
 bool Send::advance() {
   if (!outgoing_.finished) {
-    if (outbox_.send(outgoing_, outgoing_.size) && !outgoing_.finished) {
-      wake();
-    }
-    // A later send might find room first, and must not overtake this one.
-    if (!outbox_.started()) {
-      outbox_.announce();
-    }
+    sendPiece();
   }
   return outgoing_.finished && (message_.confirmed ? outbox_.acknowledged() : outbox_.departed());
 }
@@ -94,10 +113,9 @@ bool Receive::advance() {
     awaitCandidates();
     return false;
   }
-  if (!complete_ && receivePiece()) {
-    if (!complete_) {
-      wake();
-    } else if (inbox_->first().has(kWantsAck)) {
+  // All that has arrived is taken now, so that a later write cannot land first.
+  while (!complete_ && receivePiece()) {
+    if (complete_ && inbox_->first().has(kWantsAck)) {
       reply_.sendAck();
     }
   }

@@ -55,7 +55,10 @@ class Send final : public Operation {
   Send(Group& group, Agenda& agenda, MessageIndex& index, const Message& message, int rank,
        uint32_t serial);
 
-  bool confirmed() const { return message_.confirmed; }
+  /// Whether closing now would lose a message that its sender is not going to wait for.
+  bool lingering() const {
+    return !message_.confirmed || (listener == nullptr && !outgoing_.finished);
+  }
 
   bool advance() override;
   Outbox* outboxFor(const FrameHeader& header) override {
@@ -67,8 +70,11 @@ class Send final : public Operation {
   Outcome success() const override { return {nullptr, outbox_.destination().rank, message_.size}; }
 
  private:
+  void sendPiece();
+
   Message message_;
   Hook<Send> indexHook_{this};
+  Hook<Operation> writeHook_{this};
   Outgoing outgoing_;
   Outbox outbox_{*this};
   std::vector<char> copy_;  // What remained to be sent when it was abandoned.

@@ -81,6 +81,42 @@ TEST_P(Pairs, DataSentBeforeTheReceiveBufferExistsIsDeliveredInOrder) {
   });
 }
 
+TEST_P(Pairs, ANoticeDoesNotOvertakeTheDataThatItAnnounces) {
+  onTwoRanks([](const Context& context, Pair& pair) {
+    Ints data(GetParam() == Wiring::Choppy ? 200000 : 1500000, context->rank == 0 ? 7 : 0);
+    Ints notice{1};
+    if (context->rank == 0) {
+      const auto dataSender = senderOver(pair, 0, data);
+      const auto noticeSender = senderOver(pair, 1, notice);
+      dataSender->send();
+      noticeSender->send();
+      noticeSender->waitSend();
+    } else {
+      const auto dataReceiver = receiverOver(pair, 0, data);
+      receiverOver(pair, 1, notice)->waitRecv();
+      EXPECT_EQ(std::ranges::count(data, 7), std::ssize(data));
+    }
+  });
+}
+
+TEST_P(Pairs, ClosingWaitsForTheSendOfADestroyedUnboundBuffer) {
+  onTwoRanks([](const Context& context, Pair& /*pair*/) {
+    Ints data(200000, context->rank == 0 ? 7 : 0);
+    auto buffer = context->createUnboundBuffer(data.data(), data.size() * kInt);
+    if (context->rank == 0) {
+      buffer->send(1, 0);
+      buffer.reset();
+      context->barrier();
+      context->closeConnections();
+    } else {
+      context->barrier();
+      buffer->recv(0, 0);
+      buffer->waitRecv();
+      EXPECT_EQ(std::ranges::count(data, 7), std::ssize(data));
+    }
+  });
+}
+
 TEST_P(Pairs, DataOutlivesASenderThatNeverWaited) {
   std::latch gone(1);
   runThreads(2, GetParam(), [&](const Context& world) {
