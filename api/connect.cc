@@ -1,12 +1,12 @@
 #include "gloo/connect.h"
 
-#include <map>
-#include <mutex>
+#include <unistd.h>
 
 #include "api/device.h"
 #include "common/errors.h"
 #include "common/settings.h"
 #include "gloo/rendezvous/context.h"
+#include "gloo/rendezvous/file_store.h"
 #include "gloo/rendezvous/hash_store.h"
 #include "gloo/rendezvous/prefix_store.h"
 #include "rendezvous/store_url.h"
@@ -36,20 +36,19 @@ int numberFrom(int given, const Setting& setting) {
   return *number;
 }
 
-// Each connection of a rank to one store has keys of its own.
-int countConnection(const std::string& url, int rank) {
-  static std::mutex mutex;
-  static std::map<std::pair<std::string, int>, int> counts;
-  const std::lock_guard<std::mutex> guard(mutex);
-  return counts[{url, rank}]++;
+// Only after success: until then, another rank may need the record to learn what went wrong.
+void removeOwnRecord(rendezvous::Store& store) {
+  if (auto* const files = dynamic_cast<rendezvous::FileStore*>(&store)) {
+    for (const std::string& path : files->getAllKeyFilePaths()) {
+      ::unlink(path.c_str());
+    }
+  }
 }
 
-std::shared_ptr<rendezvous::Store> storeFor(const std::string& given, int rank, int size) {
+std::shared_ptr<rendezvous::Store> storeFor(const std::string& given, int size) {
   const auto url = !given.empty() ? given : regloo::readText(regloo::kStoreSetting);
   if (url) {
-    const auto store = regloo::openStore(*url);
-    return std::make_shared<rendezvous::PrefixStore>(
-        MakeString("world", countConnection(*url, rank)), store);
+    return regloo::openStore(*url);
   }
   if (size > 1) {
     reportMissing(regloo::kStoreSetting);
@@ -80,7 +79,10 @@ std::shared_ptr<Context> connect(const ConnectOptions& options) {
   auto context = std::make_shared<rendezvous::Context>(rank, size);
   context->setTimeout(options.timeout);
   auto device = regloo::makeDevice(addressFromSettings(), options.transport);
-  context->connectFullMesh(storeFor(options.store, rank, size), device);
+  const auto store = storeFor(options.store, size);
+  context->connectFullMesh(std::make_shared<rendezvous::PrefixStore>("world", store), device);
+  removeOwnRecord(*store);
+  context->barrier();  // Past this, no record of ours can mislead the next connection.
   return context;
 }
 

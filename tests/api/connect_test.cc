@@ -74,6 +74,12 @@ TEST_F(Connect, JoinsTheRanksOfTheEnvironmentAgainAndAgain) {
   });
 }
 
+TEST_F(Connect, OneProgramCanFollowAnotherOnTheSameStore) {
+  for (const int size : {3, 2}) {
+    launch(size, {}, [&](int /*rank*/) { EXPECT_EQ(gloo::connect()->size, size); });
+  }
+}
+
 TEST_F(Connect, OptionsOverrideTheEnvironment) {
   launch(2, {{"RANK", "x"}, {"WORLD_SIZE", "x"}, {"REGLOO_STORE", "x"}}, [&](int rank) {
     const Context world = gloo::connect({1 - rank, 2, store_, "", 45s});
