@@ -112,7 +112,8 @@ void CallShape::copyCounts(const size_t*& counts, std::vector<size_t>& copy, con
 
 size_t CallShape::bytesOf(size_t count, size_t blocks) const {
   if (count > kMostBytes / call_.elementSize / blocks) {
-    reject(MakeString("a count of ", count, " is more than memory can hold. Was it negative?"));
+    reject(MakeString("a count of ", count,
+                      " is more than memory can hold, and may be a negative number"));
   }
   return count * blocks * call_.elementSize;
 }
@@ -200,9 +201,12 @@ void CallShape::checkBuffers(const gloo::Call& call) const {
   const bool overlap =
       std::max(input, output) < std::min(input + inputBytes_, output + outputBytes_);
   if (overlap && static_cast<ptrdiff_t>(input - output) != inPlaceOffset_) {
-    reject(inPlaceOffset_ ? "the input and the output overlap. To work in place, make the smaller"
-                            " one exactly this rank's part of the other"
-                          : "the input and the output overlap, but must be separate");
+    const char* const remedy = !inPlaceOffset_ ? ", but must be separate"
+                               : inputBytes_ == outputBytes_
+                                   ? ". To work in place, pass the same pointer for both"
+                                   : ". To work in place, make the smaller one exactly this"
+                                     " rank's part of the other";
+    reject(MakeString("the input and the output overlap", remedy));
   }
 }
 

@@ -72,6 +72,10 @@ bool Collective::runExpress(Patience patience) {
 }
 
 void Collective::end() {
+  // A failed call may have work under way on the caller's buffers.
+  while (!combiner_->finished()) {
+    ::sched_yield();
+  }
   for (Channel* channel : open_) {
     channel->close();
   }

@@ -21,7 +21,8 @@ class Combiner {
   /// Starts to divide by the number of ranks, for an average.
   virtual void divide(char* data, size_t bytes, int divisor) = 0;
 
-  /// Whether all that was started is complete. The engine polls this.
+  /// Whether all that was started is complete. The engine polls this, so it must come true
+  /// whatever other ranks do.
   virtual bool finished() { return true; }
 
   /// Whether a link may receive straight into the call's buffers.

@@ -40,9 +40,9 @@ void Communicator::connect(gloo::IStore& store, std::chrono::milliseconds timeou
       store.wait(keys, timeout);
     }
   } catch (const gloo::IoException& error) {
-    throw gloo::IoException(gloo::MakeString(
-        group_->nameOf(rank), " did not meet all ", size, " ranks. ", error.what(),
-        " Each key ends in a rank's number: check that it was started, with the same store."));
+    throw gloo::IoException(gloo::MakeString(group_->nameOf(rank), " did not meet all ", size,
+                                             " ranks. ", error.what(),
+                                             " A key ends in the number of its rank."));
   }
   for (int other = 0; other < size; other++) {
     if (other != rank) {

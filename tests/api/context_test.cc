@@ -126,7 +126,7 @@ TEST_P(TypedMethods, BadArgumentsAreNamedAndDamageNothing) {
     rejects("no reduce function", [&] { CALL(allreduce, at, 1, Op::Custom); });
     rejects("overlap", [&] { CALL(allreduce, at, at + 1, 2); });
     rejects("the output is null", [&] { CALL(allreduce, static_cast<float*>(nullptr), 1); });
-    rejects("Was it negative?", [&] { CALL(allreduce, at, -1); });
+    rejects("may be a negative number", [&] { CALL(allreduce, at, -1); });
     rejects("Was the count negative?", [&] { CALL(send, at, -1, 0); });
     rejects("another from 0 to 2", [&] { CALL(send, at, 1, context.rank); });
     CALL(allreduce, at, 4);

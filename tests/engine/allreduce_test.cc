@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
-#include <cstring>
 #include <random>
+#include <span>
 #include <thread>
 
 #include "tests/support/ranks.h"
@@ -124,7 +124,8 @@ TEST_P(Allreduce, EveryRankGetsTheSameBits) {
         call.op = op;
         context->run(call);
         context->allgather(own, all.data(), kCount);
-        EXPECT_EQ(std::memcmp(static_cast<void*>(own), all.data(), kCount * sizeof(float)), 0)
+        EXPECT_TRUE(std::ranges::equal(std::as_bytes(std::span(own, kCount)),
+                                       std::as_bytes(std::span(all).first(kCount))))
             << toString(algorithm) << " " << toString(op);
       }
     }

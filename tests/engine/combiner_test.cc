@@ -3,6 +3,7 @@
 #include <deque>
 #include <list>
 
+#include "api/completions.h"
 #include "api/transport_context.h"
 #include "tests/engine/sums.h"
 
@@ -86,6 +87,24 @@ TEST_P(AsynchronousSteps, NothingIsSentOrReturnedBeforeItIsFormed) {
         EXPECT_TRUE(data == expected) << toString(algorithm) << " of " << count;
       }
     }
+  });
+}
+
+TEST_P(AsynchronousSteps, AFailedCallWaitsForWorkUnderWay) {
+  runThreads(1, GetParam(), [](const Context& context) {
+    Communicator& communicator = gloo::detail::ContextAccess::communicator(*context);
+    std::vector<uint32_t> data = termsOf(0, 1000);
+    gloo::Call call = sumOf(data, gloo::AlgorithmKind::Auto);
+    call.op = gloo::Op::Avg;
+    DeferredCombiner combiner(call);
+    Completions completions;
+    const auto turn = communicator.turn();
+    communicator.group().start(call, context->getTimeout(), completions, &combiner);
+    turn.board().pass();
+    ASSERT_FALSE(combiner.idle());
+    communicator.group().close();
+    EXPECT_TRUE(combiner.idle());
+    EXPECT_THROW(completions.take(), gloo::IoException);
   });
 }
 
