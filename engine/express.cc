@@ -9,7 +9,7 @@ namespace regloo {
 namespace {
 
 // Larger messages gain more from being cut into pieces that overlap.
-constexpr size_t kMostBytes = size_t{16} << 10;
+constexpr size_t kMostBytes = size_t{128} << 10;
 
 bool hasRepeats(std::vector<Member*>& members) {
   std::sort(members.begin(), members.end());
