@@ -1,5 +1,7 @@
 #include "api/local_buffers.h"
 
+#include <algorithm>
+#include <cstdint>
 #include <cstring>
 
 #include "common/errors.h"
@@ -11,6 +13,21 @@ namespace {
 void move(void* destination, const void* source, size_t bytes) {
   if (bytes > 0 && destination != source) {
     std::memmove(destination, source, bytes);
+  }
+}
+
+// Inputs are only read, so they may overlap each other.
+void requireSameOrSeparate(const Buffers& buffers, const char* role, const Buffers& outputs) {
+  for (size_t index = 0; index < buffers.count(); index++) {
+    for (size_t output = 0; output < outputs.count(); output++) {
+      const auto one = reinterpret_cast<uintptr_t>(buffers[index]);
+      const auto other = reinterpret_cast<uintptr_t>(outputs[output]);
+      if (one != other && std::max(one, other) - std::min(one, other) < outputs.bytes()) {
+        throwBadArgument(gloo::MakeString("A reduction's ", role, " ", index, " and output ",
+                                          output,
+                                          " overlap in part, but must be the same or separate."));
+      }
+    }
   }
 }
 
@@ -42,7 +59,9 @@ void pack(const Buffers& buffers, void* destination) {
   }
 }
 
-void reduceLocally(gloo::Call& call, const Buffers& inputs) {
+void reduceLocally(gloo::Call& call, const Buffers& inputs, const Buffers& outputs) {
+  requireSameOrSeparate(outputs, "output", outputs);
+  requireSameOrSeparate(inputs, "input", outputs);
   if (inputs.count() == 1 || inputs.bytes() == 0) {
     return;
   }
@@ -70,7 +89,7 @@ void allreduceSeveral(gloo::Context& context, gloo::Call call, const Buffers& in
                       const Buffers& outputs) {
   requireMemory(inputs);
   requireMemory(outputs);
-  reduceLocally(call, inputs);
+  reduceLocally(call, inputs, outputs);
   context.run(call);
   copyToAll(call.output, outputs.bytes(), outputs);
 }

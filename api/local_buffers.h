@@ -18,8 +18,9 @@ std::vector<const void*> addressesOf(const Buffers& buffers);
 void pack(const Buffers& buffers, void* destination);
 
 /// Reduces several inputs into the call's output, which may be one of them, and makes that the
-/// call's input. A single input is left where it is.
-void reduceLocally(gloo::Call& call, const Buffers& inputs);
+/// call's input. A single input is left where it is. Before writing, throws EnforceNotMet if any
+/// buffer overlaps one of `outputs` in part.
+void reduceLocally(gloo::Call& call, const Buffers& inputs, const Buffers& outputs);
 
 /// Copies `bytes` from `source` to the start of every buffer. It may lie within the first.
 void copyToAll(const void* source, size_t bytes, const Buffers& outputs);

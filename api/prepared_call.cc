@@ -118,7 +118,7 @@ PreparedCall PreparedCall::allreduceLocal(SharedContext context, Operands operan
   auto job = std::make_unique<Job>(context, "local allreduce");
   job->take(std::move(operands));
   job->body = [](Job& self) {
-    regloo::reduceLocally(self.call, self.buffers);
+    regloo::reduceLocally(self.call, self.buffers, self.buffers);
     regloo::copyToAll(self.call.output, self.buffers.bytes(), self.buffers);
   };
   return PreparedCall(std::move(job));
@@ -141,7 +141,7 @@ PreparedCall PreparedCall::reduceScatter(SharedContext context, Operands operand
   const size_t ownBytes = job->counts[context->rank] * job->call.elementSize;
   job->body = [before, ownBytes](Job& self) {
     Call call = self.call;
-    regloo::reduceLocally(call, self.buffers);
+    regloo::reduceLocally(call, self.buffers, self.buffers);
     call.output = regloo::outputAt(call, before);
     self.context->run(call);
     regloo::copyToAll(call.output, ownBytes, self.buffers);

@@ -2,6 +2,7 @@
 
 #include "api/buffers.h"
 #include "api/completions.h"
+#include "common/deadline.h"
 #include "common/errors.h"
 
 namespace regloo {
@@ -76,6 +77,7 @@ class EngineUnboundBuffer final : public gloo::transport::UnboundBuffer {
     if (timeout == gloo::transport::kUnsetTimeout) {
       timeout = timeout_;
     }
+    checkTimeout(timeout);
     auto turn = communicator_->turn();
     Group& group = communicator_->group();
     const auto over = [&] {

@@ -58,7 +58,8 @@ class GLOO_API Context {
   void setTimeout(std::chrono::milliseconds timeout);
   std::chrono::milliseconds getTimeout() const { return timeout_; }
 
-  /// Local and immediate. Pending and later calls throw, as do other ranks' that need this one.
+  /// Local, but waits up to 2 s for sends that nobody waited for. Pending and later calls throw,
+  /// as do other ranks' that need this one.
   void closeConnections();
 
   /// Collective. Ranks of one colour form a group, ordered by key and then by rank; a negative

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <utility>
 
 #include "gloo/context.h"
 #include "gloo/options.h"
@@ -18,8 +19,17 @@ class GLOO_API GatherOptions : public detail::Options {
       : Options(context, CollectiveKind::Gather, kNoRoot) {}
 
   using Options::setInput;
-  using Options::setOutput;
   using Options::setRoot;
+
+  /// The element type is the input's, since only the root's output counts.
+  template <typename T>
+  void setOutput(T* ptr, size_t elements) {
+    outputs_.set(ptr, elements);
+  }
+  template <typename T>
+  void setOutput(Unbound buf) {
+    outputs_.set(std::move(buf));
+  }
 
  private:
   friend void gather(GatherOptions& opts);

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <utility>
+#include <vector>
 
 #include "gloo/context.h"
 #include "gloo/options.h"
@@ -17,9 +19,22 @@ class GLOO_API ScatterOptions : public detail::Options {
   explicit ScatterOptions(const std::shared_ptr<Context>& context)
       : Options(context, CollectiveKind::Scatter, kNoRoot) {}
 
-  using Options::setInputs;
   using Options::setOutput;
   using Options::setRoot;
+
+  /// The element type is the output's, since only the root's inputs count.
+  template <typename T>
+  void setInputs(std::vector<Unbound> bufs) {
+    inputs_.set(std::move(bufs));
+  }
+  template <typename T>
+  void setInputs(std::vector<T*> ptrs, size_t elements) {
+    inputs_.set(ptrs.data(), ptrs.size(), elements);
+  }
+  template <typename T>
+  void setInputs(T** ptrs, size_t len, size_t elements) {
+    inputs_.set(ptrs, len, elements);
+  }
 
  private:
   friend void scatter(ScatterOptions& opts);

@@ -14,7 +14,8 @@
 GLOO_NAMESPACE_BEGIN
 namespace transport {
 
-/// As a timeout: the one that the context had when it connected.
+/// As a timeout: the one that the context had when it connected. Any other negative timeout is
+/// an EnforceNotMet.
 constexpr std::chrono::milliseconds kUnsetTimeout = std::chrono::milliseconds(-1);
 
 /// Memory for tagged sends and receives with any rank. Offsets and lengths are in bytes. Posted

@@ -233,6 +233,20 @@ TEST(Instances, RefuseBadArgumentsWithoutFallingOutOfStep) {
   });
 }
 
+TEST(Instances, RefuseOverlappingBuffersBeforeWriting) {
+  runThreads(1, Wiring::Shm, [](const Context& context) {
+    Values data = valuesOf(0, 5);
+    const std::vector<uint32_t*> shifted{data.data(), data.data() + 1};
+    gloo::AllreduceRing<uint32_t> ring(context, shifted, 4);
+    gloo::ReduceScatterHalvingDoubling<uint32_t> reduceScatter(context, shifted, 4, {4});
+    for (gloo::Algorithm* algorithm : std::array<gloo::Algorithm*, 2>{&ring, &reduceScatter}) {
+      EXPECT_THAT(errorOf<gloo::EnforceNotMet>([&] { algorithm->run(); }),
+                  testing::HasSubstr("overlap"));
+    }
+    EXPECT_EQ(data, valuesOf(0, 5));
+  });
+}
+
 /// A user's own algorithm, over pairs and buffers.
 class PassRight : public gloo::Algorithm {
  public:

@@ -306,6 +306,27 @@ TEST(Options, CanBeMovedAndRunAgain) {
   });
 }
 
+TEST(Options, IgnoreTheTypeOfWhatOnlyTheRootUses) {
+  runThreads(2, Wiring::Shm, [](const Context& context) {
+    const bool root = context->rank == 0;
+    Values own = valuesOf(context->rank, 1);
+    Values all(2);
+    char unused = 0;
+    auto gather = Trial{context, 1}.options<gloo::GatherOptions>();
+    gather.setInput(own.data(), 1);
+    root ? gather.setOutput(all.data(), 2) : gather.setOutput(&unused, 1);
+    gloo::gather(gather);
+
+    Values back(1);
+    auto scatter = Trial{context, 1}.options<gloo::ScatterOptions>();
+    scatter.setOutput(back.data(), 1);
+    root ? scatter.setInputs<uint32_t>({all.data(), all.data() + 1}, 1)
+         : scatter.setInputs<char>({&unused}, 1);
+    gloo::scatter(scatter);
+    EXPECT_EQ(back, own);
+  });
+}
+
 template <typename Action>
 void expectRefusal(const char* text, Action action) {
   EXPECT_THAT(errorOf<gloo::EnforceNotMet>(action), HasSubstr(text));
@@ -338,6 +359,13 @@ TEST(Options, RefuseBadReductions) {
     expectRefusal("the input has 3 elements, but must have 4", run);
     options.setInput(data + 1, 4);
     expectRefusal("overlap", run);
+    options.setInputs<uint32_t>({data + 8, data + 1}, 4);
+    expectRefusal("input 1 and output 0 overlap", run);
+    options.setInput(data + 8, 4);
+    options.setOutputs<uint32_t>({data, data + 11}, 4);
+    expectRefusal("input 0 and output 1 overlap", run);
+    options.setOutputs<uint32_t>({data, data + 3}, 4);
+    expectRefusal("output 0 and output 1 overlap", run);
     options.setInputs<uint32_t>({data + 4, data + 8}, 4);
     options.setOutputs<uint32_t>({data, nullptr}, 4);
     expectRefusal("buffer 1 is null", run);

@@ -334,6 +334,19 @@ TEST_P(Messages, ContextMethodsTellTheSourceAndTheSize) {
 
 REGLOO_ON_EVERY_WIRING(Messages);
 
+TEST(MessageWaits, ANegativeTimeoutIsRefusedAndHarmsNothing) {
+  runThreads(2, Wiring::Shm, [](const Context& context) {
+    Ints values{context->rank, -1};
+    const auto buffer = bufferOver(context, values);
+    buffer->recv(1 - context->rank, 0, kInt);
+    EXPECT_THAT(errorOf<EnforceNotMet>([&] { buffer->waitRecv(-5ms); }), HasSubstr("-5 ms"));
+    buffer->send(1 - context->rank, 0, 0, kInt);
+    EXPECT_THAT(errorOf<EnforceNotMet>([&] { buffer->waitSend(-2ms); }), HasSubstr("-2 ms"));
+    ASSERT_TRUE(buffer->waitSend() && buffer->waitRecv(gloo::transport::kUnsetTimeout));
+    EXPECT_EQ(values[1], 1 - context->rank);
+  });
+}
+
 TEST(MessageSlots, TenThousandLeaveNothingBehind) {
   const auto heapBytes = [] { return ::mallinfo2().uordblks; };
   const size_t before = heapBytes();
