@@ -1,10 +1,23 @@
 #include "gloo/common/linux.h"
 
 #include <fstream>
+#include <mutex>
+#include <utility>
 
 #include "common/sysfs.h"
 
 GLOO_NAMESPACE_BEGIN
+namespace {
+
+/// A lasting copy, one for each distinct ID.
+const std::string& keep(std::string busId) {
+  static std::mutex mutex;
+  static std::set<std::string> kept;
+  const std::scoped_lock lock(mutex);
+  return *kept.insert(std::move(busId)).first;
+}
+
+}  // namespace
 
 std::vector<std::string> pciDevices(PCIClassMatch match) {
   return regloo::Sysfs().pciDevices(match);
@@ -26,12 +39,12 @@ const std::set<std::string>& kernelModules() {
   return modules;
 }
 
-std::string interfaceToBusID(const std::string& name) {
-  return regloo::Sysfs().busIdOf("net", name);
+const std::string& interfaceToBusID(const std::string& name) {
+  return keep(regloo::Sysfs().busIdOf("net", name));
 }
 
-std::string infinibandToBusID(const std::string& name) {
-  return regloo::Sysfs().busIdOf("infiniband", name);
+const std::string& infinibandToBusID(const std::string& name) {
+  return keep(regloo::Sysfs().busIdOf("infiniband", name));
 }
 
 int getInterfaceSpeedByName(const std::string& name) {

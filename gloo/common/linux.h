@@ -26,8 +26,9 @@ GLOO_API int pciDistance(const std::string& a, const std::string& b);
 GLOO_API const std::set<std::string>& kernelModules();
 
 /// The bus ID behind a network interface or an RDMA device. Empty if there is none, as for `lo`.
-GLOO_API std::string interfaceToBusID(const std::string& name);
-GLOO_API std::string infinibandToBusID(const std::string& name);
+/// The reference stays valid until the process ends.
+GLOO_API const std::string& interfaceToBusID(const std::string& name);
+GLOO_API const std::string& infinibandToBusID(const std::string& name);
 
 /// In Mb/s, or -1 if it is not known.
 GLOO_API int getInterfaceSpeedByName(const std::string& name);

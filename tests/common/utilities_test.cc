@@ -73,6 +73,11 @@ TEST(Linux, KnowsThatLoopbackIsNotHardware) {
   EXPECT_EQ(gloo::getInterfaceSpeedByName("lo"), -1);
 }
 
+TEST(Linux, BusIdsOutliveTheCall) {
+  EXPECT_EQ(&gloo::interfaceToBusID("lo"), &gloo::interfaceToBusID("lo"));
+  EXPECT_EQ(&gloo::infinibandToBusID("lo"), &gloo::infinibandToBusID("lo"));
+}
+
 /// A GPU and a network card behind one switch, and a virtio card under another root.
 class SysfsTest : public testing::Test {
  protected:
