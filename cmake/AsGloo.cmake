@@ -1,17 +1,17 @@
 # Gloo's names, for builds that look for those.
 
-if(NOT PROJECT_IS_TOP_LEVEL)
+if(NOT PROJECT_IS_TOP_LEVEL AND NOT TARGET gloo)
   # Horovod sets definitions on this target to choose the C++ ABI. So it cannot be an alias, and
   # what is set on it must reach the sources.
   if(NOT GLOO_STATIC_OR_SHARED)
     set(GLOO_STATIC_OR_SHARED STATIC)
   endif()
-  regloo_add_library(gloo ${GLOO_STATIC_OR_SHARED})
+  regloo_add_library(gloo ${GLOO_STATIC_OR_SHARED} EXCLUDE_FROM_ALL)
   target_compile_definitions(regloo_objects PRIVATE $<TARGET_PROPERTY:gloo,COMPILE_DEFINITIONS>)
   target_compile_options(regloo_objects PRIVATE $<TARGET_PROPERTY:gloo,COMPILE_OPTIONS>)
 endif()
 
-if(NOT REGLOO_INSTALL)
+if(NOT REGLOO_INSTALL OR NOT REGLOO_INSTALL_AS_GLOO)
   return()
 endif()
 

@@ -1,9 +1,17 @@
 # The build options. docs/building.md describes them.
 
+# Gloo's own switch, where a build sets it, is the default of both install options.
+set(install_default ${PROJECT_IS_TOP_LEVEL})
+set(as_gloo_default OFF)
+if(DEFINED GLOO_INSTALL)
+  set(install_default ${GLOO_INSTALL})
+  set(as_gloo_default ${GLOO_INSTALL})
+endif()
+
 option(REGLOO_BUILD_TOOLS "Build the regloo command" ${PROJECT_IS_TOP_LEVEL})
 option(REGLOO_BUILD_BENCHMARKS "Build the micro-benchmarks" OFF)
-option(REGLOO_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
-option(REGLOO_INSTALL_AS_GLOO "Also answer to Gloo's package, library and target names" OFF)
+option(REGLOO_INSTALL "Generate the install rules" ${install_default})
+option(REGLOO_INSTALL_AS_GLOO "Also install under Gloo's names" ${as_gloo_default})
 option(REGLOO_WERROR "Treat compiler warnings as errors" OFF)
 set(REGLOO_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as thread or address,undefined")
 

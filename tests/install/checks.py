@@ -172,6 +172,13 @@ def check_subdirectory() -> None:
         assert "regloo_objects" in command, f"the parent builds more than the library: {command}"
         assert "-D_GLIBCXX_USE_CXX11_ABI=0" in command, f"the parent's ABI is lost: {command}"
 
+    for switch in ("ON", "OFF"):
+        folder = WORK / f"gloo-install-{switch}"
+        run(CMAKE, "-S", CONSUMER, "-B", folder, f"-DGLOO_INSTALL={switch}")
+        rules = (folder / "regloo/cmake_install.cmake").read_text()
+        for name in ("libregloo", "GlooConfig.cmake"):
+            assert (name in rules) == (switch == "ON"), f"GLOO_INSTALL={switch} ignored for {name}"
+
 
 def check_command() -> None:
     output = run(PREFIX / "bin/regloo", "run", "-n", "2", "--", "echo", "hello")

@@ -16,7 +16,6 @@ elseif(ROUTE STREQUAL "Gloo")
   target_link_libraries(consumer PRIVATE gloo)
 else()
   # As Horovod does it.
-  set(REGLOO_INSTALL_AS_GLOO ON)
   add_subdirectory(../../.. regloo)
   target_compile_definitions(gloo PRIVATE _GLIBCXX_USE_CXX11_ABI=0)
   target_compile_definitions(consumer PRIVATE _GLIBCXX_USE_CXX11_ABI=0)
