@@ -232,18 +232,19 @@ class BenchCommand {
 
   void addAbsentOptions() {
     app_.option_defaults()->group("");
-    const auto add = [this](const std::string& feature, const Words& options) {
-      for (const std::string& names : options) {
-        const auto refuse = [=](const std::string& /*value*/) {
-          throw CLI::ValidationError(longName(names), feature + " is not in this build");
-        };
-        app_.add_option_function<std::string>(names, refuse)->expected(0, 1);
-      }
+    const auto refuse = [this](const std::string& names, const std::string& feature) {
+      const auto fail = [=](const std::string& /*value*/) {
+        throw CLI::ValidationError(longName(names), feature + " is not in this build");
+      };
+      app_.add_option_function<std::string>(names, fail)->expected(0, 1);
     };
-    add("Redis (use --shared-path instead)", {"-h,--redis-host", "-p,--redis-port"});
-    add("The ibverbs transport", {"--ib-device", "--ib-port", "--ib-index"});
-    add("The tls transport", {"--pkey", "--cert", "--ca-file", "--ca-path"});
-    add("GPUDirect", {"--gpudirect"});
+    refuse("-h,--redis-host", "Redis (use --shared-path instead)");
+    refuse("--gpudirect", "GPUDirect");
+    // These only tune a store or a transport, and choosing that is what is refused.
+    for (const char* names : {"-p,--redis-port", "--ib-device", "--ib-port", "--ib-index", "--pkey",
+                              "--cert", "--ca-file", "--ca-path"}) {
+      app_.add_option_function<std::string>(names, [](const std::string& /*value*/) {});
+    }
   }
 
   template <typename Number>

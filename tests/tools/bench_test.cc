@@ -180,10 +180,16 @@ TEST(Bench, NamesWhatIsWrongAndWhatIsAllowed) {
 
 TEST(Bench, SaysWhatIsNotInThisBuild) {
   for (const char* arguments :
-       {"-h localhost", "--redis-port=1", "-t tls", "-t ibverbs", "--ib-device=mlx5_0",
-        "--cert file", "--gpudirect", "cuda_allreduce_bcube"}) {
+       {"-h localhost", "-t tls --cert file", "-t ibverbs --ib-device=mlx5_0", "--gpudirect",
+        "cuda_allreduce_bcube"}) {
     expectUsageError(std::string("regloo bench -n 2 ") + arguments, "not in this build");
   }
+}
+
+TEST(Bench, IgnoresTheFlagsOfWhatIsNotChosen) {
+  expectRight(
+      "-n 2 --transport tcp --elements 10 --ib-device=mlx5_0 --ib-port 1 --ib-index 0 --pkey a "
+      "--cert b --ca-file c --ca-path d --redis-port 6379 allreduce_ring");
 }
 
 TEST(Bench, ChecksTheJsonFileBeforeMeasuring) {
