@@ -16,7 +16,7 @@ TEST(Schedule, PlanningAndBuildingAgainAllocateNothing) {
     scenario.size = 21;
     scenario.count = 1'000'003;
     scenario.glooSemantics = true;
-    const Group group(scenario);
+    const Ranks group(scenario);
     Schedule schedule;
     const auto countAllocations = [&] {
       const size_t before = test::allocationCount();

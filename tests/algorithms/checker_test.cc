@@ -28,7 +28,7 @@ using Program = std::vector<Round>;
 /// The checker's complaint about one program for each rank, or else "accepted".
 std::string verdict(const Scenario& scenario, const std::vector<Program>& programs) {
   try {
-    checkSchedules(Group(scenario).calls(), 1, [&](int rank, size_t /*segment*/, Schedule& into) {
+    checkSchedules(Ranks(scenario).calls(), 1, [&](int rank, size_t /*segment*/, Schedule& into) {
       for (const Round& round : programs[rank]) {
         for (const Line& line : round) {
           into.add(line.count, line.sources, line.destinations);
@@ -46,7 +46,7 @@ std::string verdict(const Scenario& scenario, const std::vector<Program>& progra
 }
 
 std::vector<Program> programsOf(const Scenario& scenario) {
-  const Group group(scenario);
+  const Ranks group(scenario);
   std::vector<Program> programs(scenario.size);
   Schedule schedule;
   for (int rank = 0; rank < scenario.size; rank++) {
@@ -200,7 +200,7 @@ TEST(Checker, ScratchDoesNotOutliveItsSegment) {
                  {segment == 0 ? scratch(0) : output(0)});
     schedule.endRound();
   };
-  EXPECT_THROW(checkSchedules(Group({.count = 4}).calls(), 2, throughScratch), ScheduleFault);
+  EXPECT_THROW(checkSchedules(Ranks({.count = 4}).calls(), 2, throughScratch), ScheduleFault);
 }
 
 TEST(Checker, ABarrierNeedsAllItsRounds) {

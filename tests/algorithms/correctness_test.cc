@@ -25,7 +25,7 @@ constexpr std::array kPlacements{Placement::Consecutive, Placement::RoundRobin,
 
 testing::AssertionResult passes(const Scenario& scenario) {
   try {
-    Group(scenario).check();
+    Ranks(scenario).check();
     return testing::AssertionSuccess();
   } catch (const ScheduleFault& fault) {
     return testing::AssertionFailure() << scenario.describe() << ": " << fault.what();

@@ -34,18 +34,18 @@ TEST(Costs, SmallCallsTakeLogarithmicTimeAtAnySize) {
                               .count = 2,
                               .root = size / 2,
                               .placement = Placement::OnePerHost};
-      EXPECT_LE(Group(scenario).check(), log2RoundedUp(size)) << scenario.describe();
+      EXPECT_LE(Ranks(scenario).check(), log2RoundedUp(size)) << scenario.describe();
     }
   }
 }
 
 TEST(Costs, HalvingDoublingAndBcubeTakeTwoLogarithms) {
   for (const int size : kSizes) {
-    EXPECT_LE(Group({.algorithm = HalvingDoubling, .size = size, .count = 1000}).check(),
+    EXPECT_LE(Ranks({.algorithm = HalvingDoubling, .size = size, .count = 1000}).check(),
               2 * log2RoundedUp(size));
   }
-  EXPECT_EQ(Group({.algorithm = Bcube, .size = 64, .count = 1000, .radix = 4}).check(), 6);
-  EXPECT_EQ(Group({.algorithm = Bcube, .size = 26, .count = 1000, .radix = 3}).check(), 6);
+  EXPECT_EQ(Ranks({.algorithm = Bcube, .size = 64, .count = 1000, .radix = 4}).check(), 6);
+  EXPECT_EQ(Ranks({.algorithm = Bcube, .size = 26, .count = 1000, .radix = 3}).check(), 6);
 }
 
 TEST(Costs, LargeCallsMoveTheFewestBytes) {
@@ -63,7 +63,7 @@ TEST(Costs, LargeCallsMoveTheFewestBytes) {
       // A reduce or broadcast that does not chain moves what an allreduce does, or a little less.
       const size_t bound =
           isOnOneVector(collective) ? 2 * bytes / size * (size - 1) : bytes * (size - 1);
-      const Costs costs = Group(scenario).costs();
+      const Costs costs = Ranks(scenario).costs();
       EXPECT_LE(costs.sentBytes, bound) << scenario.describe();
       EXPECT_LE(costs.receivedBytes, bound) << scenario.describe();
     }
@@ -73,7 +73,7 @@ TEST(Costs, LargeCallsMoveTheFewestBytes) {
 TEST(Costs, AChainMovesEachByteOnce) {
   for (const gloo::CollectiveKind collective : {Reduce, Broadcast}) {
     const Costs costs =
-        Group({.collective = collective, .algorithm = Ring, .size = 7, .count = kMiB}).costs();
+        Ranks({.collective = collective, .algorithm = Ring, .size = 7, .count = kMiB}).costs();
     EXPECT_EQ(costs.sentBytes, 4 * kMiB);
     EXPECT_EQ(costs.receivedBytes, 4 * kMiB);
   }
@@ -93,7 +93,7 @@ TEST(Costs, LargeGroupsKeepToLogarithmicallyManyPeers) {
                                   .placement = placement,
                                   .ranksPerHost = 32,
                                   .crowded = crowded};
-          EXPECT_LE(Group(scenario).costs().peers, 3 * log2RoundedUp(256)) << scenario.describe();
+          EXPECT_LE(Ranks(scenario).costs().peers, 3 * log2RoundedUp(256)) << scenario.describe();
         }
       }
     }
@@ -108,7 +108,7 @@ TEST(Costs, NetworkBytesDoNotGrowWithRanksPerHost) {
       for (const size_t total : {size_t{192}, 3 * kMiB}) {
         const auto networkBytes = [&](int ranksPerHost) {
           const int size = kHosts * ranksPerHost;
-          return Group({.collective = collective,
+          return Ranks({.collective = collective,
                         .size = size,
                         .count = isOnOneVector(collective) ? total : total / size,
                         .root = size - 1,
@@ -128,7 +128,7 @@ TEST(Costs, NetworkBytesDoNotGrowWithRanksPerHost) {
 
 TEST(Costs, UnequalHostsSendAnAllreduceOverTheNetworkOnce) {
   const Costs costs =
-      Group({.size = 29, .count = kMiB, .placement = Placement::Scattered, .ranksPerHost = 8})
+      Ranks({.size = 29, .count = kMiB, .placement = Placement::Scattered, .ranksPerHost = 8})
           .costs();
   EXPECT_LT(costs.networkBytes, 2 * (4 * kMiB));
 }
@@ -140,7 +140,7 @@ TEST(Costs, SmallBlocksTravelTogetherOnAnyPlacement) {
                             .count = 1,
                             .placement = Placement::RoundRobin,
                             .ranksPerHost = 32};
-    EXPECT_LE(Group(scenario).costs().messages, 4 * log2RoundedUp(256)) << scenario.describe();
+    EXPECT_LE(Ranks(scenario).costs().messages, 4 * log2RoundedUp(256)) << scenario.describe();
   }
 }
 
@@ -152,7 +152,7 @@ TEST(Costs, ScratchIsBoundedAndAllreduceNeedsNone) {
         scenario.count = count;
         scenario.placement = Placement::RoundRobin;
         scenario.segmentBytes = 64 * kMiB;  // Must not raise the bound.
-        EXPECT_LE(Group(scenario).costs().scratchBytes,
+        EXPECT_LE(Ranks(scenario).costs().scratchBytes,
                   scenario.collective == Allreduce ? 0 : 4 * kMiB)
             << scenario.describe();
       }

@@ -22,7 +22,7 @@ constexpr size_t kMiB = size_t{1} << 20;
 /// Visits every step of every rank and segment, with its schedule.
 template <typename Visit>
 void forEachStep(const Scenario& scenario, Visit visit) {
-  const Group group(scenario);
+  const Ranks group(scenario);
   Schedule schedule;
   for (int rank = 0; rank < scenario.size; rank++) {
     for (size_t segment = 0; segment < group.plan().segments; segment++) {
@@ -82,7 +82,7 @@ TEST(Plan, ChoosesOneOfTheCollectivesOwnAlgorithms) {
           const Scenario scenario{
               .collective = collective, .size = size, .count = count, .placement = placement};
           EXPECT_THAT(gloo::algorithmsFor(collective),
-                      testing::Contains(Group(scenario).plan().algorithm))
+                      testing::Contains(Ranks(scenario).plan().algorithm))
               << scenario.describe();
         }
       }
@@ -94,30 +94,30 @@ TEST(Plan, KeepsAForcedAlgorithm) {
   for (Scenario scenario : allAlgorithms()) {
     scenario.size = 5;
     if (scenario.algorithm != Auto) {
-      EXPECT_EQ(Group(scenario).plan().algorithm, scenario.algorithm);
+      EXPECT_EQ(Ranks(scenario).plan().algorithm, scenario.algorithm);
     }
   }
 }
 
 TEST(Plan, RefusesAnAlgorithmThatCannotRunTheCall) {
-  EXPECT_THAT([] { return Group({.collective = Alltoall, .algorithm = Ring}).plan(); },
+  EXPECT_THAT([] { return Ranks({.collective = Alltoall, .algorithm = Ring}).plan(); },
               testing::ThrowsMessage<gloo::EnforceNotMet>(
                   HasSubstr("alltoall has no algorithm \"ring\"; use one of auto, direct, bruck")));
-  EXPECT_THAT([] { return Group({.algorithm = Bcube, .size = 4, .radix = 1}).plan(); },
+  EXPECT_THAT([] { return Ranks({.algorithm = Bcube, .size = 4, .radix = 1}).plan(); },
               testing::ThrowsMessage<gloo::EnforceNotMet>(HasSubstr("radix of bcube is 1")));
 }
 
 TEST(Plan, FollowsSizeAndTopology) {
-  EXPECT_EQ(Group({.size = 4, .count = 2}).plan().algorithm, OneShot);
-  EXPECT_EQ(Group({.size = 4, .count = 16 * kMiB}).plan().algorithm, TwoShot);
-  EXPECT_EQ(Group({.size = 256, .count = 2}).plan().algorithm, RecursiveDoubling);
-  EXPECT_EQ(Group({.size = 256, .count = 16 * kMiB}).plan().algorithm, HalvingDoubling);
+  EXPECT_EQ(Ranks({.size = 4, .count = 2}).plan().algorithm, OneShot);
+  EXPECT_EQ(Ranks({.size = 4, .count = 16 * kMiB}).plan().algorithm, TwoShot);
+  EXPECT_EQ(Ranks({.size = 256, .count = 2}).plan().algorithm, RecursiveDoubling);
+  EXPECT_EQ(Ranks({.size = 256, .count = 16 * kMiB}).plan().algorithm, HalvingDoubling);
   Scenario overTcp{.size = 8, .count = 16 * kMiB, .sharedMemory = false};
-  EXPECT_EQ(Group(overTcp).plan().algorithm, Ring);
+  EXPECT_EQ(Ranks(overTcp).plan().algorithm, Ring);
   overTcp.crowded = true;
-  EXPECT_EQ(Group(overTcp).plan().algorithm, HalvingDoubling);
+  EXPECT_EQ(Ranks(overTcp).plan().algorithm, HalvingDoubling);
   overTcp.placement = Placement::RoundRobin;
-  EXPECT_EQ(Group(overTcp).plan().algorithm, Hierarchical);
+  EXPECT_EQ(Ranks(overTcp).plan().algorithm, Hierarchical);
 }
 
 TEST(Plan, StreamsSingleRoundsInOneSegment) {
@@ -125,7 +125,7 @@ TEST(Plan, StreamsSingleRoundsInOneSegment) {
     scenario.size = 4;
     scenario.count = 1024 * kMiB;
     if (scenario.algorithm == Direct || scenario.algorithm == OneShot) {
-      EXPECT_EQ(Group(scenario).plan().segments, 1) << scenario.describe();
+      EXPECT_EQ(Ranks(scenario).plan().segments, 1) << scenario.describe();
     }
   }
 }
@@ -146,7 +146,7 @@ TEST(Plan, SegmentBytesCapsEveryStep) {
       EXPECT_LE(longest, cap) << scenario.describe();
     }
   }
-  EXPECT_EQ(Group({.size = 2, .count = 320, .segmentBytes = 128}).plan().segments, 10);
+  EXPECT_EQ(Ranks({.size = 2, .count = 320, .segmentBytes = 128}).plan().segments, 10);
 }
 
 TEST(Schedule, ADirectScatterReadsOneBlockAtATime) {
@@ -165,7 +165,7 @@ TEST(Schedule, ADirectScatterReadsOneBlockAtATime) {
 
 TEST(Schedule, TwoRanksDoubleInOneTrailingExchange) {
   Schedule schedule;
-  Group({.algorithm = RecursiveDoubling, .size = 2, .count = 8}).build(1, 0, schedule);
+  Ranks({.algorithm = RecursiveDoubling, .size = 2, .count = 8}).build(1, 0, schedule);
   ASSERT_EQ(schedule.roundCount(), 1);
   ASSERT_EQ(schedule.round(0).size(), 2);
   EXPECT_EQ(schedule.destinations(schedule.round(0)[0])[0], peer(0));
@@ -175,7 +175,7 @@ TEST(Schedule, TwoRanksDoubleInOneTrailingExchange) {
 TEST(Schedule, EmptyCallsStillExchangeMessages) {
   for (Scenario scenario : allAlgorithms()) {
     scenario.size = 5;
-    EXPECT_GT(Group(scenario).costs().messages, 0) << scenario.describe();
+    EXPECT_GT(Ranks(scenario).costs().messages, 0) << scenario.describe();
   }
 }
 

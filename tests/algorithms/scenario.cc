@@ -70,7 +70,7 @@ std::string Scenario::describe() const {
   return text.str();
 }
 
-Group::Group(const Scenario& scenario)
+Ranks::Ranks(const Scenario& scenario)
     : topology_(hostsOf(scenario), scenario.sharedMemory, scenario.crowded),
       counts_(drawCounts(scenario)),
       receiveCounts_(scenario.size),
@@ -114,13 +114,13 @@ Group::Group(const Scenario& scenario)
   }
 }
 
-size_t Group::check() const {
+size_t Ranks::check() const {
   return checkSchedules(calls_, plan_.segments, [this](int rank, size_t segment, Schedule& into) {
     build(rank, segment, into);
   });
 }
 
-Costs Group::costs() const {
+Costs Ranks::costs() const {
   const size_t size = calls_.size();
   const size_t elementSize = calls_[0].elementSize;
   std::vector<Costs> ranks(size);

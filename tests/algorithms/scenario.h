@@ -48,11 +48,11 @@ struct Costs {
 };
 
 /// The calls that the ranks of a scenario make, each with only what that rank knows.
-class Group {
+class Ranks {
  public:
-  explicit Group(const Scenario& scenario);
-  Group(const Group&) = delete;
-  Group& operator=(const Group&) = delete;
+  explicit Ranks(const Scenario& scenario);
+  Ranks(const Ranks&) = delete;
+  Ranks& operator=(const Ranks&) = delete;
 
   const std::vector<gloo::Call>& calls() const { return calls_; }
   const Plan& plan() const { return plan_; }
