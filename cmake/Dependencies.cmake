@@ -1,6 +1,7 @@
 # What the library is built with. The command, the tests and the benchmarks find their own.
 
 find_package(Threads REQUIRED)
+find_package(OpenSSL 1.1.1 REQUIRED)
 
 # Only headers are used, so a cross build can take the host's; Boost's CMake package cannot.
 find_path(REGLOO_BOOST_INCLUDE_DIR boost/asio.hpp

@@ -4,6 +4,7 @@ target_sources(regloo_objects PRIVATE
   host.cc
   linux.cc
   logging.cc
+  proof.cc
   settings.cc
   sysfs.cc
   utils.cc

@@ -1,6 +1,7 @@
 regloo_add_tests(common_tests
   list_test.cc
   logging_test.cc
+  proof_test.cc
   settings_test.cc
   utilities_test.cc
 )
