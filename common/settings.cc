@@ -12,8 +12,17 @@
 namespace regloo {
 
 std::span<const Setting> allSettings() {
-  static constexpr std::array kAll{kAlgorithmSetting, kInterfaceSetting, kShmSetting, kStoreSetting,
-                                   kTransportSetting};
+  static constexpr std::array kAll{
+      // clang-format off
+      kAlgorithmSetting,
+      kInterfaceSetting,
+      kRunIdSetting,
+      kSecretSetting,
+      kShmSetting,
+      kStoreSetting,
+      kTransportSetting,
+      // clang-format on
+  };
   return kAll;
 }
 

@@ -15,6 +15,7 @@ struct ConnectOptions {
   std::string store;      ///< A URL such as file:///shared/directory; or REGLOO_STORE.
   std::string transport;  ///< "auto", "shm" or "tcp"; or REGLOO_TRANSPORT.
   std::chrono::milliseconds timeout = std::chrono::seconds(30);  ///< Also of the context.
+  std::string runId{};  ///< Keeps jobs that share a store apart; or REGLOO_RUN_ID.
 };
 
 /// Joins the ranks that were started together, as by `regloo run`. Collective.

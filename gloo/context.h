@@ -66,6 +66,17 @@ class GLOO_API Context {
   /// colour gives null. It needs no store, and shares this context's connections.
   std::shared_ptr<Context> split(int color, int key);
 
+  /// Fails the context at once, on this rank and on all others: pending and later calls throw an
+  /// IoException that has `reason`. Any thread may call it. Other contexts are left alone.
+  void abort(const std::string& reason = std::string());
+
+  /// Collective among the ranks that are still there, usually after a failure. Aborts this context
+  /// and returns one of the survivors alone, in their old order. All get the same membership.
+  std::shared_ptr<Context> shrink();
+  /// For the result of `split` or `shrink`: the rank that each member had in the context it came
+  /// from. Otherwise empty.
+  const std::vector<int>& parentRanks() const { return parentRanks_; }
+
   // Collectives with the element type known at run time.
 
   void run(const Call& call);
@@ -267,6 +278,8 @@ class GLOO_API Context {
   Work startSend(const void* data, size_t count, size_t elementSize, int toRank, uint64_t tag);
   Received recvBytes(void* data, size_t count, size_t elementSize, int fromRank, uint64_t tag);
   Work startRecv(void* data, size_t count, size_t elementSize, int fromRank, uint64_t tag);
+
+  std::vector<int> parentRanks_;
 };
 
 GLOO_NAMESPACE_END

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <mutex>
 #include <string_view>
+#include <typeinfo>
 #include <utility>
 
 #include "common/errors.h"
@@ -37,9 +38,35 @@ std::string fileNameOf(const std::string& key) {
 
 }  // namespace
 
-struct FileStore::State {
+struct FileStore::State final : ReusableKeys {
   explicit State(const std::string& path)
       : directory(path), name("the file store at " + directory.path()) {}
+
+  void replace(const std::string& key, const std::vector<char>& data) override {
+    directory.replace(fileNameOf(key), data);
+  }
+
+  std::vector<char> peek(const std::string& key, std::chrono::milliseconds patience) override {
+    return await(key, patience).value_or(std::vector<char>());
+  }
+
+  void removeIf(const std::string& key, const std::vector<char>& data) override {
+    if (directory.read(fileNameOf(key)) == data) {
+      directory.remove(fileNameOf(key));
+    }
+  }
+
+  std::optional<std::vector<char>> await(const std::string& key,
+                                         std::chrono::milliseconds patience) const {
+    regloo::Backoff backoff(patience);
+    for (;;) {
+      directory.refresh();
+      auto data = directory.read(fileNameOf(key));
+      if (data || patience.count() == 0 || !backoff.pause()) {
+        return data;
+      }
+    }
+  }
 
   const regloo::SharedDirectory directory;
   const std::string name;
@@ -59,15 +86,9 @@ void FileStore::set(const std::string& key, const std::vector<char>& data) {
 }
 
 std::vector<char> FileStore::get(const std::string& key) {
-  const std::string fileName = fileNameOf(key);
-  regloo::Backoff backoff(kDefaultTimeout);
-  auto data = state_->directory.read(fileName);
-  while (!data) {
-    if (!backoff.pause()) {
-      regloo::throwKeysMissing(state_->name, {key}, kDefaultTimeout);
-    }
-    state_->directory.refresh();
-    data = state_->directory.read(fileName);
+  auto data = state_->await(key, kDefaultTimeout);
+  if (!data) {
+    regloo::throwKeysMissing(state_->name, {key}, kDefaultTimeout);
   }
   if (data->empty()) {
     regloo::throwBadArgument(MakeString("Key \"", key, "\" in ", state_->name,
@@ -97,6 +118,10 @@ void FileStore::wait(const std::vector<std::string>& keys,
       state_->directory.refresh();
     }
   }
+}
+
+ReusableKeys* FileStore::reusableKeys() {
+  return typeid(*this) == typeid(FileStore) ? state_.get() : nullptr;
 }
 
 std::vector<std::string> FileStore::getAllKeyFilePaths() {

@@ -1,6 +1,7 @@
 #include "gloo/rendezvous/hash_store.h"
 
 #include <algorithm>
+#include <typeinfo>
 
 #include "rendezvous/store_errors.h"
 
@@ -15,7 +16,27 @@ constexpr std::chrono::milliseconds kLongestWait = std::chrono::years(100);
 
 }  // namespace
 
-struct HashStore::State {
+struct HashStore::State final : ReusableKeys {
+  void replace(const std::string& key, const std::vector<char>& data) override {
+    const std::lock_guard lock(mutex);
+    values[key] = data;
+    keyAdded.notify_all();
+  }
+
+  std::vector<char> peek(const std::string& key, std::chrono::milliseconds patience) override {
+    std::unique_lock lock(mutex);
+    const auto isSet = [&] { return values.contains(key); };
+    return keyAdded.wait_for(lock, std::min(patience, kLongestWait), isSet) ? values[key]
+                                                                            : std::vector<char>();
+  }
+
+  void removeIf(const std::string& key, const std::vector<char>& data) override {
+    const std::lock_guard lock(mutex);
+    if (const auto entry = values.find(key); entry != values.end() && entry->second == data) {
+      values.erase(entry);
+    }
+  }
+
   std::mutex mutex;
   std::condition_variable keyAdded;
   std::unordered_map<std::string, std::vector<char>> values;
@@ -55,6 +76,10 @@ void HashStore::wait(const std::vector<std::string>& keys,
   if (!state_->keyAdded.wait_for(lock, limit, allSet)) {
     regloo::throwKeysMissing(kName, missing, timeout);
   }
+}
+
+ReusableKeys* HashStore::reusableKeys() {
+  return typeid(*this) == typeid(HashStore) ? state_.get() : nullptr;
 }
 
 }  // namespace rendezvous

@@ -1,5 +1,6 @@
 #include "gloo/rendezvous/prefix_store.h"
 
+#include <typeinfo>
 #include <utility>
 
 #include "common/errors.h"
@@ -7,8 +8,29 @@
 GLOO_NAMESPACE_BEGIN
 namespace rendezvous {
 
+class PrefixStore::Keys final : public ReusableKeys {
+ public:
+  Keys(std::string prefix, Store* store) : prefix_(std::move(prefix)), store_(store) {}
+
+  void replace(const std::string& key, const std::vector<char>& data) override {
+    store_->reusableKeys()->replace(prefix_ + key, data);
+  }
+  std::vector<char> peek(const std::string& key, std::chrono::milliseconds patience) override {
+    return store_->reusableKeys()->peek(prefix_ + key, patience);
+  }
+  void removeIf(const std::string& key, const std::vector<char>& data) override {
+    store_->reusableKeys()->removeIf(prefix_ + key, data);
+  }
+
+ private:
+  std::string prefix_;
+  Store* store_;
+};
+
 PrefixStore::PrefixStore(const std::string& prefix, std::shared_ptr<Store> store)
-    : prefix_(prefix + "/"), store_(std::move(store)) {
+    : prefix_(prefix + "/"),
+      store_(std::move(store)),
+      keys_(std::make_shared<Keys>(prefix_, store_.get())) {
   if (!store_) {
     regloo::throwBadArgument("PrefixStore \"" + prefix + "\" needs a store, but was given null.");
   }
@@ -58,6 +80,11 @@ void PrefixStore::append(const std::string& key, const std::vector<char>& value)
 
 int64_t PrefixStore::add(const std::string& key, int64_t value) {
   return store_->add(qualify(key), value);
+}
+
+ReusableKeys* PrefixStore::reusableKeys() {
+  const bool reusable = typeid(*this) == typeid(PrefixStore) && store_->reusableKeys() != nullptr;
+  return reusable ? keys_.get() : nullptr;
 }
 
 std::string PrefixStore::qualify(const std::string& key) const {

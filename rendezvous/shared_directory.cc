@@ -76,7 +76,13 @@ class Draft {
     if (::stat(target.c_str(), &status) == 0) {
       return EEXIST;
     }
-    return std::rename(path_.c_str(), target.c_str()) == 0 ? 0 : errno;
+    return moveTo(target);
+  }
+
+  /// Returns 0 or an errno value.
+  int moveTo(const std::string& target) const {
+    // ENOENT: the request was repeated after it had succeeded.
+    return std::rename(path_.c_str(), target.c_str()) == 0 || errno == ENOENT ? 0 : errno;
   }
 
  private:
@@ -103,6 +109,20 @@ bool SharedDirectory::publish(const std::string& name, std::span<const char> dat
     throwIoError("create", pathOf(name), error);
   }
   return error == 0;
+}
+
+void SharedDirectory::replace(const std::string& name, std::span<const char> data) const {
+  const Draft draft(path_);
+  draft.write(data);
+  if (const int error = draft.moveTo(pathOf(name)); error != 0) {
+    throwIoError("replace", pathOf(name), error);
+  }
+}
+
+void SharedDirectory::remove(const std::string& name) const {
+  if (::unlink(pathOf(name).c_str()) != 0 && !meansAbsent(errno)) {
+    throwIoError("remove", pathOf(name), errno);
+  }
 }
 
 bool SharedDirectory::contains(const std::string& name) const {

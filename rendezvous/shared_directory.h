@@ -7,7 +7,7 @@
 
 namespace regloo {
 
-/// Write-once files in a directory that other hosts may share. It relies on nothing that NFS or
+/// Files in a directory that other hosts may share. It relies on nothing that NFS or
 /// Lustre may lack: no locks, no inotify and no fresh caches. I/O errors are gloo::IoException.
 class SharedDirectory {
  public:
@@ -20,6 +20,9 @@ class SharedDirectory {
 
   /// Makes the file appear whole or not at all. Returns false if the name is taken.
   bool publish(const std::string& name, std::span<const char> data) const;
+  /// The same, whether or not the name is taken.
+  void replace(const std::string& name, std::span<const char> data) const;
+  void remove(const std::string& name) const;
 
   /// A file that another host made may stay unseen by these two until `refresh`.
   bool contains(const std::string& name) const;

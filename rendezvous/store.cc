@@ -2,6 +2,8 @@
 
 GLOO_NAMESPACE_BEGIN
 
+ReusableKeys::~ReusableKeys() = default;
+
 IStore::~IStore() = default;
 
 std::vector<char> IStore::wait_get(const std::string& key,

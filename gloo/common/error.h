@@ -32,4 +32,9 @@ struct GLOO_API IoException : Exception {
   explicit IoException(const std::string& msg) : Exception(msg) {}
 };
 
+/// A store's server cannot be reached at present. Start-up tries again until its timeout.
+struct GLOO_API StoreUnreachable : IoException {
+  explicit StoreUnreachable(const std::string& msg) : IoException(msg) {}
+};
+
 GLOO_NAMESPACE_END

@@ -12,6 +12,21 @@
 
 GLOO_NAMESPACE_BEGIN
 
+/// What a store needs in order to serve one run after another with no clean-up. Start-up prefers
+/// these calls to `set`, `get` and `wait`. Each can safely be repeated, and throws
+/// StoreUnreachable after one attempt if the store's server is away.
+class GLOO_API ReusableKeys {
+ public:
+  virtual ~ReusableKeys();
+
+  /// Sets the key, whether or not it was set.
+  virtual void replace(const std::string& key, const std::vector<char>& data) = 0;
+  /// The key's value, or nothing if it is still unset after `patience`, which may be zero.
+  virtual std::vector<char> peek(const std::string& key, std::chrono::milliseconds patience) = 0;
+  /// Removes the key if it holds `data`.
+  virtual void removeIf(const std::string& key, const std::vector<char>& data) = 0;
+};
+
 /// A key-value store through which ranks find each other. To write one, derive from
 /// rendezvous::Store, which has defaults for most of this.
 class GLOO_API IStore {
@@ -37,6 +52,10 @@ class GLOO_API IStore {
                          const std::vector<std::vector<char>>& values) = 0;
   virtual void append(const std::string& key, const std::vector<char>& value) = 0;
   virtual int64_t add(const std::string& key, int64_t value) = 0;
+
+  /// Null unless overridden. A subclass of FileStore, HashStore or PrefixStore gets null too, so
+  /// that start-up does not bypass its `set`, `get` and `wait`.
+  virtual ReusableKeys* reusableKeys() { return nullptr; }
 };
 
 GLOO_NAMESPACE_END

@@ -15,9 +15,16 @@ class GLOO_API Context : public ::gloo::Context {
   Context(int rank, int size, int base = 2);
   ~Context() override;
 
+  /// Lets jobs with different ids share a store at once. Without one, REGLOO_RUN_ID or the
+  /// launcher's job serves. Reruns need none.
+  void setRunId(const std::string& id) { runId_ = id; }
+
   /// Collective, and bounded by the context's timeout. The store is used only during the call.
   void connectFullMesh(std::shared_ptr<Store> store, std::shared_ptr<transport::Device>& dev);
   void connectFullMesh(Store& store, std::shared_ptr<transport::Device>& dev);
+
+ private:
+  std::string runId_;
 };
 
 /// Makes further contexts of the same ranks, with no store.

@@ -27,7 +27,9 @@ class GLOO_API FileStore : public Store {
   void wait(const std::vector<std::string>& keys,
             const std::chrono::milliseconds& timeout) override;
 
-  /// The files that this store wrote, for the caller to remove once all ranks have connected.
+  ReusableKeys* reusableKeys() override;
+
+  /// The files that `set` wrote, for the caller to remove. Start-up removes its own.
   std::vector<std::string> getAllKeyFilePaths();
 
  private:

@@ -29,6 +29,8 @@ class GLOO_API HashStore : public Store {
   void wait(const std::vector<std::string>& keys,
             const std::chrono::milliseconds& timeout) override;
 
+  ReusableKeys* reusableKeys() override;
+
  private:
   struct State;
   std::unique_ptr<State> state_;

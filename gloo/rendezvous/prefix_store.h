@@ -35,12 +35,17 @@ class GLOO_API PrefixStore : public Store {
   void append(const std::string& key, const std::vector<char>& value) override;
   int64_t add(const std::string& key, int64_t value) override;
 
+  ReusableKeys* reusableKeys() override;
+
  private:
+  class Keys;
+
   std::string qualify(const std::string& key) const;
   std::vector<std::string> qualify(const std::vector<std::string>& keys) const;
 
   std::string prefix_;
   std::shared_ptr<Store> store_;
+  std::shared_ptr<Keys> keys_;
 };
 
 }  // namespace rendezvous

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "gloo/common/abi.h"
+#include "gloo/common/error.h"
 
 GLOO_NAMESPACE_BEGIN
 namespace transport {
@@ -18,6 +19,18 @@ namespace transport {
 struct ByteSpan {
   const char* data;
   size_t size;
+};
+
+// Any other exception from a link or from `dial` means that nobody listens there any more.
+
+/// The other device may be there, but cannot take the call just now. It is dialled again.
+struct GLOO_API Congested : IoException {
+  explicit Congested(const std::string& msg) : IoException(msg) {}
+};
+
+/// The network does not reach the other device, which may well be running.
+struct GLOO_API Unreachable : IoException {
+  explicit Unreachable(const std::string& msg) : IoException(msg) {}
 };
 
 /// A reliable, ordered stream of bytes in both directions between two devices. Framing, matching,
@@ -85,6 +98,19 @@ class GLOO_API Transport {
   /// What another device passes to `dial` to reach this one. At most `kMaxAddressBytes`.
   virtual std::vector<char> address() const = 0;
   enum { kMaxAddressBytes = 80 };
+
+  /// One way to a device.
+  struct Route {
+    std::vector<char> address;  ///< For `dial`.
+    std::string label;          ///< For errors, such as "10.0.0.2:4711".
+  };
+
+  /// The ways to a device, the likeliest first. They are dialled in turn, without waiting long for
+  /// any, and the first on which that device answers is kept. `sameHost` tells whether it shares
+  /// this one's loopback interface. Throws, saying what to change, if there can be no way.
+  virtual std::vector<Route> routes(const std::vector<char>& address, bool /*sameHost*/) {
+    return {{address, {}}};
+  }
 
   /// Starts to connect. Returns null if the address is one that this transport cannot reach by
   /// its nature, as another host is for shared memory. Throws if it fails.
