@@ -5,11 +5,12 @@
 
 namespace regloo {
 
-Topology::Topology(std::vector<int> hostOfRank, bool sharedMemory, bool crowded)
+Topology::Topology(std::vector<int> hostOfRank, bool sharedMemory, bool crowded, int linkBudget)
     : hostOfRank_(std::move(hostOfRank)),
       ranksOfHost_(*std::max_element(hostOfRank_.begin(), hostOfRank_.end()) + 1),
       sharedMemory_(sharedMemory),
-      crowded_(crowded) {
+      crowded_(crowded),
+      linkBudget_(linkBudget) {
   for (int rank = 0; rank < size(); rank++) {
     ranksOfHost_[hostOf(rank)].push_back(rank);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <vector>
 
 namespace regloo {
@@ -10,7 +11,9 @@ class Topology {
  public:
   /// `hostOfRank` numbers the hosts from 0, in order of their lowest rank. `sharedMemory`: the
   /// ranks of each host reach each other through it. `crowded`: a host has more ranks than cores.
-  Topology(std::vector<int> hostOfRank, bool sharedMemory, bool crowded);
+  /// `linkBudget`: how many peers every rank can afford to connect to.
+  Topology(std::vector<int> hostOfRank, bool sharedMemory, bool crowded,
+           int linkBudget = std::numeric_limits<int>::max());
 
   int size() const { return static_cast<int>(hostOfRank_.size()); }
   int hostCount() const { return static_cast<int>(ranksOfHost_.size()); }
@@ -18,12 +21,14 @@ class Topology {
   const std::vector<int>& ranksOf(int host) const { return ranksOfHost_[host]; }
   bool sharedMemory() const { return sharedMemory_; }
   bool crowded() const { return crowded_; }
+  int linkBudget() const { return linkBudget_; }
 
  private:
   std::vector<int> hostOfRank_;
   std::vector<std::vector<int>> ranksOfHost_;
   bool sharedMemory_;
   bool crowded_;
+  int linkBudget_;
 };
 
 }  // namespace regloo

@@ -5,7 +5,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <limits>
 #include <mutex>
 #include <set>
 
@@ -72,6 +74,13 @@ Descriptor::~Descriptor() {
   if (fd_ >= 0) {
     OpenDescriptors::instance().close(fd_);
   }
+}
+
+uint16_t linkBudget() {
+  constexpr rlim_t kMost = std::numeric_limits<uint16_t>::max();
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  return static_cast<uint16_t>(std::clamp<rlim_t>(limit.rlim_cur / 16 * 3, 1, kMost));
 }
 
 void throwSystemError(const std::string& call) {
