@@ -1,14 +1,31 @@
 #pragma once
 
-#include <memory>
 #include <string>
+#include <string_view>
 
-#include "gloo/rendezvous/store.h"
+#include "gloo/rendezvous/open_store.h"
 
 namespace regloo {
 
-/// Opens the store that a URL names: `file:///dir`. The path is taken as it is, with no escapes.
-/// Throws gloo::EnforceNotMet for any other form.
-std::shared_ptr<gloo::rendezvous::Store> openStore(const std::string& url);
+using gloo::rendezvous::openStore;
+using gloo::rendezvous::StoreOptions;
+
+struct StoreUrl {
+  enum class Scheme { File, Redis, Tcp };
+
+  Scheme scheme = Scheme::File;
+  std::string path{};  ///< As written: a file URL has no escapes.
+  std::string host{};  ///< Without brackets.
+  int port = 0;
+  std::string user{};
+  std::string password{};
+  int database = 0;
+};
+
+/// A pure function. Throws gloo::EnforceNotMet, which never quotes a password.
+StoreUrl parseStoreUrl(std::string_view url);
+
+/// `host:port`, with brackets around an IPv6 address.
+std::string hostAndPort(const std::string& host, int port);
 
 }  // namespace regloo
