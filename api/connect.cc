@@ -78,6 +78,7 @@ std::shared_ptr<Context> connect(const ConnectOptions& options) {
   }
   auto context = std::make_shared<rendezvous::Context>(rank, size);
   context->setTimeout(options.timeout);
+  context->setRunId(options.runId);
   auto device = regloo::makeDevice(addressFromSettings(), options.transport);
   const auto store = storeFor(options.store, size);
   context->connectFullMesh(std::make_shared<rendezvous::PrefixStore>("world", store), device);

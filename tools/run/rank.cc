@@ -33,6 +33,7 @@ void setEnvironment(int rank, int ranks, const std::filesystem::path& store) {
   set("WORLD_SIZE", std::to_string(ranks));
   set("LOCAL_WORLD_SIZE", std::to_string(ranks));
   set("REGLOO_STORE", "file://" + store.string());
+  set("REGLOO_LAUNCH_ID", store.filename());  // Random, and unique while the run lasts.
   if (!isSet("REGLOO_IFNAME") && !isSet("GLOO_SOCKET_IFNAME")) {
     set("REGLOO_IFNAME", "lo");  // Every rank is local, so none need listen on the network.
   }

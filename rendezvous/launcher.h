@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+
+#include "common/settings.h"
+
+namespace regloo {
+
+/// What the environment says about the program that started the ranks.
+struct Launcher {
+  enum class Kind { ReglooRun, Torchrun, Plain, OpenMpi, Mpich, Slurm };
+
+  Kind kind;
+  Setting rank;  ///< The variable that holds this process's rank. It may be unset or wrong.
+  Setting size;
+  std::string job;  ///< Names this start of the job, alike on every rank; empty if nothing does.
+  bool oneHost;     ///< Whether all ranks are known to be on this host.
+
+  /// Whether it started exactly that many ranks.
+  bool started(int ranks) const;
+};
+
+/// The innermost launcher; `Plain`, which reads RANK and WORLD_SIZE, if there is none. No value of
+/// any variable makes it throw.
+Launcher findLauncher();
+
+/// `given` unless it is empty, else REGLOO_RUN_ID, else the launcher's job if the launcher started
+/// `size` ranks, else "". A group of another size may span several launches.
+std::string runIdFor(const std::string& given, int size);
+
+}  // namespace regloo
