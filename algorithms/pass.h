@@ -14,6 +14,12 @@ inline bool hasBlocks(gloo::CollectiveKind collective) {
          collective != Barrier;
 }
 
+inline bool isRooted(gloo::CollectiveKind collective) {
+  using enum gloo::CollectiveKind;
+  return collective == Reduce || collective == Broadcast || collective == Gather ||
+         collective == Gatherv || collective == Scatter;
+}
+
 // These two are for the collectives whose ranks all know the counts.
 
 /// Elements in the block of `rank`, or in the one vector.

@@ -12,11 +12,6 @@ using enum gloo::CollectiveKind;
 
 namespace {
 
-bool isRooted(gloo::CollectiveKind collective) {
-  return collective == Reduce || collective == Broadcast || collective == Gather ||
-         collective == Gatherv || collective == Scatter;
-}
-
 /// All ranks, numbered from the root if there is one.
 Team worldOf(const Pass& pass) {
   const gloo::Call& call = pass.call;

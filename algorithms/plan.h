@@ -12,12 +12,14 @@ namespace regloo {
 struct Plan {
   gloo::AlgorithmKind algorithm;  ///< Never `Auto`.
   size_t segments;                ///< Schedules to run, one after another; at least 1.
+  const char* reason = "";        ///< For the log: a clause that can follow "because".
 };
 
 // Neither function reads the call's buffers, type, operator, tag or timeout.
 
 /// Takes the call's own algorithm, or else chooses one. Throws `EnforceNotMet` if the collective
-/// has no such algorithm, or for a bad radix. The root and the counts must already be valid.
+/// has no such algorithm, for a bad radix, or if the ranks cannot have that many connections. The
+/// root and the counts must already be valid.
 Plan makePlan(const gloo::Call& call, const Topology& topology);
 
 /// Replaces `schedule` with this rank's steps for one segment. Input and output offsets count

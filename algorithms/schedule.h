@@ -84,6 +84,7 @@ class Schedule {
   void endRound();
 
   size_t operandCount() const { return operands_.size(); }
+  std::span<const Operand> operands() const { return operands_; }
   size_t roundCount() const { return roundEnds_.size(); }
   std::span<const Step> round(size_t index) const {
     const size_t first = index == 0 ? 0 : roundEnds_[index - 1];

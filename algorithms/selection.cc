@@ -1,9 +1,11 @@
 #include "algorithms/selection.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "algorithms/catalog.h"
+#include "algorithms/links.h"
 #include "algorithms/pass.h"
 #include "algorithms/plan.h"
 
@@ -66,41 +68,110 @@ bool hasLargeBlocks(Fabric fabric, size_t bytes) {
   return bytes >= kLargeBlockBytes * fabric.size;
 }
 
+struct Choice {
+  gloo::AlgorithmKind algorithm;
+  const char* reason;
+};
+
+constexpr Choice kDirectAmongFew{Direct, "so few ranks can all exchange data in one round"};
+constexpr const char* kFewestRounds = "the data is small, so few rounds matter most";
+
 /// Both send the fewest bytes. The ring keeps to one neighbour, but takes P - 1 rounds.
-gloo::AlgorithmKind chooseForBandwidth(Fabric fabric, size_t bytes) {
-  const bool ring = fabric.size <= kModestSize && !fabric.crowded && hasLargeBlocks(fabric, bytes);
-  return ring ? Ring : HalvingDoubling;
+Choice chooseForBandwidth(Fabric fabric, size_t bytes) {
+  if (fabric.size <= kModestSize && !fabric.crowded && hasLargeBlocks(fabric, bytes)) {
+    return {Ring, "each rank's share is large enough to hide the rounds of a ring"};
+  }
+  return {HalvingDoubling, "it sends the fewest bytes, in logarithmically many rounds"};
 }
 
-gloo::AlgorithmKind chooseAllreduce(Fabric fabric, size_t bytes) {
+Choice chooseAllreduce(Fabric fabric, size_t bytes) {
   if (fabric.size == 2) {
-    return OneShot;  // It moves no more bytes than any other, and never waits for a second round.
+    return {OneShot, "between two ranks nothing sends less or takes fewer rounds"};
   }
   if (allowsDirect(fabric)) {
     const size_t limit = thresholdsFor(fabric).oneShotBytes * (fabric.crowded ? 2 : 1);
-    return bytes <= limit && bytes * (fabric.size - 1) <= limit ? OneShot : TwoShot;
+    return bytes <= limit && bytes * (fabric.size - 1) <= limit
+               ? Choice{OneShot, "the ranks are few and the data is small"}
+               : Choice{TwoShot, "the ranks are few, but the data is too large to send to all"};
   }
-  return isSmall(fabric, bytes) ? RecursiveDoubling : chooseForBandwidth(fabric, bytes);
+  return isSmall(fabric, bytes) ? Choice{RecursiveDoubling, kFewestRounds}
+                                : chooseForBandwidth(fabric, bytes);
 }
 
-gloo::AlgorithmKind chooseRooted(gloo::CollectiveKind collective, Fabric fabric, size_t bytes) {
+Choice chooseRooted(gloo::CollectiveKind collective, Fabric fabric, size_t bytes) {
   // Shared memory takes a broadcast once for all readers. A reduction at the root alone leaves the
   // other cores idle, which matters only if there are any.
   const bool rootCopes = fabric.sharedMemory && (collective == Broadcast || fabric.crowded);
   if (fabric.size <= 2 || (allowsDirect(fabric) && (rootCopes || isSmall(fabric, bytes)))) {
-    return Direct;
+    return kDirectAmongFew;
   }
-  return isSmall(fabric, bytes) ? Tree : chooseForBandwidth(fabric, bytes);
+  return isSmall(fabric, bytes) ? Choice{Tree, kFewestRounds} : chooseForBandwidth(fabric, bytes);
 }
 
-gloo::AlgorithmKind chooseForGroup(const gloo::Call& call, const Topology& topology, Fabric fabric,
-                                   size_t bytes) {
-  const gloo::AlgorithmKind flat = choose(call.collective, fabric, bytes);
+/// For collectives whose blocks go either straight to their rank or by way of others.
+Choice chooseRoute(gloo::AlgorithmKind forwarding, Fabric fabric, bool largeBlocks) {
+  if (fabric.size <= kModestSize) {
+    return kDirectAmongFew;
+  }
+  return largeBlocks ? Choice{Direct, "the blocks are too large to gain from being forwarded"}
+                     : Choice{forwarding, "the blocks are small, so few messages matter most"};
+}
+
+Choice chooseFastest(gloo::CollectiveKind collective, Fabric fabric, size_t bytes) {
+  switch (collective) {
+    case Allreduce: return chooseAllreduce(fabric, bytes);
+    case Barrier:
+      return allowsDirect(fabric) ? kDirectAmongFew
+                                  : Choice{RecursiveDoubling, "it takes the fewest rounds"};
+    case Reduce:
+    case Broadcast: return chooseRooted(collective, fabric, bytes);
+    case ReduceScatter:
+    case Allgather:
+      return allowsDirect(fabric) ? kDirectAmongFew : chooseForBandwidth(fabric, bytes);
+    case ReduceScatterv:
+    case Allgatherv:
+      return allowsDirect(fabric)
+                 ? kDirectAmongFew
+                 : Choice{HalvingDoubling, "each round of a ring would wait for the largest block"};
+    case Gather:
+    case Scatter: return chooseRoute(Tree, fabric, hasLargeBlocks(fabric, bytes));
+    case Alltoall: return chooseRoute(Bruck, fabric, bytes > kBruckBlockBytes * fabric.size);
+    case Gatherv:
+    case Alltoallv: break;
+  }
+  return {Direct, "no rank knows all the counts"};
+}
+
+/// The fastest algorithm that keeps to the budget of links, or else the one that comes closest.
+Choice chooseAffordable(gloo::CollectiveKind collective, Fabric fabric, size_t bytes) {
+  static constexpr std::array kForSmall{RecursiveDoubling, Tree, Bruck, HalvingDoubling, Ring};
+  static constexpr std::array kForLarge{HalvingDoubling, Bruck, Ring, Tree, RecursiveDoubling};
+  const auto peers = [&](gloo::AlgorithmKind algorithm) {
+    return mostPeers(collective, algorithm, fabric.size);
+  };
+  Choice choice = chooseFastest(collective, fabric, bytes);
+  for (const gloo::AlgorithmKind leaner : isSmall(fabric, bytes) ? kForSmall : kForLarge) {
+    if (peers(choice.algorithm) > std::max(fabric.linkBudget, peers(leaner)) &&
+        std::ranges::count(algorithmsOf(collective), leaner) > 0) {
+      choice = {leaner, "a faster one would open too many connections for `ulimit -n`"};
+    }
+  }
+  return choice;
+}
+
+Choice chooseForGroup(const gloo::Call& call, const Topology& topology, Fabric fabric,
+                      size_t bytes) {
+  const Choice flat = chooseAffordable(call.collective, fabric, bytes);
   const bool twoLevels = topology.hostCount() > 1 && topology.hostCount() < topology.size();
   // These send each block over the network once at most, which no hierarchy improves on.
   const bool crossesOnce =
-      flat == Direct && (call.collective == Gather || call.collective == Scatter);
-  return twoLevels && !crossesOnce && call.collective != Alltoall ? Hierarchical : flat;
+      call.collective == Alltoall ||
+      (flat.algorithm == Direct && (call.collective == Gather || call.collective == Scatter));
+  // Every stage can fall back on a tree or a ring.
+  const bool affordable = mostPeers(Gather, Tree, fabric.size) <= Fabric::stageBudget(topology);
+  return twoLevels && !crossesOnce && affordable
+             ? Choice{Hierarchical, "ranks that share a host can share its network traffic"}
+             : flat;
 }
 
 size_t segmentLimit(gloo::CollectiveKind collective, gloo::AlgorithmKind algorithm, Fabric fabric) {
@@ -140,28 +211,33 @@ size_t countSegments(const gloo::Call& call, int size, size_t total, size_t limi
   return longest;
 }
 
+Plan choosePlan(const gloo::Call& call, const Topology& topology) {
+  const Fabric fabric{topology.size(), topology.sharedMemory() && topology.hostCount() == 1,
+                      topology.crowded(), topology.linkBudget()};
+  if (call.collective == Gatherv || call.collective == Alltoallv) {
+    return {Direct, 1, chooseFastest(call.collective, fabric, 0).reason};
+  }
+  const size_t total = totalCount(call, topology.size());
+  const size_t bytes = total * call.elementSize;
+  const auto [algorithm, reason] = call.algorithm == Auto
+                                       ? chooseForGroup(call, topology, fabric, bytes)
+                                       : Choice{call.algorithm, "the call asks for it"};
+
+  size_t limit = segmentLimit(call.collective, algorithm, fabric);
+  if (call.segmentBytes != 0) {
+    limit = std::min(limit, call.segmentBytes);
+  }
+  if (bytes <= limit) {
+    return {algorithm, 1, reason};
+  }
+  const size_t elements = std::max<size_t>(limit / call.elementSize, 1);
+  return {algorithm, countSegments(call, topology.size(), total, elements), reason};
+}
+
 }  // namespace
 
 gloo::AlgorithmKind choose(gloo::CollectiveKind collective, Fabric fabric, size_t bytes) {
-  switch (collective) {
-    case Allreduce: return chooseAllreduce(fabric, bytes);
-    case Barrier: return allowsDirect(fabric) ? Direct : RecursiveDoubling;
-    case Reduce:
-    case Broadcast: return chooseRooted(collective, fabric, bytes);
-    case ReduceScatter:
-    case Allgather: return allowsDirect(fabric) ? Direct : chooseForBandwidth(fabric, bytes);
-    // Each round of a ring would take as long as the largest block.
-    case ReduceScatterv:
-    case Allgatherv: return allowsDirect(fabric) ? Direct : HalvingDoubling;
-    case Gather:
-    case Scatter:
-      return fabric.size <= kModestSize || hasLargeBlocks(fabric, bytes) ? Direct : Tree;
-    case Alltoall:
-      return fabric.size > kModestSize && bytes <= kBruckBlockBytes * fabric.size ? Bruck : Direct;
-    case Gatherv:
-    case Alltoallv: break;
-  }
-  return Direct;
+  return chooseAffordable(collective, fabric, bytes).algorithm;
 }
 
 int chooseRails(const Topology& topology, size_t bytes) {
@@ -180,25 +256,9 @@ Plan makePlan(const gloo::Call& call, const Topology& topology) {
   if (call.algorithm != Auto) {
     checkForcedAlgorithm(call);
   }
-  if (call.collective == Gatherv || call.collective == Alltoallv) {
-    return {Direct, 1};  // No rank knows enough to choose anything else.
-  }
-  const Fabric fabric{topology.size(), topology.sharedMemory() && topology.hostCount() == 1,
-                      topology.crowded()};
-  const size_t total = totalCount(call, topology.size());
-  const size_t bytes = total * call.elementSize;
-  const gloo::AlgorithmKind algorithm =
-      call.algorithm == Auto ? chooseForGroup(call, topology, fabric, bytes) : call.algorithm;
-
-  size_t limit = segmentLimit(call.collective, algorithm, fabric);
-  if (call.segmentBytes != 0) {
-    limit = std::min(limit, call.segmentBytes);
-  }
-  if (bytes <= limit) {
-    return {algorithm, 1};
-  }
-  const size_t elements = std::max<size_t>(limit / call.elementSize, 1);
-  return {algorithm, countSegments(call, topology.size(), total, elements)};
+  const Plan plan = choosePlan(call, topology);
+  checkLinks(call, topology, plan);
+  return plan;
 }
 
 }  // namespace regloo

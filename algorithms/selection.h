@@ -18,12 +18,15 @@ struct Fabric {
   int size;
   bool sharedMemory;
   bool crowded;
+  int linkBudget;
 
+  /// A hierarchical collective has up to three stages, which share the budget.
+  static int stageBudget(const Topology& topology) { return topology.linkBudget() / 3; }
   static Fabric withinHost(const Topology& topology, int size) {
-    return {size, topology.sharedMemory(), topology.crowded()};
+    return {size, topology.sharedMemory(), topology.crowded(), stageBudget(topology)};
   }
   static Fabric acrossHosts(const Topology& topology) {
-    return {topology.hostCount(), false, topology.crowded()};
+    return {topology.hostCount(), false, topology.crowded(), stageBudget(topology)};
   }
 };
 

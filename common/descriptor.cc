@@ -17,6 +17,8 @@
 namespace regloo {
 namespace {
 
+constexpr int kLinksIn16Descriptors = 3;
+
 uint32_t generation = 0;  // Written only in a child that has a single thread.
 
 class OpenDescriptors {
@@ -80,7 +82,12 @@ uint16_t linkBudget() {
   constexpr rlim_t kMost = std::numeric_limits<uint16_t>::max();
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
-  return static_cast<uint16_t>(std::clamp<rlim_t>(limit.rlim_cur / 16 * 3, 1, kMost));
+  const rlim_t links = std::min(limit.rlim_cur, 16 * kMost) * kLinksIn16Descriptors / 16;
+  return static_cast<uint16_t>(std::clamp<rlim_t>(links, 1, kMost));
+}
+
+int64_t descriptorLimitBehind(int budget) {
+  return (int64_t{budget} * 16 + kLinksIn16Descriptors - 1) / kLinksIn16Descriptors;
 }
 
 void throwSystemError(const std::string& call) {

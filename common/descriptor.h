@@ -29,6 +29,8 @@ class Descriptor {
 /// How many peers a rank may connect to unasked. Links and the engine's own descriptors then take
 /// about a quarter of the soft RLIMIT_NOFILE, and the rest is the application's.
 uint16_t linkBudget();
+/// The lowest RLIMIT_NOFILE that gives this budget.
+int64_t descriptorLimitBehind(int budget);
 
 /// Throws an IoException for the system call that has just set errno, with a remedy if known.
 [[noreturn]] void throwSystemError(const std::string& call);

@@ -1,4 +1,5 @@
 set(checker checker.cc checker_memory.cc checker_order.cc)
 list(TRANSFORM checker PREPEND ${PROJECT_SOURCE_DIR}/algorithms/)
 regloo_add_tests(algorithms_tests ${checker} ../support/allocations.cc
-  allocation_test.cc checker_test.cc correctness_test.cc costs_test.cc plan_test.cc scenario.cc)
+  allocation_test.cc checker_test.cc correctness_test.cc costs_test.cc links_test.cc plan_test.cc
+  scenario.cc)

@@ -66,12 +66,12 @@ std::string Scenario::describe() const {
        << " radix=" << radix << " segmentBytes=" << segmentBytes << " segments=" << segments
        << " glooSemantics=" << glooSemantics << " placement=" << static_cast<int>(placement)
        << " ranksPerHost=" << ranksPerHost << " sharedMemory=" << sharedMemory
-       << " crowded=" << crowded;
+       << " crowded=" << crowded << " linkBudget=" << linkBudget;
   return text.str();
 }
 
 Ranks::Ranks(const Scenario& scenario)
-    : topology_(hostsOf(scenario), scenario.sharedMemory, scenario.crowded),
+    : topology_(hostsOf(scenario), scenario.sharedMemory, scenario.crowded, scenario.linkBudget),
       counts_(drawCounts(scenario)),
       receiveCounts_(scenario.size),
       calls_(scenario.size) {

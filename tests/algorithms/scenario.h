@@ -33,6 +33,7 @@ struct Scenario {
   int ranksPerHost = 4;
   bool sharedMemory = true;
   bool crowded = false;
+  int linkBudget = std::numeric_limits<int>::max();
 
   std::string describe() const;
 };
