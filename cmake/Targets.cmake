@@ -20,4 +20,6 @@ function(regloo_add_library target)
     LINK_DEPENDS ${exports})
   target_link_options(${target} PRIVATE LINKER:--version-script=${exports}
                       LINKER:-Bsymbolic-functions $<$<BOOL:${REGLOO_LTO}>:-flto=auto>)
+  # The library's threads may outlive the plugin that loaded it, so dlclose must leave it in place.
+  target_link_options(${target} PRIVATE LINKER:-z,nodelete)
 endfunction()

@@ -7,5 +7,6 @@ target_sources(regloo_objects PRIVATE
   proof.cc
   settings.cc
   sysfs.cc
+  thread.cc
   utils.cc
 )

@@ -12,6 +12,7 @@
 #include <set>
 
 #include "common/errors.h"
+#include "common/thread.h"
 #include "gloo/common/error.h"
 
 namespace regloo {
@@ -46,16 +47,26 @@ class OpenDescriptors {
                    [] { instance().disownInChild(); });
   }
 
+  static int openNothing() { return ::open("/dev/null", O_RDWR | O_CLOEXEC); }
+
   // The numbers stay taken, so that an owner that is destroyed later closes nothing of the child's.
   void disownInChild() {
     generation++;
-    const int nothing = ::open("/dev/null", O_RDWR | O_CLOEXEC);
+    int nothing = openNothing();
+    if (nothing < 0 && errno == EMFILE && !open_.empty()) {
+      ::close(*open_.begin());
+      nothing = openNothing();
+    }
     if (nothing >= 0) {
       for (const int fd : open_) {
         ::dup3(nothing, fd, O_CLOEXEC);
       }
-      ::close(nothing);
+      if (!open_.contains(nothing)) {
+        ::close(nothing);
+      }
     }
+    // The child may close these and reuse their numbers, as a daemon does, and then fork again.
+    open_.clear();
     mutex_.unlock();
   }
 
@@ -65,11 +76,20 @@ class OpenDescriptors {
 
 }  // namespace
 
-Descriptor::Descriptor(int fd, const char* call) : fd_(fd) {
+// Delegating makes the destructor run if the body throws.
+Descriptor::Descriptor(int fd, const char* call) : Descriptor() {
+  fd_ = fd;
   if (fd < 0) {
     throwSystemError(call);
   }
-  OpenDescriptors::instance().add(fd);
+  if (fd <= STDERR_FILENO) {
+    const int moved = ::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (moved < 0) {
+      throwSystemError(call);
+    }
+    ::close(std::exchange(fd_, moved));
+  }
+  OpenDescriptors::instance().add(fd_);
 }
 
 Descriptor::~Descriptor() {
@@ -98,6 +118,35 @@ void throwSystemError(const std::string& call) {
                                 " and each peer needs one; raise it with `ulimit -n`)");
   }
   throw gloo::IoException(message);
+}
+
+bool writeQuietly(int fd, std::string_view text) noexcept {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGPIPE);
+  sigaddset(&signals, SIGXFSZ);
+  const SignalsBlocked blocked(signals);
+  sigset_t pendingBefore;
+  ::sigpending(&pendingBefore);
+  while (!text.empty()) {
+    if (const ssize_t written = ::write(fd, text.data(), text.size()); written > 0) {
+      text.remove_prefix(written);
+    } else if (written == 0 || errno != EINTR) {
+      break;
+    }
+  }
+  const int error = errno;
+  // Takes back the signal that the write raised, unless the application was due one anyway.
+  const int raised = error == EPIPE ? SIGPIPE : SIGXFSZ;
+  if (!text.empty() && (error == EPIPE || error == EFBIG) &&
+      sigismember(&pendingBefore, raised) == 0) {
+    sigemptyset(&signals);
+    sigaddset(&signals, raised);
+    const timespec noWait{};
+    ::sigtimedwait(&signals, nullptr, &noWait);
+  }
+  errno = error;
+  return text.empty();
 }
 
 bool wouldBlock() {

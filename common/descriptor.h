@@ -2,16 +2,19 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <utility>
 
 namespace regloo {
 
 /// Owns a file descriptor. A forked child does not share it: a child that lingered would keep a
-/// dead rank's connections open, and so hide its death.
+/// dead rank's connections open, and so hide its death. It never takes the number of a standard
+/// stream that the process has closed, where it would receive whatever is printed.
 class Descriptor {
  public:
   Descriptor() = default;
-  /// Takes the result of the system call named `call`, and throws if that failed.
+  /// Takes the result of the system call named `call`, and throws if that failed. The number may
+  /// change, so use `get` from then on.
   Descriptor(int fd, const char* call);
   Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
   Descriptor& operator=(Descriptor&& other) noexcept {
@@ -34,6 +37,9 @@ int64_t descriptorLimitBehind(int budget);
 
 /// Throws an IoException for the system call that has just set errno, with a remedy if known.
 [[noreturn]] void throwSystemError(const std::string& call);
+
+/// Writes all of `text`, or returns false with errno set. It raises neither SIGPIPE nor SIGXFSZ.
+bool writeQuietly(int fd, std::string_view text) noexcept;
 
 /// Whether errno says only that a non-blocking call should be tried again later.
 bool wouldBlock();

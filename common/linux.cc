@@ -12,9 +12,10 @@ namespace {
 /// A lasting copy, one for each distinct ID.
 const std::string& keep(std::string busId) {
   static std::mutex mutex;
-  static std::set<std::string> kept;
+  // Never destroyed, since a static destructor may make a device.
+  static auto* const kept = new std::set<std::string>;
   const std::scoped_lock lock(mutex);
-  return *kept.insert(std::move(busId)).first;
+  return *kept->insert(std::move(busId)).first;
 }
 
 }  // namespace

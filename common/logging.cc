@@ -1,10 +1,43 @@
-#include "gloo/common/logging.h"
+#include "common/logging.h"
 
 #include <unistd.h>
 
-#include <cerrno>
+#include <algorithm>
+#include <array>
+#include <cstdio>
 #include <cstdlib>
 #include <string_view>
+
+#include "common/descriptor.h"
+#include "common/settings.h"
+
+namespace regloo {
+namespace {
+
+std::optional<gloo::LogLevel> levelFromSetting() {
+  constexpr std::array<std::string_view, 4> kLevels{"error", "warn", "info", "debug"};
+  const auto* const found = std::ranges::find(kLevels, readWord(kLogSetting).value_or(""));
+  if (found == kLevels.end()) {
+    return std::nullopt;
+  }
+  return static_cast<gloo::LogLevel>(found - kLevels.begin());
+}
+
+}  // namespace
+
+void checkLogSetting() {
+  if (readText(kLogSetting) && !levelFromSetting()) {
+    rejectSetting(kLogSetting);
+  }
+}
+
+void logError(const char* what, const char* detail) noexcept {
+  std::array<char, 4096> line{};
+  std::snprintf(line.data(), line.size(), "[regloo ERROR] %.200s: %.3800s\n", what, detail);
+  writeQuietly(STDERR_FILENO, line.data());
+}
+
+}  // namespace regloo
 
 GLOO_NAMESPACE_BEGIN
 
@@ -20,6 +53,9 @@ const char* labelOf(LogLevel level) {
 }
 
 LogLevel levelFromEnvironment() {
+  if (const auto level = regloo::levelFromSetting()) {
+    return *level;
+  }
   const char* value = std::getenv("GLOO_LOG_LEVEL");
   if (value == nullptr) {
     return LogLevel::WARN;
@@ -41,9 +77,7 @@ LogLevel logLevel() {
 
 void detail::writeLog(const std::string& label, const std::string& message) {
   // One write, so that lines from ranks that share a terminal or a pipe do not interleave.
-  const std::string line = "[regloo " + label + "] " + message + "\n";
-  while (::write(STDERR_FILENO, line.data(), line.size()) < 0 && errno == EINTR) {
-  }
+  regloo::writeQuietly(STDERR_FILENO, "[regloo " + label + "] " + message + "\n");
 }
 
 void detail::writeLog(LogLevel level, const std::string& message) {

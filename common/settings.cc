@@ -16,10 +16,12 @@ std::span<const Setting> allSettings() {
       // clang-format off
       kAlgorithmSetting,
       kInterfaceSetting,
+      kLogSetting,
       kRunIdSetting,
       kSecretSetting,
       kShmSetting,
       kStoreSetting,
+      kTraceSetting,
       kTransportSetting,
       // clang-format on
   };

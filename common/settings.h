@@ -14,10 +14,12 @@ struct Setting {
 
 inline constexpr Setting kAlgorithmSetting{"REGLOO_ALGORITHM", "auto, or an algorithm's name"};
 inline constexpr Setting kInterfaceSetting{"REGLOO_IFNAME", "a network interface, such as eth0"};
+inline constexpr Setting kLogSetting{"REGLOO_LOG", "error, warn, info or debug"};
 inline constexpr Setting kRunIdSetting{"REGLOO_RUN_ID", "any text, the same on all ranks"};
 inline constexpr Setting kSecretSetting{"REGLOO_SECRET", "any text that only the ranks know"};
 inline constexpr Setting kShmSetting{"REGLOO_SHM", "0 or 1"};
 inline constexpr Setting kStoreSetting{"REGLOO_STORE", "a URL such as file:///shared/directory"};
+inline constexpr Setting kTraceSetting{"REGLOO_TRACE", "the path of a file"};
 inline constexpr Setting kTransportSetting{"REGLOO_TRANSPORT", "auto, shm or tcp"};
 
 /// Every REGLOO_* setting. A test holds docs/settings.md to this table.

@@ -64,6 +64,8 @@ Mapping::Mapping(const Descriptor& segment, size_t size) {
     throwSystemError("mapping shared memory");
   }
   data_ = {static_cast<char*>(data), Unmap{size}};
+  // A forked child would keep the memory after the ranks are gone, and could write to it.
+  ::madvise(data, size, MADV_DONTFORK);
 }
 
 void Mapping::Unmap::operator()(char* data) const {
