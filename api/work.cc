@@ -5,8 +5,11 @@ GLOO_NAMESPACE_BEGIN
 
 Call detail::WorkState::retain(Call call, int size) {
   if (call.op == Op::Custom && call.function != nullptr) {
-    function_ = *call.function;
-    call.function = &function_;
+    // The copy's destructor is the user's code too, and must not run under the lock.
+    engine_->callbacks().ensureStarted();
+    auto function = std::make_shared<ReduceFunction>(*call.function);
+    call.function = function.get();
+    tasks_.emplace_back([function = std::move(function)] {});
   }
   if (call.inputBlocks != nullptr) {
     inputBlocks_.assign(call.inputBlocks, call.inputBlocks + size);
@@ -18,14 +21,11 @@ Call detail::WorkState::retain(Call call, int size) {
 void detail::WorkState::finished(const regloo::Outcome& outcome) {
   const std::shared_ptr<WorkState> self = std::move(self_);
   outcome_ = outcome;
-  for (Work::Callback& callback : std::exchange(callbacks_, {})) {
-    engine_->defer([callback = std::move(callback), error = outcome.error] { callback(error); });
-  }
-  if (function_) {
-    // Its destructor is the user's code too, and must not run under the lock.
-    engine_->defer([function = std::exchange(function_, nullptr)] {});
+  if (callbackError_) {
+    *callbackError_ = outcome.error;
   }
   done_.store(true, std::memory_order_release);
+  engine_->callbacks().post(tasks_);
 }
 
 void detail::WorkState::wait() {
@@ -56,7 +56,11 @@ void detail::WorkState::then(Work::Callback callback) {
   {
     const regloo::Engine::Turn turn(*engine_);
     if (!done_) {
-      callbacks_.push_back(std::move(callback));
+      engine_->callbacks().ensureStarted();
+      if (!callbackError_) {
+        callbackError_ = std::make_shared<std::exception_ptr>();
+      }
+      tasks_.emplace_back([run = std::move(callback), error = callbackError_] { run(*error); });
       return;
     }
   }

@@ -39,9 +39,10 @@ class detail::WorkState final : public regloo::Listener {
  private:
   std::shared_ptr<regloo::Engine> engine_;
   std::shared_ptr<WorkState> self_;
-  ReduceFunction function_;
   std::vector<const void*> inputBlocks_;
-  std::vector<Work::Callback> callbacks_;
+  // Made in advance, so that finishing cannot fail. They must not keep the engine alive.
+  regloo::CallbackThread::Tasks tasks_;
+  std::shared_ptr<std::exception_ptr> callbackError_;
   regloo::Outcome outcome_;
   std::atomic<bool> done_ = false;
 };

@@ -1,17 +1,21 @@
 target_sources(regloo_objects PRIVATE
+  breakdown.cc
   call_shape.cc
+  callback_thread.cc
   channel.cc
   collective.cc
   combiner.cc
   communicator.cc
   connector.cc
   engine.cc
+  explanations.cc
   express.cc
   group.cc
   group_failure.cc
   helper.cc
   inbox.cc
   messages.cc
+  operation.cc
   ordinals.cc
   outbox.cc
   peer.cc
@@ -20,4 +24,6 @@ target_sources(regloo_objects PRIVATE
   round.cc
   startup.cc
   switchboard.cc
+  trace.cc
+  trace_file.cc
 )

@@ -9,6 +9,8 @@
 
 #include "common/aligned_buffer.h"
 #include "common/list.h"
+#include "engine/explanations.h"
+#include "engine/trace.h"
 #include "gloo/transport/link.h"
 
 namespace regloo {
@@ -39,6 +41,7 @@ class Budget {
 
 /// What one engine has to do next, and the resources that its parts share.
 struct Agenda {
+  List<Operation> inFlight;
   List<Operation> runnable;
   List<Operation> timed;  ///< Operations that have a timeout.
   List<Peer> watched;     ///< Peers to read from, write to or flush.
@@ -53,6 +56,10 @@ struct Agenda {
   Budget credit{size_t{4} << 20, 8, size_t{2} << 10};    ///< For data sent unasked, by peer.
   Budget windows{size_t{4} << 20, 2, size_t{16} << 10};  ///< For grants, by stream.
   AlignedBuffer spareScratch;
+
+  // Null unless asked for.
+  const std::unique_ptr<Explanations> explanations = Explanations::fromSettings();
+  const std::unique_ptr<Trace> trace = Trace::fromSettings();
 
   /// An id for each byte of a message that several peers get: see Link::send.
   uint64_t takeBodyIds(size_t bytes) { return std::exchange(nextBodyId, nextBodyId + bytes); }

@@ -26,6 +26,9 @@ void Collective::reshape(const gloo::Call& call) {
   runs_ = 0;
   shape_.emplace(call, group.rank(), group.topology(), group.forcedAlgorithm());
   host_.prepare(call);
+  if (agenda_.explanations) {
+    agenda_.explanations->ofShape(group, *shape_, call.algorithm);
+  }
 }
 
 void Collective::prepare(const gloo::Call& call, Combiner* combiner) {

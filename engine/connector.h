@@ -33,6 +33,9 @@ class Connector {
   bool dialling() const { return !outgoing_.empty(); }
   /// Whether all frames have left this host, or never can.
   bool flushed();
+  void hangUp() {
+    std::ranges::for_each(peers_, [](auto& entry) { entry.second.lose({}); });
+  }
   /// Accepts calls and advances handshakes.
   void progress();
   /// Has the next pass visit every connected peer, and forgets those that are lost and unused.

@@ -30,7 +30,7 @@ Engine::Turn::Turn(Engine& engine) : engine_(engine) {
 Engine::Turn::~Turn() {
   Engine& engine = engine_;
   if (engine.board_.pending()) {
-    engine.board_.pass();
+    engine.guarded([&] { engine.board_.pass(); });
   }
   engine.wakeDriver();
   engine.wakeFollowers();
@@ -43,14 +43,21 @@ Engine::Turn::~Turn() {
 bool Engine::Turn::wait(Condition condition, Deadline deadline) {
   Engine& engine = engine_;
   while (!condition.holds()) {
-    if (engine.driver_ == Driver::Caller) {
-      engine.follow(condition, deadline);
-    } else {
+    engine.guarded([&] {
+      if (engine.driver_ == Driver::Caller) {
+        return engine.follow(condition, deadline);
+      }
       if (engine.driver_ == Driver::Helper) {
         engine.wakeDriver();
         engine.board_.disarm(nullptr);
       }
       engine.drive(Driver::Caller, condition, deadline);
+    });
+    if (engine.breakdown_ && !condition.holds()) {
+      if (deadline == kNever) {
+        std::rethrow_exception(engine.breakdown_);
+      }
+      return false;
     }
     if (deadline != kNever && Clock::now() >= deadline) {
       return condition.holds();
@@ -118,6 +125,7 @@ bool Engine::sweep(Driver self, Deadline sleepUntil) {
   sweepDue_.store(false, std::memory_order_relaxed);
   Sleeper& sleeper = self == Driver::Caller ? caller_ : helper_;
   const Watchlist& watchlist = board_.arm();
+  sleeper.descriptors.reserve(watchlist.descriptors.size() + 1);  // Nothing may throw unlocked.
   sleeper.descriptors = watchlist.descriptors;
   const auto now = Clock::now();
   bool moved = board_.drain();
@@ -134,7 +142,7 @@ bool Engine::sweep(Driver self, Deadline sleepUntil) {
     sleeper.doorbell.sleep(sleeper.descriptors, sleepUntil - now);
     lock_.lock();
     if (driver_ != self) {
-      return false;  // A caller has taken over from the helper, and has disarmed.
+      return false;  // Whoever took over, or broke the engine down, has disarmed.
     }
     asleep_ = nullptr;
     sweepDue_.store(false, std::memory_order_relaxed);

@@ -2,12 +2,13 @@
 
 #include <atomic>
 #include <condition_variable>
-#include <functional>
+#include <exception>
 #include <memory>
 #include <thread>
 #include <vector>
 
 #include "common/doorbell.h"
+#include "engine/callback_thread.h"
 #include "engine/engine_lock.h"
 #include "engine/patience.h"
 #include "engine/switchboard.h"
@@ -31,8 +32,8 @@ class Condition {
 };
 
 /// Decides which thread drives a Switchboard. A thread that waits does the work, for everyone;
-/// further waiters follow, asleep. A helper thread drives only when nobody waits, and runs the
-/// users' callbacks.
+/// further waiters follow, asleep. A helper thread drives only when nobody waits. It never runs
+/// the users' callbacks, so it is always free to answer peers.
 class Engine {
  public:
   static std::shared_ptr<Engine> create(Transports transports);
@@ -49,9 +50,11 @@ class Engine {
     ~Turn();
 
     Switchboard& board() const { return engine_.board_; }
-    /// Nothing if another thread is driving, or the engine is due to be looked after.
+    /// Nothing if another thread is driving, the engine is due to be looked after, or calls must
+    /// take the general path.
     std::optional<Patience> patience() const {
-      if (engine_.driver_ != Driver::None || engine_.sweepDue_.load(std::memory_order_relaxed)) {
+      if (engine_.driver_ != Driver::None || engine_.sweepDue_.load(std::memory_order_relaxed) ||
+          !engine_.expressAllowed_) {
         return std::nullopt;
       }
       return Patience(engine_.lock_, engine_.board_.crowded());
@@ -63,8 +66,8 @@ class Engine {
     Engine& engine_;
   };
 
-  /// Has the helper thread run a callback with no lock held. The caller holds the lock.
-  void defer(std::function<void()> callback);
+  /// To be used only during a turn.
+  CallbackThread& callbacks() { return callbacks_; }
 
  private:
   enum class Driver : uint8_t { None, Helper, Caller };
@@ -93,8 +96,23 @@ class Engine {
   // helper.cc
   void help();
   void standBy();
-  void runCallbacks();
   void leaveToHelper();
+
+  // breakdown.cc
+  /// Does work on the board, unless the engine has broken down or does so now.
+  template <typename Work>
+  void guarded(Work work) {
+    if (breakdown_) {
+      return failEverything();
+    }
+    try {
+      work();
+    } catch (const std::exception& error) {
+      breakDown(error.what());
+    }
+  }
+  void breakDown(const char* cause) noexcept;
+  void failEverything() noexcept;
 
   const uint32_t generation_;
   EngineLock lock_;
@@ -104,17 +122,17 @@ class Engine {
   Sleeper helper_;
   const Sleeper* asleep_ = nullptr;
   List<Follower> followers_;
-  std::vector<std::function<void()>> callbacks_;
+  std::exception_ptr breakdown_;
+  bool expressAllowed_ = !board_.agenda().trace;
+  CallbackThread callbacks_;
 
   // The helper reads these without the lock, so as not to disturb a busy caller.
   std::atomic<bool> sweepDue_ = false;
   std::atomic<bool> helpWanted_ = false;  // Work is pending and nobody drives.
-  std::atomic<bool> summoned_ = false;    // There are callbacks, or it is time to stop.
   std::atomic<bool> attentive_ = false;   // It will look again soon without being rung.
   std::atomic<bool> recentlyWanted_ = false;
+  std::atomic<bool> stopping_ = false;
 
-  bool stopping_ = false;
-  bool helperOwnsEngine_ = false;
   std::thread helperThread_;
 };
 

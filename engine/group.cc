@@ -148,7 +148,7 @@ void Group::run(Operation& operation) {
 void Group::finish(Operation& operation, const Outcome& outcome) {
   Listener* const listener = operation.listener;
   Operations& active = active_[operation.role];
-  operation.land();
+  operation.land(outcome);
   if (operation.role == Operation::kCollective) {
     static_cast<Collective&>(operation).end();
     idle_.splice(idle_.begin(), active, operation.slot);

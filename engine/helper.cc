@@ -1,10 +1,7 @@
 // The helper thread, and with it the engine's beginning and end.
 
-#include <csignal>
-
+#include "common/thread.h"
 #include "engine/engine.h"
-#include "gloo/common/logging.h"
-#include "gloo/common/utils.h"
 
 namespace regloo {
 namespace {
@@ -18,22 +15,6 @@ constexpr auto kIdleTick = 25ms;
 // How long a closing engine tries to get its last notices out.
 constexpr auto kLinger = 1s;
 
-/// A thread started meanwhile leaves the application's signals to the application's threads.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
-
- private:
-  sigset_t previous_{};
-};
-
 }  // namespace
 
 std::shared_ptr<Engine> Engine::create(Transports transports) {
@@ -42,14 +23,8 @@ std::shared_ptr<Engine> Engine::create(Transports transports) {
 
 Engine::Engine(Transports transports)
     : generation_(forkGeneration()), board_(std::move(transports)) {
-  const SignalsBlocked blocked;
-  helperThread_ = std::thread([this] {
-    gloo::setThreadName("regloo");
-    help();
-    if (helperOwnsEngine_) {
-      delete this;
-    }
-  });
+  helper_.descriptors.reserve(1);  // For its doorbell: standing by must not allocate.
+  helperThread_ = startThread("regloo", [this] { help(); });
 }
 
 void Engine::destroy(Engine* engine) {
@@ -60,28 +35,15 @@ void Engine::destroy(Engine* engine) {
     Turn turn(*engine);
     // Nothing wakes a sleeper when the kernel has sent its last bytes, hence the short waits.
     const auto flushed = [&] { return engine->board_.flushed(); };
-    for (const Deadline end = Clock::now() + kLinger; !flushed() && Clock::now() < end;) {
+    const Deadline end = Clock::now() + kLinger;
+    while (!engine->breakdown_ && !flushed() && Clock::now() < end) {
       turn.wait(flushed, Clock::now() + kIdleTick);
     }
     engine->stopping_ = true;
-    engine->summoned_ = true;
     engine->helper_.doorbell.ring();
   }
-  // A callback may have held the last reference.
-  if (std::this_thread::get_id() == engine->helperThread_.get_id()) {
-    engine->helperOwnsEngine_ = true;
-    engine->helperThread_.detach();
-  } else {
-    engine->helperThread_.join();
-    delete engine;
-  }
-}
-
-void Engine::defer(std::function<void()> callback) {
-  callbacks_.push_back(std::move(callback));
-  if (!summoned_.exchange(true) && std::this_thread::get_id() != helperThread_.get_id()) {
-    helper_.doorbell.ring();
-  }
+  engine->helperThread_.join();
+  delete engine;
 }
 
 void Engine::leaveToHelper() {
@@ -95,15 +57,16 @@ void Engine::leaveToHelper() {
 // Returns when the helper is needed. Every tick asks for a sweep; a caller that is driving makes
 // it, and otherwise the next tick finds the request unanswered.
 void Engine::standBy() {
-  std::vector<pollfd> none;
+  helper_.descriptors.clear();
   Deadline nextTick = Clock::now() + kIdleTick;
-  while (!summoned_) {
+  while (!stopping_) {
     attentive_ = false;
     if (recentlyWanted_.exchange(false)) {
       attentive_ = true;
     }
     const auto now = Clock::now();
-    helper_.doorbell.sleep(none, attentive_ ? Clock::duration(kAttentiveTick) : nextTick - now);
+    helper_.doorbell.sleep(helper_.descriptors,
+                           attentive_ ? Clock::duration(kAttentiveTick) : nextTick - now);
     if (helpWanted_.load(std::memory_order_relaxed)) {
       return;
     }
@@ -117,39 +80,19 @@ void Engine::standBy() {
 }
 
 void Engine::help() {
-  for (;;) {
+  const auto done = [&] { return stopping_ || !(sweepDue_ || board_.pending()); };
+  while (!stopping_) {
     standBy();
     const std::lock_guard guard(lock_);
-    do {
-      runCallbacks();
-      if (stopping_) {
-        return;
-      }
-      helpWanted_ = false;
-      if (driver_ == Driver::None && followers_.empty()) {
-        const auto done = [&] { return summoned_ || !(sweepDue_ || board_.pending()); };
-        drive(Driver::Helper, done, kNever);
-      }
-    } while (summoned_);
-  }
-}
-
-void Engine::runCallbacks() {
-  while (!callbacks_.empty()) {
-    auto callbacks = std::exchange(callbacks_, {});
-    lock_.unlock();
-    for (auto& callback : callbacks) {
+    helpWanted_ = false;
+    if (driver_ == Driver::None && followers_.empty()) {
       try {
-        std::exchange(callback, nullptr)();
-      } catch (const std::exception& error) {
-        GLOO_ERROR("A completion callback threw: ", error.what());
+        guarded([&] { drive(Driver::Helper, done, kNever); });
       } catch (...) {
-        GLOO_ERROR("A completion callback threw something other than a std::exception.");
+        breakDown("a transport threw something other than a std::exception");
       }
     }
-    lock_.lock();
   }
-  summoned_ = false;
 }
 
 }  // namespace regloo

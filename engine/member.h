@@ -26,6 +26,8 @@ struct Member {
   uint32_t group = 0;
   bool attached = false;  ///< We have asked to be told when it leaves.
 
+  bool explained = false;  ///< The log has told of its transport.
+
   List<Operation> writes;  ///< To its bound buffers, with data still to send; in order.
 
   bool left = false;

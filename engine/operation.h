@@ -71,13 +71,24 @@ class Operation {
     if (timeout != gloo::kNoTimeout) {
       agenda_.timed.pushBack(timedHook_);
     }
+    agenda_.inFlight.pushBack(inFlightHook_);
     wake();
+    if (agenda_.trace) {
+      beginSpan();
+    }
   }
 
-  void land() {
+  void land(const Outcome& outcome) {
+    inFlightHook_.unlink();
     runnableHook_.unlink();
     timedHook_.unlink();
+    if (span_ || agenda_.explanations) {
+      report(outcome);
+    }
   }
+
+  /// Fails it behind its group's back, for an engine that will never advance it again.
+  void forsake(const std::exception_ptr& error);
 
   Group& group;
   const Role role;
@@ -90,6 +101,11 @@ class Operation {
   Agenda& agenda_;
 
  private:
+  void beginSpan() noexcept;
+  void report(const Outcome& outcome) noexcept;
+
+  std::optional<Trace::Span> span_;
+  Hook<Operation> inFlightHook_{this};
   Hook<Operation> runnableHook_{this};
   Hook<Operation> timedHook_{this};
 };

@@ -41,6 +41,8 @@ class Switchboard final : Router {
   /// left to the regular sweeps like one that has yet to be accepted.
   bool pending() const { return runnable() || !agenda_.watched.empty() || connector_.dialling(); }
   bool flushed() { return connector_.flushed(); }
+  Agenda& agenda() { return agenda_; }
+  void hangUp() { connector_.hangUp(); }
 
  private:
   bool pass(bool drain);

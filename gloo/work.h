@@ -29,7 +29,7 @@ class GLOO_API Work {
   /// Tells, without blocking, whether the call has finished, and throws if it failed.
   bool test() const;
 
-  /// Runs `callback` once the call has finished: now if it has, else on the device's helper
+  /// Runs `callback` once the call has finished: now if it has, else on the device's callback
   /// thread, with no lock held. It may make further calls. `wait` does not wait for it.
   void then(Callback callback) const;
 

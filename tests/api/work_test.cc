@@ -224,7 +224,7 @@ TEST_P(WorkCallbacks, MayDropTheLastReferenceToTheContextAndDevice) {
 REGLOO_ON_EVERY_WIRING(WorkCallbacks);
 
 // ThreadSanitizer cannot see the reference count of an exception_ptr, so in these tests the error
-// outlives the helper thread that shares it.
+// outlives the callback thread that shares it.
 
 TEST_P(Work, FailsWhenItsContextIsDestroyedAndOutlivesIt) {
   std::exception_ptr error;
