@@ -92,18 +92,17 @@ TEST(Links, ABudgetThatSufficesChangesNothing) {
 }
 
 TEST(Links, ACallThatHasNoChoiceMayPassTheBudgetButNotTheLimit) {
-  for (Scenario scenario : {Scenario{.collective = Alltoallv}, Scenario{.collective = Gatherv},
-                            Scenario{.algorithm = TwoShot},
-                            Scenario{.algorithm = Bcube, .radix = 1000}}) {
+  for (Scenario scenario :
+       {Scenario{.collective = Alltoallv}, Scenario{.collective = Gatherv},
+        Scenario{.algorithm = TwoShot}, Scenario{.algorithm = Bcube, .radix = 1000}}) {
     scenario.count = 10;
     scenario.linkBudget = 48;
     scenario.size = 200;
     EXPECT_NO_THROW(Ranks{scenario}) << scenario.describe();
     scenario.size = 300;
-    EXPECT_THAT([&] { Ranks{scenario}; },
-                ThrowsMessage<gloo::EnforceNotMet>(AllOf(HasSubstr("to 299 others"),
-                                                         HasSubstr("is about 256"),
-                                                         HasSubstr("`ulimit -n 1024`"))));
+    EXPECT_THAT([&] { Ranks{scenario}; }, ThrowsMessage<gloo::EnforceNotMet>(AllOf(
+                                              HasSubstr("to 299 others"), HasSubstr("is about 256"),
+                                              HasSubstr("`ulimit -n 1024`"))));
   }
   EXPECT_NO_THROW(Ranks({.algorithm = Bcube, .size = 300, .count = 10, .linkBudget = 48}));
 }

@@ -1,5 +1,6 @@
 #include "tests/support/allocations.h"
 
+#include <atomic>
 #include <cstdlib>
 #include <new>
 
@@ -7,15 +8,36 @@
 
 namespace {
 thread_local size_t allocations = 0;
+thread_local bool exempt = false;
+std::atomic<size_t> toGrant = 0;
+std::atomic<size_t> toRefuse = 0;
+std::atomic<size_t> refusals = 0;
 }  // namespace
 
 size_t regloo::test::allocationCount() {
   return allocations;
 }
 
+void regloo::test::refuseAllocationsElsewhere(size_t granted, size_t refused) {
+  exempt = true;
+  toGrant = granted;
+  toRefuse = refused;
+}
+
+size_t regloo::test::refusedAllocationCount() {
+  return refusals;
+}
+
 #ifndef REGLOO_SANITIZED
 void* operator new(size_t size, std::align_val_t alignment) {
   allocations++;
+  if (!exempt && refusals < toRefuse) {
+    if (toGrant == 0) {
+      refusals++;
+      throw std::bad_alloc();
+    }
+    toGrant--;
+  }
   void* memory = nullptr;
   if (::posix_memalign(&memory, static_cast<size_t>(alignment), size == 0 ? 1 : size) != 0) {
     throw std::bad_alloc();

@@ -8,4 +8,10 @@ namespace regloo::test {
 /// allocations.cc, which replaces that operator, unless a sanitizer has done so already.
 size_t allocationCount();
 
+/// Of the allocations that other threads make from now on, lets `granted` succeed and then has
+/// `refused` throw.
+void refuseAllocationsElsewhere(size_t granted, size_t refused);
+/// How many have thrown.
+size_t refusedAllocationCount();
+
 }  // namespace regloo::test
