@@ -12,7 +12,7 @@ add_library(regloo_objects OBJECT)
 regloo_configure(regloo_objects)
 target_include_directories(regloo_objects PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(regloo_objects SYSTEM PUBLIC ${REGLOO_BOOST_INCLUDE_DIR})
-target_link_libraries(regloo_objects PUBLIC Threads::Threads OpenSSL::Crypto)
+target_link_libraries(regloo_objects PUBLIC Threads::Threads OpenSSL::SSL OpenSSL::Crypto)
 if(REGLOO_LTO)
   # The objects hold machine code too, so that the tests link quickly.
   target_compile_options(regloo_objects PRIVATE -flto -ffat-lto-objects -fno-semantic-interposition)

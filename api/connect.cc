@@ -18,7 +18,6 @@ using regloo::Setting;
 
 constexpr Setting kRank{"RANK", "this process's rank, from 0"};
 constexpr Setting kWorldSize{"WORLD_SIZE", "the number of ranks, at least 1"};
-constexpr Setting kGlooInterface{"GLOO_SOCKET_IFNAME", "a list of network interfaces"};
 
 [[noreturn]] void reportMissing(const Setting& setting) {
   regloo::throwBadArgument(
@@ -56,14 +55,6 @@ std::shared_ptr<rendezvous::Store> storeFor(const std::string& given, int size) 
   return std::make_shared<rendezvous::HashStore>();
 }
 
-transport::tcp::attr addressFromSettings() {
-  const std::string list = regloo::readText(kGlooInterface).value_or("");
-  transport::tcp::attr where;
-  where.iface =
-      regloo::readText(regloo::kInterfaceSetting).value_or(list.substr(0, list.find(',')));
-  return where;
-}
-
 }  // namespace
 
 std::shared_ptr<Context> connect(const ConnectOptions& options) {
@@ -79,7 +70,7 @@ std::shared_ptr<Context> connect(const ConnectOptions& options) {
   auto context = std::make_shared<rendezvous::Context>(rank, size);
   context->setTimeout(options.timeout);
   context->setRunId(options.runId);
-  auto device = regloo::makeDevice(addressFromSettings(), options.transport);
+  auto device = regloo::makeDevice({}, options.transport);
   const auto store = storeFor(options.store, size);
   context->connectFullMesh(std::make_shared<rendezvous::PrefixStore>("world", store), device);
   removeOwnRecord(*store);

@@ -7,9 +7,11 @@
 #include "common/settings.h"
 #include "gloo/common/linux.h"
 #include "gloo/transport/tcp/device.h"
+#include "gloo/transport/tcp/tls/device.h"
 #include "gloo/transport/uv/device.h"
 #include "transport/shm/transport.h"
 #include "transport/tcp/transport.h"
+#include "transport/tls/transport.h"
 
 namespace regloo {
 namespace {
@@ -20,10 +22,14 @@ struct Description {
   int speed = 0;
 };
 
-class EngineDevice final : public gloo::transport::Device {
+template <typename Base = gloo::transport::Device>
+class EngineDevice final : public Base {
  public:
-  EngineDevice(std::function<Transports()> make, Description description)
-      : make_(std::move(make)),
+  template <typename... Arguments>
+  EngineDevice(std::function<Transports()> make, Description description,
+               const Arguments&... forBase)
+      : Base(forBase...),
+        make_(std::move(make)),
         engine_(Engine::create(make_())),
         description_(std::move(description)) {}
 
@@ -53,14 +59,14 @@ class EngineDevice final : public gloo::transport::Device {
 
 std::string chooseTransport(const std::string& given) {
   std::string name = given.empty() ? readWord(kTransportSetting).value_or("auto") : given;
-  if (name != "auto" && name != "shm" && name != "tcp") {
+  if (name != "auto" && name != "shm" && name != "tcp" && name != "tls") {
     if (given.empty()) {
       rejectSetting(kTransportSetting);
     }
     throwBadArgument("The transport is \"" + given + "\", but must be " +
                      kTransportSetting.allowed + ".");
   }
-  if (readSwitch(kShmSetting).value_or(true)) {
+  if (readSwitch(kShmSetting).value_or(true) || name == "tls") {
     return name;
   }
   if (name == "shm") {
@@ -69,7 +75,7 @@ std::string chooseTransport(const std::string& given) {
   return "tcp";
 }
 
-Transports makeTransports(const tcp::Attr& address, const std::string& choice) {
+Transports makeTransports(const tcp::Placement& placement, const std::string& choice) {
   Transports transports;
   if (choice != "tcp") {
     try {
@@ -86,19 +92,38 @@ Transports makeTransports(const tcp::Attr& address, const std::string& choice) {
     }
   }
   if (choice != "shm") {
-    transports.push_back(tcp::makeTransport(address));
+    transports.push_back(tcp::makeTransport(placement));
   }
   return transports;
 }
 
-Description describe(const tcp::Attr& address) {
-  const std::string interface = tcp::interfaceOf(address);
+Description describe(const tcp::Placement& placement) {
+  const std::string& interface = placement.interface;
   Description description{
       {}, gloo::interfaceToBusID(interface), gloo::getInterfaceSpeedByName(interface)};
-  description.text =
-      gloo::MakeString("tcp, pci=", description.busId, ", iface=", interface,
-                       ", speed=", description.speed, ", addr=[", tcp::addressText(address), "]");
+  description.text = gloo::MakeString("tcp, pci=", description.busId, ", iface=", interface,
+                                      ", speed=", description.speed, ", addr=[",
+                                      placement.offered.front().host(), "]");
   return description;
+}
+
+tls::Files tlsFilesFromSettings() {
+  const auto read = [](const Setting& setting) { return readText(setting).value_or(""); };
+  return {read(kTlsKeySetting), read(kTlsCertSetting), read(kTlsCaFileSetting),
+          read(kTlsCaPathSetting)};
+}
+
+std::shared_ptr<gloo::transport::Device> makeTlsDevice(const tcp::Attr& where,
+                                                       const tls::Files& files) {
+  const tls::Credentials credentials = tls::loadCredentials(files);
+  const tcp::Placement placement = tcp::chooseAddress(where);
+  const auto make = [=] {
+    Transports transports;
+    transports.push_back(tls::makeTransport(tcp::makeTransport(placement), credentials));
+    return transports;
+  };
+  return std::make_shared<EngineDevice<gloo::transport::tcp::tls::Device>>(
+      make, describe(placement), files.key, files.certificate, files.caFile, files.caPath);
 }
 
 }  // namespace
@@ -106,9 +131,12 @@ Description describe(const tcp::Attr& address) {
 std::shared_ptr<gloo::transport::Device> makeDevice(const gloo::transport::tcp::attr& where,
                                                     const std::string& transport) {
   const std::string choice = chooseTransport(transport);
-  const tcp::Attr address = tcp::chooseAddress(where);
-  return std::make_shared<EngineDevice>([=] { return makeTransports(address, choice); },
-                                        describe(address));
+  if (choice == "tls") {
+    return makeTlsDevice(where, tlsFilesFromSettings());
+  }
+  const tcp::Placement placement = tcp::chooseAddress(where);
+  return std::make_shared<EngineDevice<>>([=] { return makeTransports(placement, choice); },
+                                          describe(placement));
 }
 
 }  // namespace regloo
@@ -125,8 +153,8 @@ std::shared_ptr<Device> CreateCustomDevice(std::function<std::unique_ptr<Transpo
     }
     return transports;
   };
-  return std::make_shared<regloo::EngineDevice>(std::move(makeOne),
-                                                regloo::Description{"custom", {}, 0});
+  return std::make_shared<regloo::EngineDevice<>>(std::move(makeOne),
+                                                  regloo::Description{"custom", {}, 0});
 }
 
 std::shared_ptr<Device> tcp::CreateDevice(const attr& src) {
@@ -138,7 +166,14 @@ std::shared_ptr<Device> tcp::CreateLazyDevice(const attr& src) {
 }
 
 tcp::attr tcp::CreateDeviceAttr(const attr& src) {
-  return regloo::tcp::chooseAddress(src);
+  return regloo::tcp::completed(src);
+}
+
+std::shared_ptr<Device> tcp::tls::CreateDevice(const attr& src, std::string pkey_file,
+                                               std::string cert_file, std::string ca_file,
+                                               std::string ca_path) {
+  return regloo::makeTlsDevice(
+      src, {std::move(pkey_file), std::move(cert_file), std::move(ca_file), std::move(ca_path)});
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): Gloo's signature

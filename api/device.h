@@ -8,7 +8,8 @@
 
 namespace regloo {
 
-/// The built-in device. `transport` is "auto", "shm" or "tcp"; if empty, REGLOO_TRANSPORT decides.
+/// The built-in device. `transport` is "auto", "shm", "tcp" or "tls". The settings decide what it
+/// and `where` leave empty.
 std::shared_ptr<gloo::transport::Device> makeDevice(const gloo::transport::tcp::attr& where,
                                                     const std::string& transport);
 

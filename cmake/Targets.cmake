@@ -11,7 +11,7 @@ function(regloo_add_library target)
   add_library(${target} ${ARGN} $<TARGET_OBJECTS:regloo_objects>)
   target_compile_features(${target} INTERFACE cxx_std_14)
   target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
-  target_link_libraries(${target} PUBLIC Threads::Threads PRIVATE OpenSSL::Crypto)
+  target_link_libraries(${target} PUBLIC Threads::Threads PRIVATE OpenSSL::SSL OpenSSL::Crypto)
 
   # Until 1.0 a minor release may change the binary interface.
   set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)

@@ -14,13 +14,20 @@ namespace regloo {
 std::span<const Setting> allSettings() {
   static constexpr std::array kAll{
       // clang-format off
+      kAdvertiseSetting,
       kAlgorithmSetting,
+      kFamilySetting,
       kInterfaceSetting,
       kLogSetting,
+      kPortsSetting,
       kRunIdSetting,
       kSecretSetting,
       kShmSetting,
       kStoreSetting,
+      kTlsCaFileSetting,
+      kTlsCaPathSetting,
+      kTlsCertSetting,
+      kTlsKeySetting,
       kTraceSetting,
       kTransportSetting,
       // clang-format on

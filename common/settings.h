@@ -12,15 +12,23 @@ struct Setting {
   const char* allowed;
 };
 
+inline constexpr Setting kAdvertiseSetting{"REGLOO_ADVERTISE", "a host, or host:port"};
 inline constexpr Setting kAlgorithmSetting{"REGLOO_ALGORITHM", "auto, or an algorithm's name"};
-inline constexpr Setting kInterfaceSetting{"REGLOO_IFNAME", "a network interface, such as eth0"};
+inline constexpr Setting kFamilySetting{"REGLOO_FAMILY", "auto, ipv4 or ipv6"};
+inline constexpr Setting kInterfaceSetting{"REGLOO_IFNAME",
+                                           "a list of network interfaces, such as eth0,eth1"};
 inline constexpr Setting kLogSetting{"REGLOO_LOG", "error, warn, info or debug"};
+inline constexpr Setting kPortsSetting{"REGLOO_PORTS", "a port, or a range such as 5000-5010"};
 inline constexpr Setting kRunIdSetting{"REGLOO_RUN_ID", "any text, the same on all ranks"};
 inline constexpr Setting kSecretSetting{"REGLOO_SECRET", "any text that only the ranks know"};
 inline constexpr Setting kShmSetting{"REGLOO_SHM", "0 or 1"};
 inline constexpr Setting kStoreSetting{"REGLOO_STORE", "a URL such as file:///shared/directory"};
+inline constexpr Setting kTlsCaFileSetting{"REGLOO_TLS_CA_FILE", "a file of PEM certificates"};
+inline constexpr Setting kTlsCaPathSetting{"REGLOO_TLS_CA_PATH", "a directory of PEM certificates"};
+inline constexpr Setting kTlsCertSetting{"REGLOO_TLS_CERT", "a PEM certificate file"};
+inline constexpr Setting kTlsKeySetting{"REGLOO_TLS_KEY", "a PEM key file"};
 inline constexpr Setting kTraceSetting{"REGLOO_TRACE", "the path of a file"};
-inline constexpr Setting kTransportSetting{"REGLOO_TRANSPORT", "auto, shm or tcp"};
+inline constexpr Setting kTransportSetting{"REGLOO_TRANSPORT", "auto, shm, tcp or tls"};
 
 /// Every REGLOO_* setting. A test holds docs/settings.md to this table.
 std::span<const Setting> allSettings();

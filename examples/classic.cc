@@ -22,7 +22,7 @@ int main(int argc, char** argv) try {
   const int size = std::stoi(argv[2]);
 
   gloo::transport::tcp::attr attr;
-  attr.iface = "lo";  // Across hosts, name the interface that joins them.
+  attr.iface = "lo";  // Across hosts, leave this out.
   auto device = gloo::transport::tcp::CreateDevice(attr);
   auto context = std::make_shared<gloo::rendezvous::Context>(rank, size);
   context->connectFullMesh(std::make_shared<gloo::rendezvous::FileStore>(argv[3]), device);

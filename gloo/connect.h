@@ -13,7 +13,7 @@ struct ConnectOptions {
   int rank = -1;          ///< Or RANK.
   int size = -1;          ///< Or WORLD_SIZE.
   std::string store;      ///< A URL such as file:///shared/directory; or REGLOO_STORE.
-  std::string transport;  ///< "auto", "shm" or "tcp"; or REGLOO_TRANSPORT.
+  std::string transport;  ///< "auto", "shm", "tcp" or "tls"; or REGLOO_TRANSPORT.
   std::chrono::milliseconds timeout = std::chrono::seconds(30);  ///< Also of the context.
   std::string runId{};  ///< Keeps jobs that share a store apart; or REGLOO_RUN_ID.
 };

@@ -8,7 +8,7 @@ BUILD_PACKAGES=(g++ cmake ninja-build ccache libboost-dev libssl-dev libcli11-de
   nlohmann-json3-dev)
 # shellcheck disable=SC2034
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" libgtest-dev libgmock-dev iproute2 libgloo-dev
-  pkg-config python3)
+  nftables openssl pkg-config python3)
 
 die() {
   echo "$0: $*" >&2

@@ -69,12 +69,12 @@ gloo::Op parseOp(const std::string& text) {
 }
 
 std::string parseTransport(const std::string& text) {
-  if (text == "auto" || text == "shm" || text == "tcp") {
+  if (text == "auto" || text == "shm" || text == "tcp" || text == "tls") {
     return text;
   }
-  const bool known = text == "tls" || text == "ibverbs";
+  const bool known = text == "ibverbs";
   throw std::invalid_argument("'" + text + (known ? "' is not in this build" : "' is unknown") +
-                              "; the transports are auto, shm and tcp");
+                              "; the transports are auto, shm, tcp and tls");
 }
 
 // Breaks a paragraph at spaces, for the help.
@@ -176,7 +176,7 @@ class BenchCommand {
         ->needs("--ranks");
     app_.add_flag("--launched")->group("");
     addParsed(app_, "-t,--transport", "NAME", settings_.transport, parseTransport,
-              "auto, shm or tcp");
+              "auto, shm, tcp or tls");
     addParsed(app_, "--timeout", "TIME", settings_.timeout, parseDuration,
               "For connecting and for each call; 0 waits for ever");
   }
@@ -219,6 +219,10 @@ class BenchCommand {
         ->type_name("DIR");
     app_.add_option("-x,--prefix", settings_.prefix, "Tells apart runs that share that path");
     app_.add_option("--tcp-device", settings_.interface, "Interface; of a list, the first");
+    app_.add_option("--pkey", settings_.tlsKey, "For --transport tls: the private key");
+    app_.add_option("--cert", settings_.tlsCertificate, "Its certificate");
+    app_.add_option("--ca-file", settings_.tlsCaFile, "The authorities to trust");
+    app_.add_option("--ca-path", settings_.tlsCaPath, "Or a directory of them");
     addParsed(app_, "--elements", "COUNT", settings_.elements, parseSize, "Measure only this count")
         ->excludes("--min-bytes", "--max-bytes", "--factor");
     addNumber("--inputs", settings_.inputs, 1, "Local buffers, where the call takes several (1)");
@@ -241,8 +245,7 @@ class BenchCommand {
     refuse("-h,--redis-host", "Redis (use --shared-path instead)");
     refuse("--gpudirect", "GPUDirect");
     // These only tune a store or a transport, and choosing that is what is refused.
-    for (const char* names : {"-p,--redis-port", "--ib-device", "--ib-port", "--ib-index", "--pkey",
-                              "--cert", "--ca-file", "--ca-path"}) {
+    for (const char* names : {"-p,--redis-port", "--ib-device", "--ib-port", "--ib-index"}) {
       app_.add_option_function<std::string>(names, [](const std::string& /*value*/) {});
     }
   }

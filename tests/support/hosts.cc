@@ -54,7 +54,7 @@ Hosts::Hosts(int count) {
                    " netns /proc/", ::getpid(), "/fd/", ::fileno(hosts_.back().get()), "\n");
     names += address(host) + " " + name(host) + "\n";
   }
-  runIp(bridge_, wiring);
+  run(bridge_, "ip -batch", wiring);
   for (int host = 0; host < count; host++) {
     configure(host, MakeString("link set lo up\naddress add ", address(host), "/16 dev ",
                                kInterface, "\nlink set ", kInterface, " up\n"));
@@ -72,7 +72,11 @@ std::string Hosts::address(int host) {
 }
 
 void Hosts::configure(int host, const std::string& commands) const {
-  runIp(hosts_.at(host), commands);
+  run(hosts_.at(host), "ip -batch", commands);
+}
+
+void Hosts::shell(int host, const std::string& script) const {
+  run(hosts_.at(host), "sh -e", script);
 }
 
 void Hosts::setHostsFile(int host, const std::string& text) const {
@@ -97,15 +101,15 @@ Hosts::Namespace Hosts::makeNamespace() {
   });
 }
 
-void Hosts::runIp(const Namespace& where, const std::string& commands) const {
+void Hosts::run(const Namespace& where, const char* program, const std::string& commands) const {
   const std::filesystem::path script = files_.path() / "commands";
   std::ofstream(script) << commands;
   const int status = onAnotherThread([&] {
     check(::setns(::fileno(where.get()), CLONE_NEWNET), "setns");
-    return std::system(MakeString("ip -batch ", script).c_str());
+    return std::system(MakeString(program, " ", script).c_str());
   });
   if (status != 0) {
-    throw std::runtime_error("`ip`, from iproute2, failed on:\n" + commands);
+    throw std::runtime_error(MakeString("`", program, "` failed on:\n", commands));
   }
 }
 

@@ -25,6 +25,8 @@ class Hosts {
 
   /// Runs `ip` commands, one a line, on a host: to add interfaces and addresses, or to cut it off.
   void configure(int host, const std::string& commands) const;
+  /// Runs a shell script in a host's network: to change its sysctls, or its firewall.
+  void shell(int host, const std::string& script) const;
   /// Replaces a host's /etc/hosts, which at first gives every host's name its address.
   void setHostsFile(int host, const std::string& text) const;
 
@@ -36,7 +38,7 @@ class Hosts {
   using Namespace = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
   static Namespace makeNamespace();
-  void runIp(const Namespace& where, const std::string& commands) const;
+  void run(const Namespace& where, const char* program, const std::string& commands) const;
 
   TempDirectory files_;
   Namespace bridge_ = makeNamespace();
@@ -46,6 +48,11 @@ class Hosts {
 #define REGLOO_SKIP_WITHOUT_HOSTS()                                     \
   if (!::regloo::test::Hosts::permitted()) {                            \
     GTEST_SKIP() << "test hosts need the privilege to make namespaces"; \
+  }
+
+#define REGLOO_SKIP_WITHOUT_IPV6()                      \
+  if (!std::filesystem::exists("/proc/net/if_inet6")) { \
+    GTEST_SKIP() << "this kernel has no IPv6";          \
   }
 
 }  // namespace regloo::test

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "tests/support/certificates.h"
 #include "tests/tools/shell.h"
 #include "tools/bench/layout.h"
 #include "tools/run/system.h"
@@ -167,7 +168,7 @@ TEST(Bench, NamesWhatIsWrongAndWhatIsAllowed) {
            {"alltoall --algorithm bcube", "alltoall has no bcube; it has auto, "},
            {"alltoall --in-place", "separate buffers"},
            {"broadcast --root 3", "no rank 3 among 3"},
-           {"--transport udp", "auto, shm and tcp"},
+           {"--transport udp", "auto, shm, tcp and tls"},
            {"--inputs 2", "takes one buffer"},
            {"--size 2", "excludes"},
            {"--busy-poll=true", "needs --sync"},
@@ -180,10 +181,18 @@ TEST(Bench, NamesWhatIsWrongAndWhatIsAllowed) {
 
 TEST(Bench, SaysWhatIsNotInThisBuild) {
   for (const char* arguments :
-       {"-h localhost", "-t tls --cert file", "-t ibverbs --ib-device=mlx5_0", "--gpudirect",
-        "cuda_allreduce_bcube"}) {
+       {"-h localhost", "-t ibverbs --ib-device=mlx5_0", "--gpudirect", "cuda_allreduce_bcube"}) {
     expectUsageError(std::string("regloo bench -n 2 ") + arguments, "not in this build");
   }
+}
+
+TEST(Bench, RunsOverTls) {
+  const test::Certificates files;
+  const std::string flags =
+      "-n 2 -e 64 -t tls --pkey " + files.path("key.pem") + " --cert " + files.path("cert.pem");
+  EXPECT_EQ(bench(flags + " --ca-file " + files.path("ca.pem")).at("link"), "tls");
+  EXPECT_EQ(bench(flags + " --ca-path " + files.path("authorities")).at("link"), "tls");
+  EXPECT_THAT(shell("regloo bench " + flags).err, HasSubstr("TLS needs a CA file"));
 }
 
 TEST(Bench, IgnoresTheFlagsOfWhatIsNotChosen) {

@@ -3,5 +3,6 @@ regloo_add_tests(transport_tests
   flow.cc
   shm_test.cc
   tcp_test.cc
+  tls_test.cc
 )
 target_link_libraries(transport_tests PRIVATE test_ranks)

@@ -3,12 +3,14 @@
 #include <csignal>
 #include <random>
 
+#include "tests/support/certificates.h"
 #include "tests/support/choppy_transport.h"
 #include "tests/support/ranks.h"
 #include "tests/support/shared_counter.h"
 #include "tests/transport/flow.h"
 #include "transport/shm/transport.h"
 #include "transport/tcp/transport.h"
+#include "transport/tls/transport.h"
 
 namespace regloo::test {
 namespace {
@@ -19,10 +21,16 @@ struct Candidate {
   std::unique_ptr<Transport> (*make)();
 };
 
+std::unique_ptr<Transport> makeTls() {
+  static const tls::Credentials kCredentials = tls::loadCredentials(Certificates().files());
+  return tls::makeTransport(tcp::makeTransport(tcp::chooseAddress("127.0.0.1")), kCredentials);
+}
+
 const std::array kCandidates{
     Candidate{"Shm", [] { return shm::makeTransport(); }},
     Candidate{"TcpOnIPv4", [] { return tcp::makeTransport(tcp::chooseAddress("127.0.0.1")); }},
     Candidate{"TcpOnIPv6", [] { return tcp::makeTransport(tcp::chooseAddress("::1")); }},
+    Candidate{"Tls", makeTls},
     Candidate{"Choppy", [] { return makeChoppy(shm::makeTransport(), 1); }},
 };
 

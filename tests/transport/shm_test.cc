@@ -1,10 +1,14 @@
 #include <gmock/gmock.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+
+#include <fstream>
 
 #include "tests/support/hosts.h"
 #include "tests/support/ranks.h"
 #include "tests/transport/flow.h"
+#include "transport/shm/link.h"
 #include "transport/shm/pool.h"
 #include "transport/shm/transport.h"
 
@@ -63,6 +67,35 @@ TEST(Shm, MemoryOfAnotherSizeOrThatCouldShrinkIsRefused) {
   const Descriptor unsealed(::memfd_create("test", MFD_CLOEXEC), "memfd_create");
   ASSERT_EQ(::ftruncate(unsealed.get(), 8192), 0);
   EXPECT_THAT(refusal(unsealed), HasSubstr("another layout"));
+}
+
+TEST(Shm, ACallerThatIdlesOrOffersRubbishHasNothingMappedOrHandedToIt) {
+  Pool pool;
+  const Descriptor oversized = shm::createSegment(2 * Pool::kBytes);
+  const auto mappings = [] {
+    std::ifstream maps("/proc/self/maps");
+    int count = 0;
+    for (std::string line; std::getline(maps, line);) {
+      count += line.find("memfd:regloo") != std::string::npos ? 1 : 0;
+    }
+    return count;
+  };
+  const int before = mappings();
+  for (const bool offersMemory : {false, true}) {
+    std::array<int, 2> ends{};
+    ASSERT_EQ(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()), 0);
+    const Descriptor caller(ends[0], "socketpair");
+    const auto link = shm::makeLink({ends[1], "socketpair"}, shm::Side::Acceptor, pool);
+    EXPECT_EQ(link->peek(1).size, 0);
+    if (offersMemory) {
+      shm::sendSegment(caller, oversized);
+    } else {
+      ASSERT_EQ(::send(caller.get(), "rubbish", 7, 0), 7);
+    }
+    EXPECT_THROW(link->peek(1), gloo::IoException);
+    EXPECT_EQ(mappings(), before);
+    EXPECT_LT(shm::receiveSegment(caller).get(), 0);
+  }
 }
 
 TEST(Shm, ALimitOnFileSizeIsAnErrorAndNotASignal) {

@@ -51,6 +51,19 @@ std::shared_ptr<gloo::Context> connectOrExplain(const gloo::ConnectOptions& opti
   }
 }
 
+void exportDeviceFlags(const BenchSettings& settings) {
+  const auto set = [](const char* name, const std::string& value) {
+    if (!value.empty()) {
+      setenv(name, value.c_str(), /*replace=*/1);
+    }
+  };
+  set("REGLOO_IFNAME", settings.interface);
+  set("REGLOO_TLS_KEY", settings.tlsKey);
+  set("REGLOO_TLS_CERT", settings.tlsCertificate);
+  set("REGLOO_TLS_CA_FILE", settings.tlsCaFile);
+  set("REGLOO_TLS_CA_PATH", settings.tlsCaPath);
+}
+
 // As in "shm" or "shm+tcp".
 std::string linksOf(gloo::Context& context) {
   std::set<std::string> links;
@@ -80,9 +93,7 @@ void checkWritable(const std::string& path) {
 }
 
 std::shared_ptr<gloo::Context> joinRanks(const BenchSettings& settings) {
-  if (!settings.interface.empty()) {
-    setenv("REGLOO_IFNAME", settings.interface.c_str(), /*replace=*/1);
-  }
+  exportDeviceFlags(settings);
   const fs::path directory = settings.sharedPath.empty() ? "" : makeStoreDirectory(settings);
   gloo::ConnectOptions options;
   options.rank = settings.rank;

@@ -55,6 +55,10 @@ struct BenchSettings {
   std::string prefix = "prefix";
   std::string transport;
   std::string interface;
+  std::string tlsKey;
+  std::string tlsCertificate;
+  std::string tlsCaFile;
+  std::string tlsCaPath;
   std::optional<std::chrono::milliseconds> timeout;
 };
 

@@ -4,6 +4,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdio>
 
 #include "common/host.h"
@@ -29,6 +30,9 @@ Descriptor openSocket(uint64_t id, Attach attach, const char* call) {
   Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | kFlags, 0), "socket");
   if (attach(socket.get(), reinterpret_cast<const sockaddr*>(&name),
              offsetof(sockaddr_un, sun_path) + 1 + length) != 0) {
+    if (errno == EAGAIN) {
+      throw gloo::transport::Congested("its queue of calls is full; raise net.core.somaxconn");
+    }
     throwSystemError(call);
   }
   return socket;
@@ -44,7 +48,7 @@ bool isSameUser(const Descriptor& socket) {
 class ShmTransport final : public gloo::transport::Transport {
  public:
   ShmTransport() {
-    if (::listen(listener_.get(), SOMAXCONN) != 0) {
+    if (::listen(listener_.get(), UINT16_MAX) != 0) {
       throwSystemError("listen");
     }
   }

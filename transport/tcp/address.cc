@@ -1,123 +1,278 @@
 #include "transport/tcp/address.h"
 
-#include <ifaddrs.h>
+#include <netinet/in.h>
 
 #include <algorithm>
-#include <memory>
+#include <charconv>
 #include <set>
-#include <vector>
+#include <sstream>
 
-#include "common/descriptor.h"
 #include "common/errors.h"
+#include "common/settings.h"
 #include "gloo/common/string.h"
 #include "gloo/common/utils.h"
-#include "transport/tcp/asio.h"
+#include "transport/tcp/interfaces.h"
+#include "transport/tcp/listener.h"
 
 namespace regloo::tcp {
 namespace {
 
-struct InterfaceAddress {
-  std::string interface;
-  Tcp::endpoint endpoint;
+using gloo::MakeString;
+using Interfaces = std::vector<InterfaceAddress>;
+
+constexpr Setting kGlooInterfaceSetting{"GLOO_SOCKET_IFNAME", "a list of network interfaces"};
+// The host's name only orders the candidates, which is not worth waiting for a slow name server.
+constexpr std::chrono::milliseconds kOwnNamePatience{200};
+
+int familyFromSettings() {
+  const std::string word = readWord(kFamilySetting).value_or("auto");
+  if (word != "auto" && word != "ipv4" && word != "ipv6") {
+    rejectSetting(kFamilySetting);
+  }
+  return word == "auto" ? AF_UNSPEC : word == "ipv4" ? AF_INET : AF_INET6;
+}
+
+uint16_t parsePort(std::string_view text, const Setting& setting) {
+  uint16_t port = 0;
+  const char* const end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, port).ptr != end || port == 0) {
+    rejectSetting(setting);
+  }
+  return port;
+}
+
+PortRange portsFromSettings() {
+  const auto text = readText(kPortsSetting);
+  if (!text) {
+    return {};
+  }
+  const size_t dash = text->find('-');
+  const uint16_t first = parsePort(text->substr(0, dash), kPortsSetting);
+  const uint16_t last =
+      dash == std::string::npos ? first : parsePort(text->substr(dash + 1), kPortsSetting);
+  if (last < first) {
+    rejectSetting(kPortsSetting);
+  }
+  return {first, last};
+}
+
+SocketAddresses addressesOfHost(const std::string& name, const char* remedy) {
+  const Resolution found = resolve(name);
+  if (found.addresses.empty()) {
+    throwBadArgument(MakeString("Host name \"", name, "\" cannot be resolved on ",
+                                gloo::getHostname(), ": ", found.failure, ". ", remedy));
+  }
+  return found.addresses;
+}
+
+// The forms are host, host:port, IPv6, [IPv6] and [IPv6]:port.
+SocketAddresses advertisedFromSettings() {
+  std::string host = readText(kAdvertiseSetting).value_or("");
+  if (host.empty()) {
+    return {};
+  }
+  uint16_t port = 0;
+  if (const size_t colon = host.rfind(':');
+      colon != std::string::npos && (colon == host.find(':') || host[colon - 1] == ']')) {
+    port = parsePort(host.substr(colon + 1), kAdvertiseSetting);
+    host.resize(colon);
+  }
+  if (host.starts_with('[') && host.ends_with(']')) {
+    host = host.substr(1, host.size() - 2);
+  }
+  if (host.empty()) {
+    rejectSetting(kAdvertiseSetting);
+  }
+  SocketAddresses addresses = addressesOfHost(host, "Correct REGLOO_ADVERTISE.");
+  for (SocketAddress& address : addresses) {
+    if (address.isWildcard()) {
+      rejectSetting(kAdvertiseSetting);
+    }
+    address.port = port;
+  }
+  return addresses;
+}
+
+bool allows(int family, const SocketAddress& address) {
+  return family == AF_UNSPEC || family == address.family;
+}
+
+/// Sorts out the addresses that cannot be listened on, and remembers why.
+class Trial {
+ public:
+  explicit Trial(int family) : family_(family) {}
+
+  bool passes(const SocketAddress& address) {
+    const std::string failure =
+        allows(family_, address) ? bindFailure(address) : "not of the family that was asked for";
+    if (!failure.empty()) {
+      tried_ += " " + address.host() + ": " + failure + ".";
+    }
+    return failure.empty();
+  }
+
+  [[noreturn]] void giveUp(const std::string& subject) const {
+    throwBadArgument(MakeString("No address of ", subject, " can be listened on by ",
+                                gloo::getHostname(), ".", tried_,
+                                " Name an address or interface of this host."));
+  }
+
+ private:
+  int family_;
+  std::string tried_;
 };
 
-std::vector<InterfaceAddress> interfaceAddresses() {
-  ifaddrs* first = nullptr;
-  if (::getifaddrs(&first) != 0) {
-    throwSystemError("getifaddrs");
-  }
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, ::freeifaddrs);
-  std::vector<InterfaceAddress> found;
-  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-    const int family = entry->ifa_addr != nullptr ? entry->ifa_addr->sa_family : AF_UNSPEC;
-    if (family == AF_INET || family == AF_INET6) {
-      const size_t size = family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
-      found.push_back({entry->ifa_name, toEndpoint(entry->ifa_addr, size)});
-    }
-  }
-  return found;
-}
-
-std::vector<Tcp::endpoint> addressesOfInterface(const std::string& name) {
-  std::vector<Tcp::endpoint> found;
-  std::set<std::string> names;
-  for (const auto& [interface, endpoint] : interfaceAddresses()) {
-    names.insert(interface);
-    if (interface == name) {
-      found.push_back(endpoint);
-    }
-  }
-  if (found.empty()) {
-    throwBadArgument(
-        gloo::MakeString("Network interface \"", name, "\" does not exist on ", gloo::getHostname(),
-                         ", or has no address. Choose one of: ",
-                         gloo::MakeString(std::vector(names.begin(), names.end()), ", "), "."));
-  }
-  // The scope of a link-local address means nothing on another host.
-  std::stable_partition(found.begin(), found.end(), [](const Tcp::endpoint& endpoint) {
-    return endpoint.address().is_v4() || !endpoint.address().to_v6().is_link_local();
+SocketAddress firstOfHost(const std::string& name, int family) {
+  auto addresses = addressesOfHost(name, "Give an address or a network interface instead.");
+  // The setting must not rule out an address that the code asks for.
+  std::ranges::stable_partition(addresses, [preferred = familyFromSettings()](const auto& address) {
+    return allows(preferred, address);
   });
-  return found;
+  Trial trial(family);
+  for (const SocketAddress& address : addresses) {
+    if (trial.passes(address)) {
+      return address;
+    }
+  }
+  trial.giveUp("\"" + name + "\"");
 }
 
-std::vector<Tcp::endpoint> addressesOfHost(boost::asio::io_context& io, const std::string& name) {
-  boost::system::error_code error;
-  // The default flags would hide a family that only the loopback interface has.
-  const auto results = Tcp::resolver(io).resolve(name, "0", Tcp::resolver::numeric_service, error);
-  if (error) {
-    throwBadArgument(gloo::MakeString("Host name \"", name, "\" cannot be resolved on ",
-                                      gloo::getHostname(), ": ", error.message(),
-                                      ". Give an address or a network interface instead."));
+// One address of each family. A link-local one is the last resort, and one is enough on loopback.
+SocketAddresses bestOfInterface(SocketAddresses addresses, Trial& trial) {
+  std::ranges::stable_partition(addresses,
+                                [](const auto& address) { return !address.isLinkLocal(); });
+  SocketAddresses best;
+  for (const SocketAddress& address : addresses) {
+    const bool adds = best.empty() || (best.size() == 1 && best[0].family != address.family &&
+                                       !address.isLinkLocal() && !address.isLoopback());
+    if (adds && trial.passes(address)) {
+      best.push_back(address);
+    }
   }
-  return {results.begin(), results.end()};
+  return best;
+}
+
+// A list may serve unlike hosts, so it is enough that one of its names is known here.
+SocketAddresses bestOfInterfaces(std::string list, int family, const Interfaces& all) {
+  const std::string subject = "\"" + list + "\"";
+  std::ranges::replace(list, ',', ' ');
+  std::istringstream names(list);
+  Trial trial(family);
+  SocketAddresses best;
+  std::set<std::string> known;
+  bool exists = false;
+  for (std::string name; names >> name;) {
+    SocketAddresses addresses;
+    for (const auto& [interface, address] : all) {
+      known.insert(interface);
+      if (interface == name) {
+        addresses.push_back(address);
+        exists = true;
+      }
+    }
+    std::ranges::copy_if(bestOfInterface(addresses, trial), std::back_inserter(best),
+                         [&](const SocketAddress& address) { return !address.isAmong(best); });
+  }
+  if (!exists) {
+    throwBadArgument(MakeString("Network interface ", subject, " does not exist on ",
+                                gloo::getHostname(),
+                                ", is down, or has no address. Choose one of: ",
+                                MakeString(std::vector(known.begin(), known.end()), ", "), "."));
+  }
+  if (best.empty()) {
+    trial.giveUp(subject);
+  }
+  return best;
+}
+
+void listenEverywhere(Placement& placement, int family) {
+  SocketAddresses& offered = placement.offered;
+  std::ranges::copy_if(placement.local, std::back_inserter(offered), [&](const auto& address) {
+    return allows(family, address) && !address.isLoopback() && !address.isLinkLocal() &&
+           !address.isAmong(offered);
+  });
+  if (offered.size() > 1) {
+    const SocketAddresses named = resolveWithin(gloo::getHostname(), kOwnNamePatience);
+    std::ranges::stable_partition(offered,
+                                  [&](const auto& address) { return address.isAmong(named); });
+  }
+  const auto loopback = std::ranges::find_if(placement.local, [&](const auto& address) {
+    return allows(family, address) && address.isLoopback();
+  });
+  if (loopback != placement.local.end()) {
+    offered.push_back(*loopback);
+  }
+  if (offered.empty()) {
+    throwBadArgument(MakeString("No network interface of ", gloo::getHostname(), " is up and has ",
+                                family == AF_UNSPEC ? "an address" : "an address of that family",
+                                ". Bring one up, or check ai_family and REGLOO_FAMILY."));
+  }
+  // An IPv6 socket is asked for only where one of its addresses shows that there is IPv6.
+  const bool hasIPv6 = std::ranges::count(offered, AF_INET6, &SocketAddress::family) > 0;
+  placement.bound = {{hasIPv6 ? AF_INET6 : AF_INET}};
+  placement.dualStack = family == AF_UNSPEC;
+}
+
+void chooseAddresses(Placement& placement, const Attr& wanted, const Interfaces& all) {
+  // Gloo's clients pass the machine's own name when their user has asked for nothing.
+  const bool isOwnName = wanted.hostname == gloo::getHostname() && wanted.hostname != "localhost";
+  int family = wanted.ai_family != AF_UNSPEC ? wanted.ai_family : familyFromSettings();
+  std::string interfaces = wanted.iface;
+  if (interfaces.empty() && (wanted.hostname.empty() || isOwnName)) {
+    interfaces = readText(kInterfaceSetting).value_or(readText(kGlooInterfaceSetting).value_or(""));
+  } else if (interfaces.empty()) {
+    const SocketAddress address = firstOfHost(wanted.hostname, wanted.ai_family);
+    if (!address.isWildcard()) {
+      placement.bound = placement.offered = {address};
+      return;
+    }
+    family = address.family;
+  }
+  if (interfaces.empty()) {
+    listenEverywhere(placement, family);
+  } else {
+    placement.bound = placement.offered = bestOfInterfaces(interfaces, family, all);
+  }
+}
+
+void choosePorts(Placement& placement) {
+  placement.ports = portsFromSettings();
+  placement.advertised = advertisedFromSettings();
+  const uint16_t outer = placement.advertised.empty() ? 0 : placement.advertised.front().port;
+  if (placement.ports.first == 0) {
+    placement.ports = {outer, outer};  // Nothing would be forwarded to a port picked at random.
+  } else if (outer + placement.ports.last - placement.ports.first > UINT16_MAX) {
+    rejectSetting({kAdvertiseSetting.name, "at a port that leaves room for all of REGLOO_PORTS"});
+  }
 }
 
 }  // namespace
 
-Attr chooseAddress(const Attr& wanted) {
+Placement chooseAddress(const Attr& wanted) {
   if (wanted.ai_family != AF_UNSPEC && wanted.ai_family != AF_INET &&
       wanted.ai_family != AF_INET6) {
-    throwBadArgument(gloo::MakeString("ai_family is ", wanted.ai_family,
-                                      ", but must be AF_UNSPEC, AF_INET or AF_INET6."));
+    throwBadArgument(MakeString("ai_family is ", wanted.ai_family,
+                                ", but must be AF_UNSPEC, AF_INET or AF_INET6."));
   }
-  boost::asio::io_context io;
-  const bool byInterface = !wanted.iface.empty();
-  const std::string host = wanted.hostname.empty() ? gloo::getHostname() : wanted.hostname;
-  std::string tried;
-  for (const Tcp::endpoint& endpoint :
-       byInterface ? addressesOfInterface(wanted.iface) : addressesOfHost(io, host)) {
-    boost::system::error_code error;
-    Tcp::acceptor probe(io);
-    if (wanted.ai_family != AF_UNSPEC && wanted.ai_family != endpoint.protocol().family()) {
-      tried += " " + endpoint.address().to_string() + ": not of the family in ai_family.";
-    } else if (probe.open(endpoint.protocol(), error) || probe.bind(endpoint, error)) {
-      tried += " " + endpoint.address().to_string() + ": " + error.message() + ".";
-    } else {
-      Attr chosen = wanted;
-      chosen.ai_family = endpoint.protocol().family();
-      chosen.ai_socktype = endpoint.protocol().type();
-      chosen.ai_protocol = endpoint.protocol().protocol();
-      chosen.ai_addrlen = static_cast<int>(endpoint.size());
-      std::memcpy(&chosen.ai_addr, endpoint.data(), endpoint.size());
-      return chosen;
-    }
-  }
-  throwBadArgument(gloo::MakeString("No address of \"", byInterface ? wanted.iface : host,
-                                    "\" can be listened on by ", gloo::getHostname(), ".", tried,
-                                    " Name an address or interface of this host."));
+  const Interfaces all = interfaceAddresses();
+  Placement placement;
+  std::ranges::transform(all, std::back_inserter(placement.local), &InterfaceAddress::address);
+  chooseAddresses(placement, wanted, all);
+  choosePorts(placement);
+  const auto holder = std::ranges::find(all, placement.offered.front(), &InterfaceAddress::address);
+  placement.interface = holder != all.end() ? holder->interface : "";
+  return placement;
 }
 
-std::string interfaceOf(const Attr& chosen) {
-  for (const auto& [interface, endpoint] : interfaceAddresses()) {
-    if (endpoint.address() == toEndpoint(chosen).address()) {
-      return interface;
-    }
-  }
-  return "";
-}
-
-std::string addressText(const Attr& chosen) {
-  return toEndpoint(chosen).address().to_string();
+Attr completed(const Attr& wanted) {
+  const SocketAddress::Native likeliest = chooseAddress(wanted).offered.front().native();
+  Attr attr = wanted;
+  attr.ai_family = likeliest.storage.ss_family;
+  attr.ai_socktype = SOCK_STREAM;
+  attr.ai_protocol = IPPROTO_TCP;
+  attr.ai_addr = likeliest.storage;
+  attr.ai_addrlen = static_cast<int>(likeliest.size);
+  return attr;
 }
 
 }  // namespace regloo::tcp

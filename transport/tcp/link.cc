@@ -9,6 +9,7 @@
 #include <array>
 
 #include "common/aligned_buffer.h"
+#include "common/errors.h"
 #include "gloo/common/error.h"
 
 namespace regloo::tcp {
@@ -24,8 +25,8 @@ constexpr size_t kJoinBytes = 2048;
 
 class TcpLink final : public gloo::transport::Link {
  public:
-  TcpLink(Descriptor socket, std::string remote)
-      : socket_(std::move(socket)), remote_(std::move(remote)) {
+  TcpLink(Descriptor socket, std::string remote, bool dialled)
+      : socket_(std::move(socket)), remote_(std::move(remote)), unanswered_(dialled) {
     setOption(TCP_NODELAY, 1);
   }
 
@@ -57,6 +58,7 @@ class TcpLink final : public gloo::transport::Link {
     }
     const size_t taken = bytesMoved(sent);
     full_ = taken < total;
+    connected_ |= taken > 0;
     return taken;
   }
 
@@ -107,20 +109,38 @@ class TcpLink final : public gloo::transport::Link {
   size_t read(char* destination, size_t size) {
     const ssize_t got = ::recv(socket_.get(), destination, size, 0);
     if (got == 0) {
-      throw gloo::IoException(remote_ + " hung up");
+      throwBroken();
     }
+    unanswered_ &= got < 0;
     return bytesMoved(got);
   }
 
-  size_t bytesMoved(ssize_t result) const {
+  size_t bytesMoved(ssize_t result) {
     if (result < 0 && !wouldBlock()) {
-      throwSystemError(remote_);
+      error_ = error_ != 0 ? error_ : errno;
+      throwBroken();
     }
     return std::max<ssize_t>(result, 0);
   }
 
+  [[noreturn]] void throwBroken() const {
+    if (error_ == 0) {
+      throw gloo::IoException(remote_ + " hung up");
+    }
+    // A full listener lets the call seem connected, and then resets or ignores it.
+    if (unanswered_ && (error_ == ECONNRESET || (error_ == ETIMEDOUT && connected_))) {
+      throw gloo::transport::Congested(
+          remote_ + ": " + errnoText(error_) +
+          " before it answered (its queue of calls is probably full; raise net.core.somaxconn)");
+    }
+    throwSocketError(error_, remote_);
+  }
+
   Descriptor socket_;
   std::string remote_;
+  bool unanswered_;
+  bool connected_ = false;
+  int error_ = 0;  // The kernel reports the cause only once, to a read or to a write.
   AlignedBuffer buffer_;
   size_t begin_ = 0;
   size_t end_ = 0;
@@ -130,8 +150,30 @@ class TcpLink final : public gloo::transport::Link {
 
 }  // namespace
 
-std::unique_ptr<gloo::transport::Link> makeLink(Descriptor socket, std::string remote) {
-  return std::make_unique<TcpLink>(std::move(socket), std::move(remote));
+std::unique_ptr<gloo::transport::Link> makeLink(Descriptor socket, std::string remote,
+                                                bool dialled) {
+  return std::make_unique<TcpLink>(std::move(socket), std::move(remote), dialled);
+}
+
+void throwSocketError(int error, const std::string& remote) {
+  const std::string message = remote + ": " + errnoText(error);
+  switch (error) {
+    case EACCES:
+    case EPERM:
+    case ETIMEDOUT:
+      throw gloo::transport::Unreachable(
+          message +
+          " (if a firewall is in the way, open some ports and name them in REGLOO_PORTS)");
+    case EADDRNOTAVAIL:
+    case EAFNOSUPPORT:
+    case EHOSTDOWN:
+    case EHOSTUNREACH:
+    case EINVAL:  // A black-hole route, or a link-local address with no interface to go by.
+    case ENETDOWN:
+    case ENETUNREACH:
+    case ENONET: throw gloo::transport::Unreachable(message);
+    default: throw gloo::IoException(message);
+  }
 }
 
 }  // namespace regloo::tcp

@@ -7,7 +7,7 @@
 
 namespace regloo::tcp {
 
-/// Listens on an address from `chooseAddress`, at a port that the kernel picks.
-std::unique_ptr<gloo::transport::Transport> makeTransport(const Attr& chosen);
+/// Listens where `chooseAddress` has said. Throws an IoException if no port is free.
+std::unique_ptr<gloo::transport::Transport> makeTransport(const Placement& placement);
 
 }  // namespace regloo::tcp

@@ -11,7 +11,8 @@ namespace transport {
 namespace tcp {
 
 /// Where a device listens: on `iface` if given, else on the first address of `hostname` that can
-/// be bound, else on that of this machine's name.
+/// be bound. With neither, or with this machine's own name, REGLOO_IFNAME or GLOO_SOCKET_IFNAME
+/// decides; failing those it listens on all interfaces, and each peer finds one that works.
 struct attr {
   attr() = default;
   attr(const char* ptr) : hostname(ptr) {}  // NOLINT(google-explicit-constructor): as in Gloo

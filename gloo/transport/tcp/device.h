@@ -18,7 +18,7 @@ GLOO_API std::shared_ptr<::gloo::transport::Device> CreateDevice(const struct at
 /// The same device: connections always open on first use.
 GLOO_API std::shared_ptr<::gloo::transport::Device> CreateLazyDevice(const struct attr& src);
 
-/// Fills in the address that CreateDevice would listen on.
+/// Fills in the likeliest of the addresses that CreateDevice would listen on.
 GLOO_API struct attr CreateDeviceAttr(const struct attr& src);
 
 }  // namespace tcp
