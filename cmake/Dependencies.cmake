@@ -12,3 +12,18 @@ if(NOT REGLOO_BOOST_INCLUDE_DIR)
   message(FATAL_ERROR "regloo needs the Boost headers. Install them (libboost-dev on Debian), "
                       "or pass -DBoost_ROOT=DIR.")
 endif()
+
+# hiredis has a CMake package only from version 1.0.
+set(regloo_has_redis 0)
+set(regloo_redis_library "")
+if(REGLOO_REDIS)
+  find_path(REGLOO_HIREDIS_INCLUDE_DIR hiredis/hiredis.h
+            DOC "The folder that holds hiredis/hiredis.h")
+  find_library(REGLOO_HIREDIS_LIBRARY hiredis)
+  if(REGLOO_HIREDIS_INCLUDE_DIR AND REGLOO_HIREDIS_LIBRARY)
+    set(regloo_has_redis 1)
+    set(regloo_redis_library ${REGLOO_HIREDIS_LIBRARY})
+  else()
+    message(STATUS "regloo: hiredis was not found, so there will be no Redis store")
+  endif()
+endif()

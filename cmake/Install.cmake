@@ -7,7 +7,14 @@ set(regloo_include_dir ${CMAKE_INSTALL_INCLUDEDIR}/regloo)
 set(regloo_package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/regloo)
 set(regloo_generated_dir ${PROJECT_BINARY_DIR}/package)
 
-install(DIRECTORY gloo DESTINATION ${regloo_include_dir} FILES_MATCHING PATTERN "*.h")
+# The installed config.h describes this build with no help from the compiler's flags.
+file(READ gloo/config.h config)
+string(REPLACE "GLOO_USE_REDIS 0" "GLOO_USE_REDIS ${regloo_has_redis}" config "${config}")
+file(CONFIGURE OUTPUT ${regloo_generated_dir}/config.h CONTENT "${config}" @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS gloo/config.h)
+install(FILES ${regloo_generated_dir}/config.h DESTINATION ${regloo_include_dir}/gloo)
+install(DIRECTORY gloo DESTINATION ${regloo_include_dir} FILES_MATCHING PATTERN "*.h"
+        PATTERN config.h EXCLUDE)
 install(TARGETS regloo EXPORT regloo INCLUDES DESTINATION ${regloo_include_dir})
 
 # Programs that are defined from here on find the library beside them.
@@ -29,6 +36,10 @@ file(RELATIVE_PATH pc_to_include ${pc_dir} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 set(pc_rpath "")
 if(BUILD_SHARED_LIBS AND NOT CMAKE_SKIP_RPATH AND NOT CMAKE_SKIP_INSTALL_RPATH)
   set(pc_rpath "-Wl,-rpath,\${libdir} ")
+endif()
+set(pc_dependencies "")
+if(NOT BUILD_SHARED_LIBS)
+  string(JOIN " " pc_dependencies ${regloo_redis_library} ${OPENSSL_LIBRARIES} "")
 endif()
 configure_file(cmake/regloo.pc.in ${regloo_generated_dir}/regloo.pc @ONLY)
 install(FILES ${regloo_generated_dir}/regloo.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -12,6 +12,7 @@ option(REGLOO_BUILD_TOOLS "Build the regloo command" ${PROJECT_IS_TOP_LEVEL})
 option(REGLOO_BUILD_BENCHMARKS "Build the micro-benchmarks" OFF)
 option(REGLOO_INSTALL "Generate the install rules" ${install_default})
 option(REGLOO_INSTALL_AS_GLOO "Also install under Gloo's names" ${as_gloo_default})
+option(REGLOO_REDIS "Build the Redis store if hiredis is found" ON)
 option(REGLOO_WERROR "Treat compiler warnings as errors" OFF)
 set(REGLOO_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as thread or address,undefined")
 

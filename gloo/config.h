@@ -13,7 +13,6 @@
 #define GLOO_USE_MPI 0
 #define GLOO_USE_NCCL 0
 #define GLOO_USE_RCCL 0
-#define GLOO_USE_REDIS 0
 #define GLOO_USE_ROCM 0
 #define GLOO_USE_TORCH_DTYPES 0
 
@@ -21,3 +20,8 @@
 #define GLOO_HAVE_TRANSPORT_TCP 1
 #define GLOO_HAVE_TRANSPORT_TCP_TLS 1
 #define GLOO_HAVE_TRANSPORT_UV 1  // uv::CreateDevice gives the TCP device.
+
+// Whether the library has hiredis. Its CMake targets define this, and installing fills it in.
+#ifndef GLOO_USE_REDIS
+#define GLOO_USE_REDIS 0
+#endif

@@ -6,8 +6,18 @@ target_sources(regloo_objects PRIVATE
   open_store.cc
   launcher.cc
   prefix_store.cc
+  redis_connection.cc
+  redis_store.cc
+  remote_store.cc
   shared_directory.cc
   store.cc
+  store_address.cc
+  store_connection.cc
   store_errors.cc
   store_url.cc
+  tcp_store.cc
+  tcp_store_listeners.cc
+  tcp_store_protocol.cc
+  tcp_store_server.cc
+  tcp_store_service.cc
 )

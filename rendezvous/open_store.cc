@@ -1,16 +1,22 @@
 #include "gloo/rendezvous/open_store.h"
 
-#include "common/errors.h"
 #include "gloo/rendezvous/file_store.h"
+#include "gloo/rendezvous/redis_store.h"
+#include "gloo/rendezvous/tcp_store.h"
 #include "rendezvous/store_url.h"
 
 GLOO_NAMESPACE_BEGIN
 namespace rendezvous {
 
-std::shared_ptr<Store> openStore(const std::string& url, const StoreOptions& /*options*/) {
+std::shared_ptr<Store> openStore(const std::string& url, const StoreOptions& options) {
+  using Scheme = regloo::StoreUrl::Scheme;
   const regloo::StoreUrl parsed = regloo::parseStoreUrl(url);
-  if (parsed.scheme != regloo::StoreUrl::Scheme::File) {
-    regloo::throwBadArgument("This build has only file:///DIR stores.");
+  if (parsed.scheme == Scheme::Tcp) {
+    return std::make_shared<TcpStore>(parsed.host, parsed.port, options);
+  }
+  if (parsed.scheme == Scheme::Redis) {
+    const RedisOptions redis{parsed.user, parsed.password, parsed.database, options.timeout};
+    return std::make_shared<RedisStore>(parsed.host, parsed.port, redis);
   }
   return std::make_shared<FileStore>(parsed.path);
 }

@@ -5,10 +5,10 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 # The Debian packages that the library and the regloo command are built with, and the tests.
 BUILD_PACKAGES=(g++ cmake ninja-build ccache libboost-dev libssl-dev libcli11-dev
-  nlohmann-json3-dev)
+  libhiredis-dev nlohmann-json3-dev)
 # shellcheck disable=SC2034
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" libgtest-dev libgmock-dev iproute2 libgloo-dev
-  nftables openssl pkg-config python3)
+  nftables openssl pkg-config python3 redis-server)
 
 die() {
   echo "$0: $*" >&2

@@ -1,15 +1,19 @@
 #include "gloo/rendezvous/file_store.h"
 
+#include <dirent.h>
 #include <gmock/gmock.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <fstream>
 #include <optional>
+#include <set>
 
 #include "rendezvous/store_url.h"
+#include "tests/support/eventually.h"
 #include "tests/support/temp_directory.h"
 
 namespace {
@@ -19,6 +23,16 @@ struct LinkFault {
   bool linkIsMade;
 };
 std::optional<LinkFault> linkFault;
+
+// An NFS client that has found a name missing says so until the directory is opened again.
+std::set<std::string> cachedMisses;
+int missError = ENOENT;
+int refreshesIgnored = 0;
+
+bool seemsMissing(const char* path) {
+  errno = missError;
+  return cachedMisses.contains(path);
+}
 
 }  // namespace
 
@@ -33,6 +47,26 @@ extern "C" int __wrap_link(const char* from, const char* to) {
   }
   errno = linkFault->error;
   return -1;
+}
+
+extern "C" int __real_stat(const char* path, struct stat* status);
+extern "C" int __wrap_stat(const char* path, struct stat* status) {
+  return seemsMissing(path) ? -1 : __real_stat(path, status);
+}
+
+extern "C" FILE* __real_fopen(const char* path, const char* mode);
+extern "C" FILE* __wrap_fopen(const char* path, const char* mode) {
+  return seemsMissing(path) ? nullptr : __real_fopen(path, mode);
+}
+
+extern "C" DIR* __real_opendir(const char* path);
+extern "C" DIR* __wrap_opendir(const char* path) {
+  if (refreshesIgnored > 0) {
+    refreshesIgnored--;
+  } else if (!cachedMisses.empty()) {
+    cachedMisses.clear();
+  }
+  return __real_opendir(path);
 }
 
 namespace regloo {
@@ -182,11 +216,29 @@ TEST_F(FileStoreTest, OpensByUrl) {
   EXPECT_EQ(store_.get("key"), Bytes{'x'});
 }
 
-TEST(StoreUrl, ListsTheAllowedForms) {
-  for (const std::string url : {"", "/dir", "file://dir", "ftp:///dir"}) {
-    EXPECT_THAT(
-        [&] { openStore(url); },
-        ThrowsMessage<EnforceNotMet>(AllOf(HasSubstr('"' + url + '"'), HasSubstr("file:///DIR"))));
+TEST_F(FileStoreTest, SeesFilesThatAppearLateAsOnNfs) {
+  using namespace std::chrono_literals;
+  gloo::ReusableKeys& keys = *store_.reusableKeys();
+  const auto writtenAfterAMiss = [&](const std::string& key) {
+    const std::string path = path_ + "/key-" + key;
+    cachedMisses = {path};
+    std::ofstream(path) << 'x';
+    struct stat status {};
+    EXPECT_NE(::stat(path.c_str(), &status), 0);
+    return key;
+  };
+  store_.wait({writtenAfterAMiss("a")}, test::kPatience);
+  EXPECT_EQ(store_.get(writtenAfterAMiss("b")), Bytes{'x'});
+  EXPECT_EQ(keys.peek(writtenAfterAMiss("c"), 0ms), Bytes{'x'});
+
+  // Even a refreshed client may be behind, or hold a handle to a file that was replaced.
+  for (const int error : {ENOENT, ESTALE}) {
+    missError = error;
+    refreshesIgnored = 3;
+    store_.wait({writtenAfterAMiss("d")}, test::kPatience);
+    refreshesIgnored = 3;
+    EXPECT_EQ(keys.peek(writtenAfterAMiss("e"), test::kPatience), Bytes{'x'});
+    EXPECT_EQ(refreshesIgnored, 0);
   }
 }
 

@@ -3,11 +3,14 @@
 #include <gmock/gmock.h>
 
 #include <atomic>
+#include <optional>
 #include <thread>
 
 #include "gloo/rendezvous/file_store.h"
 #include "gloo/rendezvous/hash_store.h"
 #include "gloo/rendezvous/prefix_store.h"
+#include "rendezvous/store_url.h"
+#include "tests/support/redis_server.h"
 #include "tests/support/temp_directory.h"
 
 namespace regloo {
@@ -29,33 +32,39 @@ Bytes bytesOf(const std::string& text) {
   return {text.begin(), text.end()};
 }
 
-struct StoreKind {
-  const char* name;
-  std::shared_ptr<Store> (*open)(const std::string& directory);
-};
-
-/// What every store must do. A new store is one more entry here.
-const StoreKind kStoreKinds[] = {
-    {"Hash",
-     [](const std::string&) -> std::shared_ptr<Store> { return std::make_shared<HashStore>(); }},
-    {"File",
-     [](const std::string& directory) -> std::shared_ptr<Store> {
-       return std::make_shared<FileStore>(directory);
-     }},
-    {"Prefix",
-     [](const std::string& directory) -> std::shared_ptr<Store> {
-       return std::make_shared<PrefixStore>("job/1", std::make_shared<FileStore>(directory));
-     }},
-};
-
-class StoreConformance : public testing::TestWithParam<StoreKind> {
+/// What every store must do.
+class StoreConformance : public testing::TestWithParam<std::string> {
  protected:
+  void SetUp() override {
+    const std::string& kind = GetParam();
+    if (kind == "Hash") {
+      store_ = std::make_shared<HashStore>();
+    } else if (kind == "File") {
+      store_ = openStore("file://" + directory_.path().string());
+    } else if (kind == "Prefix") {
+      store_ =
+          std::make_shared<PrefixStore>("job/1", std::make_shared<FileStore>(directory_.path()));
+    } else if (kind == "Tcp") {
+      store_ = openStore("tcp://" + port_.address(), {.isRankZero = true});
+    } else {
+      REGLOO_SKIP_WITHOUT_REDIS();
+      redis_.emplace(port_);
+      store_ = openStore("redis://" + port_.address());
+    }
+    keys_ = store_->reusableKeys();
+    ASSERT_NE(keys_, nullptr);
+  }
+
   test::TempDirectory directory_;
-  std::shared_ptr<Store> store_ = GetParam().open(directory_.path());
+  test::ReservedPort port_;
+  std::optional<test::RedisServer> redis_;
+  std::shared_ptr<Store> store_;
+  gloo::ReusableKeys* keys_ = nullptr;
 };
 
-INSTANTIATE_TEST_SUITE_P(Stores, StoreConformance, testing::ValuesIn(kStoreKinds),
-                         [](const auto& info) { return info.param.name; });
+INSTANTIATE_TEST_SUITE_P(Stores, StoreConformance,
+                         testing::Values("Hash", "File", "Prefix", "Tcp", "Redis"),
+                         [](const auto& info) { return info.param; });
 
 TEST_P(StoreConformance, KeepsBinaryValuesOfAnySize) {
   for (const size_t size : {1, 4096, 1000003}) {
@@ -135,6 +144,55 @@ TEST_P(StoreConformance, WaitsForALateWriter) {
 
 TEST_P(StoreConformance, WaitsForNoKeysAtOnce) {
   EXPECT_NO_THROW(store_->wait({}, gloo::kNoTimeout));
+}
+
+TEST_P(StoreConformance, ReplacesAKeyWhetherOrNotItIsSet) {
+  keys_->replace("new", bytesOf("a long value"));
+  keys_->replace("new", {'b', '\0'});
+  EXPECT_EQ(store_->get("new"), (Bytes{'b', '\0'}));
+  EXPECT_THROW(store_->set("new", {'c'}), gloo::EnforceNotMet);
+  store_->set("old", {'a'});
+  keys_->replace("old", {'b'});
+  EXPECT_EQ(keys_->peek("old", 0ms), Bytes{'b'});
+}
+
+TEST_P(StoreConformance, PeeksForAsLongAsItIsAskedTo) {
+  EXPECT_EQ(keys_->peek("key", 0ms), Bytes{});
+  const auto start = std::chrono::steady_clock::now();
+  EXPECT_EQ(keys_->peek("key", 20ms), Bytes{});
+  EXPECT_TRUE(std::chrono::steady_clock::now() - start >= 20ms);
+  const std::jthread writer([&] {
+    std::this_thread::sleep_for(10ms);
+    keys_->replace("key", {'x'});
+  });
+  EXPECT_EQ(keys_->peek("key", std::chrono::milliseconds::max()), Bytes{'x'});
+}
+
+TEST_P(StoreConformance, RemovesAKeyOnlyIfItHoldsTheValue) {
+  keys_->replace("key", {'a', '\0', 'b'});
+  keys_->removeIf("key", {'a', '\0', 'c'});
+  keys_->removeIf("key", {'a'});
+  EXPECT_EQ(keys_->peek("key", 0ms).size(), 3U);
+  for (int repeat = 0; repeat < 2; repeat++) {
+    keys_->removeIf("key", {'a', '\0', 'b'});
+    EXPECT_EQ(keys_->peek("key", 0ms), Bytes{});
+  }
+  store_->set("key", {'c'});
+}
+
+TEST_P(StoreConformance, ShowsAWholeValueWhileItIsReplaced) {
+  const Bytes first(50000, 'a');
+  const Bytes second(70000, 'b');
+  keys_->replace("key", first);
+  const std::jthread writer([&](const std::stop_token& stop) {
+    for (int i = 0; !stop.stop_requested(); i++) {
+      keys_->replace("key", i % 2 == 0 ? second : first);
+    }
+  });
+  for (int i = 0; i < 50; i++) {
+    const Bytes seen = keys_->peek("key", 0ms);
+    ASSERT_TRUE(seen == first || seen == second);
+  }
 }
 
 TEST(HashStore, GetsAMissingKeyAsEmpty) {
