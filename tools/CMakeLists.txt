@@ -17,7 +17,8 @@ add_library(regloo_tools STATIC
   run/launch.cc
   run/output.cc
   run/rank.cc
-  run/system.cc)
+  run/system.cc
+  store/serve.cc)
 regloo_configure(regloo_tools)
 target_include_directories(regloo_tools PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(regloo_tools PUBLIC nlohmann_json::nlohmann_json)

@@ -10,9 +10,11 @@
 #include <vector>
 
 #include "gloo/common/string.h"
+#include "gloo/config.h"
 #include "tools/bench/bench.h"
 #include "tools/quantity.h"
 #include "tools/run/launch.h"
+#include "tools/store/serve.h"
 
 namespace regloo::tools {
 
@@ -129,6 +131,31 @@ class RunCommand {
   LaunchOptions options_;
 };
 
+class StoreCommand {
+ public:
+  explicit StoreCommand(CLI::App& parent)
+      : app_(*parent.add_subcommand("store", "Serve a TCP store, where the ranks of jobs meet")) {
+    addParsed(app_, "--listen", "HOST:PORT", where_, parseListenAddress,
+              "Port 0 picks a free one (127.0.0.1:0)");
+    addParsed(app_, "--max-value", "SIZE", limits_.maxValueBytes, parseSize, "Largest value (16M)");
+    addParsed(app_, "--max-total", "SIZE", limits_.maxTotalBytes, parseSize,
+              "All keys and values together (256M)");
+    app_.add_option("--max-clients", limits_.maxClients, "Connections at once; others queue (512)")
+        ->check(atLeast(1).description(""));
+    app_.footer(
+        wrap("It prints the URL to give the ranks as REGLOO_STORE, and serves until SIGINT "
+             "or SIGTERM. With REGLOO_SECRET set, it admits only ranks that have the same."));
+  }
+
+  bool chosen() const { return app_.parsed(); }
+  int execute() const { return serveStore(where_, limits_); }
+
+ private:
+  CLI::App& app_;
+  ListenAddress where_;
+  gloo::rendezvous::TcpStoreLimits limits_{.maxClients = 512};
+};
+
 class BenchCommand {
  public:
   explicit BenchCommand(CLI::App& parent)
@@ -217,7 +244,10 @@ class BenchCommand {
     addNumber("-r,--rank", settings_.rank, 0, "This process's rank")->excludes("--ranks");
     app_.add_option("--shared-path", settings_.sharedPath, "Where the ranks meet")
         ->type_name("DIR");
-    app_.add_option("-x,--prefix", settings_.prefix, "Tells apart runs that share that path");
+    app_.add_option("-h,--redis-host", settings_.redisHost, "Or meet in this Redis server");
+    app_.add_option("-p,--redis-port", settings_.redisPort, "Its port (6379)")
+        ->check(CLI::Range(1, UINT16_MAX).description(""));
+    app_.add_option("-x,--prefix", settings_.prefix, "Tells apart runs that meet in one place");
     app_.add_option("--tcp-device", settings_.interface, "Interface; of a list, the first");
     app_.add_option("--pkey", settings_.tlsKey, "For --transport tls: the private key");
     app_.add_option("--cert", settings_.tlsCertificate, "Its certificate");
@@ -242,10 +272,9 @@ class BenchCommand {
       };
       app_.add_option_function<std::string>(names, fail)->expected(0, 1);
     };
-    refuse("-h,--redis-host", "Redis (use --shared-path instead)");
     refuse("--gpudirect", "GPUDirect");
-    // These only tune a store or a transport, and choosing that is what is refused.
-    for (const char* names : {"-p,--redis-port", "--ib-device", "--ib-port", "--ib-index"}) {
+    // These only tune a transport, and choosing that is what is refused.
+    for (const char* names : {"--ib-device", "--ib-port", "--ib-index"}) {
       app_.add_option_function<std::string>(names, [](const std::string& /*value*/) {});
     }
   }
@@ -264,6 +293,9 @@ class BenchCommand {
     }
     if (given("--halfprecision")) {
       settings_.type = gloo::DataType::Float16;
+    }
+    if (given("--redis-host") && GLOO_USE_REDIS == 0) {
+      throw CLI::ValidationError("--redis-host: Redis is not in this build; use --shared-path");
     }
     if (busyPoll_ && !sync_) {
       throw CLI::ValidationError("--busy-poll needs --sync=true");
@@ -304,6 +336,7 @@ int dispatch(const Words& arguments) {
   app.require_subcommand(0, 1);
   RunCommand run(app);
   BenchCommand bench(app);
+  StoreCommand store(app);
 
   // CLI11 never sees the command to run, as it would take "[a,b]" for a list.
   const auto separator = std::find(arguments.begin(), arguments.end(), "--");
@@ -323,6 +356,9 @@ int dispatch(const Words& arguments) {
     }
     if (bench.chosen()) {
       return bench.execute(arguments);
+    }
+    if (store.chosen()) {
+      return store.execute();
     }
     std::cerr << app.help();
     return kUsageStatus;

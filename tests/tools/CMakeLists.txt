@@ -1,5 +1,6 @@
 if(TARGET regloo_cli)
-  regloo_add_tests(tools_tests bench_test.cc pattern_test.cc quantity_test.cc run_test.cc shell.cc)
+  regloo_add_tests(tools_tests bench_test.cc pattern_test.cc quantity_test.cc run_test.cc shell.cc
+                   store_test.cc)
   target_link_libraries(tools_tests PRIVATE regloo_tools)
   target_compile_definitions(tools_tests PRIVATE REGLOO_BIN_DIR="$<TARGET_FILE_DIR:regloo_cli>")
   add_dependencies(tools_tests regloo_cli)

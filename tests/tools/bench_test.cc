@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "tests/support/certificates.h"
+#include "tests/support/redis_server.h"
 #include "tests/tools/shell.h"
 #include "tools/bench/layout.h"
 #include "tools/run/system.h"
@@ -141,6 +142,19 @@ TEST(Bench, RunsAGlooScriptTwiceOnOnePath) {
                                          " +4000 +1000( +[0-9]+){4} +[0-9.]+ +3\n"));
 }
 
+TEST(Bench, RunsGlooScriptsSideBySideOnOneRedis) {
+  REGLOO_SKIP_WITHOUT_REDIS();
+  const test::ReservedPort port;
+  const test::RedisServer redis(port);
+  const Outcome outcome = shell("port=" + std::to_string(port.number()) + R"(; set -e
+      rank() { regloo bench -s 2 -r $1 -h 127.0.0.1 -p $port -x $2 --tcp-device=lo --elements $3 \
+        --iteration-count 3 allreduce_ring; }
+      job() { rank 1 "$@" & rank 0 "$@"; wait $!; }
+      job a 100 >a & job b 200 >b; wait $!; job a 300 >c; cat a b c)");
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.out, ContainsRegex(" 400 +100 .* 800 +200 .* 1200 +300 "));
+}
+
 TEST(Bench, GloosNamesHaveGloosSizes) {
   const auto counts = column<size_t>(bench("new_allreduce_ring -n 1"), "count");
   ASSERT_EQ(counts.size(), 15);
@@ -181,7 +195,7 @@ TEST(Bench, NamesWhatIsWrongAndWhatIsAllowed) {
 
 TEST(Bench, SaysWhatIsNotInThisBuild) {
   for (const char* arguments :
-       {"-h localhost", "-t ibverbs --ib-device=mlx5_0", "--gpudirect", "cuda_allreduce_bcube"}) {
+       {"-t ibverbs --ib-device=mlx5_0", "--gpudirect", "cuda_allreduce_bcube"}) {
     expectUsageError(std::string("regloo bench -n 2 ") + arguments, "not in this build");
   }
 }

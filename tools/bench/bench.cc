@@ -33,12 +33,18 @@ fs::path makeStoreDirectory(const BenchSettings& settings) {
                                 "' is not a directory; make one that every rank can reach");
   }
   std::string name = "regloo-bench-";
-  for (const unsigned char letter : settings.prefix) {
+  for (const unsigned char letter : settings.prefix.empty() ? "prefix" : settings.prefix) {
     name += std::isalnum(letter) != 0 ? gloo::MakeString(letter) : gloo::MakeString("_", +letter);
   }
   fs::path directory = fs::absolute(settings.sharedPath) / name;
   fs::create_directory(directory);
   return directory;
+}
+
+std::string redisUrl(const BenchSettings& settings) {
+  const std::string& host = settings.redisHost;
+  const bool bareIpv6 = std::ranges::count(host, ':') > 1 && host.find('[') == std::string::npos;
+  return gloo::MakeString("redis://", bareIpv6 ? "[" + host + "]" : host, ":", settings.redisPort);
 }
 
 std::shared_ptr<gloo::Context> connectOrExplain(const gloo::ConnectOptions& options) {
@@ -94,11 +100,16 @@ void checkWritable(const std::string& path) {
 
 std::shared_ptr<gloo::Context> joinRanks(const BenchSettings& settings) {
   exportDeviceFlags(settings);
-  const fs::path directory = settings.sharedPath.empty() ? "" : makeStoreDirectory(settings);
+  const bool usesFiles = !settings.sharedPath.empty() && settings.redisHost.empty();
+  const fs::path directory = usesFiles ? makeStoreDirectory(settings) : "";
   gloo::ConnectOptions options;
   options.rank = settings.rank;
   options.size = settings.ranks;
   options.store = directory.empty() ? "" : "file://" + directory.string();
+  if (!settings.redisHost.empty()) {
+    options.store = redisUrl(settings);
+  }
+  options.runId = settings.prefix;
   options.transport = settings.transport;
   options.timeout = settings.timeout.value_or(options.timeout);
   std::shared_ptr<gloo::Context> world = connectOrExplain(options);

@@ -52,7 +52,9 @@ struct BenchSettings {
   int rank = -1;
   int ranks = -1;
   std::string sharedPath;
-  std::string prefix = "prefix";
+  std::string redisHost;
+  int redisPort = 6379;
+  std::string prefix;
   std::string transport;
   std::string interface;
   std::string tlsKey;
