@@ -125,9 +125,10 @@ class Trial {
 SocketAddress firstOfHost(const std::string& name, int family) {
   auto addresses = addressesOfHost(name, "Give an address or a network interface instead.");
   // The setting must not rule out an address that the code asks for.
-  std::ranges::stable_partition(addresses, [preferred = familyFromSettings()](const auto& address) {
-    return allows(preferred, address);
-  });
+  std::stable_partition(addresses.begin(), addresses.end(),
+                        [preferred = familyFromSettings()](const auto& address) {
+                          return allows(preferred, address);
+                        });
   Trial trial(family);
   for (const SocketAddress& address : addresses) {
     if (trial.passes(address)) {
@@ -139,8 +140,8 @@ SocketAddress firstOfHost(const std::string& name, int family) {
 
 // One address of each family. A link-local one is the last resort, and one is enough on loopback.
 SocketAddresses bestOfInterface(SocketAddresses addresses, Trial& trial) {
-  std::ranges::stable_partition(addresses,
-                                [](const auto& address) { return !address.isLinkLocal(); });
+  std::stable_partition(addresses.begin(), addresses.end(),
+                        [](const auto& address) { return !address.isLinkLocal(); });
   SocketAddresses best;
   for (const SocketAddress& address : addresses) {
     const bool adds = best.empty() || (best.size() == 1 && best[0].family != address.family &&
@@ -193,8 +194,8 @@ void listenEverywhere(Placement& placement, int family) {
   });
   if (offered.size() > 1) {
     const SocketAddresses named = resolveWithin(gloo::getHostname(), kOwnNamePatience);
-    std::ranges::stable_partition(offered,
-                                  [&](const auto& address) { return address.isAmong(named); });
+    std::stable_partition(offered.begin(), offered.end(),
+                          [&](const auto& address) { return address.isAmong(named); });
   }
   const auto loopback = std::ranges::find_if(placement.local, [&](const auto& address) {
     return allows(family, address) && address.isLoopback();

@@ -1,5 +1,8 @@
 #include "transport/tcp/transport.h"
 
+#include <cerrno>
+#include <functional>
+
 #include "common/errors.h"
 #include "transport/tcp/candidates.h"
 #include "transport/tcp/link.h"
@@ -59,7 +62,8 @@ class TcpTransport final : public gloo::transport::Transport {
   std::vector<Route> routes(const std::vector<char>& address, bool sameHost) override {
     SocketAddresses candidates = decode(address);
     if (sameHost) {
-      std::ranges::stable_partition(candidates, &SocketAddress::isLoopback);
+      std::stable_partition(candidates.begin(), candidates.end(),
+                            std::mem_fn(&SocketAddress::isLoopback));
     } else {
       dropWhatLeadsHere(candidates);
     }
