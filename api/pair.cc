@@ -9,8 +9,6 @@ namespace {
 using gloo::transport::Buffer;
 using gloo::transport::UnboundBuffer;
 
-static_assert(kRecordBytes <= gloo::transport::Address::kMaxByteSize);
-
 /// A rank has one address for all its pairs: its record.
 class RecordAddress final : public gloo::transport::Address {
  public:

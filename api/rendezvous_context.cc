@@ -25,6 +25,9 @@ Context::~Context() = default;
 void Context::connectFullMesh(std::shared_ptr<Store> store,
                               std::shared_ptr<transport::Device>& dev) {
   auto connected = createOn(dev, *this);
+  if (auto* const ours = dynamic_cast<regloo::TransportContext*>(connected.get())) {
+    ours->runId = runId_;
+  }
   connected->createAndConnectAllPairs(std::move(store));
   device_ = dev;
   transportContext_ = std::move(connected);

@@ -5,6 +5,7 @@
 #include "api/buffers.h"
 #include "api/pair.h"
 #include "common/errors.h"
+#include "rendezvous/launcher.h"
 
 namespace regloo {
 
@@ -37,7 +38,7 @@ void TransportContext::createAndConnectAllPairs(std::shared_ptr<gloo::IStore> st
   if (!store) {
     throwBadArgument("The store to connect through is null.");
   }
-  communicator_->connect(*store, getTimeout());
+  communicator_->connect(*store, getTimeout(), runIdFor(runId, size));
 }
 
 std::unique_ptr<gloo::transport::UnboundBuffer> TransportContext::createUnboundBuffer(

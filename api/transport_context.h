@@ -24,6 +24,8 @@ class TransportContext final : public gloo::transport::Context {
   std::unique_ptr<gloo::transport::UnboundBuffer> createUnboundBuffer(void* ptr,
                                                                       size_t bytes) override;
 
+  std::string runId;  ///< As the user gave it.
+
  private:
   std::shared_ptr<Communicator> communicator_;  // Shared with the buffers, which may outlive us.
   std::mutex mutex_;

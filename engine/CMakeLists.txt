@@ -1,4 +1,5 @@
 target_sources(regloo_objects PRIVATE
+  attendee.cc
   breakdown.cc
   call_shape.cc
   callback_thread.cc
@@ -7,19 +8,23 @@ target_sources(regloo_objects PRIVATE
   combiner.cc
   communicator.cc
   connector.cc
+  dial.cc
   engine.cc
   explanations.cc
   express.cc
   group.cc
   group_failure.cc
+  handshake.cc
   helper.cc
   inbox.cc
+  meeting.cc
   messages.cc
   operation.cc
   ordinals.cc
   outbox.cc
   peer.cc
   record.cc
+  roll_call.cc
   roster.cc
   round.cc
   startup.cc

@@ -52,6 +52,12 @@ struct Agenda {
 
   /// Links to close once nobody sleeps on them.
   std::vector<std::unique_ptr<gloo::transport::Link>> retired;
+  void retire(std::unique_ptr<gloo::transport::Link> link) {
+    if (link) {
+      retired.push_back(std::move(link));
+    }
+    moved = true;
+  }
 
   Budget credit{size_t{4} << 20, 8, size_t{2} << 10};    ///< For data sent unasked, by peer.
   Budget windows{size_t{4} << 20, 2, size_t{16} << 10};  ///< For grants, by stream.

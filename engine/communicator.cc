@@ -60,7 +60,7 @@ std::string Communicator::transportTo(int rank, std::chrono::milliseconds timeou
   if (peer.transport().empty()) {
     throw gloo::IoException(gloo::MakeString(
         group_->nameOf(this->rank), " cannot connect to ", group_->nameOf(rank), ": ",
-        peer.lost() ? peer.lossCause() : "Timed out waiting for its answer"));
+        peer.lost() ? "" : "Timed out. ", turn.board().connector().obstacle(peer)));
   }
   return peer.transport();
 }

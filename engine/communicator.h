@@ -45,10 +45,12 @@ class Communicator {
 
   // Start-up.
 
+  /// In the size of a Gloo address.
   std::vector<char> record();
-  void introduce(int rank, const std::vector<char>& record);
+  void introduce(int rank, std::span<const char> record);
   /// Exchanges records with all other ranks, and returns once all of them have done so.
-  void connect(gloo::IStore& store, std::chrono::milliseconds timeout);
+  void connect(gloo::IStore& store, std::chrono::milliseconds timeout,
+               const std::string& runId = {});
   /// The same, over a communicator whose ranks are the same.
   void connect(Communicator& backing, std::chrono::milliseconds timeout);
   /// Collective. Null for a negative colour.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/descriptor.h"
+#include "common/settings.h"
 #include "engine/loopback.h"
 #include "gloo/common/logging.h"
 #include "gloo/common/utils.h"
@@ -9,8 +11,14 @@
 namespace regloo {
 namespace {
 
+using namespace std::chrono_literals;
+
 // Generous, since a real caller may be starved of processor time; a silent one costs little.
-constexpr std::chrono::minutes kHelloTimeout{2};
+constexpr auto kHelloTimeout = 2min;
+// Strangers can hold no more descriptors than this. A rank that is dropped for one calls again.
+constexpr size_t kMostIncoming = 32;
+// How long the last words of a destroyed group wait for their connection.
+constexpr auto kUnusedDialTimeout = 5s;
 
 }  // namespace
 
@@ -18,18 +26,25 @@ Connector::Connector(Transports transports, Agenda& agenda, Router& router)
     : transports_(std::move(transports)),
       agenda_(agenda),
       router_(router),
-      endpoint_{randomId(), machineId(), hostId(), usableCores(), gloo::getHostname(), {}} {
+      endpoint_{randomId(),    randomNonce(), machineId(),         hostId(),
+                usableCores(), linkBudget(),  gloo::getHostname(), {}},
+      secret_(readText(kSecretSetting).value_or("")) {
   for (const auto& transport : transports_) {
     endpoint_.addresses.push_back({transport->name(), transport->address()});
   }
 }
 
 Connector::~Connector() {
+  outgoing_.clear();
   agenda_.retired.clear();  // Links go before their transports.
 }
 
 Peer& Connector::peerFor(uint64_t id) {
-  return peers_.try_emplace(id, id, agenda_, router_).first->second;
+  Peer& peer = peers_.try_emplace(id, id, agenda_, router_).first->second;
+  if (peer.users == 0) {
+    peer.forgetFailedDial();
+  }
+  return peer;
 }
 
 Peer& Connector::reach(const Endpoint& remote) {
@@ -40,125 +55,107 @@ Peer& Connector::reach(const Endpoint& remote) {
   if (remote.id == endpoint_.id) {
     peer.connect(std::make_unique<Loopback>(), "self", peer.offeredCredit(), {});
   } else {
-    outgoing_[remote.id].remote = remote;
+    outgoing_.try_emplace(remote.id, Dial::Origin{transports_, endpoint_, secret_, agenda_},
+                          remote);
     agenda_.moved = true;
   }
   return peer;
 }
 
-Connector::Hello Connector::helloTo(const Peer& peer) const {
-  return {kMagic, kProtocolVersion, endpoint_.id, peer.id(), peer.offeredCredit()};
+void Connector::release(Peer& peer) {
+  if (peer.users == 0 && outgoing_.erase(peer.id()) > 0) {
+    peer.lose("nobody needs it", Loss::Unreachable);
+  }
 }
 
-bool Connector::hear(Handshake& handshake) {
-  Hello& hello = handshake.heard;
-  while (handshake.heardBytes < sizeof hello) {
-    const size_t got =
-        handshake.link->receive(reinterpret_cast<char*>(&hello) + handshake.heardBytes,
-                                sizeof hello - handshake.heardBytes);
-    handshake.link->flush();
-    if (got == 0) {
-      return false;
+std::string Connector::obstacle(const Peer& peer) const {
+  const auto dial = outgoing_.find(peer.id());
+  return dial != outgoing_.end() ? dial->second.report() : peer.lossCause();
+}
+
+// These return whether the call is over, one way or the other.
+
+bool Connector::advance(Dial& dial, Clock::time_point now) {
+  Peer& peer = peerFor(dial.remote().id);
+  const Dial::State state = dial.advance(peer, now);
+  if (state == Dial::State::Answered) {
+    if (dial.fellBack() && !std::exchange(warnedOfFallback_, true)) {
+      GLOO_WARN("Using ", peer.transport(), " to reach ", dial.remote().hostName, ", after ",
+                dial.report());
     }
-    handshake.heardBytes += got;
-    agenda_.moved = true;
+    return true;
   }
-  if (hello.magic != kMagic || hello.version != kProtocolVersion || hello.to != endpoint_.id) {
-    throw gloo::IoException("another program answers at its address");
+  if (state == Dial::State::Ringing &&
+      (peer.users > 0 || now - dial.began() < kUnusedDialTimeout)) {
+    return false;
+  }
+  agenda_.moved = true;
+  const auto isItsCall = [&](const Incoming& call) {
+    return call.handshake.proven() && call.handshake.remoteId() == peer.id();
+  };
+  if (std::ranges::none_of(incoming_, isItsCall)) {
+    peer.lose(dial.report(), dial.loss());
   }
   return true;
-}
-
-void Connector::retire(Handshake& handshake) {
-  if (handshake.link) {
-    agenda_.retired.push_back(std::move(handshake.link));
-  }
-  handshake.heardBytes = 0;
-  agenda_.moved = true;
-}
-
-// Returns whether the call is over, one way or the other.
-bool Connector::advance(Outgoing& call) {
-  Peer& peer = peerFor(call.remote.id);
-  for (; call.transport < transports_.size(); call.transport++, call.saidBytes = 0) {
-    const std::string& name = endpoint_.addresses[call.transport].transport;
-    try {
-      if (const TransportAddress* const address = call.remote.find(name); address && !call.link) {
-        call.link = transports_[call.transport]->dial(address->bytes);
-        agenda_.moved = true;
-      }
-      if (!call.link) {
-        continue;
-      }
-      if (const Hello hello = helloTo(peer); call.saidBytes < sizeof hello) {
-        const ByteSpan rest{reinterpret_cast<const char*>(&hello) + call.saidBytes,
-                            sizeof hello - call.saidBytes};
-        const size_t said = call.link->send(rest, {}, 0);
-        call.link->flush();
-        call.saidBytes += said;
-        agenda_.moved |= said > 0;
-      }
-      if (!hear(call)) {
-        return false;
-      }
-      if (!call.failures.empty() && !std::exchange(warnedOfFallback_, true)) {
-        GLOO_WARN("Using ", name, " to reach ", call.remote.hostName, ", after ", call.failures);
-      }
-      peer.connect(std::move(call.link), name, call.heard.credit, {});
-      return true;
-    } catch (const std::exception& error) {
-      call.failures += (call.failures.empty() ? "" : "; ") + name + ": " + error.what();
-      retire(call);
-    }
-  }
-  giveUp(call);
-  return true;
-}
-
-void Connector::giveUp(const Outgoing& call) {
-  const bool itCalledUs = std::any_of(incoming_.begin(), incoming_.end(), [&](const Incoming& in) {
-    return in.heardBytes == sizeof(Hello) && in.heard.from == call.remote.id;
-  });
-  agenda_.moved = true;
-  if (!itCalledUs) {
-    peerFor(call.remote.id)
-        .lose(call.failures.empty() ? "no transport joins the two ranks; check REGLOO_TRANSPORT"
-                                    : call.failures);
-  }
 }
 
 bool Connector::advance(Incoming& call, Clock::time_point now) {
+  Handshake& handshake = call.handshake;
+  const size_t before = handshake.progress();
   try {
-    if (!hear(call)) {
-      if (now < call.deadline) {
-        return false;
-      }
-    } else if (Peer& peer = peerFor(call.heard.from); !peer.connected() && !peer.lost()) {
-      if (const auto ours = outgoing_.find(peer.id()); ours != outgoing_.end()) {
-        if (endpoint_.id < peer.id()) {
-          call.link->peek(1);  // Throws once the caller has given up.
-          return false;
-        }
-        retire(ours->second);
-        outgoing_.erase(ours);
-      }
-      const Hello hello = helloTo(peer);
-      peer.connect(std::move(call.link), endpoint_.addresses[call.transport].transport,
-                   call.heard.credit, {reinterpret_cast<const char*>(&hello), sizeof hello});
+    if (handshake.examine({endpoint_.id, endpoint_.key, secret_}) ? !admit(call)
+                                                                  : now < call.deadline) {
+      agenda_.moved |= handshake.progress() != before;
+      return false;
     }
+  } catch (const Refusal& refusal) {
+    latestRefusal_ = refusal.what();
   } catch (const std::exception& error) {
     GLOO_DEBUG("Dropped a connection before its handshake: ", error.what());
   }
-  retire(call);
+  agenda_.retire(std::move(handshake.link));
   return true;
+}
+
+bool Connector::admit(Incoming& call) {
+  Handshake& handshake = call.handshake;
+  Peer& peer = peerFor(handshake.remoteId());
+  if (peer.connected() || peer.lost()) {
+    return true;
+  }
+  if (endpoint_.id < peer.id() && outgoing_.contains(peer.id())) {
+    handshake.link->peek(1);  // Throws once the caller has given up.
+    return false;
+  }
+  outgoing_.erase(peer.id());
+  const auto answer =
+      handshake.welcome({endpoint_.id, endpoint_.key, secret_}, peer.offeredCredit());
+  peer.connect(std::move(handshake.link), endpoint_.addresses[call.transport].transport,
+               handshake.remoteCredit(), {viewOf(answer).data(), sizeof answer});
+  return true;
+}
+
+void Connector::dropLeastPromisingCall() {
+  const auto call = std::ranges::min_element(
+      incoming_, {}, [](const Incoming& next) { return next.handshake.progress(); });
+  agenda_.retire(std::move(call->handshake.link));
+  incoming_.erase(call);
 }
 
 void Connector::acceptCalls(Clock::time_point now) {
   bool failing = false;
   for (size_t index = 0; index < transports_.size(); index++) {
     try {
-      while (auto link = transports_[index]->accept()) {
-        incoming_.push_back({{std::move(link), index}, now + kHelloTimeout});
+      // Dropped links close only after the pass, so a flood is taken a few at a time.
+      for (size_t count = 0; count < kMostIncoming / 4; count++) {
+        auto link = transports_[index]->accept();
+        if (!link) {
+          break;
+        }
+        if (incoming_.size() == kMostIncoming) {
+          dropLeastPromisingCall();
+        }
+        incoming_.push_back({Handshake(std::move(link)), index, now + kHelloTimeout});
         agenda_.moved = true;
       }
     } catch (const std::exception& error) {
@@ -171,14 +168,20 @@ void Connector::acceptCalls(Clock::time_point now) {
   acceptFailing_ = failing;
 }
 
-void Connector::progress() {
+Deadline Connector::progress() {
   const auto now = Clock::now();
   acceptCalls(now);
   // Calls to us come first: a peer that has answered ours by its own may since have exited.
   incoming_.remove_if([&](Incoming& call) { return advance(call, now); });
-  for (auto call = outgoing_.begin(); call != outgoing_.end();) {
-    call = advance(call->second) ? outgoing_.erase(call) : std::next(call);
+  Deadline next = kNever;
+  for (auto dial = outgoing_.begin(); dial != outgoing_.end();) {
+    if (advance(dial->second, now)) {
+      dial = outgoing_.erase(dial);
+    } else {
+      next = std::min(next, dial++->second.nextStep());
+    }
   }
+  return next;
 }
 
 bool Connector::flushed() {
@@ -206,13 +209,11 @@ void Connector::arm(Watchlist& watchlist) {
       watchlist.add(peer.link(), peer.sending());
     }
   }
-  for (auto& [id, call] : outgoing_) {
-    if (call.link) {
-      watchlist.add(*call.link, call.saidBytes < sizeof(Hello));
-    }
+  for (const auto& [id, dial] : outgoing_) {
+    dial.arm(watchlist);
   }
   for (const Incoming& call : incoming_) {
-    watchlist.add(*call.link, false);
+    watchlist.add(*call.handshake.link, call.handshake.sending());
   }
 }
 

@@ -82,7 +82,9 @@ void Engine::follow(Condition condition, Deadline deadline) {
 
 void Engine::drive(Driver self, Condition condition, Deadline deadline) {
   driver_ = self;
-  const auto patience = self == Driver::Caller ? Clock::duration(kCallerYields) : kHelperYields;
+  const auto patience = board_.meeting()         ? 0us
+                        : self == Driver::Caller ? kCallerYields
+                                                 : kHelperYields;
   int idlePasses = 0;
   Clock::time_point idleSince;
   Clock::time_point nextGlance;

@@ -48,6 +48,7 @@ enum class FrameKind : uint8_t {
   Credit,  ///< Carries nothing but `credit`.
   Attach,  ///< The sender has begun to use this rank. `word`: its group, then this rank's number.
   Leave,   ///< The sender has closed its group. The payload is the first cause, if it failed.
+  Meet,    ///< Part of a Meeting.
 };
 
 enum FrameFlag : uint8_t {
@@ -86,6 +87,6 @@ static_assert(sizeof(FrameHeader) == 40);
 
 /// A data frame costs its payload and this much, so that empty messages are limited too.
 constexpr size_t kFrameCost = 128;
-constexpr size_t kMaxCauseBytes = 4096;
+constexpr size_t kMaxControlBytes = 4096;
 
 }  // namespace regloo

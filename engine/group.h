@@ -31,6 +31,7 @@ class Group {
   ~Group();
 
   Roster& roster() { return roster_; }
+  const Roster& roster() const { return roster_; }
   int rank() const { return roster_.rank(); }
   /// The engine's number for the group.
   uint32_t number() const { return number_; }

@@ -24,6 +24,11 @@ void append(std::vector<char>& bytes, ByteSpan span, size_t skip = 0) {
 
 }  // namespace
 
+Loss lossOf(const std::exception& error) {
+  const bool unreachable = dynamic_cast<const gloo::transport::Unreachable*>(&error) != nullptr;
+  return unreachable ? Loss::Unreachable : Loss::Ended;
+}
+
 Peer::Peer(uint64_t id, Agenda& agenda, Router& router)
     : id_(id), agenda_(agenda), router_(router), offered_(agenda.credit.take()) {}
 
@@ -41,11 +46,17 @@ void Peer::connect(std::unique_ptr<gloo::transport::Link> link, std::string tran
   watch();
 }
 
-void Peer::lose(const std::string& cause) {
-  lossCause_ = cause.empty() ? "the link broke" : cause;
-  if (link_) {
-    agenda_.retired.push_back(std::move(link_));
+void Peer::forgetFailedDial() {
+  if (transport_.empty()) {
+    lossCause_.clear();
+    loss_ = Loss::Ended;
   }
+}
+
+void Peer::lose(const std::string& cause, Loss loss) {
+  lossCause_ = cause.empty() ? "the link broke" : cause;
+  loss_ = std::max(loss_, loss);
+  agenda_.retire(std::move(link_));
   backlog_ = {};
   reader_ = nullptr;
   agenda_.peerLost = agenda_.moved = true;
@@ -57,7 +68,7 @@ auto Peer::onLink(Action action) -> decltype(action()) {
   try {
     return action();
   } catch (const std::exception& error) {
-    lose(transport_ + ": " + error.what());
+    lose(transport_ + ": " + error.what(), lossOf(error));
     return decltype(action())();
   }
 }
@@ -71,7 +82,8 @@ size_t Peer::write(ByteSpan head, ByteSpan body, uint64_t bodyId) {
     const size_t written = link_->send(head, body, bodyId);
     agenda_.moved |= written > 0;
     return written;
-  } catch (const std::exception&) {
+  } catch (const std::exception& error) {
+    loss_ = lossOf(error);
     // What the peer sent before it went may still be unread. Reading will find the end.
     unwritable_ = agenda_.moved = true;
     return 0;
@@ -127,7 +139,7 @@ void Peer::send(FrameHeader& header, const char* payload, uint64_t bodyId) {
 }
 
 void Peer::sendControl(FrameHeader header, const std::string& payload) {
-  header.length = std::min(payload.size(), kMaxCauseBytes);
+  header.length = std::min(payload.size(), kMaxControlBytes);
   send(header, payload.data(), 0);
 }
 
@@ -255,7 +267,7 @@ void Peer::openFrame() {
   credit_ += header_.credit;
   payloadLeft_ = header_.length;
   if (header_.kind != FrameKind::Data) {
-    if (header_.length > kMaxCauseBytes || header_.kind > FrameKind::Leave) {
+    if (header_.length > kMaxControlBytes || header_.kind > FrameKind::Meet) {
       throw gloo::IoException("it sent a malformed frame");
     }
     controlPayload_.resize(header_.length);

@@ -23,6 +23,15 @@ class Router {
   ~Router() = default;
 };
 
+/// Why there is no link to a peer. Of several findings, the latest in this list counts.
+enum class Loss : uint8_t {
+  Ended,        ///< Nobody is there any more.
+  Unreachable,  ///< It may be running, beyond a broken network.
+  Refused,      ///< It is set up so that the two cannot connect.
+};
+
+Loss lossOf(const std::exception& error);
+
 /// The connection to another endpoint, which all groups share: frames and credit over one Link.
 ///
 /// A payload stays in the link's memory for its operation to consume there. It is copied out, or
@@ -37,6 +46,7 @@ class Peer {
   bool connected() const { return link_ != nullptr; }
   bool lost() const { return !lossCause_.empty(); }
   const std::string& lossCause() const { return lossCause_; }
+  Loss loss() const { return loss_; }
   const std::string& transport() const { return transport_; }
   gloo::transport::Link& link() const { return *link_; }
   /// The credit that our handshake gives the peer.
@@ -45,7 +55,9 @@ class Peer {
   /// `greeting` goes out ahead of any frame.
   void connect(std::unique_ptr<gloo::transport::Link> link, std::string transport, size_t credit,
                ByteSpan greeting);
-  void lose(const std::string& cause);
+  void lose(const std::string& cause, Loss loss);
+  /// Makes a peer that was never connected as good as new.
+  void forgetFailedDial();
 
   /// The number of group members that refer to this peer.
   int users = 0;
@@ -120,6 +132,7 @@ class Peer {
   std::unique_ptr<gloo::transport::Link> link_;
   std::string transport_;
   std::string lossCause_;
+  Loss loss_ = Loss::Ended;
 
   size_t credit_ = 0;  // What we may send unasked.
   size_t offered_;     // What the peer may, at most;

@@ -3,67 +3,82 @@
 #include <cstring>
 
 #include "common/errors.h"
-#include "engine/frame.h"
-#include "gloo/common/error.h"
+#include "common/settings.h"
 
 namespace regloo {
 namespace {
+
+using gloo::MakeString;
 
 class Writer {
  public:
   template <typename T>
   void value(const T& value) {
-    const auto* const first = reinterpret_cast<const char*>(&value);
-    bytes.insert(bytes.end(), first, first + sizeof value);
+    bytes += viewOf(value);
   }
 
-  template <typename Bytes>
+  template <typename Length = uint8_t, typename Bytes>
   void text(const Bytes& text) {
-    value(static_cast<uint8_t>(text.size()));
-    bytes.insert(bytes.end(), text.begin(), text.end());
+    value(static_cast<Length>(text.size()));
+    bytes.append(text.begin(), text.end());
   }
 
-  std::vector<char> bytes;
+  std::string bytes;
 };
 
 class Reader {
  public:
-  Reader(const std::vector<char>& bytes, int rank) : bytes_(bytes), rank_(rank) {}
+  Reader(std::string_view& bytes, int rank) : bytes_(bytes), rank_(rank) {}
 
   template <typename T>
-  T value() {
-    T value;
-    std::memcpy(&value, take(sizeof value), sizeof value);
-    return value;
+  void value(T& value) {
+    std::memcpy(&value, take(sizeof value).data(), sizeof value);
   }
 
-  template <typename Bytes>
-  Bytes text() {
-    const size_t size = value<uint8_t>();
-    const char* const first = take(size);
-    return Bytes(first, first + size);
+  template <typename Length = uint8_t, typename Bytes>
+  void text(Bytes& text) {
+    Length size = 0;
+    value(size);
+    const std::string_view taken = take(size);
+    text.assign(taken.begin(), taken.end());
   }
 
-  [[noreturn]] void reject() const {
-    throw gloo::IoException(gloo::MakeString(
-        "The address given for rank ", rank_,
-        " is not that rank's regloo address. Check that every rank links regloo, and that nothing"
-        " else uses the same store and prefix."));
+  void require(bool condition) const {
+    if (!condition) {
+      throw gloo::IoException(MakeString("The address given for rank ", rank_,
+                                         " is not that rank's regloo address. Check that every"
+                                         " rank links regloo."));
+    }
   }
 
  private:
-  const char* take(size_t size) {
-    if (size > bytes_.size() - position_) {
-      reject();
-    }
-    position_ += size;
-    return bytes_.data() + position_ - size;
+  std::string_view take(size_t size) {
+    require(size <= bytes_.size());
+    const std::string_view taken = bytes_.substr(0, size);
+    bytes_.remove_prefix(size);
+    return taken;
   }
 
-  const std::vector<char>& bytes_;
+  std::string_view& bytes_;
   int rank_;
-  size_t position_ = 0;
 };
+
+// The fields of fixed size, for a Writer or a Reader.
+template <typename Coder, typename AnyRecord>
+void codeFixedPart(Coder& coder, AnyRecord& record) {
+  coder.value(record.version);
+  coder.value(record.rank);
+  coder.value(record.size);
+  coder.value(record.group);
+  coder.value(record.forced);
+  coder.value(record.beat);
+  coder.value(record.endpoint.id);
+  coder.value(record.endpoint.key);
+  coder.value(record.endpoint.machine);
+  coder.value(record.endpoint.host);
+  coder.value(record.endpoint.cores);
+  coder.value(record.endpoint.linkBudget);
+}
 
 }  // namespace
 
@@ -76,65 +91,75 @@ const TransportAddress* Endpoint::find(const std::string& transport) const {
   return nullptr;
 }
 
-std::vector<char> encode(const Record& record) {
+std::string Record::name() const {
+  return MakeString("rank ", rank, " (", endpoint.hostName, ")");
+}
+
+std::string encode(const Record& record, size_t room) {
+  constexpr size_t kLongestText = UINT8_MAX;
   const Endpoint& endpoint = record.endpoint;
   Writer out;
   out.value(kMagic);
-  out.value(kProtocolVersion);
-  out.value(record.rank);
-  out.value(record.size);
-  out.value(record.group);
-  out.value(record.forced);
-  out.value(endpoint.id);
-  out.value(endpoint.machine);
-  out.value(endpoint.host);
-  out.value(endpoint.cores);
+  codeFixedPart(out, record);
   out.value(static_cast<uint8_t>(endpoint.addresses.size()));
-  for (const TransportAddress& address : endpoint.addresses) {
-    out.text(address.transport);
-    out.text(address.bytes);
+  size_t excess = 0;
+  for (const auto& [transport, bytes] : endpoint.addresses) {
+    out.text(transport);
+    out.text(bytes);
+    excess += std::max({transport.size(), bytes.size(), kLongestText}) - kLongestText;
   }
-  if (out.bytes.size() >= kRecordBytes) {
-    throwBadArgument(gloo::MakeString("The name and address of this device's transport are ",
-                                      out.bytes.size() + 1 - kRecordBytes,
-                                      " bytes too long to publish. Shorten them."));
+  const size_t needed = out.bytes.size() + sizeof(uint8_t) + sizeof(uint16_t);
+  if (excess = std::max(excess, needed - std::min(needed, room)); excess > 0) {
+    throwBadArgument(MakeString("The name and address of this device's transport are ", excess,
+                                " bytes too long to publish. Shorten them."));
   }
-  // The host's name is only for messages, so it gets what room is left.
-  out.text(endpoint.hostName.substr(0, kRecordBytes - out.bytes.size() - 1));
-  out.bytes.resize(kRecordBytes);
+  out.text(endpoint.hostName.substr(0, std::min(room - needed, kLongestText)));
+  out.text<uint16_t>(record.complaint.substr(0, kMaxControlBytes));
   return out.bytes;
 }
 
-Record decodeRecord(const std::vector<char>& bytes, int rank) {
+Record takeRecord(std::string_view& bytes, int rank) {
   Reader in(bytes, rank);
-  if (in.value<uint32_t>() != kMagic) {
-    in.reject();
-  }
-  if (const auto version = in.value<uint32_t>(); version != kProtocolVersion) {
-    throw gloo::IoException(gloo::MakeString("Ranks disagree on the protocol version: rank ", rank,
-                                             " has ", version, " and this rank has ",
-                                             kProtocolVersion, ". Run one regloo release on all."));
-  }
+  uint32_t magic = 0;
+  in.value(magic);
+  in.require(magic == kMagic);
   Record record;
-  Endpoint& endpoint = record.endpoint;
-  record.rank = in.value<int>();
-  record.size = in.value<int>();
-  record.group = in.value<uint32_t>();
-  record.forced = in.value<gloo::AlgorithmKind>();
-  endpoint.id = in.value<uint64_t>();
-  endpoint.machine = in.value<uint64_t>();
-  endpoint.host = in.value<uint64_t>();
-  endpoint.cores = in.value<Cores>();
-  endpoint.addresses.resize(in.value<uint8_t>());
-  for (TransportAddress& address : endpoint.addresses) {
-    address.transport = in.text<std::string>();
-    address.bytes = in.text<std::vector<char>>();
+  codeFixedPart(in, record);
+  in.require(record.rank == rank);
+  uint8_t addresses = 0;
+  for (in.value(addresses); addresses > 0; addresses--) {
+    TransportAddress& address = record.endpoint.addresses.emplace_back();
+    in.text(address.transport);
+    in.text(address.bytes);
   }
-  endpoint.hostName = in.text<std::string>();
-  if (record.rank != rank) {
-    in.reject();
-  }
+  in.text(record.endpoint.hostName);
+  in.text<uint16_t>(record.complaint);
   return record;
+}
+
+std::optional<Record> tryDecodeRecord(std::string_view bytes, int rank) {
+  try {
+    return bytes.empty() ? std::nullopt : std::optional(decodeRecord(bytes, rank));
+  } catch (const gloo::IoException&) {
+    return std::nullopt;
+  }
+}
+
+std::string disagreement(const Record& own, const Record& other) {
+  const auto on = [&](const char* what, const auto& theirs, const auto& ours) {
+    return MakeString("Ranks disagree on ", what, ": ", other.name(), " has ", theirs, " and ",
+                      own.name(), " has ", ours, ". Start all ranks alike.");
+  };
+  if (other.version != own.version) {
+    return on("the protocol version of their regloo releases", other.version, own.version);
+  }
+  if (other.size != own.size) {
+    return on("the number of ranks", other.size, own.size);
+  }
+  if (other.forced != own.forced) {
+    return on(kAlgorithmSetting.name, toString(other.forced), toString(own.forced));
+  }
+  return {};
 }
 
 }  // namespace regloo

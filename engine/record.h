@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "common/host.h"
-#include "gloo/call.h"
+#include "common/proof.h"
+#include "engine/frame.h"
 
 namespace regloo {
 
@@ -17,30 +20,52 @@ struct TransportAddress {
 /// One engine, as others know it. It may serve many ranks of many groups.
 struct Endpoint {
   uint64_t id = 0;
+  Nonce key{};  ///< A caller must prove that it knows this.
   uint64_t machine = 0;
   uint64_t host = 0;
   Cores cores{};
+  uint16_t linkBudget = 0;
   std::string hostName;
   std::vector<TransportAddress> addresses;
 
   const TransportAddress* find(const std::string& transport) const;
 };
 
-/// All that a rank tells the others in order to join a group.
+/// All that a rank tells the others in order to join a group. Later versions may only add to the
+/// end of its encoding: a record of any version must be good for a call, to learn if it is stale.
 struct Record {
   int rank = 0;
   int size = 0;
   uint32_t group = 0;  ///< Its endpoint's number for the group.
   gloo::AlgorithmKind forced = gloo::AlgorithmKind::Auto;
   Endpoint endpoint;
+  uint32_t version = kProtocolVersion;
+
+  // Only in a store.
+  uint8_t beat = 0;         ///< Changes while its owner waits.
+  std::string complaint{};  ///< Added by a rank that cannot connect to the owner, to say why.
+
+  bool sameOwner(const Record& other) const {
+    return endpoint.id == other.endpoint.id && group == other.group;
+  }
+  /// "rank 3 (hostname)".
+  std::string name() const;
 };
 
-/// Encoded records all have this size, which is that of a Gloo address.
-constexpr size_t kRecordBytes = 192;
+/// No record without a complaint is longer.
+constexpr size_t kMostRecordBytes = 512;
 
-std::vector<char> encode(const Record& record);
+/// The host's name is cut short to fit `room`. Throws EnforceNotMet if that is not enough.
+std::string encode(const Record& record, size_t room = kMostRecordBytes);
 
-/// Throws an IoException, which names `rank`, unless this is its record in our protocol version.
-Record decodeRecord(const std::vector<char>& bytes, int rank);
+// These throw an IoException, which names `rank`, unless the bytes begin with its record.
+Record takeRecord(std::string_view& bytes, int rank);
+inline Record decodeRecord(std::string_view bytes, int rank) {
+  return takeRecord(bytes, rank);
+}
+std::optional<Record> tryDecodeRecord(std::string_view bytes, int rank);
+
+/// How two ranks were started so differently that they cannot be in one group, or "".
+std::string disagreement(const Record& own, const Record& other);
 
 }  // namespace regloo

@@ -3,7 +3,6 @@
 #include <map>
 
 #include "common/errors.h"
-#include "common/settings.h"
 #include "engine/connector.h"
 #include "gloo/common/error.h"
 #include "transport/shm/transport.h"
@@ -42,16 +41,8 @@ Roster::~Roster() {
 }
 
 void Roster::introduce(Record record) {
-  const auto disagree = [&](const char* what, const auto& theirs, const auto& ours) {
-    throw gloo::IoException(MakeString("Ranks disagree on ", what, ": rank ", record.rank, " (",
-                                       record.endpoint.hostName, ") has ", theirs, " and ",
-                                       nameOf(rank_), " has ", ours, ". Start all ranks alike."));
-  };
-  if (record.size != size()) {
-    disagree("the number of ranks", record.size, size());
-  }
-  if (record.forced != ownRecord().forced) {
-    disagree(kAlgorithmSetting.name, toString(record.forced), toString(ownRecord().forced));
+  if (const std::string difference = disagreement(ownRecord(), record); !difference.empty()) {
+    throw gloo::IoException(difference);
   }
   members_[record.rank].record = std::move(record);
 }
@@ -116,20 +107,21 @@ const Topology& Roster::topology() {
     std::map<uint64_t, int> hosts;
     std::vector<int> hostOfRank;
     bool sharedMemory = true;
+    uint16_t links = UINT16_MAX;
     for (int rank = 0; rank < size(); rank++) {
       const Endpoint& endpoint = recordOf(rank).endpoint;
       hostOfRank.push_back(hosts.emplace(endpoint.host, hosts.size()).first->second);
       sharedMemory = sharedMemory && endpoint.find(shm::kName) != nullptr;
+      links = std::min(links, endpoint.linkBudget);
     }
-    topology_.emplace(std::move(hostOfRank), sharedMemory, crowded_ || isCrowded());
+    topology_.emplace(std::move(hostOfRank), sharedMemory, crowded_ || isCrowded(), links);
   }
   return *topology_;
 }
 
 std::string Roster::nameOf(int rank) const {
   const std::optional<Record>& record = members_[rank].record;
-  return record ? MakeString("rank ", rank, " (", record->endpoint.hostName, ")")
-                : MakeString("rank ", rank);
+  return record ? record->name() : MakeString("rank ", rank);
 }
 
 }  // namespace regloo

@@ -4,49 +4,38 @@
 #include <array>
 #include <tuple>
 
+#include "engine/attendee.h"
 #include "engine/communicator.h"
+#include "gloo/transport/address.h"
 
 namespace regloo {
-namespace {
-
-std::string keyOf(int rank) {
-  return std::to_string(rank);
-}
-
-}  // namespace
 
 std::vector<char> Communicator::record() {
+  constexpr size_t kRoom = gloo::transport::Address::kMaxByteSize;
   const Engine::Turn turn(*engine_);
-  return encode(group_->roster().ownRecord());
+  std::string bytes = encode(group_->roster().ownRecord(), kRoom);
+  bytes.resize(kRoom);
+  return {bytes.begin(), bytes.end()};
 }
 
-void Communicator::introduce(int rank, const std::vector<char>& record) {
-  Record decoded = decodeRecord(record, rank);
+void Communicator::introduce(int rank, std::span<const char> record) {
+  Record decoded = decodeRecord({record.data(), record.size()}, rank);
   const Engine::Turn turn(*engine_);
   group_->roster().introduce(std::move(decoded));
 }
 
-void Communicator::connect(gloo::IStore& store, std::chrono::milliseconds timeout) {
+void Communicator::connect(gloo::IStore& store, std::chrono::milliseconds timeout,
+                           const std::string& runId) {
+  if (size == 1) {
+    return;
+  }
   const Deadline deadline = deadlineAfter(timeout);
-  std::vector<std::string> keys;
-  for (int other = 0; other < size; other++) {
-    if (other != rank) {
-      keys.push_back(keyOf(other));
-    }
-  }
-  store.set(keyOf(rank), record());
-  try {
-    if (!keys.empty()) {
-      store.wait(keys, timeout);
-    }
-  } catch (const gloo::IoException& error) {
-    throw gloo::IoException(gloo::MakeString(group_->nameOf(rank), " did not meet all ", size,
-                                             " ranks. ", error.what(),
-                                             " A key ends in the number of its rank."));
-  }
-  for (int other = 0; other < size; other++) {
-    if (other != rank) {
-      introduce(other, store.get(keyOf(other)));
+  Noticeboard board(store, runId);
+  std::vector<Record> records = Attendee(*engine_, *group_, board, timeout).attend();
+  {
+    const Engine::Turn turn(*engine_);
+    for (Record& record : records) {
+      group_->roster().introduce(std::move(record));
     }
   }
   // The barrier frees the store for deletion, and leaves O(log P) connections standing, over
@@ -70,12 +59,15 @@ std::vector<T> Communicator::allgather(const T& own, std::chrono::milliseconds t
 }
 
 void Communicator::connect(Communicator& backing, std::chrono::milliseconds timeout) {
-  std::array<char, kRecordBytes> own{};
-  std::ranges::copy(record(), own.begin());
+  std::array<char, kMostRecordBytes> own{};
+  {
+    const Engine::Turn turn(*engine_);
+    std::ranges::copy(encode(group_->roster().ownRecord()), own.begin());
+  }
   const auto records = backing.allgather(own, timeout);
   for (int other = 0; other < size; other++) {
     if (other != rank) {
-      introduce(other, {records[other].begin(), records[other].end()});
+      introduce(other, records[other]);
     }
   }
   run(gloo::Call{}, timeout);

@@ -37,6 +37,9 @@ bool Switchboard::pass(bool drain) {
     for (const auto& [number, group] : groups_) {
       group->wakeAll();
     }
+    for (const auto& [name, party] : parties_) {
+      party->onPeerLost();
+    }
   }
   runOperations();
   agenda_.watched.forEach([drain](Peer& peer) { peer.endPass(drain); });
@@ -63,7 +66,7 @@ void Switchboard::runOperations() {
 }
 
 Deadline Switchboard::glance(Clock::time_point now) {
-  connector_.progress();
+  const Deadline nextDial = connector_.progress();
   for (;;) {
     Operation* soonest = nullptr;
     Deadline deadline = kNever;
@@ -77,7 +80,7 @@ Deadline Switchboard::glance(Clock::time_point now) {
       }
     });
     if (soonest == nullptr || deadline > now) {
-      return deadline;
+      return std::min(deadline, nextDial);
     }
     soonest->group.timeOut(*soonest);
   }
@@ -110,7 +113,18 @@ Inbox* Switchboard::route(Peer& peer, const FrameHeader& header) {
   return group != nullptr ? group->route(peer, header) : nullptr;
 }
 
+void Switchboard::parley(Peer& peer, const FrameHeader& header, const std::string& payload) {
+  if (const auto party = parties_.find({header.kind, header.group}); party != parties_.end()) {
+    party->second->hear(peer, header, payload);
+  } else if (header.tag != kAbsent) {
+    peer.sendControl(replyTo(header, kAbsent));
+  }
+}
+
 void Switchboard::control(Peer& peer, const FrameHeader& header, const std::string& payload) {
+  if (header.kind >= FrameKind::Meet) {
+    return parley(peer, header, payload);
+  }
   Group* const group = findGroup(header.group);
   if (group != nullptr && !group->closed()) {
     group->control(peer, header, payload);

@@ -5,8 +5,8 @@
 #include <string>
 #include <unordered_map>
 
-#include "engine/connector.h"
 #include "engine/group.h"
+#include "engine/parley.h"
 
 namespace regloo {
 
@@ -18,6 +18,14 @@ class Switchboard final : Router {
 
   Group& createGroup(int rank, int size, gloo::AlgorithmKind forced);
   void destroyGroup(Group& group);
+  Connector& connector() { return connector_; }
+  /// Between these, the party hears the frames of this kind for that group number.
+  void enter(FrameKind kind, uint32_t group, Party& party) { parties_[{kind, group}] = &party; }
+  void leave(FrameKind kind, uint32_t group) { parties_.erase({kind, group}); }
+  /// Whether a group is starting. Its ranks then wait for each other to be scheduled at all.
+  bool meeting() const {
+    return !parties_.empty() && parties_.begin()->first.first == FrameKind::Meet;
+  }
 
   /// Advances the operations that can go on, reading only from the peers that they wait for.
   /// Returns whether anything moved.
@@ -39,7 +47,9 @@ class Switchboard final : Router {
   bool runnable() const { return !agenda_.runnable.empty() || agenda_.peerLost; }
   /// Whether anything is in flight. A caller that has yet to say hello may be a stranger, and is
   /// left to the regular sweeps like one that has yet to be accepted.
-  bool pending() const { return runnable() || !agenda_.watched.empty() || connector_.dialling(); }
+  bool pending() const {
+    return runnable() || !agenda_.watched.empty() || connector_.dialling() || meeting();
+  }
   bool flushed() { return connector_.flushed(); }
   Agenda& agenda() { return agenda_; }
   void hangUp() { connector_.hangUp(); }
@@ -48,6 +58,7 @@ class Switchboard final : Router {
   bool pass(bool drain);
   void runOperations();
   Group* findGroup(uint32_t number);
+  void parley(Peer& peer, const FrameHeader& header, const std::string& payload);
   Inbox* route(Peer& peer, const FrameHeader& header) override;
   void control(Peer& peer, const FrameHeader& header, const std::string& payload) override;
 
@@ -55,6 +66,7 @@ class Switchboard final : Router {
   Connector connector_;
   std::unordered_map<uint32_t, std::unique_ptr<Group>> groups_;
   std::map<uint32_t, std::string> pastCauses_;  // Of destroyed groups, for ranks that come late.
+  std::map<std::pair<FrameKind, uint32_t>, Party*> parties_;
   uint32_t nextGroup_ = 1;
   Watchlist armed_;
 };

@@ -3,8 +3,9 @@ target_sources(regloo_objects PRIVATE
   backoff.cc
   file_store.cc
   hash_store.cc
-  open_store.cc
   launcher.cc
+  noticeboard.cc
+  open_store.cc
   prefix_store.cc
   redis_connection.cc
   redis_store.cc

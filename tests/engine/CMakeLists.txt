@@ -4,6 +4,7 @@ regloo_add_tests(engine_tests
   failure_test.cc
   handshake_test.cc
   link_choice_test.cc
+  meeting_test.cc
   resources_test.cc
   ../support/allocations.cc
 )

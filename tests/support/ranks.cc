@@ -96,6 +96,12 @@ void Processes::signal(int rank, int number) const {
   }
 }
 
+void Processes::stop(int rank) const {
+  signal(rank, SIGSTOP);
+  siginfo_t info{};
+  ::waitid(P_PID, children_[rank], &info, WSTOPPED | WEXITED | WNOWAIT);
+}
+
 int Processes::wait(int rank) {
   int status = 0;
   ::waitpid(std::exchange(children_[rank], 0), &status, 0);

@@ -44,6 +44,8 @@ class Processes {
   ~Processes();
 
   void signal(int rank, int number) const;
+  /// Returns once it has stopped.
+  void stop(int rank) const;
   /// The exit status, or 128 and the signal.
   int wait(int rank);
 

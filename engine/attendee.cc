@@ -1,0 +1,186 @@
+#include "engine/attendee.h"
+
+#include <algorithm>
+
+namespace regloo {
+namespace {
+
+using namespace std::chrono_literals;
+using gloo::MakeString;
+
+// A waiting rank posts its record again and again, which shows that it is alive even to a rank
+// that cannot connect, and mends a key that was lost. Like reading, it slows down with time.
+constexpr auto kFirstBeat = 500ms;
+constexpr auto kSlowestBeat = 2s;
+constexpr auto kFirstLook = 20ms;
+constexpr auto kSlowestLook = 250ms;
+constexpr auto kOutagePause = 20ms;
+// A new container's network may take this long to come up.
+constexpr auto kLongestSetback = 5s;
+
+}  // namespace
+
+Attendee::Attendee(Engine& engine, const Group& group, Noticeboard& board,
+                   std::chrono::milliseconds timeout)
+    : engine_(engine),
+      group_(group),
+      board_(board),
+      timeout_(timeout),
+      deadline_(deadlineAfter(timeout)),
+      grace_(
+          std::clamp<std::chrono::milliseconds>(deadline_ == kNever ? 1s : timeout / 4, 250ms, 1s)),
+      beatInterval_(kFirstBeat),
+      lookInterval_(kFirstLook) {
+  const Engine::Turn turn(engine_);
+  own_ = group.roster().ownRecord();
+  meeting_.emplace(turn.board(), own_);
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor has shown that a turn can be had
+Attendee::~Attendee() {
+  {
+    Engine::Turn turn(engine_);
+    const bool failed = !meeting_->concluded();
+    meeting_.reset();
+    if (failed) {
+      // The process may be about to end, and others should hear why.
+      turn.wait([&] { return turn.board().flushed(); }, Clock::now() + kFirstLook);
+    }
+  }
+  if (!posted_.empty()) {
+    board_.withdraw(own_.rank, posted_);
+  }
+}
+
+// A rank that has the table may have failed while ours was still on its way.
+bool Attendee::over() const {
+  return meeting_->concluded() || meeting_->expired() || !meeting_->failure().empty() ||
+         !group_.firstCause().empty();
+}
+
+std::vector<Record> Attendee::attend() {
+  const auto settled = [&] { return own_.rank == 0 || meeting_->joined(); };
+  for (;;) {
+    if (Clock::now() >= nextBeat_) {
+      beat();
+    }
+    if (Clock::now() >= nextLook_ && !look([&] { return over() || settled(); })) {
+      seekParent();
+    }
+    Engine::Turn turn(engine_);
+    const bool wasSettled = settled();
+    turn.wait([&] { return over() || settled() != wasSettled; },
+              std::min({deadline_, nextBeat_, wasSettled ? kNever : nextLook_}));
+    if (meeting_->concluded()) {
+      return meeting_->table();
+    }
+    if (over() || Clock::now() >= deadline_) {
+      break;
+    }
+  }
+  giveUp();
+}
+
+void Attendee::beat() {
+  // A plain store cannot be asked for a key that may not be there.
+  if (board_.reusable() || !posted_.empty()) {
+    const std::string notice = board_.read(own_.rank, Clock::now());
+    const auto found = tryDecodeRecord(notice, own_.rank);
+    if (found && found->sameOwner(own_) && !found->complaint.empty()) {
+      posted_ = notice;
+      return look([&] { meeting_->fail(found->complaint); });
+    }
+    if (found && !found->sameOwner(own_) && !(rival_ && rival_->sameOwner(*found))) {
+      rival_ = found;
+      look([&] { meeting_->ask(*found); });
+    }
+  }
+  if (board_.reusable() || posted_.empty()) {
+    own_.beat++;
+    if (!board_.outage().empty() || !board_.post(own_.rank, encode(own_))) {
+      nextBeat_ = nextLook_ = Clock::now() + std::max<Clock::duration>(kOutagePause, lookInterval_);
+      lookInterval_ = std::min<Clock::duration>(lookInterval_ * 5 / 4, kSlowestLook);
+      return;
+    }
+    posted_ = encode(own_);
+  }
+  nextBeat_ = Clock::now() + beatInterval_;
+  beatInterval_ = std::min<Clock::duration>(beatInterval_ * 2, kSlowestBeat);
+}
+
+void Attendee::seekParent() {
+  const int parent = Meeting::parentOf(own_.rank);
+  const Deadline until = board_.reusable() ? Clock::now() + kSlowestLook : kNever;
+  const std::string notice = board_.read(parent, std::min(until, deadline_));
+  if (const auto record = tryDecodeRecord(notice, parent)) {
+    reconsiderParent(*record);
+  } else if (notice.empty() && board_.outage().empty()) {
+    nextLook_ = Clock::now() + 1ms;  // The store has done the waiting.
+    return;
+  }
+  nextLook_ = Clock::now() + lookInterval_;
+  lookInterval_ = std::min<Clock::duration>(lookInterval_ * 2, kSlowestLook);
+}
+
+void Attendee::reconsiderParent(const Record& record) {
+  Record complaint = record;
+  {
+    const Engine::Turn turn(engine_);
+    const Meeting::Asked* const parent = meeting_->parent();
+    if (over()) {
+      return;
+    }
+    if (parent == nullptr || !parent->record.sameOwner(record)) {
+      setback_.reset();
+      lookInterval_ = kFirstLook;
+      return meeting_->join(record);
+    }
+    if (!parent->peer.lost()) {
+      return;
+    }
+    if (!setback_) {
+      setback_ = {Clock::now(), record.beat};
+    }
+    // One beat may have been the last of a rank that has died since.
+    const auto beats = static_cast<uint8_t>(record.beat - setback_->beat);
+    const bool hopeless = parent->peer.loss() == Loss::Refused
+                              ? beats > 0
+                              : beats > 1 && Clock::now() - setback_->since > kLongestSetback;
+    if (!hopeless) {
+      return meeting_->join(record);
+    }
+    complaint.complaint = meeting_->trouble();
+    meeting_->fail(complaint.complaint);
+  }
+  board_.post(record.rank, encode(complaint));
+}
+
+void Attendee::giveUp() {
+  const auto failed = [&] { return !meeting_->failure().empty(); };
+  bool explain = false;
+  {
+    Engine::Turn turn(engine_);
+    if (!group_.firstCause().empty()) {
+      meeting_->fail(group_.firstCause());
+    } else if (!failed()) {
+      // One rank calls the roll for all that are joined to it.
+      meeting_->expire();
+      turn.wait([&] { return over(); }, Clock::now() + kSlowestLook + 2 * grace_);
+      explain = !failed();
+    }
+    // Ranks that were started with this one may still be on their way.
+    if (meeting_->foundFailure() && board_.reusable()) {
+      turn.wait([] { return false; }, Clock::now() + grace_);
+      explain = true;
+    }
+  }
+  const std::string missing = explain ? callRoll() : "";
+  const Engine::Turn turn(engine_);
+  turn.board().drain();  // A rank that seemed to be missing may have left us the cause.
+  meeting_->fail(
+      MakeString("Timed out after ", timeout_.count(), " ms on ", own_.name(), ".", missing));
+  throw gloo::IoException(
+      MakeString(own_.name(), " did not meet all ", own_.size, " ranks. ", meeting_->failure()));
+}
+
+}  // namespace regloo

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/deadline.h"
+#include "engine/handshake.h"
+#include "engine/peer.h"
+#include "engine/record.h"
+#include "engine/watchlist.h"
+
+namespace regloo {
+
+/// In order of preference.
+using Transports = std::vector<std::unique_ptr<gloo::transport::Transport>>;
+
+/// The search for a link to one endpoint. It tries the transports in order and each one's routes
+/// side by side, and calls again while the endpoint seems only to be overwhelmed.
+class Dial {
+ public:
+  struct Origin {
+    const Transports& transports;
+    const Endpoint& endpoint;
+    const std::string& secret;
+    Agenda& agenda;
+  };
+  enum class State : uint8_t { Ringing, Answered, Failed };
+
+  Dial(const Origin& origin, Endpoint remote);
+  Dial(const Dial&) = delete;
+  Dial& operator=(const Dial&) = delete;
+  ~Dial();
+
+  /// If the endpoint answers, `peer` gets the link.
+  State advance(Peer& peer, Clock::time_point now);
+  void arm(Watchlist& watchlist) const;
+  /// When `advance` has something to do although nothing has arrived.
+  Deadline nextStep() const;
+
+  const Endpoint& remote() const { return remote_; }
+  Clock::time_point began() const { return began_; }
+  /// The addresses tried, and how each has fared.
+  std::string report() const;
+  bool fellBack() const { return !failures_.empty(); }
+  Loss loss() const { return loss_.value_or(Loss::Refused); }
+
+ private:
+  struct Attempt {
+    Handshake handshake;
+    std::string label;
+  };
+
+  const std::string& transportName() const;
+  void findRoutes();
+  void launchRoute(Clock::time_point now);
+  bool advance(Attempt& attempt, Peer& peer);
+  void noteFailure(const std::string& label, const std::exception& error, bool cutOff);
+  bool scheduleRetry(Clock::time_point now);
+
+  Origin origin_;
+  Endpoint remote_;
+  Clock::time_point began_ = Clock::now();
+  size_t transport_ = 0;
+  std::string failures_;  // Of earlier transports.
+  std::optional<Loss> loss_;
+
+  // One round over the present transport.
+  std::vector<gloo::transport::Transport::Route> routes_;
+  size_t nextRoute_ = 0;
+  Deadline nextLaunch_{};
+  std::list<Attempt> attempts_;
+  const Attempt* chosen_ = nullptr;
+  std::string roundFailures_;
+  bool congested_ = false;
+  bool cutOff_ = false;
+  int retries_ = 0;
+};
+
+}  // namespace regloo

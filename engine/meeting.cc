@@ -1,0 +1,269 @@
+#include "engine/meeting.h"
+
+#include <algorithm>
+
+#include "engine/switchboard.h"
+
+namespace regloo {
+namespace {
+
+enum Say : uint64_t {
+  kJoin = kAbsent + 1,  // To the parent, with the sender's record.
+  kAsk,                 // To anybody, with a record that may claim the addressee's rank.
+  kPresent,             // Answers both, with the sender's trouble.
+  kAllPresent,          // Likewise, and so is the sender's subtree.
+  kRecords,             // Part of a subtree going up, or of the table going down.
+  kRecordsEnd,
+  kRetract,  // The subtree that was reported has lost a rank.
+  kExpire,
+  kFail,  // With the cause.
+};
+
+}  // namespace
+
+Meeting::Meeting(Switchboard& board, Record own)
+    : board_(board), own_(std::move(own)), encoded_(encode(own_)) {
+  board_.enter(FrameKind::Meet, own_.group, *this);
+  report();
+}
+
+Meeting::~Meeting() {
+  board_.leave(FrameKind::Meet, own_.group);
+  if (!concluded_ && failure_.empty()) {
+    if (parent_) {
+      parent_->send(kAbsent);
+    }
+    for (auto& [rank, child] : children_) {
+      child.send(kAbsent);
+    }
+  }
+}
+
+std::vector<int> Meeting::childrenOf(int rank, int size) {
+  std::vector<int> children;
+  for (int64_t bit = 1; (rank & bit) == 0 && rank + bit < size; bit *= 2) {
+    children.push_back(static_cast<int>(rank + bit));
+  }
+  return children;
+}
+
+void Meeting::join(const Record& parent) {
+  if (parent_) {
+    earlierObstacle_ = parent_->record.sameOwner(parent) ? parent_->obstacle() : "";
+    parent_->send(kAbsent);
+    parent_.reset();
+  }
+  Connector& connector = board_.connector();
+  parent_.emplace(connector, connector.reach(parent.endpoint), FrameKind::Meet, own_, parent);
+  parent_->send(kJoin, encoded_);
+  table_.clear();
+  reported_ = false;
+  report();
+}
+
+const Meeting::Asked& Meeting::ask(const Record& record) {
+  Connector& connector = board_.connector();
+  asked_.emplace_back(connector, connector.reach(record.endpoint), FrameKind::Meet, own_, record)
+      .send(kAsk, encoded_);
+  return asked_.back();
+}
+
+bool Meeting::subtreeComplete() const {
+  return std::ranges::all_of(childrenOf(own_.rank, own_.size), [&](int rank) {
+    const auto child = children_.find(rank);
+    return child != children_.end() && child->second.complete;
+  });
+}
+
+std::string Meeting::trouble() const {
+  if (!parent_ || parent_->peer.connected()) {
+    return {};
+  }
+  return gloo::MakeString(own_.name(), " cannot connect to ", parent_->record.name(), ": ",
+                          earlierObstacle_.empty() ? parent_->obstacle() : earlierObstacle_, ".");
+}
+
+// Brings the parent up to date with the subtree.
+void Meeting::report() {
+  const bool complete = subtreeComplete();
+  if (complete == reported_ || !failure_.empty() || (own_.rank != 0 && !parent_)) {
+    return;
+  }
+  reported_ = complete;
+  if (!complete) {
+    return parent_->send(kRetract);
+  }
+  std::string records = encoded_;
+  for (const auto& [rank, child] : children_) {
+    records += child.records;
+  }
+  if (own_.rank == 0) {
+    table_ = std::move(records);
+    return conclude();
+  }
+  parent_->sendInParts(kRecords, records);
+  parent_->send(kRecordsEnd);
+}
+
+void Meeting::conclude() {
+  concluded_ = true;
+  // The largest subtree first, as it has the furthest to go.
+  for (auto child = children_.rbegin(); child != children_.rend(); ++child) {
+    child->second.sendInParts(kRecords, table_);
+    child->second.send(kRecordsEnd);
+  }
+}
+
+std::vector<Record> Meeting::table() const {
+  std::vector<Record> records;
+  records.reserve(own_.size);
+  std::string_view rest = table_;
+  for (int rank = 0; rank < own_.size; rank++) {
+    records.push_back(takeRecord(rest, rank));
+  }
+  if (!records[own_.rank].sameOwner(own_)) {
+    throw gloo::IoException(gloo::MakeString(
+        own_.name(), " came too late: the others began with an earlier process as rank ", own_.rank,
+        ". Start all ranks again."));
+  }
+  return records;
+}
+
+void Meeting::expire() {
+  if (joined()) {
+    parent_->send(kExpire);
+  } else {
+    expired_ = true;
+  }
+}
+
+void Meeting::fail(const std::string& cause) {
+  foundFailure_ |= failure_.empty();
+  spread(cause);
+  for (Asked& asked : asked_) {
+    if (std::exchange(asked.present, false)) {
+      asked.send(kFail, failure_);
+      asked.absent = true;
+    }
+  }
+}
+
+void Meeting::spread(const std::string& cause) {
+  if (!failure_.empty()) {
+    return;
+  }
+  failure_ = cause;
+  if (parent_) {
+    parent_->send(kFail, cause);
+  }
+  for (auto& [rank, child] : children_) {
+    child.send(kFail, cause);
+  }
+}
+
+void Meeting::hear(Peer& peer, const FrameHeader& header, const std::string& payload) {
+  const uint64_t message = header.tag;
+  if (message == kJoin || message == kAsk) {
+    Record record = decodeRecord(payload, static_cast<int>(header.source));
+    if (concluded_) {
+      return peer.sendControl(replyTo(header, kAbsent));
+    }
+    if (record.rank == own_.rank) {
+      fail(gloo::MakeString("Two live processes claim to be rank ", own_.rank, ": one on ",
+                            own_.endpoint.hostName, " and one on ", record.endpoint.hostName,
+                            ". Give each process a rank of its own, and each job that shares the"
+                            " store its own REGLOO_RUN_ID."));
+    } else if (const std::string difference = disagreement(own_, record); !difference.empty()) {
+      fail(difference);
+    }
+    if (!failure_.empty()) {
+      return peer.sendControl(replyTo(header, kFail), failure_);
+    }
+    peer.sendControl(replyTo(header, subtreeComplete() ? kAllPresent : kPresent), trouble());
+    if (message == kJoin) {
+      adopt(peer, std::move(record), payload);
+    }
+    return;
+  }
+  if (concluded_) {
+    return;
+  }
+  if (message == kFail) {
+    return spread(payload.empty() ? "Another rank gave up." : payload);
+  }
+  const auto note = [&](Asked& asked) {
+    if (asked.sent(peer, header) &&
+        (message == kAbsent || message == kPresent || message == kAllPresent)) {
+      asked.absent = message == kAbsent;
+      asked.present = !asked.absent;
+      asked.complete = message == kAllPresent;
+      asked.trouble = payload;
+    }
+  };
+  std::ranges::for_each(asked_, note);
+  if (parent_ && parent_->sent(peer, header)) {
+    note(*parent_);
+    hearParent(message, payload);
+  } else if (const auto child = children_.find(static_cast<int>(header.source));
+             child != children_.end() && child->second.sent(peer, header)) {
+    hearChild(child->second, message, payload);
+  }
+}
+
+void Meeting::adopt(Peer& peer, Record record, const std::string& encoded) {
+  const int rank = record.rank;
+  if (rank <= 0 || rank >= own_.size || parentOf(rank) != own_.rank) {
+    throw gloo::IoException(gloo::MakeString("it claims to be rank ", rank));
+  }
+  // The newcomer wins, as the other may be on a host that has vanished. If not, it will object.
+  if (const auto earlier = children_.find(rank); earlier != children_.end()) {
+    if (const Record& incumbent = earlier->second.record; !incumbent.sameOwner(record)) {
+      Record rival = record;
+      rival.group = own_.group;
+      Contact(board_.connector(), earlier->second.peer, FrameKind::Meet, rival, incumbent)
+          .send(kAsk, encoded);
+    }
+    children_.erase(earlier);
+  }
+  children_.try_emplace(rank, board_.connector(), peer, FrameKind::Meet, own_, std::move(record));
+  report();
+}
+
+void Meeting::collect(std::string& records, const std::string& part) const {
+  if (records.size() + part.size() > own_.size * kMostRecordBytes) {
+    throw gloo::IoException("it sent more records than there are ranks");
+  }
+  records += part;
+}
+
+void Meeting::hearParent(uint64_t message, const std::string& payload) {
+  if (message == kRecords) {
+    collect(table_, payload);
+  } else if (message == kRecordsEnd && failure_.empty()) {
+    conclude();
+  }
+}
+
+void Meeting::hearChild(Child& child, uint64_t message, const std::string& payload) {
+  switch (message) {
+    case kRecords: return collect(child.records, payload);
+    case kExpire: return expire();
+    case kRecordsEnd: child.complete = true; break;
+    case kRetract:
+      child.complete = false;
+      child.records.clear();
+      break;
+    case kAbsent: children_.erase(int{child.record.rank}); break;
+    default: return;
+  }
+  report();
+}
+
+void Meeting::onPeerLost() {
+  if (!concluded_) {
+    std::erase_if(children_, [](const auto& entry) { return entry.second.peer.lost(); });
+    report();
+  }
+}
+
+}  // namespace regloo
