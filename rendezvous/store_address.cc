@@ -131,7 +131,8 @@ std::vector<SocketAddress> ServerName::addresses(Deadline deadline) {
 void ServerName::prefer(const SocketAddress& address) {
   const std::lock_guard lock(mutex_);
   if (known_.size() > 1) {
-    std::ranges::stable_partition(known_, [&](const auto& known) { return known == address; });
+    std::stable_partition(known_.begin(), known_.end(),
+                          [&](const auto& known) { return known == address; });
   }
 }
 

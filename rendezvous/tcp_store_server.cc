@@ -14,7 +14,7 @@ namespace tcp_store = regloo::tcp_store;
 struct TcpStoreServer::State {
   std::string host;
   int port;
-  tcp_store::Service service;
+  std::optional<tcp_store::Service> service;
 };
 
 TcpStoreServer::TcpStoreServer(const std::string& host, int port, const TcpStoreLimits& limits) {
@@ -29,9 +29,10 @@ TcpStoreServer::TcpStoreServer(const std::string& host, int port, const TcpStore
     tcp_store::throwCannotListen(name, error);
   }
   const auto bound = regloo::SocketAddress::ofSocket(sockets.front().get());
-  state_.reset(new State{host == bound.host() && bound.isWildcard() ? getHostname() : host,
-                         bound.port(),
-                         {std::move(sockets), limits, regloo::readText(regloo::kSecretSetting)}});
+  state_ = std::make_unique<State>();
+  state_->host = host == bound.host() && bound.isWildcard() ? getHostname() : host;
+  state_->port = bound.port();
+  state_->service.emplace(std::move(sockets), limits, regloo::readText(regloo::kSecretSetting));
 }
 
 TcpStoreServer::~TcpStoreServer() = default;

@@ -301,14 +301,10 @@ Service::Loop::Loop(std::vector<Descriptor> listeners, const TcpStoreLimits& lim
   thread_ = startThread("regloo-store", [this] { run(); });
 }
 
+// The sessions go with `io`, whose pending handlers hold them.
 Service::Loop::~Loop() {
   io.stop();
   thread_.join();
-  paused_.clear();
-  listeners_.clear();
-  while (!sessions_.empty()) {
-    sessions_.front()->close();
-  }
 }
 
 void Service::Loop::run() {

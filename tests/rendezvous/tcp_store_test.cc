@@ -200,6 +200,7 @@ TEST_F(TcpStoreTest, DropsStrangersForThoseWhoQueue) {
   serve({.maxClients = 2});
   EXPECT_EQ(readToEnd(say("GET / HTTP/1.1\r\n").get()), "");
   std::vector<ReservedPort::Connection> idlers;
+  idlers.reserve(102);
   for (int i = 0; i < 100; i++) {
     idlers.push_back(say(i % 2 == 0 ? "" : "RGL"));
   }
