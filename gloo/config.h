@@ -10,11 +10,19 @@
 #define GLOO_USE_CUDA 0
 #define GLOO_USE_IBVERBS 0
 #define GLOO_USE_LIBUV 0
-#define GLOO_USE_MPI 0
 #define GLOO_USE_NCCL 0
 #define GLOO_USE_RCCL 0
 #define GLOO_USE_ROCM 0
 #define GLOO_USE_TORCH_DTYPES 0
+
+// gloo/mpi/context.h is all inline, so it works wherever the program itself finds an MPI.
+#ifndef GLOO_USE_MPI
+#if __has_include(<mpi.h>)
+#define GLOO_USE_MPI 1
+#else
+#define GLOO_USE_MPI 0
+#endif
+#endif
 
 #define GLOO_HAVE_TRANSPORT_IBVERBS 0
 #define GLOO_HAVE_TRANSPORT_TCP 1

@@ -81,7 +81,8 @@ def check_headers() -> None:
     """Each header stands alone, and all of them compile in every mode that clients use."""
     check = [*CXX, "-fsyntax-only", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{INCLUDE}"]
     source = WORK / "headers.cc"
-    lines = [f'#include "{header}"\n' for header in public_headers()]
+    # MPI's needs an MPI, and tests/tools builds it as C++14 with one.
+    lines = [f'#include "{header}"\n' for header in public_headers() if "/mpi/" not in header]
     for line in lines:
         source.write_text(line + "int main() {}\n")
         run(*check, "-std=c++14", source)
