@@ -10,15 +10,16 @@ GLOO_NAMESPACE_BEGIN
 
 /// What is left unset comes from the environment.
 struct ConnectOptions {
-  int rank = -1;          ///< Or RANK.
-  int size = -1;          ///< Or WORLD_SIZE.
-  std::string store;      ///< A URL such as file:///shared/directory; or REGLOO_STORE.
+  int rank = -1;          ///< Or the launcher's, or RANK.
+  int size = -1;          ///< Or the launcher's, or WORLD_SIZE.
+  std::string store;      ///< A URL; or REGLOO_STORE, or the launcher's meeting point.
   std::string transport;  ///< "auto", "shm", "tcp" or "tls"; or REGLOO_TRANSPORT.
   std::chrono::milliseconds timeout = std::chrono::seconds(30);  ///< Also of the context.
   std::string runId{};  ///< Keeps jobs that share a store apart; or REGLOO_RUN_ID.
 };
 
-/// Joins the ranks that were started together, as by `regloo run`. Collective.
+/// Joins the ranks that were started together by `regloo run`, torchrun, mpirun or srun.
+/// Collective.
 GLOO_API std::shared_ptr<Context> connect(const ConnectOptions& options = ConnectOptions());
 
 GLOO_NAMESPACE_END

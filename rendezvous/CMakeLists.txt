@@ -4,9 +4,11 @@ target_sources(regloo_objects PRIVATE
   file_store.cc
   hash_store.cc
   launcher.cc
+  meeting_point.cc
   noticeboard.cc
   open_store.cc
   prefix_store.cc
+  private_directory.cc
   redis_connection.cc
   redis_store.cc
   remote_store.cc
@@ -21,4 +23,5 @@ target_sources(regloo_objects PRIVATE
   tcp_store_protocol.cc
   tcp_store_server.cc
   tcp_store_service.cc
+  torch_store.cc
 )

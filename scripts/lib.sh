@@ -8,7 +8,7 @@ BUILD_PACKAGES=(g++ cmake ninja-build ccache libboost-dev libssl-dev libcli11-de
   libhiredis-dev nlohmann-json3-dev)
 # shellcheck disable=SC2034
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" libgtest-dev libgmock-dev iproute2 libgloo-dev
-  nftables openssl pkg-config python3 redis-server)
+  libmpich-dev mpich openmpi-bin nftables openssl pkg-config python3 redis-server)
 
 die() {
   echo "$0: $*" >&2
@@ -46,6 +46,23 @@ install_packages() {
   "${apt[@]}" update >&2 || true
   "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2 ||
     die "could not install the missing packages. $remedy"
+}
+
+# Installs a CPU build of PyTorch where the tests look for torchrun. They skip themselves without it.
+install_torchrun() {
+  local prefix=$HOME/.cache/regloo/torch
+  [[ ${REGLOO_INSTALL_PACKAGES:-1} != 0 && ! -e $prefix/complete ]] || return 0
+  echo "Installing PyTorch in $prefix" >&2
+  rm -rf "$prefix"
+  # With OpenBLAS in place of MKL the download is 200 MB. Compiling its Python would take longest.
+  if command -v micromamba >/dev/null &&
+    timeout 300 micromamba create --quiet --yes --no-pyc --prefix "$prefix" --override-channels \
+      --channel conda-forge pytorch-cpu=2.13 'libblas=*=*openblas' >&2; then
+    touch "$prefix/complete"
+  else
+    echo "$0: micromamba is missing or failed, so the torchrun tests will be skipped." >&2
+    rm -rf "$prefix"
+  fi
 }
 
 # configure_project DIR [CMAKE_ARGUMENT...]

@@ -2,8 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include <map>
-
+#include "tests/support/environment.h"
 #include "tests/support/ranks.h"
 #include "tests/support/temp_directory.h"
 
@@ -15,7 +14,6 @@ using gloo::ConnectOptions;
 using gloo::EnforceNotMet;
 using gloo::IoException;
 using testing::HasSubstr;
-using Environment = std::map<std::string, std::string>;
 
 class Connect : public testing::Test {
  protected:
@@ -24,15 +22,11 @@ class Connect : public testing::Test {
     const TempDirectory directory;
     store_ = "file://" + directory.path().string();
     Processes ranks(size, [&](int rank) {
-      Environment environment = changes;
-      environment.insert({{"RANK", std::to_string(rank)},
-                          {"WORLD_SIZE", std::to_string(size)},
-                          {"REGLOO_STORE", store_},
-                          {"REGLOO_IFNAME", "lo"}});
-      ::clearenv();
-      for (const auto& [name, value] : environment) {
-        ::setenv(name.c_str(), value.c_str(), 1);
-      }
+      const Environment usual{{"RANK", std::to_string(rank)},
+                              {"WORLD_SIZE", std::to_string(size)},
+                              {"REGLOO_STORE", store_},
+                              {"REGLOO_IFNAME", "lo"}};
+      const ScopedEnvironment environment(usual + changes);
       body(rank);
     });
     for (int rank = 0; rank < size; rank++) {
@@ -90,6 +84,37 @@ TEST_F(Connect, OptionsOverrideTheEnvironment) {
 
 TEST_F(Connect, OneRankNeedsNoStore) {
   launch(1, {{"REGLOO_STORE", ""}}, [](int /*rank*/) { EXPECT_EQ(gloo::connect()->size, 1); });
+}
+
+TEST_F(Connect, TheStoreSettingBeatsTheLaunchers) {
+  launch(2, {{"MASTER_ADDR", "not a host"}, {"MASTER_PORT", "0"}},
+         [](int /*rank*/) { EXPECT_EQ(gloo::connect()->size, 2); });
+}
+
+TEST_F(Connect, JobsWithDifferentIdsShareAStore) {
+  launch(4, {}, [&](int process) {
+    const Context world =
+        gloo::connect({process / 2, 2, "", "", 30s, process % 2 == 0 ? "even" : "odd"});
+    int sum = process;
+    world->allreduce(&sum, 1);
+    EXPECT_EQ(sum, process % 2 == 0 ? 2 : 4);
+  });
+}
+
+TEST_F(Connect, AFailureSaysWhereTheLaunchersRanksWereToMeet) {
+  const TempDirectory scratch;
+  const Environment underMpirun{{"RANK", ""},
+                                {"REGLOO_STORE", ""},
+                                {"TMPDIR", scratch.path()},
+                                {"PMIX_NAMESPACE", "1"},
+                                {"OMPI_COMM_WORLD_RANK", "0"},
+                                {"OMPI_COMM_WORLD_SIZE", "2"},
+                                {"OMPI_COMM_WORLD_LOCAL_SIZE", "2"}};
+  launch(1, underMpirun, [&](int /*rank*/) {
+    EXPECT_THAT(errorOf<IoException>(
+                    [] { gloo::connect({.store = "", .transport = "", .timeout = 50ms}); }),
+                testing::AllOf(HasSubstr(scratch.path()), HasSubstr("mpirun -x REGLOO_STORE=")));
+  });
 }
 
 TEST_F(Connect, SettingsChooseTheTransport) {

@@ -1,5 +1,7 @@
 regloo_add_tests(rendezvous_tests
   file_store_test.cc
+  launcher_test.cc
+  private_directory_test.cc
   redis_store_test.cc
   store_formats_test.cc
   store_test.cc

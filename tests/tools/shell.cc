@@ -26,7 +26,7 @@ Outcome shell(const std::string& script) {
   const TemporaryDirectory directory;
   const std::string program =
       "cd \"$0\"; exec </dev/null >.out 2>.err\n"
-      "unset RANK WORLD_SIZE GLOO_SOCKET_IFNAME \"${!REGLOO_@}\"\n"
+      "unset RANK WORLD_SIZE GLOO_SOCKET_IFNAME ${!REGLOO_@} ${!MASTER_@} ${!SLURM_@}\n"
       "PATH='" REGLOO_BIN_DIR "':$PATH\n" +
       script;
   const pid_t child = forkTiedChild(SIGKILL);

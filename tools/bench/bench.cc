@@ -51,7 +51,7 @@ std::shared_ptr<gloo::Context> connectOrExplain(const gloo::ConnectOptions& opti
   try {
     return gloo::connect(options);
   } catch (const gloo::EnforceNotMet& error) {
-    const bool unlaunched = options.rank < 0 && std::getenv("RANK") == nullptr;
+    const bool unlaunched = std::string(error.what()).find("needs RANK") != std::string::npos;
     throw std::invalid_argument(error.what() +
                                 std::string(unlaunched ? "\nTo start ranks here, add -n N." : ""));
   }
