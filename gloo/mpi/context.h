@@ -145,7 +145,7 @@ class GLOO_API Context : public ::gloo::Context {
       if (peer != rank) {
         const std::vector<char> bytes = pairs.createPair(peer)->address().bytes();
         length = bytes.size();
-        GLOO_ENFORCE_LE(length, size_t{kSlot});
+        GLOO_ENFORCE_LE(length, size_t{kSlot}, "The device has too long an address.");
         std::copy(bytes.begin(), bytes.end(), &ours[static_cast<size_t>(peer) * kSlot]);
       }
     }
