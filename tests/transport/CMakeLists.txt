@@ -1,6 +1,7 @@
 regloo_add_tests(transport_tests
   conformance_test.cc
   flow.cc
+  network_test.cc
   shm_test.cc
   tcp_test.cc
   tls_test.cc
