@@ -167,6 +167,10 @@ TEST_F(Network, ManyRanksAtOnceWithShortQueuesAndFewPorts) {
         std::vector<uint32_t> counts(kRanks, 1);
         context->run(sumOf(counts, gloo::AlgorithmKind::OneShot));
         EXPECT_EQ(counts, std::vector<uint32_t>(kRanks, kRanks));
+        for (int other = context->rank % 2; other < kRanks; other += 2) {
+          EXPECT_NE(context->linkTo(other), "tcp")
+              << "a crowd is no reason to give up shared memory";
+        }
       });
 }
 

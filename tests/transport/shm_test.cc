@@ -98,6 +98,26 @@ TEST(Shm, ACallerThatIdlesOrOffersRubbishHasNothingMappedOrHandedToIt) {
   }
 }
 
+TEST(Shm, ACallDroppedUnreadIsWorthRepeatingAndARefusedOneIsNot) {
+  const auto near = shm::makeTransport();
+  const auto far = shm::makeTransport();
+  const auto dropped = near->dial(far->address());
+  acceptOne(*far);
+  EXPECT_THROW(dropped->peek(1), gloo::transport::Congested);
+
+  const auto refused = near->dial(far->address());
+  auto accepted = acceptOne(*far);
+  rlimit limit{};
+  ASSERT_EQ(::getrlimit(RLIMIT_NOFILE, &limit), 0);
+  const rlimit none{0, limit.rlim_max};
+  ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &none), 0);
+  const std::string cause = errorOf<gloo::IoException>([&] { accepted->peek(1); });
+  ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &limit), 0);
+  EXPECT_THAT(cause, HasSubstr("ulimit -n"));
+  accepted.reset();
+  EXPECT_THAT(errorOf<gloo::IoException>([&] { refused->peek(1); }), HasSubstr("without offering"));
+}
+
 TEST(Shm, ALimitOnFileSizeIsAnErrorAndNotASignal) {
   Processes child(1, [](int) {
     const rlimit limit{65536, 65536};

@@ -150,13 +150,18 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
     return true;
   }
 
-  bool mapOffered(Mapping& mapping, size_t size) {
+  bool mapOffered(Mapping& mapping, size_t size) try {
     if (mapping.data() == nullptr) {
       if (const Descriptor segment = receiveSegment(socket_); segment.get() >= 0) {
         mapping = Mapping(segment, size);
       }
     }
     return mapping.data() != nullptr;
+  } catch (const gloo::IoException&) {
+    // Closing with the next offer unread would tell the caller to try again.
+    char next = 0;
+    ::recv(socket_.get(), &next, 1, 0);
+    throw;
   }
 
   bool hasRoom(bool wantsSlot) const {

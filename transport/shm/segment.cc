@@ -10,7 +10,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "gloo/common/error.h"
+#include "gloo/transport/link.h"
 
 namespace regloo::shm {
 namespace {
@@ -30,6 +30,13 @@ struct Envelope {
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
   msghdr message{};
 };
+
+// A device that has too many callers closes some unread. One that refuses an offer reads it first.
+void throwIfDroppedUnread() {
+  if (errno == ECONNRESET || errno == EPIPE) {
+    throw gloo::transport::Congested("it dropped the call unread, as if it had too many callers");
+  }
+}
 
 }  // namespace
 
@@ -81,6 +88,7 @@ void sendSegment(const Descriptor& socket, const Descriptor& segment) {
   const int fd = segment.get();
   std::memcpy(CMSG_DATA(header), &fd, sizeof fd);
   if (::sendmsg(socket.get(), &envelope.message, MSG_NOSIGNAL) != 1) {
+    throwIfDroppedUnread();
     throwSystemError("passing shared memory");
   }
 }
@@ -89,8 +97,11 @@ Descriptor receiveSegment(const Descriptor& socket) {
   Envelope envelope;
   envelope.message.msg_controllen = CMSG_LEN(sizeof(int));  // The padding would admit a second.
   const ssize_t got = ::recvmsg(socket.get(), &envelope.message, MSG_CMSG_CLOEXEC);
-  if (got < 0 && wouldBlock()) {
-    return {};
+  if (got < 0) {
+    if (wouldBlock()) {
+      return {};
+    }
+    throwIfDroppedUnread();
   }
   const cmsghdr* const header = got > 0 ? CMSG_FIRSTHDR(&envelope.message) : nullptr;
   if (header == nullptr || header->cmsg_type != SCM_RIGHTS) {
