@@ -52,7 +52,8 @@ struct Agenda {
 
   /// Links to close once nobody sleeps on them.
   std::vector<std::unique_ptr<gloo::transport::Link>> retired;
-  void retire(std::unique_ptr<gloo::transport::Link> link) {
+  /// If this throws, the caller keeps the link, on which someone may be asleep.
+  void retire(std::unique_ptr<gloo::transport::Link>&& link) {
     if (link) {
       retired.push_back(std::move(link));
     }

@@ -47,7 +47,7 @@ bool PrivateDirectory::enter() {
   directory_ = Descriptor(fd, "open");
 
   struct stat status {};
-  if (::fstat(fd, &status) != 0) {
+  if (::fstat(directory_.get(), &status) != 0) {
     refuse(path_, errnoText(errno));
   }
   if (status.st_uid != ::geteuid()) {
@@ -57,7 +57,7 @@ bool PrivateDirectory::enter() {
     refuse(path_, "other users have access to it");
   }
   // Where locks do not work, the destructor gets none either, and leaves the directory.
-  while (::flock(fd, LOCK_SH) != 0 && errno == EINTR) {
+  while (::flock(directory_.get(), LOCK_SH) != 0 && errno == EINTR) {
   }
   return isStillAtPath();
 }

@@ -49,9 +49,9 @@ std::string bindFailure(const SocketAddress& address) {
   }
   const Descriptor probe(fd, "socket");
   const int on = 1;  // Takes no port, of which there may be few.
-  ::setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &on, sizeof on);
+  ::setsockopt(probe.get(), IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &on, sizeof on);
   auto native = address.native();
-  return ::bind(fd, native.get(), native.size) == 0 ? "" : errnoText(errno);
+  return ::bind(probe.get(), native.get(), native.size) == 0 ? "" : errnoText(errno);
 }
 
 Listener::Listener(const Placement& placement) {

@@ -86,7 +86,7 @@ class TcpTransport final : public gloo::transport::Transport {
     }
     Descriptor socket(fd, "socket");
     auto native = remote.native();
-    if (::connect(fd, native.get(), native.size) != 0 && errno != EINPROGRESS) {
+    if (::connect(socket.get(), native.get(), native.size) != 0 && errno != EINPROGRESS) {
       throwConnectError(errno, remote);
     }
     return makeLink(std::move(socket), remote.text(), /*dialled=*/true);
