@@ -9,6 +9,7 @@ regloo_configure(guest_plugin)
 regloo_add_tests(guest_tests
   diagnostics_test.cc
   lifetime_test.cc
+  scale_test.cc
   scarcity_test.cc
   ../support/allocations.cc
 )
