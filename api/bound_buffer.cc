@@ -30,11 +30,12 @@ class BoundBuffer : public gloo::transport::Buffer, protected Completions {
   void wait(Engine::Turn& turn, const char* what) {
     Group& group = communicator().group();
     const auto over = [&] { return !empty() || group.closed(); };
-    if (!over() && !turn.wait(over, deadlineAfter(binding_.timeout))) {
-      const std::string cause = group.timeoutCause(*this, what, binding_.timeout);
-      group.disconnect(peer(), cause);
+    if (const auto cause =
+            communicator().waitOrExplain(turn, over, *this, what, binding_.timeout)) {
+      group.disconnect(peer(), *cause);
       turn.board().pass();  // Fails this buffer's operations, so that they let go of it.
-      throw gloo::IoException(cause);
+      throw gloo::IoException(
+          gloo::MakeString(what, " failed on ", group.nameOf(group.rank()), ". ", *cause));
     }
     if (empty()) {
       group.requireOpen();

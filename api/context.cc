@@ -71,6 +71,9 @@ Context::~Context() = default;
 void Context::setTimeout(milliseconds timeout) {
   regloo::checkTimeout(timeout);
   timeout_ = timeout;
+  if (transportContext_) {
+    transportContext_->setTimeout(timeout);
+  }
 }
 
 void Context::closeConnections() {
@@ -79,11 +82,28 @@ void Context::closeConnections() {
   }
 }
 
+std::shared_ptr<Context> Access::offspring(const Context& parent,
+                                           std::unique_ptr<regloo::Communicator> child) {
+  if (!child) {
+    return nullptr;
+  }
+  std::vector<int> parentRanks = std::move(child->parentRanks);
+  auto context =
+      derive(parent, parent.device_, std::make_shared<regloo::TransportContext>(std::move(child)));
+  context->parentRanks_ = std::move(parentRanks);
+  return context;
+}
+
 std::shared_ptr<Context> Context::split(int color, int key) {
-  auto child = Access::communicator(*this).split(color, key, timeout_);
-  return child ? Access::derive(*this, device_,
-                                std::make_shared<regloo::TransportContext>(std::move(child)))
-               : nullptr;
+  return Access::offspring(*this, Access::communicator(*this).split(color, key, timeout_));
+}
+
+void Context::abort(const std::string& reason) {
+  Access::communicator(*this).abort(reason);
+}
+
+std::shared_ptr<Context> Context::shrink() {
+  return Access::offspring(*this, Access::communicator(*this).shrink(timeout_));
 }
 
 void Context::run(const Call& call) {

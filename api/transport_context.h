@@ -50,6 +50,9 @@ struct detail::ContextAccess {
   static std::shared_ptr<Context> derive(const Context& parent,
                                          std::shared_ptr<transport::Device> device,
                                          std::shared_ptr<transport::Context> transport);
+  /// The same for the result of a split or a shrink, which may be null.
+  static std::shared_ptr<Context> offspring(const Context& parent,
+                                            std::unique_ptr<regloo::Communicator> child);
 };
 
 GLOO_NAMESPACE_END

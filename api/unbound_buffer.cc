@@ -83,8 +83,11 @@ class EngineUnboundBuffer final : public gloo::transport::UnboundBuffer {
     const auto over = [&] {
       return direction.aborted || !direction.completions.empty() || group.closed();
     };
-    if (!over() && !turn.wait(over, deadlineAfter(timeout))) {
-      group.fail(group.timeoutCause(direction.completions, what, timeout));
+    if (const auto cause =
+            communicator_->waitOrExplain(turn, over, direction.completions, what, timeout)) {
+      group.fail(*cause);
+      throw gloo::IoException(
+          gloo::MakeString(what, " failed on ", group.nameOf(group.rank()), ". ", *cause));
     }
     if (std::exchange(direction.aborted, false)) {
       return false;

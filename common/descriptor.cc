@@ -13,7 +13,8 @@
 
 #include "common/errors.h"
 #include "common/thread.h"
-#include "gloo/common/error.h"
+#include "gloo/common/utils.h"
+#include "gloo/transport/link.h"
 
 namespace regloo {
 namespace {
@@ -112,10 +113,11 @@ int64_t descriptorLimitBehind(int budget) {
 
 void throwSystemError(const std::string& call) {
   const int error = errno;
-  std::string message = call + ": " + errnoText(error);
+  const std::string message = call + ": " + errnoText(error);
   if (rlimit limit{}; error == EMFILE && ::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-    message += gloo::MakeString(" (the limit is ", limit.rlim_cur,
-                                " and each peer needs one; raise it with `ulimit -n`)");
+    throw gloo::transport::Refusal(gloo::MakeString(
+        message, " on ", gloo::getHostname(), " (the limit is ", limit.rlim_cur,
+        ", all are in use, and each peer needs one more; raise it with `ulimit -n`)"));
   }
   throw gloo::IoException(message);
 }

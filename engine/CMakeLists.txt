@@ -3,6 +3,7 @@ target_sources(regloo_objects PRIVATE
   breakdown.cc
   call_shape.cc
   callback_thread.cc
+  census.cc
   channel.cc
   collective.cc
   combiner.cc
@@ -12,18 +13,23 @@ target_sources(regloo_objects PRIVATE
   engine.cc
   explanations.cc
   express.cc
+  fingerprint.cc
   group.cc
   group_failure.cc
+  group_timeouts.cc
   handshake.cc
   helper.cc
   inbox.cc
+  lookout.cc
   meeting.cc
   messages.cc
+  offspring.cc
   operation.cc
   ordinals.cc
   outbox.cc
   peer.cc
   record.cc
+  regroup.cc
   roll_call.cc
   roster.cc
   round.cc

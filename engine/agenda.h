@@ -15,6 +15,7 @@
 
 namespace regloo {
 
+class Lookout;
 class Operation;
 class Peer;
 
@@ -41,14 +42,19 @@ class Budget {
 
 /// What one engine has to do next, and the resources that its parts share.
 struct Agenda {
+  List<Operation> unchecked;  ///< The same, before their time has been looked at.
   List<Operation> inFlight;
+  List<Lookout> alerted;
   List<Operation> runnable;
-  List<Operation> timed;  ///< Operations that have a timeout.
+  List<Operation> timed;  ///< Operations that something is to be done about if they take long.
   List<Peer> watched;     ///< Peers to read from, write to or flush.
 
   bool moved = false;     ///< The present pass has achieved something.
   bool peerLost = false;  ///< Operations have yet to hear of it.
-  bool crowded = false;   ///< This machine has more ranks than cores.
+  bool alertedAnew = false;
+  bool crowded = false;  ///< This machine has more ranks than cores.
+
+  std::string acceptFailure;  ///< Why callers have been kept waiting for long, if they are.
 
   /// Links to close once nobody sleeps on them.
   std::vector<std::unique_ptr<gloo::transport::Link>> retired;

@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "common/errors.h"
-#include "common/hash.h"
 #include "gloo/common/string.h"
 #include "gloo/common/utils.h"
 #include "kernels/reduce.h"
@@ -18,14 +17,7 @@ using gloo::MakeString;
 using gloo::Op;
 using enum gloo::CollectiveKind;
 
-// The operator has bits of its own in a fingerprint, so that a custom one can match any.
-constexpr uint64_t kOpMask = 0xf;
 constexpr size_t kMostBytes = std::numeric_limits<ptrdiff_t>::max();
-
-bool isRooted(gloo::CollectiveKind kind) {
-  return kind == Reduce || kind == Broadcast || kind == Gather || kind == Gatherv ||
-         kind == Scatter;
-}
 
 bool has(gloo::CollectiveKind collective, AlgorithmKind algorithm) {
   const auto algorithms = gloo::algorithmsFor(collective);
@@ -50,12 +42,10 @@ CallShape::CallShape(const gloo::Call& call, int rank, const Topology& topology,
     call_.algorithm = forced;
   }
   plan_ = makePlan(call_, topology);
-  fingerprint_ = computeFingerprint();
-}
-
-bool CallShape::reduces() const {
-  const auto kind = call_.collective;
-  return kind == Allreduce || kind == Reduce || kind == ReduceScatter || kind == ReduceScatterv;
+  gloo::Call usual = call_;
+  usual.segmentBytes = 0;
+  fingerprint_ = {call_, plan_, size_,
+                  call_.segmentBytes == 0 || makePlan(usual, topology).segments == plan_.segments};
 }
 
 bool CallShape::matches(const gloo::Call& call) const {
@@ -208,32 +198,6 @@ void CallShape::checkBuffers(const gloo::Call& call) const {
                                      " rank's part of the other";
     reject(MakeString("the input and the output overlap", remedy));
   }
-}
-
-uint64_t CallShape::computeFingerprint() const {
-  const auto kind = call_.collective;
-  Hash hash;
-  hash.add(static_cast<uint64_t>(kind)).add(static_cast<uint64_t>(plan_.algorithm));
-  hash.add(plan_.segments).add(plan_.algorithm == AlgorithmKind::Bcube ? call_.radix : 0);
-  hash.add(isRooted(kind) || kind == Barrier ? call_.root : 0);
-  if (kind != Barrier) {
-    hash.add(static_cast<uint64_t>(call_.type)).add(call_.elementSize);
-  }
-  // Where a rank knows only its own counts, the length of each message is checked instead.
-  if (kind == ReduceScatterv || kind == Allgatherv) {
-    for (const size_t count : counts_) {
-      hash.add(count);
-    }
-  } else if (kind != Gatherv && kind != Alltoallv && kind != Barrier) {
-    hash.add(call_.count);
-  }
-  return (hash.value() & ~kOpMask) | (reduces() ? static_cast<uint64_t>(call_.op) : 0);
-}
-
-bool CallShape::agreesWith(uint64_t fingerprint) const {
-  const bool custom =
-      call_.op == Op::Custom || static_cast<Op>(fingerprint & kOpMask) == Op::Custom;
-  return ((fingerprint ^ fingerprint_) & (custom ? ~kOpMask : ~uint64_t{0})) == 0;
 }
 
 std::string CallShape::describe() const {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "algorithms/plan.h"
+#include "engine/fingerprint.h"
 
 namespace regloo {
 
@@ -27,22 +28,19 @@ class CallShape {
   size_t outputBytes() const { return outputBytes_; }
   bool averages() const { return call_.op == gloo::Op::Avg && reduces(); }
 
-  uint64_t fingerprint() const { return fingerprint_; }
-  /// Whether a rank with that fingerprint is making the same call.
-  bool agreesWith(uint64_t fingerprint) const;
+  Fingerprint fingerprint() const { return fingerprint_; }
 
   /// "reduce of 1024 float32 (sum) with root rank 2".
   std::string describe() const;
 
  private:
-  bool reduces() const;
+  bool reduces() const { return regloo::reduces(call_.collective); }
   [[noreturn]] void reject(const std::string& problem) const;
   void copyCounts(const size_t*& counts, std::vector<size_t>& copy, const char* name);
   void checkArguments() const;
   void measureBuffers();
   size_t bytesOf(size_t count, size_t blocks = 1) const;
   size_t bytesOf(const std::vector<size_t>& counts, size_t blocks) const;
-  uint64_t computeFingerprint() const;
 
   gloo::Call call_;
   gloo::AlgorithmKind requested_;
@@ -51,7 +49,7 @@ class CallShape {
   std::vector<size_t> counts_;
   std::vector<size_t> receiveCounts_;
   Plan plan_{};
-  uint64_t fingerprint_ = 0;
+  Fingerprint fingerprint_;
 
   size_t inputBytes_ = 0;
   size_t outputBytes_ = 0;

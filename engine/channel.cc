@@ -32,7 +32,7 @@ std::optional<size_t> Channel::checkedFront(size_t left) {
     return std::nullopt;
   }
   if (front->endsMessage ? front->size != left : front->size >= left) {
-    throw WrongLength(rank, front->size >= left);
+    throw WrongLength(rank, static_cast<ptrdiff_t>(front->size - left), front->endsMessage);
   }
   return front->size;
 }

@@ -11,9 +11,10 @@ namespace regloo {
 
 /// Thrown when a message is not as long as this rank's schedule says.
 struct WrongLength : std::exception {
-  WrongLength(int rank, bool longer) : rank(rank), longer(longer) {}
+  WrongLength(int rank, ptrdiff_t excess, bool whole) : rank(rank), excess(excess), whole(whole) {}
   int rank;
-  bool longer;
+  ptrdiff_t excess;  ///< In bytes; negative if it is too short.
+  bool whole;        ///< If not, still more is to come.
 };
 
 /// Messages in one direction take turns, in the order of their steps.

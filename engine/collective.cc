@@ -44,7 +44,7 @@ void Collective::begin(const Key& key) {
   key_ = key;
   segment_ = nextRound_ = stepsToSkip_ = averaged_ = 0;
   inRound_ = false;
-  dissenter_.reset();
+  dissent_.reset();
 }
 
 bool Collective::runExpress(Patience patience) {
@@ -58,7 +58,7 @@ bool Collective::runExpress(Patience patience) {
     frame.kind = FrameKind::Data;
     frame.flags = kFirst | kLast;
     frame.space = key_.space;
-    frame.word = shape_->fingerprint();
+    frame.word = fingerprint().bits();
     express_.compile(schedule_, shape_->call().elementSize, frame, group);
   }
   if (!express_.usable() || inputBlocks_ != nullptr) {
@@ -92,18 +92,15 @@ void Collective::end() {
 }
 
 bool Collective::advance() {
-  if (dissenter_) {
-    reportDisagreement(*dissenter_,
-                       "has another collective, count, type, operator, root or"
-                       " algorithm");
+  if (dissent_) {
+    throw Dissent(*dissent_);
   }
   try {
     if (!runSchedules() || !finishAverage()) {
       return false;
     }
   } catch (const WrongLength& wrong) {
-    reportDisagreement(wrong.rank, wrong.longer ? "sent more elements than were expected"
-                                                : "sent fewer elements than were expected");
+    reportWrongLength(wrong);
   }
   return std::all_of(open_.begin(), open_.end(),
                      [](Channel* channel) { return channel->outbox.departed(); });
@@ -186,7 +183,7 @@ Channel& Collective::channelTo(int rank) {
   }
   Channel& channel = **place;
   if (!channel.isOpen()) {
-    channel.open(group.reach(rank), key_, shape_->fingerprint());
+    channel.open(group.reach(rank), key_, fingerprint().bits());
     open_.push_back(&channel);
   }
   return channel;
@@ -213,8 +210,8 @@ bool Collective::adopt(std::unique_ptr<Inbox>& stream) {
     return false;
   }
   const int rank = stream->source().rank;
-  if (!shape_->agreesWith(stream->first().word)) {
-    dissenter_ = rank;
+  if (const Fingerprint theirs(stream->first().word); !fingerprint().agreesWith(theirs)) {
+    dissent_.emplace(rank, theirs);
   }
   channelTo(rank).adopt(stream);
   wake();
@@ -272,10 +269,20 @@ std::vector<int> Collective::partners() const {
   return ranks;
 }
 
-void Collective::reportDisagreement(int rank, const std::string& difference) const {
-  throw Fault(gloo::MakeString("Ranks disagree: ", group.nameOf(group.rank()), " called ",
-                               describe(), ", but ", group.nameOf(rank), " ", difference,
-                               ". Every rank must make the same calls in the same order."));
+// The fingerprints agree, so this is a call in which each rank knows only its own counts.
+void Collective::reportWrongLength(const WrongLength& wrong) const {
+  const gloo::Call& call = shape_->call();
+  const size_t* const counts =
+      call.collective == gloo::CollectiveKind::Alltoallv ? call.receiveCounts : call.counts;
+  const size_t expected = counts != nullptr ? counts[wrong.rank] : call.count;
+  const ptrdiff_t sent =
+      static_cast<ptrdiff_t>(expected) + wrong.excess / static_cast<ptrdiff_t>(call.elementSize);
+  const std::string kind = fingerprint().describe(group.size(), fingerprint());
+  throw Fault(gloo::MakeString(
+      "Ranks disagree on ", key_.describe(), ". rank ", wrong.rank, ": ", kind, " sending ",
+      wrong.whole ? "" : "more than ", sent, " elements to rank ", group.rank(), "; rank ",
+      group.rank(), ": ", kind, " expecting ", expected, ". Make the counts of ",
+      group.nameOf(wrong.rank), " and ", group.nameOf(group.rank()), " match."));
 }
 
 }  // namespace regloo

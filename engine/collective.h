@@ -11,6 +11,13 @@
 
 namespace regloo {
 
+/// Thrown inside a collective that has had data from a rank which is making another call.
+struct Dissent : std::exception {
+  Dissent(int rank, Fingerprint call) : rank(rank), call(call) {}
+  int rank;
+  Fingerprint call;
+};
+
 /// Runs a call's schedules, segment by segment and round by round. Its group keeps it for the next
 /// call, which then needs no allocation and, if it has the same shape, no planning.
 class Collective final : public Operation {
@@ -29,6 +36,7 @@ class Collective final : public Operation {
   /// Lets go of streams and scratch.
   void end();
   const Key& key() const { return key_; }
+  Fingerprint fingerprint() const { return shape_->fingerprint(); }
   /// The ranks that this one exchanges data with in any round, with repeats.
   std::vector<int> partners() const;
 
@@ -46,7 +54,7 @@ class Collective final : public Operation {
   Channel& channelTo(int rank);
   Channel* findChannel(const FrameHeader& header);
   bool finishAverage();
-  [[noreturn]] void reportDisagreement(int rank, const std::string& difference) const;
+  [[noreturn]] void reportWrongLength(const WrongLength& wrong) const;
 
   std::optional<CallShape> shape_;
   Schedule schedule_;
@@ -69,7 +77,13 @@ class Collective final : public Operation {
   size_t stepsToSkip_ = 0;  // Done by Express.
   bool inRound_ = false;
   size_t averaged_ = 0;
-  std::optional<int> dissenter_;
+  std::optional<Dissent> dissent_;
 };
+
+/// Null for a send or a receive.
+inline const Collective* asCollective(const Operation& operation) {
+  return operation.role == Operation::kCollective ? static_cast<const Collective*>(&operation)
+                                                  : nullptr;
+}
 
 }  // namespace regloo

@@ -28,6 +28,9 @@ Communicator::Communicator(std::shared_ptr<Engine> engine, int rank, int size)
       engine_(std::move(engine)),
       group_(&turn().board().createGroup(rank, size, forcedAlgorithm())) {}
 
+Communicator::Communicator(std::shared_ptr<Engine> engine, Group& group)
+    : rank(group.rank()), size(group.size()), engine_(std::move(engine)), group_(&group) {}
+
 // NOLINTNEXTLINE(bugprone-exception-escape): a turn throws only if the engine is inherited
 Communicator::~Communicator() {
   if (!engine_->inherited()) {
@@ -82,6 +85,33 @@ void Communicator::abandon(const Listener& listener) noexcept {
     const Engine::Turn turn(*engine_);
     group_->abandon(listener);
   }
+}
+
+std::optional<std::string> Communicator::waitOrExplain(Engine::Turn& turn, Condition condition,
+                                                       const Listener& listener, const char* what,
+                                                       std::chrono::milliseconds timeout) {
+  if (condition.holds()) {
+    return std::nullopt;
+  }
+  const Countdown countdown(timeout, Clock::now());
+  if (turn.wait(condition, countdown.censusAt)) {
+    return std::nullopt;
+  }
+  const Key census = group_->takeCensus(nullptr);
+  const Deadline verdictBy = Clock::now() + countdown.silence;
+  if (turn.wait(condition, countdown.deadline)) {
+    return std::nullopt;
+  }
+  const std::vector<int> awaited = group_->awaitedBy(listener);
+  turn.wait([&] { return group_->censusComplete(census) || group_->closed(); }, verdictBy);
+  group_->requireOpen();
+  return group_->describeTimeout(what, timeout, awaited, census);
+}
+
+void Communicator::abort(const std::string& reason) {
+  const Engine::Turn turn(*engine_);
+  group_->abort(group_->nameOf(rank) + " aborted the context" +
+                (reason.empty() ? "." : ": " + reason));
 }
 
 void Communicator::close() {

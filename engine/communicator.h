@@ -41,7 +41,13 @@ class Communicator {
   int localRank();
   /// Makes a listener's sends and receives let go of it and of their buffers.
   void abandon(const Listener& listener) noexcept;
+  /// Waits during a turn for a condition on the listener's sends or receives. If `timeout` passes
+  /// first, it returns the cause to report.
+  std::optional<std::string> waitOrExplain(Engine::Turn& turn, Condition condition,
+                                           const Listener& listener, const char* what,
+                                           std::chrono::milliseconds timeout);
   void close();
+  void abort(const std::string& reason);
 
   // Start-up.
 
@@ -53,11 +59,16 @@ class Communicator {
                const std::string& runId = {});
   /// The same, over a communicator whose ranks are the same.
   void connect(Communicator& backing, std::chrono::milliseconds timeout);
+
+  // Offspring.
+
   /// Collective. Null for a negative colour.
   std::unique_ptr<Communicator> split(int color, int key, std::chrono::milliseconds timeout);
+  std::unique_ptr<Communicator> shrink(std::chrono::milliseconds timeout);
 
   const int rank;
   const int size;
+  std::vector<int> parentRanks;  ///< Of the members, if it is the offspring of another.
 
  private:
   struct Awaited final : Listener {
@@ -77,11 +88,36 @@ class Communicator {
     bool done = false;
   };
 
+  struct Discard {
+    void operator()(Group* group) const;
+    Engine* engine;
+  };
+  using Embryo = std::unique_ptr<Group, Discard>;
+
+  Communicator(std::shared_ptr<Engine> engine, Group& group);
+  Embryo conceive();
+  /// `numbers` has each member's number for the new group, by its rank in this one.
+  std::unique_ptr<Communicator> deliver(Embryo embryo, std::vector<int> ranks,
+                                        const std::vector<uint32_t>& numbers);
   template <typename T>
   std::vector<T> allgather(const T& own, std::chrono::milliseconds timeout);
 
   std::shared_ptr<Engine> engine_;
   Group* group_;
+  bool shrunk_ = false;
 };
+
+template <typename T>
+std::vector<T> Communicator::allgather(const T& own, std::chrono::milliseconds timeout) {
+  std::vector<T> all(size);
+  gloo::Call call;
+  call.collective = gloo::CollectiveKind::Allgather;
+  call.setElementType<T>();
+  call.input = &own;
+  call.output = all.data();
+  call.count = 1;
+  run(call, timeout);
+  return all;
+}
 
 }  // namespace regloo

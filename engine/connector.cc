@@ -19,6 +19,7 @@ constexpr auto kHelloTimeout = 2min;
 constexpr size_t kMostIncoming = 32;
 // How long the last words of a destroyed group wait for their connection.
 constexpr auto kUnusedDialTimeout = 5s;
+constexpr auto kLongestAcceptFailure = 1s;
 
 }  // namespace
 
@@ -79,9 +80,9 @@ bool Connector::advance(Dial& dial, Clock::time_point now) {
   Peer& peer = peerFor(dial.remote().id);
   const Dial::State state = dial.advance(peer, now);
   if (state == Dial::State::Answered) {
-    if (dial.fellBack() && !std::exchange(warnedOfFallback_, true)) {
+    if (!dial.failures().empty() && !std::exchange(warnedOfFallback_, true)) {
       GLOO_WARN("Using ", peer.transport(), " to reach ", dial.remote().hostName, ", after ",
-                dial.report());
+                dial.failures());
     }
     return true;
   }
@@ -160,12 +161,20 @@ void Connector::acceptCalls(Clock::time_point now) {
       }
     } catch (const std::exception& error) {
       failing = true;
-      if (!acceptFailing_) {
+      if (!acceptFailingSince_) {
+        acceptFailingSince_ = now;
         GLOO_WARN("Cannot accept a connection on ", endpoint_.hostName, ": ", error.what());
+      }
+      if (now - *acceptFailingSince_ > kLongestAcceptFailure && agenda_.acceptFailure.empty()) {
+        agenda_.acceptFailure = error.what();
+        agenda_.peerLost = agenda_.moved = true;
       }
     }
   }
-  acceptFailing_ = failing;
+  if (!failing) {
+    acceptFailingSince_.reset();
+    agenda_.acceptFailure.clear();
+  }
 }
 
 Deadline Connector::progress() {
@@ -202,7 +211,7 @@ void Connector::watchAll() {
 void Connector::arm(Watchlist& watchlist) {
   for (const auto& transport : transports_) {
     // A listener that cannot accept stays readable, so it is retried by the clock instead.
-    watchlist.addListener(acceptFailing_ ? -1 : transport->descriptor());
+    watchlist.addListener(acceptFailingSince_ ? -1 : transport->descriptor());
   }
   for (auto& [id, peer] : peers_) {
     if (peer.connected() && id != endpoint_.id) {

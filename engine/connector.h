@@ -29,6 +29,11 @@ class Connector {
   const std::string& latestRefusal() const { return latestRefusal_; }
 
   bool dialling() const { return !outgoing_.empty(); }
+  bool shakingHands() const {
+    return dialling() || std::ranges::any_of(incoming_, [](const Incoming& call) {
+             return call.handshake.greeted();
+           });
+  }
   /// Whether all frames have left this host, or never can.
   bool flushed();
   void hangUp() {
@@ -63,7 +68,7 @@ class Connector {
   std::map<uint64_t, Dial> outgoing_;
   std::list<Incoming> incoming_;
   std::string latestRefusal_;
-  bool acceptFailing_ = false;
+  std::optional<Clock::time_point> acceptFailingSince_;
   bool warnedOfFallback_ = false;
 };
 

@@ -43,7 +43,8 @@ class Dial {
   Clock::time_point began() const { return began_; }
   /// The addresses tried, and how each has fared.
   std::string report() const;
-  bool fellBack() const { return !failures_.empty(); }
+  /// How the transports before the present one failed.
+  const std::string& failures() const { return failures_; }
   Loss loss() const { return loss_.value_or(Loss::Refused); }
 
  private:
@@ -63,7 +64,7 @@ class Dial {
   Endpoint remote_;
   Clock::time_point began_ = Clock::now();
   size_t transport_ = 0;
-  std::string failures_;  // Of earlier transports.
+  std::string failures_;
   std::optional<Loss> loss_;
 
   // One round over the present transport.

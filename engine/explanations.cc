@@ -51,7 +51,7 @@ void Explanations::ofShape(Group& group, const CallShape& shape, gloo::Algorithm
   if (explained_.size() == kMostRemembered) {
     explained_.clear();
   }
-  if (!explained_.emplace(group.number(), shape.fingerprint()).second) {
+  if (!explained_.emplace(group.number(), shape.fingerprint().bits()).second) {
     return;
   }
   const Plan& plan = shape.plan();

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <compare>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
 #include "gloo/call.h"
 #include "gloo/transport/link.h"
@@ -32,6 +34,8 @@ inline Space spaceOf(const gloo::Call& call) {
   return call.semantics == gloo::Semantics::GlooClass ? Space::GlooClass : Space::Collective;
 }
 
+constexpr uint32_t kStartUpTag = UINT32_MAX;
+
 /// Names an operation within a group. What it sends to one rank is a stream of messages.
 struct Key {
   Space space;
@@ -39,6 +43,17 @@ struct Key {
   uint64_t tag;
 
   bool operator==(const Key&) const = default;
+  auto operator<=>(const Key&) const = default;
+
+  bool isCollective() const { return space >= Space::Collective; }
+  /// For errors: "call 3 of tag 7", counted from 1.
+  std::string describe() const {
+    if (space == Space::Collective && tag == kStartUpTag && ordinal == 0) {
+      return "the last step of start-up";
+    }
+    return "call " + std::to_string(ordinal + uint64_t{1}) +
+           (tag != 0 ? " of tag " + std::to_string(tag) : "");
+  }
 };
 
 enum class FrameKind : uint8_t {
@@ -48,7 +63,16 @@ enum class FrameKind : uint8_t {
   Credit,  ///< Carries nothing but `credit`.
   Attach,  ///< The sender has begun to use this rank. `word`: its group, then this rank's number.
   Leave,   ///< The sender has closed its group. The payload is the first cause, if it failed.
-  Meet,    ///< Part of a Meeting.
+
+  // A Lookout's news, which goes from neighbour to neighbour.
+  Inquiry,  ///< A rank, given in the payload, waits in the call whose fingerprint is `word`.
+  Gone,     ///< Some rank has ended. The payload says which and how.
+  Doom,     ///< The collective of this key cannot finish. The payload is the first cause.
+  Census,   ///< The standing of the ranks from `word` on.
+
+  // Parleys.
+  Meet,
+  Regroup,
 };
 
 enum FrameFlag : uint8_t {
@@ -58,6 +82,8 @@ enum FrameFlag : uint8_t {
   kAsks = 8,       ///< The stream would like grants.
   kWantsAck = 16,  ///< On the first frame of a message.
   kDooms = 32,     ///< On a Leave: the collective of this key cannot finish.
+  kAborts = 64,    ///< On a Leave: the whole group has failed.
+  kCloses = 128,   ///< On a Leave: the sender leaves all ranks, and not just this one.
 };
 
 struct FrameHeader {

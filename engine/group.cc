@@ -13,12 +13,12 @@ namespace {
 // A training step cycles through a few shapes of call.
 constexpr size_t kMostIdleCollectives = 8;
 
-Collective& asCollective(const std::unique_ptr<Operation>& operation) {
-  return static_cast<Collective&>(*operation);
+Collective& collectiveIn(const std::unique_ptr<Operation>& slot) {
+  return static_cast<Collective&>(*slot);
 }
 
-bool isCollective(Space space) {
-  return space >= Space::Collective;
+uint64_t counterOf(Space space, uint64_t tag) {
+  return static_cast<uint64_t>(space) << 32 | static_cast<uint32_t>(tag);
 }
 
 }  // namespace
@@ -39,7 +39,7 @@ const Topology& Group::topology() {
 Collective& Group::prepare(const gloo::Call& call, Combiner* combiner) {
   requireOpen();
   auto slot = idle_.begin();
-  while (slot != idle_.end() && !asCollective(*slot).fits(call)) {
+  while (slot != idle_.end() && !collectiveIn(*slot).fits(call)) {
     ++slot;
   }
   if (slot == idle_.end()) {
@@ -47,17 +47,32 @@ Collective& Group::prepare(const gloo::Call& call, Combiner* combiner) {
       idle_.push_back(std::make_unique<Collective>(*this, agenda_));
     }
     slot = std::prev(idle_.end());
-    asCollective(*slot).reshape(call);
+    collectiveIn(*slot).reshape(call);
   }
   if (slot != idle_.begin()) {
     idle_.splice(idle_.begin(), idle_, slot);
   }
-  Collective& collective = asCollective(*slot);
+  Collective& collective = collectiveIn(*slot);
   collective.prepare(call, combiner);
   const Space space = spaceOf(call);
-  const uint32_t ordinal = ordinals_.next(static_cast<uint64_t>(space) << 32 | call.tag);
-  collective.begin({space, ordinal, call.tag});
+  collective.begin({space, ordinals_.next(counterOf(space, call.tag)), call.tag});
+  lookout_.remember(collective.key(), collective.fingerprint());
   return collective;
+}
+
+bool Group::hasEntered(const Key& key) const {
+  // Ordinals wrap round.
+  return !key.isCollective() ||
+         static_cast<int32_t>(ordinals_.count(counterOf(key.space, key.tag)) - key.ordinal) > 0;
+}
+
+Collective* Group::findCollective(const Key& key) const {
+  for (const auto& slot : active_[Operation::kCollective]) {
+    if (collectiveIn(slot).key() == key) {
+      return &collectiveIn(slot);
+    }
+  }
+  return nullptr;
 }
 
 void Group::start(const gloo::Call& call, std::chrono::milliseconds timeout, Listener& listener,
@@ -68,7 +83,7 @@ void Group::start(const gloo::Call& call, std::chrono::milliseconds timeout, Lis
 bool Group::runOrStart(const gloo::Call& call, std::chrono::milliseconds timeout,
                        Listener& listener, const std::optional<Patience>& patience) {
   Collective& collective = prepare(call, nullptr);
-  if (patience && early_.empty() && doomed_.empty() && collective.runExpress(*patience)) {
+  if (patience && early_.empty() && !lookout_.expecting() && collective.runExpress(*patience)) {
     return true;
   }
   launchPrepared(collective, timeout, listener);
@@ -78,7 +93,9 @@ bool Group::runOrStart(const gloo::Call& call, std::chrono::milliseconds timeout
 void Group::launchPrepared(Collective& collective, std::chrono::milliseconds timeout,
                            Listener& listener) {
   launch(idle_, idle_.begin(), timeout, listener);
-  failIfDoomed(collective);
+  if (lookout_.expecting()) {
+    lookout_.onEnter(collective.key(), collective.fingerprint());
+  }
 }
 
 void Group::checkRank(int rank) const {
@@ -131,14 +148,24 @@ void Group::launch(Operations& from, Operation::Slot slot, std::chrono::millisec
 }
 
 void Group::run(Operation& operation) {
+  if (operation.vigil.missingRank) {
+    return onRankGone(operation, *operation.vigil.missingRank);
+  }
+  if (operation.vigil.overdue) {
+    return;
+  }
   try {
     if (!operation.advance()) {
       return;
     }
   } catch (const RankGone& gone) {
     return onRankGone(operation, gone.rank);
+  } catch (const Dissent& dissent) {
+    const Collective& collective = *asCollective(operation);
+    return abort(lookout_.describeMismatch(collective.key(), {dissent.rank, dissent.call},
+                                           {rank(), collective.fingerprint()}));
   } catch (const Fault& fault) {
-    return shutDown(fault.what(), fault.what(), &operation);
+    return operation.role == Operation::kCollective ? abort(fault.what()) : fail(fault.what());
   } catch (...) {
     return onUserException(operation);
   }
@@ -189,6 +216,7 @@ bool Group::lingering() const {
 }
 
 void Group::wakeAll() {
+  lookout_.wake();
   for (const Operations& operations : active_) {
     for (const auto& operation : operations) {
       operation->wake();
@@ -197,8 +225,11 @@ void Group::wakeAll() {
 }
 
 Inbox* Group::route(Peer& peer, const FrameHeader& header) {
+  if (closed_) {
+    return nullptr;
+  }
   Member& source = roster_.sender(peer, header);
-  if (closed_ || source.left) {
+  if (source.left) {
     return nullptr;
   }
   Inbox* const inbox = header.has(kFirst) ? openStream(source, header) : findStream(header);
@@ -209,13 +240,18 @@ Inbox* Group::route(Peer& peer, const FrameHeader& header) {
 }
 
 Inbox* Group::openStream(Member& source, const FrameHeader& header) {
+  if (const Key key = header.key();
+      key.isCollective() && hasEntered(key) && findCollective(key) == nullptr) {
+    lookout_.onStray(source.rank, header);
+    return nullptr;
+  }
   if (!spare_) {
     spare_ = std::make_unique<Inbox>(agenda_);
   }
   Inbox* const inbox = spare_.get();
   inbox->open(source, header);
   const auto adopts = [&](const auto& collective) { return collective->adopt(spare_); };
-  const bool adopted = isCollective(header.space)
+  const bool adopted = header.key().isCollective()
                            ? std::ranges::any_of(active_[Operation::kCollective], adopts)
                            : messages_.match(spare_);
   if (!adopted) {
@@ -225,7 +261,7 @@ Inbox* Group::openStream(Member& source, const FrameHeader& header) {
 }
 
 Inbox* Group::findStream(const FrameHeader& header) {
-  if (isCollective(header.space)) {
+  if (header.key().isCollective()) {
     for (const auto& collective : active_[Operation::kCollective]) {
       if (Inbox* const inbox = collective->inboxFor(header)) {
         return inbox;
@@ -243,8 +279,10 @@ void Group::control(Peer& peer, const FrameHeader& header, const std::string& pa
   Member& source = roster_.sender(peer, header);
   if (header.kind == FrameKind::Leave) {
     onLeave(source, header, payload);
+  } else if (header.kind > FrameKind::Leave) {
+    lookout_.hear(header, payload);
   } else if (header.kind == FrameKind::Grant || header.kind == FrameKind::Ack) {
-    if (isCollective(header.space)) {
+    if (header.key().isCollective()) {
       for (const auto& collective : active_[Operation::kCollective]) {
         if (Outbox* const outbox = collective->outboxFor(header)) {
           return outbox->onAnswer(header);

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "engine/lookout.h"
 #include "engine/messages.h"
 #include "engine/ordinals.h"
 #include "engine/patience.h"
@@ -21,10 +22,20 @@ struct Fault : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The moments of a wait that has a timeout.
+struct Countdown {
+  Countdown(std::chrono::milliseconds timeout, Clock::time_point began);
+
+  Clock::duration silence;  ///< How long a census may take.
+  Deadline deadline;
+  Deadline censusAt;
+};
+
 /// One rank's side of a context: its operations, the matching of streams to them, and its failure.
 ///
-/// A group fails only when one of its own calls cannot finish. It then tells the ranks that have
-/// used it, with the first cause, and they fail in turn if they need it or are in the same call.
+/// A group fails when one of its own calls cannot finish. It then tells the first cause to its
+/// neighbours and to the ranks that have used it, and they fail in turn if they need it or are in
+/// the same call. An abort, or a disagreement, fails every rank at once.
 class Group {
  public:
   Group(const Record& own, Connector& connector, Agenda& agenda);
@@ -69,15 +80,34 @@ class Group {
   void close();
   /// Ends the connection with one rank only.
   void disconnect(int rank, const std::string& cause = {});
-  void timeOut(Operation& operation);
-  /// The cause to report when a wait for `listener`'s operations has taken too long.
-  std::string timeoutCause(const Listener& listener, const char* what,
-                           std::chrono::milliseconds timeout) const;
-  void fail(const std::string& cause) { shutDown(cause, cause, nullptr); }
+  void fail(const std::string& cause) { shutDown(cause, nullptr); }
+  /// Fails the group on every rank.
+  void abort(const std::string& cause);
+
+  // Explaining a timeout.
+
+  /// Null stands for sends and receives.
+  Key takeCensus(const Collective* collective);
+  bool censusComplete(const Key& census) const { return lookout_.census().complete(census); }
+  std::vector<int> awaitedBy(const Listener& listener) const;
+  std::string describeTimeout(const std::string& what, std::chrono::milliseconds timeout,
+                              const std::vector<int>& awaited, const Key& census) const;
+
+  // For the lookout.
+
+  bool hasEntered(const Key& key) const;
+  Collective* findCollective(const Key& key) const;
+  /// Fails the group if it is in this call.
+  void failCall(const Key& key, const std::string& cause);
+  /// For a rank that is gone: what to report, and from when, as a better cause may yet arrive.
+  std::string causeOfAbsence(int rank) const;
+  Deadline blameTime(int rank) const;
 
   // For the switchboard.
 
   void run(Operation& operation);
+  /// Acts on an operation whose `checkAt` has come, and sets that anew.
+  void check(Operation& operation, Clock::time_point now);
   void wakeAll();
   Inbox* route(Peer& peer, const FrameHeader& header);
   void control(Peer& peer, const FrameHeader& header, const std::string& payload);
@@ -102,15 +132,16 @@ class Group {
   void onLeave(Member& member, const FrameHeader& header, const std::string& cause);
   void onRankGone(Operation& operation, int rank);
   void onUserException(Operation& operation);
-  void failIfDoomed(Operation& operation);
-  void shutDown(const std::string& reason, const std::string& firstCause, Operation* culprit);
+  void shutDown(const std::string& cause, Operation* culprit);
+  void sayFarewell(const Key& key, uint8_t flags);
+  void endOperations(const std::string& reason);
+  static std::string describe(const Operation& operation);
   std::exception_ptr errorFor(const Operation& operation, const std::string& reason) const;
-  std::string describeTimeout(const std::string& what, std::chrono::milliseconds timeout,
-                              std::vector<int> awaited) const;
 
   Agenda& agenda_;
   uint32_t number_;
   Roster roster_;
+  Lookout lookout_{*this, roster_, agenda_};
   Ordinals ordinals_;
   uint32_t nextSerial_ = 0;
   MessageIndex messages_;
@@ -121,9 +152,9 @@ class Group {
   std::unique_ptr<Inbox> spare_;
 
   bool closed_ = false;
+  bool aborted_ = false;
   std::string reason_;      // Why it closed.
   std::string firstCause_;  // The earliest failure that this rank has seen or heard of.
-  std::vector<std::pair<Key, int>> doomed_;  // Collectives that failed, each with a rank it ended.
 };
 
 }  // namespace regloo

@@ -6,8 +6,14 @@
 #include "engine/group.h"
 
 namespace regloo {
+namespace {
 
 using gloo::MakeString;
+
+// A rank that has exited after somebody else's failure could tell only those that it knew of.
+constexpr std::chrono::milliseconds kAlibiTime{200};
+
+}  // namespace
 
 void Group::requireOpen() const {
   if (closed_) {
@@ -17,7 +23,24 @@ void Group::requireOpen() const {
 }
 
 void Group::close() {
-  shutDown("This rank closed its connections, or destroyed its context.", {}, nullptr);
+  if (!closed_) {
+    sayFarewell({}, 0);
+    endOperations("This rank closed its connections, or destroyed its context.");
+  }
+}
+
+void Group::abort(const std::string& cause) {
+  if (std::exchange(aborted_, true)) {
+    return;
+  }
+  if (!closed_ || firstCause_.empty()) {
+    firstCause_ = cause;
+  }
+  roster_.reachNeighbours();
+  sayFarewell({}, kAborts);
+  if (!closed_) {
+    endOperations(cause);
+  }
 }
 
 void Group::disconnect(int rank, const std::string& cause) {
@@ -33,30 +56,36 @@ void Group::disconnect(int rank, const std::string& cause) {
   wakeAll();
 }
 
-void Group::shutDown(const std::string& reason, const std::string& firstCause, Operation* culprit) {
+void Group::shutDown(const std::string& cause, Operation* culprit) {
   if (closed_) {
     return;
   }
-  closed_ = true;
-  reason_ = reason;
-  if (!firstCause.empty()) {
-    firstCause_ = firstCause;
-  }
+  firstCause_ = cause;
+  roster_.reachNeighbours();
+  const Collective* const doomed = culprit != nullptr ? asCollective(*culprit) : nullptr;
+  sayFarewell(doomed != nullptr ? doomed->key() : Key{}, doomed != nullptr ? kDooms : 0);
+  endOperations(cause);
+}
+
+void Group::sayFarewell(const Key& key, uint8_t flags) {
   // Partners in later rounds may have no link yet, and would find only that this rank has exited.
   for (const auto& collective : active_[Operation::kCollective]) {
-    for (const int partner : static_cast<Collective&>(*collective).partners()) {
+    for (const int partner : asCollective(*collective)->partners()) {
       reach(partner);
     }
   }
-  const bool dooms = culprit != nullptr && culprit->role == Operation::kCollective;
-  const Key key = dooms ? static_cast<Collective*>(culprit)->key() : Key{};
   for (int rank = 0; rank < size(); rank++) {
-    if (const Member& member = roster_.member(rank); member.peer != nullptr && !member.left) {
+    if (const Member& member = roster_.member(rank); member.peer != nullptr && !member.closed) {
       FrameHeader leave = member.frame(FrameKind::Leave, key);
-      leave.flags = dooms ? kDooms : 0;
+      leave.flags = flags | kCloses;
       member.peer->sendControl(leave, firstCause_);
     }
   }
+}
+
+void Group::endOperations(const std::string& reason) {
+  closed_ = true;
+  reason_ = reason;
   for (Operations& operations : active_) {
     while (!operations.empty()) {
       finish(*operations.front(), {errorFor(*operations.front(), reason_)});
@@ -67,53 +96,72 @@ void Group::shutDown(const std::string& reason, const std::string& firstCause, O
 
 void Group::onLeave(Member& member, const FrameHeader& header, const std::string& cause) {
   member.left = true;
+  member.closed |= header.has(kCloses);
   member.firstCause = cause;
-  if (closed_) {
-    return;
-  }
   if (firstCause_.empty()) {
     firstCause_ = cause;
   }
   wakeAll();
-  if (header.has(kDooms)) {
-    doomed_.emplace_back(header.key(), member.rank);
-    Operations& collectives = active_[Operation::kCollective];
-    // Failing empties the list, so `closed_` is tested before the iterator is touched again.
-    for (auto next = collectives.begin(); !closed_ && next != collectives.end();) {
-      failIfDoomed(**next++);
-    }
+  if (header.has(kAborts)) {
+    abort(cause);
+  } else if (header.has(kDooms)) {
+    lookout_.hearDoom(header.key(), cause);
   }
 }
 
-void Group::failIfDoomed(Operation& operation) {
-  for (const auto& [key, rank] : doomed_) {
-    if (key == static_cast<Collective&>(operation).key()) {
-      return onRankGone(operation, rank);
-    }
+void Group::failCall(const Key& key, const std::string& cause) {
+  if (Collective* const collective = findCollective(key)) {
+    shutDown(cause, collective);
+  } else if (firstCause_.empty()) {
+    firstCause_ = cause;
   }
+}
+
+Deadline Group::blameTime(int rank) const {
+  const Member& member = roster_.member(rank);
+  const bool clear = member.left || member.acquainted || !firstCause_.empty();
+  return clear ? Deadline() : member.peer->lostAt() + kAlibiTime;
+}
+
+std::string Group::causeOfAbsence(int rank) const {
+  const Member& member = roster_.member(rank);
+  // A rank that went without a word after we had heard of a failure most likely went because of it.
+  if (const std::string& earlier = member.firstCause.empty() ? firstCause_ : member.firstCause;
+      !earlier.empty()) {
+    return earlier;
+  }
+  const std::string text = "Connection closed by peer: " + nameOf(rank);
+  if (member.left) {
+    return text +
+           " closed its context while it was still needed. Every rank must make the same"
+           " calls before it ends.";
+  }
+  return text + " cannot be reached (" + member.peer->lossCause() + ")." +
+         (member.peer->loss() == Loss::Ended
+              ? " Its process has probably ended or crashed: see that rank's output."
+              : " Check the network between the hosts, and that rank's settings.");
 }
 
 void Group::onRankGone(Operation& operation, int rank) {
-  const Member& member = roster_.member(rank);
-  std::string reason = "Connection closed by peer: " + nameOf(rank);
-  // A rank that went without a word after we had heard of a failure most likely went because of it.
-  std::string cause = member.firstCause.empty() ? firstCause_ : member.firstCause;
-  if (!cause.empty()) {
-    reason += " gave up after a failure. The first cause: " + cause;
-  } else if (member.left) {
-    cause = reason += " closed its context while " + nameOf(this->rank()) +
-                      " still needed it. Every rank must make the same calls before it ends.";
-  } else {
-    cause = reason += " cannot be reached (" + member.peer->lossCause() +
-                      "). Its process has probably ended or crashed: see that rank's output.";
-  }
+  const std::string cause = causeOfAbsence(rank);
   if (operation.role == Operation::kCollective) {
-    return shutDown(reason, cause, &operation);
+    if (const Deadline blameAt = blameTime(rank); blameAt > Clock::now()) {
+      operation.vigil.missingRank = rank;
+      operation.vigil.checkAt = blameAt;
+      operation.moveTimerTo(agenda_.unchecked);
+      return;
+    }
+    return shutDown(cause, &operation);
   }
   // Messages between the remaining ranks go on.
+  const Member& member = roster_.member(rank);
   if (firstCause_.empty() && (!member.left || !member.firstCause.empty())) {
     firstCause_ = cause;
   }
+  const bool namesIt = cause.find(nameOf(rank)) != std::string::npos;
+  const std::string reason = namesIt ? cause
+                                     : "Connection closed by peer: " + nameOf(rank) +
+                                           " has gone, after a failure. The first cause: " + cause;
   finish(operation, {errorFor(operation, reason), rank});
 }
 
@@ -130,55 +178,21 @@ void Group::onUserException(Operation& operation) {
   const std::string cause = MakeString(operation.describe(), " on ", nameOf(rank()),
                                        " was ended by an exception: ", text);
   Listener* const listener = std::exchange(operation.listener, nullptr);
-  shutDown(cause, cause, &operation);
+  shutDown(cause, &operation);
   if (listener != nullptr) {
     listener->finished({exception});
   }
 }
 
-void Group::timeOut(Operation& operation) {
-  const std::string cause =
-      describeTimeout(operation.describe(), operation.timeout, operation.awaited());
-  shutDown(cause, cause, &operation);
-}
-
-std::string Group::timeoutCause(const Listener& listener, const char* what,
-                                std::chrono::milliseconds timeout) const {
-  std::vector<int> awaited;
-  for (const Operations& operations : active_) {
-    for (const auto& operation : operations) {
-      if (operation->listener == &listener) {
-        const std::vector<int> ranks = operation->awaited();
-        awaited.insert(awaited.end(), ranks.begin(), ranks.end());
-      }
-    }
-  }
-  return describeTimeout(what, timeout, awaited);
-}
-
-std::string Group::describeTimeout(const std::string& what, std::chrono::milliseconds timeout,
-                                   std::vector<int> awaited) const {
-  constexpr size_t kMostNamed = 8;
-  std::string text = MakeString("Timed out waiting ", timeout.count(), "ms for ", what,
-                                " to complete on ", nameOf(rank()), ".");
-  std::sort(awaited.begin(), awaited.end());
-  awaited.erase(std::unique(awaited.begin(), awaited.end()), awaited.end());
-  for (size_t index = 0; index < std::min(awaited.size(), kMostNamed); index++) {
-    const Peer* const peer = roster_.member(awaited[index]).peer;
-    text += (index == 0 ? " It was waiting for " : ", ") + nameOf(awaited[index]) +
-            (peer->connected() ? "" : ", which has not answered its connection");
-  }
-  if (awaited.size() > kMostNamed) {
-    text += MakeString(" and ", awaited.size() - kMostNamed, " more");
-  }
-  return text + (awaited.empty() ? "" : ".") +
-         " A rank is late, stuck or cut off: check that all make the same calls, or raise the"
-         " timeout.";
+std::string Group::describe(const Operation& operation) {
+  const Collective* const collective = asCollective(operation);
+  return operation.describe() +
+         (collective != nullptr ? ", " + collective->key().describe() + "," : "");
 }
 
 std::exception_ptr Group::errorFor(const Operation& operation, const std::string& reason) const {
   return std::make_exception_ptr(gloo::IoException(
-      MakeString(operation.describe(), " failed on ", nameOf(rank()), ". ", reason)));
+      MakeString(describe(operation), " failed on ", nameOf(rank()), ". ", reason)));
 }
 
 }  // namespace regloo

@@ -8,10 +8,7 @@
 
 namespace regloo {
 
-/// The other end is the device that was meant, but the two cannot work together.
-struct Refusal : gloo::IoException {
-  using IoException::IoException;
-};
+using gloo::transport::Refusal;
 
 /// What an endpoint's callers must know: the key in its record, and REGLOO_SECRET if that is set.
 struct Credentials {

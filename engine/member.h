@@ -9,6 +9,8 @@
 
 namespace regloo {
 
+class Send;
+
 /// Thrown inside an operation that needs a rank which has left or died.
 struct RankGone : std::exception {
   explicit RankGone(int rank) : rank(rank) {}
@@ -24,16 +26,24 @@ struct Member {
   // Set once either side has used the other.
   Peer* peer = nullptr;
   uint32_t group = 0;
-  bool attached = false;  ///< We have asked to be told when it leaves.
+  bool attached = false;    ///< We have asked to be told when it leaves.
+  bool acquainted = false;  ///< It has used us, and so would tell us.
+  bool confidant = false;   ///< It gets our news.
 
   bool explained = false;  ///< The log has told of its transport.
 
   List<Operation> writes;  ///< To its bound buffers, with data still to send; in order.
 
-  bool left = false;
+  size_t openSends = 0;
+  List<Send> heldSends;  ///< Those that wait for fewer to be open; in order.
+
+  bool left = false;  ///< It has closed its context, or only its pair with us.
+  bool closed = false;
   std::string firstCause;  ///< Why, if it left after a failure.
 
   bool gone() const { return left || (peer != nullptr && peer->lost()); }
+  /// Whether it is gone for every rank, as far as we can tell.
+  bool ended() const { return closed || (peer != nullptr && peer->lost()); }
 
   void requirePresent() const {
     if (gone()) {

@@ -8,6 +8,9 @@ namespace regloo {
 
 using gloo::MakeString;
 
+// A send that has no credit still opens its stream, and the receiver must remember that.
+constexpr size_t kMostOpenSends = 8192;
+
 bool MessageIndex::match(std::unique_ptr<Inbox>& stream) {
   const auto adopts = [&](Receive& receive) { return receive.adopt(stream); };
   return unmatched_[stream->first().tag].find(adopts) != nullptr;
@@ -35,12 +38,27 @@ Send::Send(Group& group, Agenda& agenda, MessageIndex& index, const Message& mes
   if (message.space == Space::Write) {
     outbox_.destination().writes.pushBack(writeHook_);
   }
+  if (Member& member = outbox_.destination(); member.openSends < kMostOpenSends) {
+    member.openSends++;
+  } else {
+    member.heldSends.pushBack(heldHook_);
+  }
+}
+
+Send::~Send() {
+  if (Member& member = outbox_.destination(); heldHook_.linked()) {
+    heldHook_.unlink();
+  } else if (member.heldSends.empty()) {
+    member.openSends--;
+  } else {
+    member.heldSends.popFront().wake();
+  }
 }
 
 void Send::sendPiece() {
   // Writes land in order, since one often announces another: each wakes the next.
   List<Operation>& writes = outbox_.destination().writes;
-  if (writeHook_.linked() && &writes.front() != this) {
+  if (heldHook_.linked() || (writeHook_.linked() && &writes.front() != this)) {
     outbox_.destination().requirePresent();
     return;
   }

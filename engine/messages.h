@@ -54,6 +54,7 @@ class Send final : public Operation {
  public:
   Send(Group& group, Agenda& agenda, MessageIndex& index, const Message& message, int rank,
        uint32_t serial);
+  ~Send() override;
 
   /// Whether closing now would lose a message that its sender is not going to wait for.
   bool lingering() const {
@@ -74,6 +75,7 @@ class Send final : public Operation {
 
   Message message_;
   Hook<Send> indexHook_{this};
+  Hook<Send> heldHook_{this};
   Hook<Operation> writeHook_{this};
   Outgoing outgoing_;
   Outbox outbox_{*this};

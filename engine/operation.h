@@ -67,15 +67,20 @@ class Operation {
   void launch(Listener& newListener, std::chrono::milliseconds newTimeout) {
     listener = &newListener;
     timeout = newTimeout;
-    deadline.reset();
-    if (timeout != gloo::kNoTimeout) {
-      agenda_.timed.pushBack(timedHook_);
+    vigil = {};
+    if (timeout != gloo::kNoTimeout || role == kCollective) {
+      agenda_.unchecked.pushBack(timedHook_);
     }
     agenda_.inFlight.pushBack(inFlightHook_);
     wake();
     if (agenda_.trace) {
       beginSpan();
     }
+  }
+
+  void moveTimerTo(List<Operation>& list) {
+    timedHook_.unlink();
+    list.pushBack(timedHook_);
   }
 
   void land(const Outcome& outcome) {
@@ -95,7 +100,18 @@ class Operation {
   Slot slot;                     ///< Its place in the group's list.
   Listener* listener = nullptr;  ///< Null once abandoned.
   std::chrono::milliseconds timeout{};
-  std::optional<Deadline> deadline;
+
+  /// How far its group has got with looking into a long wait.
+  struct Vigil {
+    Deadline checkAt{};
+    std::optional<Clock::time_point> began;
+    bool inquired = false;
+    std::optional<Key> census;
+    Deadline verdictBy{};
+    // In either case it is bound to fail, and waits only to learn the cause.
+    bool overdue = false;
+    std::optional<int> missingRank;
+  } vigil;
 
  protected:
   Agenda& agenda_;

@@ -19,6 +19,8 @@ class Ordinals {
     return latestCount_++;
   }
 
+  uint32_t count(uint64_t tag) const { return tag == latestTag_ ? latestCount_ : stored(tag); }
+
   /// The runs and pages that it holds.
   size_t entries() const { return runs_.size() + pages_.size(); }
   static constexpr size_t kTagsInPage = 4096;

@@ -56,6 +56,7 @@ void Peer::forgetFailedDial() {
 void Peer::lose(const std::string& cause, Loss loss) {
   lossCause_ = cause.empty() ? "the link broke" : cause;
   loss_ = std::max(loss_, loss);
+  lostAt_ = Clock::now();
   agenda_.retire(std::move(link_));
   backlog_ = {};
   reader_ = nullptr;
@@ -267,7 +268,7 @@ void Peer::openFrame() {
   credit_ += header_.credit;
   payloadLeft_ = header_.length;
   if (header_.kind != FrameKind::Data) {
-    if (header_.length > kMaxControlBytes || header_.kind > FrameKind::Meet) {
+    if (header_.length > kMaxControlBytes || header_.kind > FrameKind::Regroup) {
       throw gloo::IoException("it sent a malformed frame");
     }
     controlPayload_.resize(header_.length);

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "common/deadline.h"
 #include "engine/agenda.h"
 #include "engine/frame.h"
 
@@ -46,6 +47,7 @@ class Peer {
   bool connected() const { return link_ != nullptr; }
   bool lost() const { return !lossCause_.empty(); }
   const std::string& lossCause() const { return lossCause_; }
+  Clock::time_point lostAt() const { return lostAt_; }
   Loss loss() const { return loss_; }
   const std::string& transport() const { return transport_; }
   gloo::transport::Link& link() const { return *link_; }
@@ -132,6 +134,7 @@ class Peer {
   std::unique_ptr<gloo::transport::Link> link_;
   std::string transport_;
   std::string lossCause_;
+  Clock::time_point lostAt_;
   Loss loss_ = Loss::Ended;
 
   size_t credit_ = 0;  // What we may send unasked.

@@ -68,13 +68,56 @@ Member& Roster::sender(Peer& peer, const FrameHeader& header) {
   if (header.source < members_.size()) {
     Member& member = members_[header.source];
     if (header.kind == FrameKind::Attach) {
-      bind(member, peer, header.word >> 32);
+      if (!member.record || member.record->endpoint.id == peer.id()) {
+        bind(member, peer, header.word >> 32);
+        member.acquainted = true;
+        member.ownRank = provisional_ ? static_cast<int>(header.word) : rank_;
+      }
     }
     if (member.peer == &peer) {
       return member;
     }
   }
   throw gloo::IoException(MakeString("it claims to be rank ", header.source));
+}
+
+void Roster::reachNeighbours() {
+  for (int64_t distance = 1; distance < size(); distance *= 2) {
+    for (const int64_t rank : {rank_ + distance, rank_ + size() - distance}) {
+      if (Member& member = members_[rank % size()]; member.record) {
+        reach(member.rank).confidant = true;
+      }
+    }
+  }
+}
+
+void Roster::tellNeighbours(FrameKind kind, const Key& key, uint64_t word,
+                            const std::string& payload) {
+  reachNeighbours();
+  for (const Member& member : members_) {
+    if (member.confidant && !member.gone()) {
+      member.peer->sendControl(member.frame(kind, key, word), payload);
+    }
+  }
+}
+
+std::string Roster::obstacleTo(int rank) const {
+  const Peer* const peer = members_[rank].peer;
+  return peer != nullptr ? connector_.obstacle(*peer) : std::string();
+}
+
+void Roster::renumber(int rank, int size) {
+  Record own = ownRecord();
+  own.rank = rank_ = rank;
+  own.size = size;
+  while (this->size() > size) {
+    members_.pop_back();
+  }
+  for (Member& member : members_) {
+    member.ownRank = rank;
+  }
+  members_[rank].record = std::move(own);
+  provisional_ = false;
 }
 
 // Ranks whose masks start at different cores are taken to have separate ones.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <string>
 #include <vector>
@@ -42,6 +43,18 @@ class Roster {
   /// The member that sent a frame. Throws if the peer has no business to speak for that rank.
   Member& sender(Peer& peer, const FrameHeader& header);
 
+  /// Neighbours are the ranks at a distance of a power of two. Their links join all ranks even if
+  /// several are lost.
+  void reachNeighbours();
+  void tellNeighbours(FrameKind kind, const Key& key, uint64_t word, const std::string& payload);
+  /// Why there is no link to a rank that has been reached for, or "".
+  std::string obstacleTo(int rank) const;
+
+  /// A provisional roster holds what other members send until `renumber` says who they are.
+  void makeProvisional() { provisional_ = true; }
+  bool provisional() const { return provisional_; }
+  void renumber(int rank, int size);
+
   /// Throws EnforceNotMet unless every member has been introduced.
   const Topology& topology();
   /// For a sub-group, which shares its parent's cores.
@@ -56,9 +69,10 @@ class Roster {
 
   int rank_;
   Connector& connector_;
-  std::vector<Member> members_;
+  std::deque<Member> members_;
   std::optional<Topology> topology_;
   bool crowded_ = false;
+  bool provisional_ = false;
 };
 
 }  // namespace regloo

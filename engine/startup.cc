@@ -2,13 +2,22 @@
 
 #include <algorithm>
 #include <array>
-#include <tuple>
 
 #include "engine/attendee.h"
 #include "engine/communicator.h"
 #include "gloo/transport/address.h"
 
 namespace regloo {
+namespace {
+
+// With a tag of its own, so that errors count the user's calls from 1.
+gloo::Call startUpBarrier() {
+  gloo::Call call;
+  call.tag = kStartUpTag;
+  return call;
+}
+
+}  // namespace
 
 std::vector<char> Communicator::record() {
   constexpr size_t kRoom = gloo::transport::Address::kMaxByteSize;
@@ -42,20 +51,7 @@ void Communicator::connect(gloo::IStore& store, std::chrono::milliseconds timeou
   // which the first cause of a failure can reach every rank.
   using std::chrono::milliseconds;
   const auto left = std::chrono::ceil<milliseconds>(deadline - Clock::now());
-  run(gloo::Call{}, deadline == kNever ? gloo::kNoTimeout : std::max(left, milliseconds(1)));
-}
-
-template <typename T>
-std::vector<T> Communicator::allgather(const T& own, std::chrono::milliseconds timeout) {
-  std::vector<T> all(size);
-  gloo::Call call;
-  call.collective = gloo::CollectiveKind::Allgather;
-  call.setElementType<T>();
-  call.input = &own;
-  call.output = all.data();
-  call.count = 1;
-  run(call, timeout);
-  return all;
+  run(startUpBarrier(), deadline == kNever ? gloo::kNoTimeout : std::max(left, milliseconds(1)));
 }
 
 void Communicator::connect(Communicator& backing, std::chrono::milliseconds timeout) {
@@ -70,47 +66,7 @@ void Communicator::connect(Communicator& backing, std::chrono::milliseconds time
       introduce(other, records[other]);
     }
   }
-  run(gloo::Call{}, timeout);
-}
-
-std::unique_ptr<Communicator> Communicator::split(int color, int key,
-                                                  std::chrono::milliseconds timeout) {
-  struct Choice {
-    int color;
-    int key;
-    int rank;
-  };
-  std::vector<Choice> chosen = allgather(Choice{color, key, rank}, timeout);
-  std::erase_if(chosen, [&](const Choice& other) { return other.color != color; });
-  std::sort(chosen.begin(), chosen.end(), [](const Choice& a, const Choice& b) {
-    return std::tie(a.key, a.rank) < std::tie(b.key, b.rank);
-  });
-
-  // A group must exist before anyone learns its number, or early frames would be dropped.
-  std::unique_ptr<Communicator> child;
-  uint32_t number = 0;
-  if (color >= 0) {
-    const auto own = std::find_if(chosen.begin(), chosen.end(),
-                                  [&](const Choice& other) { return other.rank == rank; });
-    child = std::make_unique<Communicator>(engine_, own - chosen.begin(), chosen.size());
-    number = child->group_->number();
-  }
-  const std::vector<uint32_t> numbers = allgather(number, timeout);
-  if (child) {
-    const Engine::Turn turn(*engine_);
-    Roster& roster = child->group_->roster();
-    for (int member = 0; member < child->size; member++) {
-      Record record = group_->roster().recordOf(chosen[member].rank);
-      record.rank = member;
-      record.size = child->size;
-      record.group = numbers[chosen[member].rank];
-      roster.introduce(std::move(record));
-    }
-    if (group_->topology().crowded()) {
-      roster.assumeCrowded();
-    }
-  }
-  return child;
+  run(startUpBarrier(), timeout);
 }
 
 }  // namespace regloo

@@ -1,6 +1,20 @@
 #include "engine/switchboard.h"
 
+#include "engine/regroup.h"
+
 namespace regloo {
+namespace {
+
+void keepForLateRanks(std::map<uint32_t, std::string>& kept, uint32_t group,
+                      const std::string& text) {
+  constexpr size_t kMostKept = 64;
+  if (kept.size() == kMostKept) {
+    kept.erase(kept.begin());
+  }
+  kept.emplace(group, text);
+}
+
+}  // namespace
 
 Switchboard::Switchboard(Transports transports)
     : connector_(std::move(transports), agenda_, *this) {}
@@ -12,15 +26,15 @@ Group& Switchboard::createGroup(int rank, int size, gloo::AlgorithmKind forced) 
 }
 
 void Switchboard::destroyGroup(Group& group) {
-  constexpr size_t kMostPastCauses = 64;
   const uint32_t number = group.number();
   if (!group.firstCause().empty()) {
-    if (pastCauses_.size() == kMostPastCauses) {
-      pastCauses_.erase(pastCauses_.begin());
-    }
-    pastCauses_.emplace(number, group.firstCause());
+    keepForLateRanks(pastCauses_, number, group.firstCause());
   }
   groups_.erase(number);
+}
+
+void Switchboard::keepDecision(uint32_t group, const std::string& decision) {
+  keepForLateRanks(decisions_, group, decision);
 }
 
 bool Switchboard::pass(bool drain) {
@@ -65,25 +79,37 @@ void Switchboard::runOperations() {
   }
 }
 
-Deadline Switchboard::glance(Clock::time_point now) {
-  const Deadline nextDial = connector_.progress();
-  for (;;) {
-    Operation* soonest = nullptr;
-    Deadline deadline = kNever;
-    agenda_.timed.forEach([&](Operation& operation) {
-      if (!operation.deadline) {
-        operation.deadline = deadlineAfter(operation.timeout, now);
+void Switchboard::checkOperations(Clock::time_point now) {
+  List<Operation>& due = agenda_.unchecked;
+  while (!due.empty() || nextCheck_ <= now) {
+    while (!due.empty()) {
+      Operation& operation = due.front();
+      operation.moveTimerTo(agenda_.timed);
+      operation.group.check(operation, now);
+      // The operation may be gone. If not, it is the last of the list.
+      if (!agenda_.timed.empty()) {
+        nextCheck_ = std::min(nextCheck_, agenda_.timed.back().vigil.checkAt);
       }
-      if (*operation.deadline < deadline) {
-        soonest = &operation;
-        deadline = *operation.deadline;
-      }
-    });
-    if (soonest == nullptr || deadline > now) {
-      return std::min(deadline, nextDial);
     }
-    soonest->group.timeOut(*soonest);
+    if (nextCheck_ <= now) {
+      nextCheck_ = kNever;
+      agenda_.timed.forEach([&](Operation& operation) {
+        if (operation.vigil.checkAt <= now) {
+          operation.moveTimerTo(due);
+        } else {
+          nextCheck_ = std::min(nextCheck_, operation.vigil.checkAt);
+        }
+      });
+    }
   }
+}
+
+Deadline Switchboard::glance(Clock::time_point now) {
+  checkOperations(now);
+  Deadline next = nextCheck_;
+  agenda_.alerted.forEach([&](Lookout& lookout) { next = std::min(next, lookout.tend(now)); });
+  agenda_.alertedAnew = false;
+  return std::min(next, connector_.progress());
 }
 
 const Watchlist& Switchboard::arm() {
@@ -116,6 +142,11 @@ Inbox* Switchboard::route(Peer& peer, const FrameHeader& header) {
 void Switchboard::parley(Peer& peer, const FrameHeader& header, const std::string& payload) {
   if (const auto party = parties_.find({header.kind, header.group}); party != parties_.end()) {
     party->second->hear(peer, header, payload);
+  } else if (header.kind == FrameKind::Regroup) {
+    const auto decision = decisions_.find(header.group);
+    Regroup::answerFor(findGroup(header.group),
+                       decision != decisions_.end() ? &decision->second : nullptr, peer, header,
+                       payload);
   } else if (header.tag != kAbsent) {
     peer.sendControl(replyTo(header, kAbsent));
   }
@@ -131,6 +162,7 @@ void Switchboard::control(Peer& peer, const FrameHeader& header, const std::stri
   } else if (header.kind == FrameKind::Attach) {
     FrameHeader leave{};
     leave.kind = FrameKind::Leave;
+    leave.flags = kCloses;
     leave.group = header.word >> 32;
     leave.source = static_cast<uint32_t>(header.word);
     if (const auto past = pastCauses_.find(header.group); past != pastCauses_.end()) {

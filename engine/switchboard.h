@@ -22,6 +22,8 @@ class Switchboard final : Router {
   /// Between these, the party hears the frames of this kind for that group number.
   void enter(FrameKind kind, uint32_t group, Party& party) { parties_[{kind, group}] = &party; }
   void leave(FrameKind kind, uint32_t group) { parties_.erase({kind, group}); }
+  /// For ranks that ask how a group was shrunk after this one has gone on.
+  void keepDecision(uint32_t group, const std::string& decision);
   /// Whether a group is starting. Its ranks then wait for each other to be scheduled at all.
   bool meeting() const {
     return !parties_.empty() && parties_.begin()->first.first == FrameKind::Meet;
@@ -32,7 +34,7 @@ class Switchboard final : Router {
   bool pass() { return pass(false); }
   /// A pass that also accepts connections and empties every link.
   bool drain();
-  /// Accepts connections and fails the operations whose time is up. Returns the next deadline.
+  /// Accepts connections and looks into long waits. Returns when it must next be called.
   Deadline glance(Clock::time_point now);
 
   /// Prepares every link for sleep.
@@ -48,7 +50,8 @@ class Switchboard final : Router {
   /// Whether anything is in flight. A caller that has yet to say hello may be a stranger, and is
   /// left to the regular sweeps like one that has yet to be accepted.
   bool pending() const {
-    return runnable() || !agenda_.watched.empty() || connector_.dialling() || meeting();
+    return runnable() || !agenda_.watched.empty() || agenda_.alertedAnew ||
+           connector_.shakingHands() || meeting();
   }
   bool flushed() { return connector_.flushed(); }
   Agenda& agenda() { return agenda_; }
@@ -57,6 +60,7 @@ class Switchboard final : Router {
  private:
   bool pass(bool drain);
   void runOperations();
+  void checkOperations(Clock::time_point now);
   Group* findGroup(uint32_t number);
   void parley(Peer& peer, const FrameHeader& header, const std::string& payload);
   Inbox* route(Peer& peer, const FrameHeader& header) override;
@@ -66,8 +70,10 @@ class Switchboard final : Router {
   Connector connector_;
   std::unordered_map<uint32_t, std::unique_ptr<Group>> groups_;
   std::map<uint32_t, std::string> pastCauses_;  // Of destroyed groups, for ranks that come late.
+  std::map<uint32_t, std::string> decisions_;
   std::map<std::pair<FrameKind, uint32_t>, Party*> parties_;
   uint32_t nextGroup_ = 1;
+  Deadline nextCheck_ = kNever;  // No timed operation is due before.
   Watchlist armed_;
 };
 

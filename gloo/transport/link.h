@@ -33,6 +33,11 @@ struct GLOO_API Unreachable : IoException {
   explicit Unreachable(const std::string& msg) : IoException(msg) {}
 };
 
+/// The two devices are set up so that they cannot work together, and trying again will not help.
+struct GLOO_API Refusal : IoException {
+  explicit Refusal(const std::string& msg) : IoException(msg) {}
+};
+
 /// A reliable, ordered stream of bytes in both directions between two devices. Framing, matching,
 /// flow control, timeouts and threads are the library's business: it calls a device's links and
 /// transports from one thread at a time, and none of their methods may block.

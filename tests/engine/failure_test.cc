@@ -1,10 +1,4 @@
-#include <gmock/gmock.h>
-
-#include <csignal>
-
-#include "tests/engine/devices.h"
-#include "tests/support/shared_counter.h"
-#include "tests/support/temp_directory.h"
+#include "tests/engine/victims.h"
 
 namespace regloo::test {
 namespace {
@@ -15,10 +9,6 @@ using gloo::IoException;
 using testing::AllOf;
 using testing::ContainsRegex;
 using testing::HasSubstr;
-
-auto blamesTheDeathOf(int rank) {
-  return ContainsRegex(gloo::MakeString("rank ", rank, " \\([^)]*\\) cannot be reached"));
-}
 
 /// A ring allreduce, in which every rank reduces, and calls `interruption` when it does.
 void sumWith(const Context& context, const std::function<void()>& interruption) {
@@ -35,21 +25,8 @@ void sumWith(const Context& context, const std::function<void()>& interruption) 
 
 class Failure : public WiringTest {
  protected:
-  /// Ranks are processes. All must succeed but the victim, which is killed if it is still there.
   static void runWithVictim(int size, int victim, const RankBody& body) {
-    SCOPED_TRACE(gloo::MakeString("rank ", victim, " of ", size, " is the victim"));
-    const TempDirectory directory;
-    Processes ranks(size, [&](int rank) {
-      std::signal(SIGPIPE, SIG_DFL);
-      body(connectThrough(directory.path(), rank, size, GetParam()));
-    });
-    for (int rank = 0; rank < size; rank++) {
-      if (rank != victim) {
-        EXPECT_EQ(ranks.wait(rank), 0) << "rank " << rank;
-      }
-    }
-    ranks.signal(victim, SIGKILL);
-    EXPECT_EQ(ranks.wait(victim), 128 + SIGKILL);
+    runWithVictims(size, {victim}, GetParam(), body);
   }
 };
 
@@ -136,8 +113,9 @@ TEST_P(Failure, ALateRankLearnsThatItWasLate) {
       timedOut.await(1);
     }
     // Too large to be sent unasked, which would let the late rank finish.
-    EXPECT_THAT(errorOf<IoException>([&] { expectSumWorks(context, 1000000); }),
-                AllOf(HasSubstr("Timed out waiting 50ms"), HasSubstr("waiting for rank 1")));
+    EXPECT_THAT(
+        errorOf<IoException>([&] { expectSumWorks(context, 1000000); }),
+        AllOf(HasSubstr("Timed out waiting 50ms"), ContainsRegex("rank 1 .* has not entered")));
     timedOut.add();
   });
 }

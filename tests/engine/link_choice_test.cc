@@ -189,9 +189,8 @@ TEST(SeveralHosts, AHostThatIsCutOffIsNamed) {
     stage.add();
     stage.await(3);
     context->setTimeout(std::chrono::milliseconds(200));
-    EXPECT_THAT(
-        errorOf<IoException>([&] { context->barrier(); }),
-        HasSubstr(gloo::MakeString("waiting for rank ", 1 - rank, " (host", 1 - rank, ")")));
+    EXPECT_THAT(errorOf<IoException>([&] { context->barrier(); }),
+                HasSubstr(gloo::MakeString("rank ", 1 - rank, " (host", 1 - rank, ")")));
   });
   stage.await(2);
   hosts.configure(1, "link set eth0 down");

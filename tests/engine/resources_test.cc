@@ -103,6 +103,28 @@ TEST_P(Resources, ASmallAllreduceAllocatesNothingInSteadyState) {
   });
 }
 
+TEST_P(Resources, AFloodOfUnexpectedMessagesIsHeldBackAtItsSender) {
+  REGLOO_SKIP_IF_SANITIZED("the sanitizer's own memory would be measured");
+  constexpr int kMessages = 100000;
+  runProcesses(2, GetParam(), [&](const Context& context) {
+    const Context side = context->split(0, 0);
+    std::array<int, 256> message{};
+    const size_t before = bytesOf("VmRSS:");
+    std::vector<gloo::Work> sends;
+    for (int index = 0; context->rank == 0 && index < kMessages; index++) {
+      sends.push_back(context->sendAsync(message.data(), message.size(), 1, index));
+    }
+    side->barrier();  // Its frames come behind all that the flood could send.
+    if (context->rank == 1) {
+      EXPECT_LT(bytesOf("VmRSS:") - before, size_t{8} << 20);
+      for (int index = 0; index < kMessages; index++) {
+        ASSERT_EQ(context->recv(message.data(), message.size(), 0, index).bytes, sizeof message);
+      }
+    }
+    std::ranges::for_each(sends, [](const gloo::Work& send) { send.wait(); });
+  });
+}
+
 REGLOO_ON_WIRINGS(Resources, Wiring::Shm, Wiring::Tcp);
 
 TEST(HugeCount, MoreElementsThan32BitsCanCount) {

@@ -8,6 +8,7 @@
 #include "gloo/common/logging.h"
 #include "tests/guest/scene.h"
 #include "tests/support/sanitizer.h"
+#include "tests/support/shared_counter.h"
 
 namespace regloo::test {
 namespace {
@@ -77,6 +78,35 @@ TEST_P(Scale, UnderALowLimitCallsAdaptOrAreRefusedOnEveryRank) {
       EXPECT_EQ(output[source * kBlock], source);
     }
     context->barrier();
+  });
+}
+
+// The limit would hold the links, but the application has taken what it allows.
+TEST_P(Scale, ARankThatCannotAcceptFailsTheCallsThatNeedIt) {
+  constexpr int kRanks = 16;
+  constexpr int kRoot = 3;
+  const SharedCounter exhausted;
+  const SharedCounter finished;
+  runProcesses(kRanks, GetParam(), [&](const Context& context) {
+    context->setTimeout(kPatience / 2);
+    if (context->rank == kRoot) {
+      limitDescriptors(100);
+      while (::dup(STDERR_FILENO) >= 0) {
+      }
+      exhausted.add();
+    }
+    exhausted.await(1);
+    const std::string error = errorOf<gloo::IoException>([&] {
+      std::array<int, kRanks> output{};
+      context->gatherv(&context->rank, 1, output.data(), std::vector<size_t>(kRanks, 1), kRoot);
+      context->barrier();
+    });
+    for (const char* part : {"the limit is 100", "ulimit -n"}) {
+      EXPECT_GT(countOf(part, error), 0) << error;
+    }
+    EXPECT_EQ(countOf("Timed out", error), 0) << error;
+    finished.add();
+    finished.await(kRanks);  // Nobody learns of the failure from an exit.
   });
 }
 

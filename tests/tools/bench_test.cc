@@ -204,8 +204,9 @@ TEST(Bench, RunsOverTls) {
   const test::Certificates files;
   const std::string flags =
       "-n 2 -e 64 -t tls --pkey " + files.path("key.pem") + " --cert " + files.path("cert.pem");
-  EXPECT_EQ(bench(flags + " --ca-file " + files.path("ca.pem")).at("link"), "tls");
-  EXPECT_EQ(bench(flags + " --ca-path " + files.path("authorities")).at("link"), "tls");
+  EXPECT_EQ(bench(flags + " --ca-file " + files.path("ca.pem")).at("rows").at(0).at("link"), "tls");
+  EXPECT_EQ(bench(flags + " --ca-path " + files.path("authorities")).at("rows").at(0).at("link"),
+            "tls");
   EXPECT_THAT(shell("regloo bench " + flags).err, HasSubstr("TLS needs a CA file"));
 }
 

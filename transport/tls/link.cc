@@ -227,7 +227,7 @@ class TlsLink final : public Link {
     if (onDistrust_) {
       onDistrust_(why);
     }
-    failure_ = std::make_exception_ptr(gloo::transport::Unreachable(why));  // It is not dead.
+    failure_ = std::make_exception_ptr(gloo::transport::Refusal(why));
   }
 
   void fail(const std::string& why) { failure_ = std::make_exception_ptr(gloo::IoException(why)); }

@@ -1,0 +1,99 @@
+#include "engine/census.h"
+
+#include <algorithm>
+
+namespace regloo {
+namespace {
+
+// A count is kept until its gossip has long died down, or that could start it again.
+constexpr std::chrono::seconds kLifetime{20};
+constexpr size_t kMostCounts = 64;
+constexpr std::chrono::milliseconds kHearsayTime{200};
+constexpr int kMostPressed = 16;
+
+}  // namespace
+
+void Census::Count::note(size_t rank, char standing) {
+  if (standing > standings[rank] && standing <= kGone) {
+    standings[rank] = standing;
+    changed = true;
+  }
+}
+
+Census::Count* Census::join(const Key& key, bool entered) {
+  const auto now = Clock::now();
+  std::erase_if(counts_, [&](const auto& entry) { return now - entry.second.began > kLifetime; });
+  if (counts_.size() == kMostCounts && !counts_.contains(key)) {
+    return nullptr;
+  }
+  Count& count =
+      counts_.try_emplace(key, Count{std::string(roster_.size(), kSilent), now}).first->second;
+  count.note(roster_.rank(), entered ? kEntered : kLate);
+  return &count;
+}
+
+void Census::begin(const Key& key) {
+  if (Count* const count = join(key, true)) {
+    count->pressAt = std::min(count->pressAt, Clock::now() + kHearsayTime);
+  }
+}
+
+// Ranks that have left pass nothing on, so those not heard of are asked in person.
+void Census::press(Count& count) {
+  for (int rank = 0, pressed = 0; rank < roster_.size() && pressed < kMostPressed; rank++) {
+    if (count.standings[rank] == kSilent) {
+      roster_.reach(rank).confidant = count.changed = true;
+      pressed++;
+    }
+  }
+  count.pressAt = kNever;
+}
+
+void Census::hear(const FrameHeader& header, const std::string& payload, bool entered) {
+  const auto size = static_cast<size_t>(roster_.size());
+  if (header.word > size || payload.size() > size - header.word) {
+    throw gloo::IoException("it sent a census of ranks that do not exist");
+  }
+  if (Count* const count = join(header.key(), entered)) {
+    if (Member& sender = roster_.member(static_cast<int>(header.source)); sender.record) {
+      count->changed |= !std::exchange(roster_.reach(sender.rank).confidant, true);
+    }
+    for (size_t index = 0; index < payload.size(); index++) {
+      count->note(header.word + index, payload[index]);
+    }
+  }
+}
+
+void Census::enter(const Key& key) {
+  if (const auto count = counts_.find(key); count != counts_.end()) {
+    count->second.note(roster_.rank(), kEntered);
+  }
+}
+
+Deadline Census::gossip(Clock::time_point now) {
+  Deadline next = kNever;
+  for (auto& [key, count] : counts_) {
+    for (int rank = 0; rank < roster_.size(); rank++) {
+      const Member& member = roster_.member(rank);
+      count.note(rank, member.ended() ? kGone : member.record ? kSilent : kLate);
+    }
+    if (now >= count.pressAt) {
+      press(count);
+    }
+    next = std::min(next, count.pressAt);
+    if (std::exchange(count.changed, false)) {
+      for (size_t first = 0; first < count.standings.size(); first += kMaxControlBytes) {
+        roster_.tellNeighbours(FrameKind::Census, key, first,
+                               count.standings.substr(first, kMaxControlBytes));
+      }
+    }
+  }
+  return next;
+}
+
+std::string Census::standings(const Key& key) const {
+  const auto count = counts_.find(key);
+  return count != counts_.end() ? count->second.standings : std::string();
+}
+
+}  // namespace regloo

@@ -1,0 +1,136 @@
+#include "engine/fingerprint.h"
+
+#include <bit>
+
+#include "common/hash.h"
+#include "gloo/common/string.h"
+
+namespace regloo {
+namespace {
+
+using gloo::AlgorithmKind;
+using gloo::DataType;
+using gloo::MakeString;
+using gloo::Op;
+using enum gloo::CollectiveKind;
+
+struct Field {
+  int shift;
+  int width;
+
+  constexpr uint64_t most() const { return (uint64_t{1} << width) - 1; }
+  template <typename T>
+  uint64_t holding(T value) const {
+    return (static_cast<uint64_t>(value) & most()) << shift;
+  }
+  template <typename T = uint64_t>
+  T of(uint64_t bits) const {
+    return static_cast<T>(bits >> shift & most());
+  }
+};
+
+constexpr Field kOp{0, 4};
+constexpr Field kKind{4, 4};
+constexpr Field kAlgorithm{8, 4};
+constexpr Field kType{12, 6};  // Past the last DataType: the size of an opaque element.
+constexpr Field kSynchronises{18, 1};
+constexpr Field kHashed{19, 1};
+constexpr Field kRest{20, 44};  // The root and then the count, or a hash.
+constexpr auto kLastType = static_cast<uint64_t>(DataType::Float64);
+
+Field rootField(int size) {
+  return {kRest.shift, static_cast<int>(std::bit_width(static_cast<unsigned>(size - 1)))};
+}
+
+Field countField(int size) {
+  return {kRest.shift + rootField(size).width, kRest.width - rootField(size).width};
+}
+
+bool sharesCounts(gloo::CollectiveKind kind) {
+  return kind == ReduceScatterv || kind == Allgatherv;
+}
+
+// Where a rank knows only its own counts, the length of each message is checked instead.
+bool sharesCount(gloo::CollectiveKind kind) {
+  return !sharesCounts(kind) && kind != Gatherv && kind != Alltoallv && kind != Barrier;
+}
+
+std::string nameOfType(uint64_t type) {
+  if (type > kLastType) {
+    return MakeString("elements of ", type - kLastType, " bytes");
+  }
+  return type == 0 ? "large elements" : toString(static_cast<DataType>(type));
+}
+
+}  // namespace
+
+bool isRooted(gloo::CollectiveKind kind) {
+  return kind == Reduce || kind == Broadcast || kind == Gather || kind == Gatherv ||
+         kind == Scatter;
+}
+
+bool reduces(gloo::CollectiveKind kind) {
+  return kind == Allreduce || kind == Reduce || kind == ReduceScatter || kind == ReduceScatterv;
+}
+
+Fingerprint::Fingerprint(const gloo::Call& call, const Plan& plan, int size, bool usualSegments) {
+  const auto kind = call.collective;
+  const int root = isRooted(kind) || kind == Barrier ? call.root : 0;
+  const size_t count = sharesCount(kind) ? call.count : 0;
+  const int radix = plan.algorithm == AlgorithmKind::Bcube ? call.radix : 2;
+  const size_t opaqueBytes =
+      kind != Barrier && call.type == DataType::Opaque ? call.elementSize : 0;
+  const bool typeFits = opaqueBytes <= kType.most() - kLastType;
+  const uint64_t type = kind == Barrier || !typeFits ? 0
+                        : opaqueBytes > 0            ? kLastType + opaqueBytes
+                                                     : static_cast<uint64_t>(call.type);
+  bits_ = kOp.holding(reduces(kind) ? call.op : Op::Sum) | kKind.holding(kind) |
+          kAlgorithm.holding(plan.algorithm) | kType.holding(type) |
+          kSynchronises.holding(kind == Barrier || (count > 0 && !isRooted(kind)));
+  if (usualSegments && radix == 2 && typeFits && !sharesCounts(kind) &&
+      count <= countField(size).most()) {
+    bits_ |= rootField(size).holding(root) | countField(size).holding(count);
+    return;
+  }
+  Hash hash;
+  hash.add(root).add(count).add(radix).add(opaqueBytes).add(plan.segments);
+  for (int rank = 0; sharesCounts(kind) && rank < size; rank++) {
+    hash.add(call.counts[rank]);
+  }
+  bits_ |= kHashed.holding(true) | kRest.holding(hash.value());
+}
+
+bool Fingerprint::agreesWith(Fingerprint other) const {
+  const bool custom = kOp.of<Op>(bits_) == Op::Custom || kOp.of<Op>(other.bits_) == Op::Custom;
+  return ((bits_ ^ other.bits_) & ~(custom ? kOp.most() : 0)) == 0;
+}
+
+bool Fingerprint::synchronises() const {
+  return kSynchronises.of<bool>(bits_);
+}
+
+std::string Fingerprint::describe(int size, Fingerprint other) const {
+  const auto differs = [&](Field field) { return field.of(bits_) != field.of(other.bits_); };
+  const auto kind = kKind.of<gloo::CollectiveKind>(bits_);
+  const bool hashed = kHashed.of<bool>(bits_);
+  std::string text = toString(kind);
+  if (kind != Barrier) {
+    text += " of ";
+    text += sharesCount(kind) && !hashed ? MakeString(countField(size).of(bits_), " ") : "";
+    text += nameOfType(kType.of(bits_));
+  }
+  if (!differs(kKind) && differs(kOp)) {
+    text += MakeString(" (", toString(kOp.of<Op>(bits_)), ")");
+  }
+  if (hashed) {
+    text += MakeString(" whose counts, root and segments hash to ", kRest.of(bits_));
+  } else if (isRooted(kind) || (kind == Barrier && !differs(kKind) && differs(kRest))) {
+    text += MakeString(" with root rank ", rootField(size).of(bits_));
+  }
+  if (differs(kAlgorithm) && !differs(kKind) && !differs(kType) && !differs(kRest)) {
+    text += MakeString(" by ", toString(kAlgorithm.of<AlgorithmKind>(bits_)));
+  }
+  return text;
+}
+
+}  // namespace regloo
