@@ -30,16 +30,19 @@ Outbox* MessageIndex::outboxFor(const FrameHeader& header) {
 
 Send::Send(Group& group, Agenda& agenda, MessageIndex& index, const Message& message, int rank,
            uint32_t serial)
-    : Operation(group, agenda, kSend), message_(message), outgoing_{message.data, message.size} {
+    : Operation(group, agenda, kSend),
+      message_(message),
+      bucket_(index.sends_[serial]),
+      outgoing_{message.data, message.size} {
   outbox_.open(group.reach(rank), {message.space, serial, message.tag},
                message.space == Space::Write ? message.remoteOffset : message.size,
                message.confirmed ? kWantsAck : 0);
-  index.sends_[serial].pushBack(indexHook_);
   if (message.space == Space::Write) {
     outbox_.destination().writes.pushBack(writeHook_);
   }
   if (Member& member = outbox_.destination(); member.openSends < kMostOpenSends) {
     member.openSends++;
+    bucket_.pushBack(indexHook_);
   } else {
     member.heldSends.pushBack(heldHook_);
   }
@@ -51,7 +54,9 @@ Send::~Send() {
   } else if (member.heldSends.empty()) {
     member.openSends--;
   } else {
-    member.heldSends.popFront().wake();
+    Send& next = member.heldSends.popFront();
+    next.bucket_.pushBack(next.indexHook_);
+    next.wake();
   }
 }
 

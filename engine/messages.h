@@ -74,6 +74,7 @@ class Send final : public Operation {
   void sendPiece();
 
   Message message_;
+  List<Send>& bucket_;  // Of the index, which it enters when it is no longer held.
   Hook<Send> indexHook_{this};
   Hook<Send> heldHook_{this};
   Hook<Operation> writeHook_{this};

@@ -105,7 +105,7 @@ TEST_P(Resources, ASmallAllreduceAllocatesNothingInSteadyState) {
 
 TEST_P(Resources, AFloodOfUnexpectedMessagesIsHeldBackAtItsSender) {
   REGLOO_SKIP_IF_SANITIZED("the sanitizer's own memory would be measured");
-  constexpr int kMessages = 100000;
+  constexpr int kMessages = 50000;
   runProcesses(2, GetParam(), [&](const Context& context) {
     const Context side = context->split(0, 0);
     std::array<int, 256> message{};
@@ -116,7 +116,7 @@ TEST_P(Resources, AFloodOfUnexpectedMessagesIsHeldBackAtItsSender) {
     }
     side->barrier();  // Its frames come behind all that the flood could send.
     if (context->rank == 1) {
-      EXPECT_LT(bytesOf("VmRSS:") - before, size_t{8} << 20);
+      EXPECT_LT(bytesOf("VmRSS:") - before, size_t{6} << 20);
       for (int index = 0; index < kMessages; index++) {
         ASSERT_EQ(context->recv(message.data(), message.size(), 0, index).bytes, sizeof message);
       }

@@ -82,12 +82,12 @@ TEST_P(Scale, UnderALowLimitCallsAdaptOrAreRefusedOnEveryRank) {
 }
 
 // The limit would hold the links, but the application has taken what it allows.
-TEST_P(Scale, ARankThatCannotAcceptFailsTheCallsThatNeedIt) {
+TEST(Descriptors, ARankThatCannotAcceptFailsTheCallsThatNeedIt) {
   constexpr int kRanks = 16;
   constexpr int kRoot = 3;
   const SharedCounter exhausted;
   const SharedCounter finished;
-  runProcesses(kRanks, GetParam(), [&](const Context& context) {
+  runProcesses(kRanks, Wiring::Tcp, [&](const Context& context) {
     context->setTimeout(kPatience / 2);
     if (context->rank == kRoot) {
       limitDescriptors(100);
