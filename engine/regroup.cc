@@ -27,6 +27,21 @@ void tellDecision(Peer& peer, const FrameHeader& poll, const std::string& decisi
   peer.sendControl(replyTo(poll, kDecisionEnd));
 }
 
+std::vector<Regroup::Survivor> decodeDecision(const std::string& decision, int size) {
+  using Survivor = Regroup::Survivor;
+  std::vector<Survivor> survivors(decision.size() / sizeof(Survivor));
+  bool valid = !survivors.empty() && decision.size() % sizeof(Survivor) == 0;
+  for (size_t index = 0; valid && index < survivors.size(); index++) {
+    std::memcpy(&survivors[index], &decision[index * sizeof(Survivor)], sizeof(Survivor));
+    const int rank = survivors[index].rank;
+    valid = rank > (index > 0 ? survivors[index - 1].rank : -1) && rank < size;
+  }
+  if (!valid) {
+    throw gloo::IoException("it sent a malformed list of survivors");
+  }
+  return survivors;
+}
+
 }  // namespace
 
 void Regroup::answerFor(Group* group, const std::string* decision, Peer& peer,
@@ -142,10 +157,7 @@ void Regroup::adopt(std::string decision) {
 }
 
 std::vector<Regroup::Survivor> Regroup::survivors() const {
-  std::vector<Survivor> survivors(decision_.size() / sizeof(Survivor));
-  std::memcpy(survivors.data(), decision_.data(), survivors.size() * sizeof(Survivor));
-  std::erase_if(survivors, [&](Survivor one) { return one.rank < 0 || one.rank >= old_.size(); });
-  return survivors;
+  return decodeDecision(decision_, old_.size());
 }
 
 void Regroup::hear(Peer& peer, const FrameHeader& header, const std::string& payload) {
@@ -182,6 +194,7 @@ void Regroup::hear(Peer& peer, const FrameHeader& header, const std::string& pay
   } else if (header.tag == kDecision && other.decision.size() < fates_.size() * sizeof(Survivor)) {
     other.decision += payload;
   } else if (header.tag == kDecisionEnd) {
+    decodeDecision(other.decision, old_.size());  // Checked now, as it is passed on.
     adopt(std::move(other.decision));
   }
 }

@@ -107,6 +107,15 @@ std::string Roster::obstacleTo(int rank) const {
 }
 
 void Roster::renumber(int rank, int size) {
+  // Streams may refer to any member that has spoken, so none of those can be dropped.
+  for (const Member& member : members_) {
+    if (member.peer != nullptr && (member.rank >= size || member.rank == rank)) {
+      throw gloo::IoException(MakeString(
+          "Ranks disagree on the members of a new context: ", ownRecord().endpoint.hostName,
+          " has rank ", rank, " of ", size, ", and another process claims to be rank ", member.rank,
+          ". Start all ranks again."));
+    }
+  }
   Record own = ownRecord();
   own.rank = rank_ = rank;
   own.size = size;
