@@ -158,4 +158,21 @@ std::string runIdFor(const std::string& given, int size) {
   return launcher.started(size) ? launcher.job : "";
 }
 
+std::string firstSlurmNode(std::string_view list) {
+  std::string node;
+  for (size_t at = 0; at < list.size() && list[at] != ','; at++) {
+    if (list[at] != '[') {
+      node += list[at];
+      continue;
+    }
+    const size_t first = at + 1;
+    at = list.find(']', first);
+    if (at == std::string_view::npos) {
+      return {};
+    }
+    node += list.substr(first, list.find_first_of("-,]", first) - first);
+  }
+  return node;
+}
+
 }  // namespace regloo

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "common/settings.h"
 
@@ -27,5 +28,8 @@ Launcher findLauncher();
 /// `given` unless it is empty, else REGLOO_RUN_ID, else the launcher's job if the launcher started
 /// `size` ranks, else "". A group of another size may span several launches.
 std::string runIdFor(const std::string& given, int size);
+
+/// "rack2-n08" for the node list "rack[2-3]-n[08-11,15],spare". Empty if the list is malformed.
+std::string firstSlurmNode(std::string_view list);
 
 }  // namespace regloo

@@ -80,30 +80,11 @@ MeetingPoint atMaster(const Launcher& launcher, int rank) {
                                       "else, such as torch.distributed.")};
 }
 
-// Slurm writes "rack[2-3]-n[08-11,15],spare" for a list that starts with "rack2-n08".
-std::string firstSlurmNode() {
-  const std::string list = readText(kSlurmNodes).value_or("");
-  std::string node;
-  for (size_t at = 0; at < list.size() && list[at] != ','; at++) {
-    if (list[at] != '[') {
-      node += list[at];
-      continue;
-    }
-    const size_t first = at + 1;
-    at = list.find(']', first);
-    if (at == std::string::npos) {
-      rejectSetting(kSlurmNodes);
-    }
-    node += list.substr(first, list.find_first_of("-,]", first) - first);
-  }
+MeetingPoint onFirstSlurmNode(const Launcher& launcher) {
+  const std::string node = firstSlurmNode(readText(kSlurmNodes).value_or(""));
   if (node.empty()) {
     rejectSetting(kSlurmNodes);
   }
-  return node;
-}
-
-MeetingPoint onFirstSlurmNode(const Launcher& launcher) {
-  const std::string node = firstSlurmNode();
   const int port =
       kFirstSlurmPort + static_cast<int>(Hash().add(launcher.job).value() % kSlurmPorts);
   // Not rank 0, which --distribution can put on any node.

@@ -12,6 +12,7 @@
 
 #include "rendezvous/remote_store.h"
 #include "rendezvous/store_connection.h"
+#include "rendezvous/torch_reply.h"
 
 namespace regloo {
 namespace {
@@ -19,7 +20,6 @@ namespace {
 enum class Query : uint8_t { Validate = 0, Set = 1, CompareSet = 2 };
 
 constexpr uint32_t kGreeting = 0x3C85F7CE;
-constexpr uint64_t kMaxValueBytes = 8 << 20;  // The server's own limit.
 constexpr std::string_view kKeyPrefix = "regloo/";
 // Every value that is stored starts with kValueMark, so that none is taken for the other two.
 constexpr std::string_view kValueMark = "=";
@@ -82,22 +82,13 @@ class TorchStore::Client final : public RemoteStore {
     connection_->setDeadline(Clock::now() + kAttemptTime);
     connection_->send(queries);
 
-    uint64_t size = 0;
-    receive({reinterpret_cast<char*>(&size), sizeof size});
-    if (size > kMaxValueBytes) {
+    auto reply = receiveTorchReply(*connection_);
+    if (!reply) {
       connection_.reset();
       throw gloo::IoException("Cannot use " + server_.description() +
                               ": what answers there is not a PyTorch TCPStore.");
     }
-    std::string value(size, '\0');
-    receive(value);
-    return value;
-  }
-
-  void receive(std::span<char> room) {
-    while (!room.empty()) {
-      room = room.subspan(connection_->receiveSome(room));
-    }
+    return std::move(*reply);
   }
 
   std::mutex mutex_;
