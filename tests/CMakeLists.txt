@@ -12,7 +12,7 @@ function(regloo_add_tests name)
 endfunction()
 
 # Tests are labelled with their folder: `ctest -L engine`.
-foreach(folder support common algorithms kernels transport rendezvous engine api guest tools install)
+foreach(folder support common algorithms kernels transport rendezvous engine api fuzz guest tools install)
   add_subdirectory(${folder})
   set_property(DIRECTORY ${folder} PROPERTY LABELS ${folder})
 endforeach()

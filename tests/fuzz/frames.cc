@@ -1,0 +1,214 @@
+// An engine that is in the middle of everything, and hears the input from its peer. Three bytes
+// come first: how many bytes arrive at once, when the second half of its work begins, and the end.
+
+#include <cstring>
+#include <functional>
+#include <set>
+
+#include "tests/fuzz/site.h"
+#include "tests/fuzz/targets.h"
+
+namespace regloo::fuzz {
+namespace {
+
+enum Ending : uint8_t { kTimesOut = 1, kHangsUp = 2, kAbandons = 4 };
+
+void begin(Site& victim) {
+  for (const Work work :
+       {Work::Allreduce, Work::Alltoallv, Work::Messages, Work::LongMessages, Work::Writes}) {
+    victim.post(kWorking, work);
+  }
+  victim.regroup(kFollowing);
+  victim.regroup(kLeading);
+  victim.group(kDestroyed, Site::victimIn(kDestroyed)).fail("it failed long ago");
+  victim.destroy(kDestroyed);
+  victim.meet();
+  victim.settle();
+}
+
+// What has come for these so far has been parked.
+void goOn(Site& victim) {
+  victim.post(kWorking, Work::Broadcast);
+  try {
+    victim.learnMembers();
+  } catch (const gloo::IoException&) {
+    return victim.destroy(kProvisional);
+  }
+  victim.post(kProvisional, Work::Broadcast);
+  victim.post(kProvisional, Work::Messages);
+  victim.settle();
+}
+
+bool run(std::string_view input) {
+  const size_t bytesAtOnce = takeByte(input) + 1;
+  const size_t firstHalf = takeByte(input) * sizeof(FrameHeader);
+  const uint8_t ending = takeByte(input);
+  Wire in;
+  Wire out;
+  Site victim(Site::Role::Victim, in, out);
+  const auto feed = [&](std::string_view bytes) {
+    for (size_t at = 0; at < bytes.size() && victim.connected(); at += bytesAtOnce) {
+      in.bytes += bytes.substr(at, bytesAtOnce);
+      victim.settle();
+    }
+  };
+  begin(victim);
+  feed(input.substr(0, firstHalf));
+  goOn(victim);
+  if ((ending & kAbandons) != 0) {
+    victim.abandon(kWorking);
+  }
+  feed(input.substr(std::min(firstHalf, input.size())));
+  const bool accepted = victim.connected();
+  // The blame for a lost peer waits by the real clock.
+  if (accepted && (ending & kTimesOut) != 0) {
+    victim.timeOut();
+  }
+  in.ended = (ending & kHangsUp) != 0;
+  victim.settle();
+  try {
+    victim.readOutcomes();
+  } catch (const gloo::IoException&) {
+    return false;
+  }
+  return accepted;
+}
+
+/// Has a real engine play the other ranks, and keeps what it says.
+class Recorder {
+ public:
+  using Script = std::function<void(Site& others)>;
+
+  /// The scripts run in turn, each once the two sites have fallen silent.
+  void record(Team team, std::initializer_list<Script> scripts) {
+    Wire in;
+    Wire out;
+    Site victim(Site::Role::Victim, in, out);
+    Site others(Site::Role::Others, out, in);
+    begin(victim);
+    for (const Script& script : scripts) {
+      script(others);
+      do {
+        others.settle();
+        victim.settle();
+      } while (out.read < out.bytes.size());
+    }
+    const std::string frames = framesFor(team, in.bytes);
+    seeds_.push_back(std::string{'\xff', '\xff', kTimesOut} + frames);
+    seeds_.push_back(std::string{6, 3, kHangsUp | kAbandons} + frames);
+  }
+
+  Inputs seeds() const {
+    // The kinds that are not parleys, and the messages of a Meeting and of a Regroup.
+    constexpr size_t kKindsOfFrame = static_cast<size_t>(FrameKind::Meet) + 10 + 6;
+    require(heard_.size() == kKindsOfFrame, "the seeds hold every kind of frame and of message");
+    return seeds_;
+  }
+
+ private:
+  std::string framesFor(Team team, std::string_view stream) {
+    std::string kept;
+    while (!stream.empty()) {
+      FrameHeader header{};
+      std::memcpy(&header, stream.data(), sizeof header);
+      const std::string_view frame = stream.substr(0, sizeof header + header.length);
+      stream.remove_prefix(frame.size());
+      if (header.group == team || header.kind == FrameKind::Credit) {
+        heard_.emplace(header.kind, header.kind >= FrameKind::Meet ? header.tag : 0);
+        kept += frame;
+      }
+    }
+    return kept;
+  }
+
+  Inputs seeds_;
+  std::set<std::pair<FrameKind, uint64_t>> heard_;
+};
+
+Recorder::Script posting(Team team, Work work) {
+  return [=](Site& others) { others.post(team, work); };
+}
+
+void recordWork(Recorder& recorder) {
+  for (const Work work : {Work::Allreduce, Work::Broadcast, Work::Alltoallv, Work::Messages,
+                          Work::LongMessages, Work::Writes}) {
+    recorder.record(kWorking, {posting(kWorking, work)});
+  }
+  recorder.record(kProvisional,
+                  {posting(kProvisional, Work::Broadcast), posting(kProvisional, Work::Messages)});
+  recorder.record(kDestroyed, {posting(kDestroyed, Work::Messages)});
+}
+
+void recordFailures(Recorder& recorder) {
+  const auto enterAlone = [](Site& others) { others.post(kWorking, Work::Barrier, 0); };
+  const auto stall = [](Site& others) { others.age(std::chrono::seconds(1)); };
+  const auto timeOut = [](Site& others) { others.timeOut(); };
+  const auto close = [](Site& others) { others.group(kWorking, 1).close(); };
+  recorder.record(kWorking, {enterAlone, timeOut});
+  recorder.record(kWorking, {enterAlone, stall, close});
+  recorder.record(kWorking, {[](Site& others) { others.group(kWorking, 3).abort("enough"); }});
+}
+
+void recordParleys(Recorder& recorder) {
+  for (const Team team : {kFollowing, kLeading}) {
+    recorder.record(team, {[](Site& /*others*/) {}});
+    recorder.record(team, {[=](Site& others) { others.regroup(team); }});
+    recorder.record(team, {[=](Site& others) { others.destroy(team); }});
+  }
+  recorder.record(kMeeting, {[](Site& others) { others.meet(); }});
+  const auto allButOne = [](Site& others) {
+    others.meet();
+    others.leaveMeeting(3);
+  };
+  const auto falter = [](Site& others) {
+    others.meeting(2).ask(Site::recordOf(kMeeting, Site::victimIn(kMeeting)));
+    others.meeting(5).expire();
+    others.leaveMeeting(7);
+  };
+  const auto giveUp = [](Site& others) { others.leaveMeeting(5); };
+  const auto fail = [](Site& others) { others.meeting(0).fail("rank 3 is missing"); };
+  recorder.record(kMeeting, {allButOne, falter, giveUp, fail});
+}
+
+Inputs seeds() {
+  Recorder recorder;
+  recordWork(recorder);
+  recordFailures(recorder);
+  recordParleys(recorder);
+  return recorder.seeds();
+}
+
+std::string frame(FrameKind kind, Team team, int source, uint64_t tag,
+                  const std::string& payload = {}) {
+  FrameHeader header{};
+  header.kind = kind;
+  header.flags = kind == FrameKind::Data ? kFirst : 0;
+  header.length = payload.size();
+  header.group = team;
+  header.source = source;
+  header.ordinal = Site::recordOf(team, source).group;
+  header.tag = tag;
+  return std::string(viewOf(header)) + payload;
+}
+
+Inputs regressions() {
+  const std::string atOnce{'\xff', '\xff', 0};
+  // A provisional roster has a place for this rank, which the group turns out not to have.
+  const auto dataFrom = [&](int rank) {
+    return atOnce + frame(FrameKind::Attach, kProvisional, rank, 0) +
+           frame(FrameKind::Data, kProvisional, rank, 0, "early");
+  };
+  const auto deciding = [&](const std::string& decision) {
+    constexpr uint64_t kDecision = 4;
+    return atOnce + frame(FrameKind::Regroup, kFollowing, 0, kDecision, decision) +
+           frame(FrameKind::Regroup, kFollowing, 0, kDecision + 1);
+  };
+  const std::string survivor(viewOf(Regroup::Survivor{2, 102}));
+  return {dataFrom(Site::kSize + 5), deciding("odd"), deciding(survivor + survivor)};
+}
+
+}  // namespace
+
+const Target kFrames{"frames", run, seeds, regressions};
+
+}  // namespace regloo::fuzz
