@@ -1,6 +1,7 @@
 #include "rendezvous/store_url.h"
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <limits>
 #include <optional>
@@ -38,9 +39,15 @@ std::string withoutPassword(std::string_view url) {
   return shown;
 }
 
+std::string_view withoutBlanks(std::string_view text) {
+  constexpr std::string_view kBlanks = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
+  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
+}
+
 class Parser {
  public:
-  explicit Parser(std::string_view url) : url_(url), rest_(url) {}
+  explicit Parser(std::string_view url) : url_(url), rest_(withoutBlanks(url)) {}
 
   StoreUrl parse() {
     if (url_.find('\0') != kNowhere) {
@@ -55,11 +62,12 @@ class Parser {
     } else if (skip("tcp://")) {
       result_.scheme = StoreUrl::Scheme::Tcp;
       readServer();
+      skip("/");
       if (!rest_.empty()) {
         reject("nothing may follow the port");
       }
     } else {
-      reject("its scheme is unknown");
+      reject(rest_.find("://") == kNowhere ? "it has no scheme" : "its scheme is unknown");
     }
     return result_;
   }
@@ -72,8 +80,10 @@ class Parser {
         "tcp://HOST:PORT."));
   }
 
+  /// `text` is in lower case, and matches either.
   bool skip(std::string_view text) {
-    const bool present = rest_.starts_with(text);
+    const auto lower = [](unsigned char letter) { return static_cast<char>(std::tolower(letter)); };
+    const bool present = std::ranges::equal(rest_.substr(0, text.size()), text, {}, lower);
     rest_.remove_prefix(present ? text.size() : 0);
     return present;
   }
@@ -145,8 +155,9 @@ class Parser {
 
   void readDatabase() {
     if (!rest_.empty() && rest_ != "/") {
-      const auto database = skip("/") ? numberIn(rest_) : std::nullopt;
-      if (!database) {
+      const auto database = skip("/") ? numberIn(takeUpTo(rest_.find('/'))) : std::nullopt;
+      skip("/");
+      if (!database || !rest_.empty()) {
         reject("only the number of a database may follow the server");
       }
       result_.database = *database;

@@ -22,12 +22,34 @@ TEST(StoreUrl, IsTakenApart) {
   EXPECT_EQ(partsOf("redis://a%3ab:%25%2F@host:65535/2"), "|a:b|%/|host|65535|2");
 }
 
+TEST(StoreUrl, MayHaveCapitalsInTheSchemeBlanksAroundItAndASlashAtTheEnd) {
+  EXPECT_EQ(partsOf(" File:///A/\r\n"), "/A/||||0|0");
+  EXPECT_EQ(partsOf("TCP://Host:1/ "), "|||Host|1|0");
+  EXPECT_EQ(partsOf("\tRedis://:Word@host/2/"), "||Word|host|6379|2");
+}
+
 TEST(StoreUrl, ListsTheAllowedForms) {
-  for (const std::string url :
-       {"", "/dir", "file://dir", "ftp:///dir", "tcp://host", "tcp://:1", "tcp://host:0",
-        "tcp://host:65536", "tcp://host:-1", "tcp://host:1/x", "tcp://::1:1", "tcp://[::1:1",
-        "tcp://a%00b:1", "redis://", "redis://host:", "redis://host/x", "redis://[::1]x",
-        "redis://host/99999999999", "redis://h%4"}) {
+  for (const std::string url : {"",
+                                "/dir",
+                                "file://dir",
+                                "ftp:///dir",
+                                "tcp://host",
+                                "tcp://:1",
+                                "tcp://host:0",
+                                "tcp://host:65536",
+                                "tcp://host:-1",
+                                "tcp://host:1/x",
+                                "tcp://::1:1",
+                                "tcp://[::1:1",
+                                "tcp://a%00b:1",
+                                "redis://",
+                                "redis://host:",
+                                "redis://host/x",
+                                "redis://[::1]x",
+                                "redis://host/99999999999",
+                                "redis://h%4",
+                                "redis://host/1/2",
+                                " "}) {
     const std::string message =
         test::expectError<gloo::EnforceNotMet>([&] { parseStoreUrl(url); }, '"' + url + '"');
     EXPECT_NE(message.find("file:///DIR"), std::string::npos);
