@@ -12,6 +12,7 @@
 #include "common/deadline.h"
 #include "common/thread.h"
 #include "gloo/common/logging.h"
+#include "rendezvous/standard_numbers.h"
 #include "rendezvous/tcp_store_protocol.h"
 #include "rendezvous/tcp_store_table.h"
 
@@ -381,6 +382,7 @@ void Service::Loop::remove(const Session& session) {
 Service::Service(std::vector<Descriptor> listeners, const TcpStoreLimits& limits,
                  std::optional<std::string> secret) {
   try {
+    const StandardNumbersHeld held;  // Asio opens three descriptors of its own.
     loop_ = std::make_unique<Loop>(std::move(listeners), limits, std::move(secret));
   } catch (const boost::system::system_error& error) {
     throw gloo::IoException(gloo::MakeString("Cannot start a TCP store: ", error.what(),

@@ -1,5 +1,7 @@
 #include "gloo/rendezvous/tcp_store.h"
 
+#include <fcntl.h>
+
 #include <csignal>
 #include <filesystem>
 #include <future>
@@ -77,6 +79,19 @@ class TcpStoreTest : public testing::Test {
   ReservedPort port_;
   std::optional<TcpStoreServer> server_;
 };
+
+TEST_F(TcpStoreTest, LeavesClosedStandardStreamsClosed) {
+  Processes host(1, [&](int /*index*/) {
+    constexpr std::array kStreams{STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
+    std::ranges::for_each(kStreams, ::close);
+    TcpStore store = client(kRankZero);
+    store.set("key", {'v'});
+    for (const int stream : kStreams) {
+      EXPECT_EQ(::fcntl(stream, F_GETFD), -1);
+    }
+  });
+  EXPECT_EQ(host.wait(0), 0);
+}
 
 TEST_F(TcpStoreTest, ServesOnAPortOfItsChoice) {
   const TcpStoreServer server("localhost", 0);
