@@ -137,9 +137,22 @@ class TcpStore::Client final : public RemoteStore {
                                   "which takes at most 4 KiB and 1 GiB."));
     }
     // Tried for every request: the name may resolve by now, or another job's store may have gone.
-    startHosting();
-    Exchange exchange(server_, secret_);
-    const Reply reply = exchange.ask(request);
+    const bool hosting = startHosting();
+    try {
+      return interpret(request, Exchange(server_, secret_).ask(request));
+    } catch (const StoreUnreachable& error) {
+      throw StoreUnreachable(MakeString(error.what(), hosting ? "" : whoHosts()));
+    }
+  }
+
+  const char* whoHosts() const {
+    return mayHost_ ? " Rank 0 could not host it: the address is not its machine's, or the port is"
+                      " taken."
+                    : " If rank 0 is to host it, then rank 0 never arrived, has given up or is on"
+                      " another machine: see its output.";
+  }
+
+  std::optional<Bytes> interpret(const Request& request, const Reply& reply) const {
     switch (reply.status) {
       case Status::Done: return Bytes(reply.value.begin(), reply.value.end());
       case Status::TooLarge:
@@ -156,13 +169,14 @@ class TcpStore::Client final : public RemoteStore {
     }
   }
 
-  void startHosting() {
+  /// Returns whether this object is the host.
+  bool startHosting() {
     if (!mayHost_ || generation_ != forkGeneration()) {
-      return;
+      return false;
     }
     const std::lock_guard lock(mutex_);
     if (service_) {
-      return;
+      return true;
     }
     auto [sockets, error] = listenAt(server_);
     if (error == 0) {
@@ -170,6 +184,7 @@ class TcpStore::Client final : public RemoteStore {
     } else if (error != EADDRINUSE && error != EADDRNOTAVAIL && !isServed()) {
       throwCannotListen(server_, error);
     }
+    return service_.has_value();
   }
 
   /// A port that this process may not bind can still have a store on it.

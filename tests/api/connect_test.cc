@@ -4,6 +4,7 @@
 
 #include "tests/support/environment.h"
 #include "tests/support/ranks.h"
+#include "tests/support/reserved_port.h"
 #include "tests/support/temp_directory.h"
 
 namespace regloo::test {
@@ -14,6 +15,10 @@ using gloo::ConnectOptions;
 using gloo::EnforceNotMet;
 using gloo::IoException;
 using testing::HasSubstr;
+
+std::string urlOf(const ReservedPort& port) {
+  return "tcp://127.0.0.1:" + std::to_string(port.number());
+}
 
 class Connect : public testing::Test {
  protected:
@@ -65,6 +70,25 @@ TEST_F(Connect, JoinsTheRanksOfTheEnvironmentAgainAndAgain) {
       world->allreduce(&value, 1);
       EXPECT_EQ(value, 3);
     }
+  });
+}
+
+TEST_F(Connect, RankZeroHostsAStoreForOneCallAfterAnother) {
+  const ReservedPort port;
+  launch(4, {{"REGLOO_STORE", urlOf(port)}}, [](int /*rank*/) {
+    for (int round = 0; round < 3; round++) {
+      gloo::connect()->barrier();
+    }
+  });
+}
+
+TEST_F(Connect, NamesRankZeroWhenItIsMissingAndSoIsItsStore) {
+  const ReservedPort port;
+  launch(1, {{"REGLOO_STORE", urlOf(port)}}, [](int /*rank*/) {
+    EXPECT_THAT(errorOf<IoException>([] {
+                  gloo::connect({1, 2, "", "", 50ms});
+                }),
+                HasSubstr("rank 0 never arrived"));
   });
 }
 
