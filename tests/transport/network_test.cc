@@ -4,6 +4,7 @@
 
 #include "gloo/transport/tcp/device.h"
 #include "tests/engine/devices.h"
+#include "tests/support/eventually.h"
 #include "tests/support/hosts.h"
 
 namespace regloo::test {
@@ -42,14 +43,15 @@ class Network : public testing::Test {
   }
 
   /// One rank on each host. Both must fail, and one at least must say what is expected.
-  void expectStartUpFails(const Prepare& prepare, const testing::Matcher<std::string>& expected) {
+  void expectStartUpFails(const Prepare& prepare, const testing::Matcher<std::string>& expected,
+                          std::chrono::milliseconds timeout = kPatience) {
     const TempDirectory directory;
     const std::vector<std::string> errors = noticesOf([&] {
       Processes ranks(2, [&](int rank) {
         Device device = enter(rank, prepare);
         gloo::rendezvous::FileStore store(directory.path());
         gloo::rendezvous::Context context(rank, 2);
-        context.setTimeout(std::chrono::seconds(2));
+        context.setTimeout(timeout);
         std::cerr << errorOf<gloo::IoException>([&] { context.connectFullMesh(store, device); }) +
                          "\n";
       });
@@ -84,7 +86,8 @@ TEST_F(Network, HostNamesThatMapToLoopbackOrToNothing) {
 
 TEST_F(Network, APeerThatOffersOnlyLoopbackIsNamedWithTheFix) {
   expectStartUpFails([](int) { return CreateDevice("localhost"); },
-                     AllOf(HasSubstr("only the loopback address"), HasSubstr("REGLOO_IFNAME")));
+                     AllOf(HasSubstr("only the loopback address"), HasSubstr("REGLOO_IFNAME"),
+                           testing::Not(HasSubstr("Timed out"))));
 }
 
 TEST_F(Network, NamesOfDifferentFamiliesAndHostsThatLackOne) {
@@ -135,7 +138,8 @@ TEST_F(Network, AFirewallThatAdmitsAFewPorts) {
   expectAJobWorks(within("5000-5001"));
   expectAJobWorks(within("5000-5001"));  // The first job's connections are still in TIME_WAIT.
   expectStartUpFails(within("5002"),
-                     AllOf(testing::ContainsRegex("10.77.0.[12]:5002"), HasSubstr("firewall")));
+                     AllOf(testing::ContainsRegex("10.77.0.[12]:5002"), HasSubstr("firewall")),
+                     std::chrono::seconds(2));
 }
 
 TEST_F(Network, AddressTranslation) {

@@ -139,12 +139,13 @@ TEST_F(Tls, AnUntrustedRankFailsStartUpWithTheReason) {
     Device device = deviceWith((rank == 0 ? ours_ : foreign).files());
     gloo::rendezvous::FileStore store(directory.path());
     gloo::rendezvous::Context context(rank, 2);
-    context.setTimeout(std::chrono::seconds(2));
+    context.setTimeout(kPatience);
     std::string said;
     const auto notices = noticesOf([&] {
       said = errorOf<gloo::IoException>([&] { context.connectFullMesh(store, device); });
     });
     EXPECT_THAT(said + gloo::MakeString(notices), HasSubstr("certificate"));
+    EXPECT_THAT(said, testing::Not(HasSubstr("Timed out")));
   });
   EXPECT_EQ(ranks.wait(0), 0);
   EXPECT_EQ(ranks.wait(1), 0);
