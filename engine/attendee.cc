@@ -120,6 +120,10 @@ void Attendee::seekParent() {
   }
   nextLook_ = Clock::now() + lookInterval_;
   lookInterval_ = std::min<Clock::duration>(lookInterval_ * 2, kSlowestLook);
+  if (!board_.outage().empty()) {
+    // A store that rank 0 hosts comes back empty, as it does between two calls of connect.
+    nextBeat_ = std::min(nextBeat_, nextLook_);
+  }
 }
 
 void Attendee::reconsiderParent(const Record& record) {
@@ -174,7 +178,7 @@ void Attendee::giveUp() {
       explain = true;
     }
   }
-  const std::string missing = explain ? callRoll() : "";
+  const std::string missing = !explain ? "" : board_.untimed() ? recallRoll() : callRoll();
   const Engine::Turn turn(engine_);
   turn.board().drain();  // A rank that seemed to be missing may have left us the cause.
   meeting_->fail(

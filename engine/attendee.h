@@ -45,6 +45,9 @@ class Attendee {
   // roll_call.cc
   /// Asks around, within the grace period, and says who is missing.
   std::string callRoll();
+  /// Says who is missing as far as this rank knows, without asking the store.
+  std::string recallRoll();
+  std::string closingAdvice();
 
   Engine& engine_;
   const Group& group_;

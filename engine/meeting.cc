@@ -68,11 +68,14 @@ const Meeting::Asked& Meeting::ask(const Record& record) {
   return asked_.back();
 }
 
+bool Meeting::childComplete(int rank) const {
+  const auto child = children_.find(rank);
+  return child != children_.end() && child->second.complete;
+}
+
 bool Meeting::subtreeComplete() const {
-  return std::ranges::all_of(childrenOf(own_.rank, own_.size), [&](int rank) {
-    const auto child = children_.find(rank);
-    return child != children_.end() && child->second.complete;
-  });
+  return std::ranges::all_of(childrenOf(own_.rank, own_.size),
+                             [&](int rank) { return childComplete(rank); });
 }
 
 std::string Meeting::trouble() const {

@@ -43,6 +43,9 @@ class Meeting final : Party {
   /// Null before the first call of `join`.
   const Asked* parent() const { return parent_ ? &*parent_ : nullptr; }
   bool joined() const { return parent_ && parent_->present && !parent_->peer.lost(); }
+  bool hasChild(int rank) const { return children_.contains(rank); }
+  /// Whether that child has joined, and reported its whole subtree.
+  bool childComplete(int rank) const;
   bool subtreeComplete() const;
   /// Why this rank has not been able to join its parent, if it has tried.
   std::string trouble() const;

@@ -4,6 +4,7 @@
 
 #include "common/hash.h"
 #include "gloo/common/logging.h"
+#include "rendezvous/untimed_waits.h"
 
 namespace regloo {
 namespace {
@@ -59,9 +60,11 @@ void Noticeboard::setOnce(const std::string& key, const std::vector<char>& value
   } catch (const std::exception& error) {
     throw gloo::IoException(refusal(error.what()));
   }
+  const uint64_t before = untimedWaits();
   if (store_.wait_get(key, 30s) != value) {
     throwBadArgument(refusal("it holds another value"));
   }
+  untimed_ = untimedWaits() != before;
 }
 
 std::string Noticeboard::read(int rank, Deadline deadline) {

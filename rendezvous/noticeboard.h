@@ -16,6 +16,8 @@ class Noticeboard {
 
   /// Whether notices can be replaced and removed, and looked for without waiting.
   bool reusable() const { return keys_ != nullptr; }
+  /// Whether `read` ignores its deadline. Known once a notice has been posted.
+  bool untimed() const { return untimed_; }
 
   /// Returns false if the store's server is away. Unless `reusable`, call it only once.
   bool post(int rank, const std::string& notice);
@@ -38,6 +40,7 @@ class Noticeboard {
   gloo::ReusableKeys* keys_;
   std::string prefix_;
   std::string outage_;
+  bool untimed_ = false;
 };
 
 }  // namespace regloo

@@ -1,5 +1,15 @@
 #include "gloo/rendezvous/store.h"
 
+#include "rendezvous/untimed_waits.h"
+
+namespace {
+thread_local uint64_t ignoredTimeouts = 0;
+}  // namespace
+
+uint64_t regloo::untimedWaits() {
+  return ignoredTimeouts;
+}
+
 GLOO_NAMESPACE_BEGIN
 
 ReusableKeys::~ReusableKeys() = default;
@@ -29,6 +39,7 @@ Store::~Store() = default;
 
 void Store::wait(const std::vector<std::string>& keys,
                  const std::chrono::milliseconds& /*timeout*/) {
+  ignoredTimeouts++;
   wait(keys);
 }
 

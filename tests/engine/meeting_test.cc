@@ -258,6 +258,30 @@ TEST_F(Startup, ATimeoutListsExactlyTheRanksThatNeverArrived) {
   }
 }
 
+TEST(Outage, ARankPostsAgainAsSoonAsTheStoreIsBack) {
+  /// Loses everything when it is first asked for rank 0, and ends start-up the second time.
+  struct Restarting : gloo::rendezvous::HashStore, gloo::ReusableKeys {
+    gloo::ReusableKeys* reusableKeys() override { return this; }
+    void replace(const std::string& /*key*/, const std::vector<char>& /*data*/) override {
+      posted = true;
+    }
+    void removeIf(const std::string& /*key*/, const std::vector<char>& /*data*/) override {}
+    std::vector<char> peek(const std::string& key, milliseconds /*patience*/) override {
+      if (key != "0") {
+        return {};
+      }
+      if (std::exchange(restarted, true)) {
+        throw IoException(posted ? "posted" : "lost");
+      }
+      posted = false;
+      throw gloo::StoreUnreachable("restarting");
+    }
+    bool posted = false;
+    bool restarted = false;
+  } store;
+  EXPECT_THAT(errorOf<IoException>([&] { joinOn(store, 1, 2); }), HasSubstr("posted"));
+}
+
 /// A user's store, with nothing but the three calls.
 class PlainStore : public Store {
  public:
@@ -288,6 +312,26 @@ TEST(OwnStore, OneThatOverwritesServesRunAfterRun) {
     for (int round = 0; round < 4; round++) {
       expectSumWorks(contexts.emplace_back(joinOn(store, rank, 5)));
     }
+  });
+}
+
+TEST(OwnStore, OneWithNoTimedWaitIsNotAskedForRanksThatAreMissing) {
+  struct Untimed : PlainStore {
+    Untimed() : PlainStore(Reuse::Throws) {}
+    void wait(const std::vector<std::string>& keys) override {
+      if (keys.front().ends_with('3') || keys.front().ends_with('7')) {
+        ADD_FAILURE() << "this would never return";
+        throw IoException("missing");
+      }
+      PlainStore::wait(keys);
+    }
+  } plain;
+  gloo::rendezvous::PrefixStore store("job", plain);
+  const std::array present{0, 1, 2, 4, 5, 6};
+  onThreads(present.size(), [&](int index) {
+    EXPECT_THAT(errorOf<IoException>(
+                    [&] { joinOn(store, present[index], 8, index == 0 ? 1s : kPatience); }),
+                HasSubstr("Never arrived: rank 3. Not all of ranks 5 to 7 arrived."));
   });
 }
 
