@@ -6,10 +6,12 @@ include(GNUInstallDirs)
 include(cmake/Options.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
+include(cmake/Precompile.cmake)
 
 # Every layer adds its sources here. The libraries and the tests are linked from these objects.
 add_library(regloo_objects OBJECT)
 regloo_configure(regloo_objects)
+regloo_use_precompiled(regloo_objects precompiled_standard)
 target_include_directories(regloo_objects PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(regloo_objects SYSTEM PUBLIC ${REGLOO_BOOST_INCLUDE_DIR})
 target_link_libraries(regloo_objects PUBLIC Threads::Threads OpenSSL::SSL OpenSSL::Crypto)

@@ -14,7 +14,12 @@ option(REGLOO_INSTALL "Generate the install rules" ${install_default})
 option(REGLOO_INSTALL_AS_GLOO "Also install under Gloo's names" ${as_gloo_default})
 option(REGLOO_REDIS "Build the Redis store if hiredis is found" ON)
 option(REGLOO_WERROR "Treat compiler warnings as errors" OFF)
+set(REGLOO_PRECOMPILE "" CACHE STRING "Where to use precompiled system headers: tests or all")
 set(REGLOO_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as thread or address,undefined")
+
+if(NOT REGLOO_PRECOMPILE MATCHES "^(tests|all)?$")
+  message(FATAL_ERROR "REGLOO_PRECOMPILE takes tests or all, not '${REGLOO_PRECOMPILE}'.")
+endif()
 
 # Under add_subdirectory these belong to the enclosing project.
 if(PROJECT_IS_TOP_LEVEL)

@@ -3,6 +3,7 @@ function(regloo_add_kernels source)
   target_sources(regloo_objects PRIVATE ${source})
   set_property(SOURCE ${source} TARGET_DIRECTORY regloo_objects
                PROPERTY COMPILE_OPTIONS -fno-fast-math ${ARGN})
+  set_property(SOURCE ${source} TARGET_DIRECTORY regloo_objects PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
 
 target_sources(regloo_objects PRIVATE data_type.cc reduce.cc)

@@ -20,6 +20,7 @@ add_library(regloo_tools STATIC
   run/system.cc
   store/serve.cc)
 regloo_configure(regloo_tools)
+regloo_use_precompiled(regloo_tools precompiled_standard)
 target_include_directories(regloo_tools PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(regloo_tools PUBLIC nlohmann_json::nlohmann_json)
 
