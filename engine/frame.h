@@ -43,6 +43,7 @@ struct Key {
   uint64_t tag;
 
   bool operator==(const Key&) const = default;
+  // NOLINTNEXTLINE(modernize-use-nullptr): the 0 is in the comparison that the compiler writes.
   auto operator<=>(const Key&) const = default;
 
   bool isCollective() const { return space >= Space::Collective; }

@@ -111,6 +111,7 @@ void Meeting::report() {
 void Meeting::conclude() {
   concluded_ = true;
   // The largest subtree first, as it has the furthest to go.
+  // NOLINTNEXTLINE(modernize-loop-convert): Clang 14 cannot compile the views of libstdc++ 12.
   for (auto child = children_.rbegin(); child != children_.rend(); ++child) {
     child->second.sendInParts(kRecords, table_);
     child->second.send(kRecordsEnd);
