@@ -98,6 +98,7 @@ class RunCommand {
         ->required()
         ->check(CLI::Range(1, kMaxLocalRanks));
     app_.add_flag("--bind", options_.bind, "Pin the ranks to the allowed cores in turn");
+    app_.add_flag("--keep-going", options_.keepGoing, "Let the other ranks go on when one fails");
     app_.add_flag_callback(
         "--no-labels", [this] { options_.labels = false; }, "Pass output through untouched");
     addParsed(app_, "--grace", "TIME", options_.grace, parseDuration,

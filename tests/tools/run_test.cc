@@ -97,6 +97,23 @@ TEST(Run, OnlyRankZeroReadsTheInput) {
   EXPECT_EQ(shell("echo hello | regloo run -n 3 -- cat").out, "[rank 0] hello\n");
 }
 
+TEST(Run, KeepGoingReportsEachFailureAndReturnsTheFirst) {
+  const Outcome outcome = shell(R"(mkfifo reported
+      { regloo run -n 2 --keep-going -- sh -c '[ $RANK = 0 ] && exit 7; cat reported; exit 8' 2>&1
+        echo status $?; } | { read -r line; echo "$line" >reported; cat; })");
+  EXPECT_THAT(outcome.out,
+              ContainsRegex("^\\[rank 1\\] regloo: rank 0 .* status 7; the other ranks go on\n"
+                            "regloo: rank 1 .* status 8\nstatus 7\n$"));
+}
+
+TEST(Run, KeepGoingStillStopsOnASignal) {
+  const Outcome outcome = shell(R"(mkfifo reported
+      { regloo run -n 2 --keep-going -- sh -c '[ $RANK = 0 ] && exit 7
+          cat reported; kill $PPID; exec sleep 200' 2>&1
+        echo status $?; } | { read -r line; : >reported; cat; })");
+  EXPECT_THAT(outcome.out, ContainsRegex("^regloo: stopping the ranks on [^\n]*\nstatus 7\n$"));
+}
+
 TEST(Run, AFailureStopsTheOthersAndTheirChildren) {
   const Outcome outcome = shell(R"(mkfifo ready
       regloo run -n 2 -- sh -c '

@@ -16,6 +16,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <utility>
 
 #include "gloo/common/string.h"
 #include "tools/run/output.h"
@@ -150,20 +151,28 @@ class Supervisor {
     int waitStatus = 0;
     for (pid_t pid = 0; (pid = waitpid(which, &waitStatus, WNOHANG)) > 0;) {
       const auto rank = ranks_.extract(pid);
-      if (rank && waitStatus != 0) {
-        fail(shellStatus(waitStatus),
-             MakeString("rank ", rank.mapped(), " (pid ", pid, ") ", describeEnd(waitStatus),
-                        ranks_.empty() ? "" : "; stopping the other ranks"));
+      if (!rank || waitStatus == 0) {
+        continue;
+      }
+      const std::string news =
+          MakeString("rank ", rank.mapped(), " (pid ", pid, ") ", describeEnd(waitStatus));
+      if (options_.keepGoing && !failed_) {
+        noteStatus(shellStatus(waitStatus));
+        output_.say(news + (ranks_.empty() ? "" : "; the other ranks go on"));
+      } else {
+        fail(shellStatus(waitStatus), news + (ranks_.empty() ? "" : "; stopping the other ranks"));
       }
     }
   }
 
+  void noteStatus(int status) { status_ = status_ != 0 ? status_ : status; }
+
   // Only the first failure counts: later ones are its effects.
   void fail(int status, const std::string& message) {
-    if (status_ != 0) {
+    if (std::exchange(failed_, true)) {
       return;
     }
-    status_ = status;
+    noteStatus(status);
     if (!message.empty()) {
       output_.say(message);
     }
@@ -208,6 +217,7 @@ class Supervisor {
   Phase phase_ = Phase::Running;
   std::optional<Clock::time_point> deadline_;
   bool interrupted_ = false;
+  bool failed_ = false;
   int status_ = 0;
 };
 

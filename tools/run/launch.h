@@ -13,6 +13,8 @@ struct LaunchOptions {
   bool labels = true;
   /// Pins the ranks to the allowed processors in turn.
   bool bind = false;
+  /// A rank that fails does not stop the others.
+  bool keepGoing = false;
   /// From SIGTERM to SIGKILL.
   std::chrono::milliseconds grace = std::chrono::seconds(3);
 };
