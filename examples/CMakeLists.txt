@@ -19,3 +19,11 @@ foreach(example first classic custom_algorithm custom_transport trainer)
   add_test(NAME ${example} COMMAND regloo run -n 4 -- ${command})
   set_tests_properties(${example} PROPERTIES TIMEOUT 120)
 endforeach()
+
+# The launcher's status is that of the rank that was killed, so the output tells of success.
+add_executable(elastic_trainer elastic_trainer.cc)
+target_link_libraries(elastic_trainer PRIVATE regloo::regloo)
+add_test(NAME elastic_trainer
+         COMMAND regloo run -n 4 --keep-going -- $<TARGET_FILE:elastic_trainer>)
+set_tests_properties(elastic_trainer PROPERTIES
+  TIMEOUT 120 PASS_REGULAR_EXPRESSION "former ranks 1 2 3.*the 3 survivors match")
