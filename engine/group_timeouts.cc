@@ -117,9 +117,8 @@ std::string Group::describeTimeout(const std::string& what, std::chrono::millise
       text += " No rank is late or silent, so the transfer is slow or one link is broken.";
     }
   }
-  text += lookout_.describeOpenInquiry();
   return !silent.empty() ? text
-                         : text +
+                         : text + lookout_.describeOpenInquiry() +
                                " Check that all ranks make the same calls, or raise the timeout:"
                                " the call's own if it has one, else the context's.";
 }

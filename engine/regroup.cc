@@ -11,6 +11,7 @@ namespace {
 using gloo::MakeString;
 
 constexpr std::chrono::milliseconds kPollInterval{20};
+constexpr std::chrono::milliseconds kPromptAnswer{100};
 
 enum Say : uint64_t {
   kPoll = kAbsent + 1,  // With the cause of the old group's end.
@@ -18,6 +19,7 @@ enum Say : uint64_t {
   kFollowing,           // With its number for the new group.
   kDecision,            // Part of the list of survivors.
   kDecisionEnd,
+  kNoQuorum,  // From a leader to its followers, with its reason.
 };
 
 void tellDecision(Peer& peer, const FrameHeader& poll, const std::string& decision) {
@@ -96,14 +98,34 @@ bool Regroup::follows(const Other& other, Clock::time_point now) const {
   return now - other.followingSince < silence_ / 2;
 }
 
+// A host takes a run of ranks with it, and waiting out their silences one after another would use
+// up the timeout. So for each rank that is slow to answer, two more in the succession are polled.
+void Regroup::pollSuccessors(Clock::time_point now) {
+  for (int rank = leader_, wanted = 1; wanted > 0 && rank < old_.rank(); rank++) {
+    if (const Other* const other = poll(rank, now)) {
+      wanted += other->awaitingAnswer && now - other->polled > kPromptAnswer ? 1 : -1;
+    }
+  }
+}
+
+bool Regroup::heeds(int rank) const {
+  return rank == leader_ || leader_ == old_.rank();
+}
+
 void Regroup::step() {
   stirred_ = false;
+  if (!decided() && !refusal_.empty()) {
+    giveUp();
+  }
   const auto now = Clock::now();
   while (!decided() && leader_ != old_.rank() && poll(leader_, now) == nullptr) {
     leader_++;
   }
-  if (decided() || leader_ != old_.rank()) {
+  if (decided()) {
     return;
+  }
+  if (leader_ != old_.rank()) {
+    return pollSuccessors(now);
   }
   bool unanimous = true;
   for (int rank = leader_ + 1; rank < old_.size(); rank++) {
@@ -117,7 +139,7 @@ void Regroup::step() {
 }
 
 // Of two sides of a partition at most one may go on: the larger, or of equals the lower.
-void Regroup::requireQuorum() const {
+void Regroup::requireQuorum() {
   std::vector<int> silent;
   for (int rank = 0; rank < old_.size(); rank++) {
     if (fates_[rank] == Fate::Silent) {
@@ -126,12 +148,21 @@ void Regroup::requireQuorum() const {
   }
   const auto present = std::ranges::count(fates_, Fate::Unknown);
   if (present < std::ssize(silent) || (present == std::ssize(silent) && silent[0] < leader_)) {
-    throw gloo::IoException(MakeString(
-        "shrink failed on ", old_.nameOf(leader_), ": it reaches only ", present, " of ",
-        present + silent.size(), " ranks that may be running, so the rest may go on without it. ",
-        listRanks(silent, [&](int rank) { return old_.nameOf(rank); }),
-        " stopped answering. Check the network, and start these ranks again."));
+    refusal_ = MakeString("it reaches only ", present, " of ", present + silent.size(),
+                          " ranks that may be running, so the rest may go on without it. ",
+                          listRanks(silent, [&](int rank) { return old_.nameOf(rank); }),
+                          " stopped answering. Check the network, and start these ranks again.");
+    for (auto& [rank, other] : others_) {
+      if (fates_[rank] == Fate::Unknown) {
+        other.send(kNoQuorum, refusal_);
+      }
+    }
+    giveUp();
   }
+}
+
+void Regroup::giveUp() const {
+  throw gloo::IoException("shrink failed on " + old_.nameOf(old_.rank()) + ": " + refusal_);
 }
 
 void Regroup::decide() {
@@ -194,8 +225,14 @@ void Regroup::hear(Peer& peer, const FrameHeader& header, const std::string& pay
   } else if (header.tag == kDecision && other.decision.size() < fates_.size() * sizeof(Survivor)) {
     other.decision += payload;
   } else if (header.tag == kDecisionEnd) {
-    decodeDecision(other.decision, old_.size());  // Checked now, as it is passed on.
-    adopt(std::move(other.decision));
+    // A follower has promised its leader to take no decision from anybody else.
+    if (std::string decision = std::exchange(other.decision, {}); heeds(rank)) {
+      decodeDecision(decision, old_.size());  // Checked now, as it is passed on.
+      adopt(std::move(decision));
+    }
+  } else if (header.tag == kNoQuorum && rank == leader_) {
+    refusal_ = payload;
+    stirred_ = true;
   }
 }
 
@@ -205,7 +242,7 @@ std::string Regroup::describeDelay() const {
     if (rank == leader_ && !other.delay.empty()) {
       return other.delay;
     }
-    if (fates_[rank] == Fate::Unknown && !follows(other, Clock::now())) {
+    if (heeds(rank) && fates_[rank] == Fate::Unknown && !follows(other, Clock::now())) {
       laggards.push_back(rank);
     }
   }

@@ -59,7 +59,10 @@ class Regroup final : Party {
   void onPeerLost() override { stirred_ = true; }
   Other* poll(int rank, Clock::time_point now);
   bool follows(const Other& other, Clock::time_point now) const;
-  void requireQuorum() const;
+  void pollSuccessors(Clock::time_point now);
+  bool heeds(int rank) const;
+  void requireQuorum();
+  [[noreturn]] void giveUp() const;
   void decide();
   void adopt(std::string decision);
 
@@ -72,6 +75,7 @@ class Regroup final : Party {
   int leader_ = 0;
   bool stirred_ = false;
   std::string decision_;
+  std::string refusal_;  // Why this side of a partition may not go on.
 };
 
 }  // namespace regloo

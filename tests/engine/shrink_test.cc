@@ -127,6 +127,25 @@ TEST_P(Shrink, AMinorityDoesNotGoOnAlone) {
   });
 }
 
+// Their silences, one after another, would add up to more than the timeout.
+TEST_P(Shrink, ARunOfSilentLeadersIsWaitedOutOnce) {
+  std::array<SharedCounter, 4> sleepers;
+  runWithVictims(9, {0, 1, 2, 3}, GetParam(), [&](const Context& world) {
+    if (world->rank < 4) {
+      sleepers.at(world->rank).add(::getpid());
+      std::raise(SIGSTOP);
+    }
+    for (const SharedCounter& sleeper : sleepers) {
+      sleeper.await(1);
+      awaitStop(static_cast<pid_t>(sleeper.value()));
+    }
+    world->setTimeout(4s);
+    const Context rest = world->shrink();
+    EXPECT_THAT(rest->parentRanks(), ElementsAre(4, 5, 6, 7, 8));
+    expectSumWorks(rest);
+  });
+}
+
 TEST_P(Shrink, ABusyRankIsWaitedForAndNamed) {
   const SharedCounter gaveUp;
   runProcesses(3, GetParam(), [&](const Context& world) {
