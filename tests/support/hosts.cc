@@ -79,6 +79,19 @@ void Hosts::shell(int host, const std::string& script) const {
   run(hosts_.at(host), "sh -e", script);
 }
 
+void Hosts::isolate(int host) const {
+  const auto chain = [](const char* hook, const char* side) {
+    return MakeString("chain ", hook, " { type filter hook ", hook, " priority 0; ", side, " ",
+                      kInterface, " drop; }\n");
+  };
+  run(hosts_.at(host), "nft -f",
+      "table inet isolation {\n" + chain("input", "iifname") + chain("output", "oifname") + "}\n");
+}
+
+void Hosts::rejoin(int host) const {
+  run(hosts_.at(host), "nft -f", "delete table inet isolation\n");
+}
+
 void Hosts::setHostsFile(int host, const std::string& text) const {
   std::ofstream(files_.path() / name(host)) << text;
 }

@@ -27,6 +27,9 @@ class Hosts {
   void configure(int host, const std::string& commands) const;
   /// Runs a shell script in a host's network: to change its sysctls, or its firewall.
   void shell(int host, const std::string& script) const;
+  /// Drops every packet between a host and the others, until `rejoin`. It needs `nft`.
+  void isolate(int host) const;
+  void rejoin(int host) const;
   /// Replaces a host's /etc/hosts, which at first gives every host's name its address.
   void setHostsFile(int host, const std::string& text) const;
 
