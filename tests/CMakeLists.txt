@@ -21,7 +21,8 @@ function(regloo_add_tests name)
 endfunction()
 
 # Tests are labelled with their folder: `ctest -L engine`.
-foreach(folder support common algorithms kernels transport rendezvous engine api fuzz guest tools install)
+foreach(folder support common algorithms kernels transport rendezvous engine api fuzz guest chaos
+               tools install)
   add_subdirectory(${folder})
   set_property(DIRECTORY ${folder} PROPERTY LABELS ${folder})
 endforeach()

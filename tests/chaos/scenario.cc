@@ -1,0 +1,90 @@
+#include "tests/chaos/scenario.h"
+
+#include <algorithm>
+#include <random>
+
+namespace regloo::chaos {
+
+const char* toString(Fault fault) {
+  return std::array{"none", "kill", "stop", "partition"}[static_cast<size_t>(fault)];
+}
+
+Scenario::Scenario(uint32_t seed) : seed(seed) {
+  using std::chrono::microseconds;
+  std::mt19937 random(seed);
+  const auto below = [&](int bound) { return static_cast<int>(random() % bound); };
+  const auto drawStep = [&](Circle circle) {
+    return Step{circle, static_cast<gloo::CollectiveKind>(below(test::kCollectiveKinds)),
+                static_cast<test::Exercise::Spelling>(below(3)), static_cast<uint32_t>(random())};
+  };
+
+  size = 2 + below(kMostRanks - 1);
+  const int lot = below(20);
+  fault = lot < 1    ? Fault::None
+          : lot < 10 ? Fault::Kill
+          : lot < 15 ? Fault::Stop
+                     : Fault::Partition;
+  network = fault == Fault::Partition ? Network::Hosts : static_cast<Network>(below(2));
+  reaction = static_cast<Reaction>(below(4));
+  victim = below(size);
+  splits = below(2) == 0;
+  endsInBarrier = reaction == Reaction::Shrink || below(4) != 0;
+  for (int rank = 0; rank < size; rank++) {
+    hostOf[rank] = below(kHosts);
+    partOf[rank] = below(2);
+    lateness[rank] = microseconds(below(fault == Fault::Partition ? 30000 : 5000));
+  }
+  hostOf[(victim + 1 + below(size - 1)) % size] = (hostOf[victim] + 1) % kHosts;
+
+  steps.resize(6 + below(14));
+  for (size_t index = 0; index < steps.size(); index++) {
+    // Repeated calls take the small-message path.
+    steps[index] = index > 0 && below(4) == 0 ? steps[below(static_cast<int>(index))]
+                                              : drawStep(splits && below(3) == 0 ? kPart : kWorld);
+  }
+  stepsAfterShrink = {drawStep(kRest), drawStep(kRest), drawStep(kRest)};
+  cue = below(5) == 0 ? -1 : below(static_cast<int>(steps.size()));
+  delay = microseconds(cue < 0 ? below(25000) : below(4 << below(10)));
+}
+
+bool Scenario::separates(int rank, int other) const {
+  if (fault == Fault::Partition) {
+    return (hostOf[rank] == hostOf[victim]) != (hostOf[other] == hostOf[victim]);
+  }
+  return fault != Fault::None && other == victim;
+}
+
+std::vector<int> Scenario::members(int rank, Circle circle) const {
+  std::vector<int> found;
+  for (int other = 0; other < size; other++) {
+    if (circle == kWorld || partOf[other] == partOf[rank]) {
+      found.push_back(other);
+    }
+  }
+  return found;
+}
+
+bool Scenario::afflicted(int rank, Circle circle) const {
+  return std::ranges::any_of(members(rank, circle),
+                             [&](int other) { return separates(rank, other); });
+}
+
+std::string Scenario::describe() const {
+  const auto digits = [&](const auto& values) {
+    std::string text;
+    for (int rank = 0; rank < size; rank++) {
+      text += std::to_string(values[rank]);
+    }
+    return text;
+  };
+  return gloo::MakeString(
+      size, " ranks on ",
+      network == Network::Hosts ? "hosts " + digits(hostOf)
+      : network == Network::Shm ? "shm"
+                                : "tcp",
+      splits ? " in parts " + digits(partOf) : "", "; ", toString(fault), " of rank ", victim, " ",
+      delay.count(), " us after ", cue < 0 ? "its start" : "step " + std::to_string(cue),
+      "; the rest ", std::array{"stay", "return", "exit", "shrink"}[static_cast<size_t>(reaction)]);
+}
+
+}  // namespace regloo::chaos

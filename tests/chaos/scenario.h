@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "tests/support/exercise.h"
+
+namespace regloo::chaos {
+
+constexpr int kMostRanks = 8;
+constexpr int kHosts = 3;
+constexpr std::chrono::seconds kTimeout{4};
+
+enum class Fault : uint8_t { None, Kill, Stop, Partition };
+enum class Network : uint8_t { Shm, Tcp, Hosts };
+/// What ranks do after an error. `Return` destroys the contexts first, and `Exit` does not.
+enum class Reaction : uint8_t { Stay, Return, Exit, Shrink };
+/// A rank's groups: everybody, its part of a split, and the result of a shrink.
+enum Circle : uint8_t { kWorld, kPart, kRest, kCircles };
+
+const char* toString(Fault fault);
+
+struct Step {
+  Circle circle;
+  gloo::CollectiveKind kind;
+  test::Exercise::Spelling spelling;
+  uint32_t seed;
+};
+
+/// Everything about a trial but the scheduler's whims.
+struct Scenario {
+  explicit Scenario(uint32_t seed);
+
+  /// Whether the fault keeps `other` from `rank`.
+  bool separates(int rank, int other) const;
+  /// Whether the rank is killed or stopped.
+  bool doomed(int rank) const { return fault != Fault::Partition && separates(-1, rank); }
+  /// The world's ranks in a group of `rank`, other than `kRest`.
+  std::vector<int> members(int rank, Circle circle) const;
+  /// Whether that group has a member that the fault takes from `rank`.
+  bool afflicted(int rank, Circle circle) const;
+  std::string describe() const;
+
+  uint32_t seed;
+  int size;
+  Fault fault;
+  Network network;
+  Reaction reaction;
+  int victim;  ///< A partition isolates its whole host.
+  bool splits;
+  bool endsInBarrier;  ///< After the fault, which then cannot go unnoticed.
+  /// The fault comes `delay` after the victim reaches this step, or starts if it is negative.
+  int cue;
+  std::chrono::microseconds delay;
+  std::array<int, kMostRanks> hostOf{};
+  std::array<int, kMostRanks> partOf{};
+  std::array<std::chrono::microseconds, kMostRanks> lateness{};
+  std::vector<Step> steps;
+  std::vector<Step> stepsAfterShrink;
+};
+
+}  // namespace regloo::chaos
