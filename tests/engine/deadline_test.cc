@@ -160,8 +160,8 @@ TEST_P(Waits, EndWhenAnotherThreadClosesOrDestroysTheContext) {
     for (const bool destroys : {false, true}) {
       Context context = world->split(0, 0);
       context->setTimeout(gloo::kNoTimeout);
+      std::vector<int> data(1000000);  // Too large to be sent unasked.
       if (world->rank == 0) {
-        std::vector<int> data(100000);
         const gloo::Work work = context->allreduceAsync(data.data(), data.size());
         const std::jthread ender([&] {
           delay(0, 0);
@@ -171,7 +171,7 @@ TEST_P(Waits, EndWhenAnotherThreadClosesOrDestroysTheContext) {
       }
       expectSumWorks(world->split(0, 0));
       if (world->rank == 1) {
-        EXPECT_THAT(errorOf<IoException>([&] { context->barrier(); }),
+        EXPECT_THAT(errorOf<IoException>([&] { context->allreduce(data.data(), data.size()); }),
                     ContainsRegex("rank 0 .* closed its context"));
       }
     }

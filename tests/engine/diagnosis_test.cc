@@ -108,8 +108,8 @@ TEST_P(Diagnosis, AStoppedRankIsSilentAndABusyOneIsNot) {
       context->setTimeout(2s);
       expectFailure(
           [&] { context->barrier(); },
-          ContainsRegex("complete. rank 4 \\([^)]*\\)[^,]* stopped answering.*down. rank 1 "
-                        "\\([^)]*\\) is running but has not entered"));
+          ContainsRegex("complete. rank 4 \\([^)]*\\)( \\[.*\\])? stopped answering.*down. "
+                        "rank 1 \\([^)]*\\) is running but has not entered"));
     }
     failures_.await(4);
   });
