@@ -15,6 +15,12 @@ function(regloo_add_tests name)
   add_executable(${name} ${ARGN})
   regloo_configure(${name})
   regloo_use_precompiled(${name} precompiled_gmock)
+  # Helpers are optimised after all, as they hold the loops over every byte or element.
+  set(helpers ${ARGN})
+  list(FILTER helpers EXCLUDE REGEX "_test\\.cc$")
+  if(helpers)
+    set_source_files_properties(${helpers} PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
+  endif()
   target_link_libraries(${name} PRIVATE regloo_objects GTest::gmock GTest::gtest_main)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
                        PROPERTIES TIMEOUT 300)
