@@ -30,10 +30,10 @@ constexpr char kUnwritten = 0x6b;
 template <typename Action>
 void withTypeOf(uint32_t seed, Action action) {
   switch (seed % 4) {
-    case 0: return action(uint8_t());
-    case 1: return action(int32_t());
-    case 2: return action(float());
-    default: return action(double());
+    case 0: return action(uint8_t{0});
+    case 1: return action(int32_t{0});
+    case 2: return action(0.0F);
+    default: return action(0.0);
   }
 }
 
