@@ -83,9 +83,18 @@ std::string Attendee::callRoll() {
     Engine::Turn turn(engine_);
     turn.wait([&] { return std::ranges::all_of(allCalls, &Meeting::Asked::settled); },
               end - grace_ / 2);
+    // If some ranks have the table, all have arrived, and those have rightly taken down their keys.
+    const bool othersBegun = group_.roster().anyAcquainted();
+    if (othersBegun) {
+      missing.clear();
+    }
     for (const Meeting::Asked* call : allCalls) {
       if (call->present) {
         noteTrouble(call->record.rank, call->trouble);
+      } else if (othersBegun) {
+        if (!call->absent) {
+          details.push_back(" " + call->record.name() + " arrived, but stopped answering.");
+        }
       } else {
         missing.push_back(call->record.rank);
         details.push_back(whyNotPresent(*call));

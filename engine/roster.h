@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <optional>
 #include <string>
@@ -47,6 +48,8 @@ class Roster {
   /// several are lost.
   void reachNeighbours();
   void tellNeighbours(FrameKind kind, const Key& key, uint64_t word, const std::string& payload);
+  /// Whether any other rank has begun to use the group.
+  bool anyAcquainted() const { return std::ranges::any_of(members_, &Member::acquainted); }
   /// Why there is no link to a rank that has been reached for, or "".
   std::string obstacleTo(int rank) const;
 
