@@ -95,6 +95,7 @@ class Communicator {
   using Embryo = std::unique_ptr<Group, Discard>;
 
   Communicator(std::shared_ptr<Engine> engine, Group& group);
+  void finishStartUp(std::chrono::milliseconds timeout);
   Embryo conceive();
   /// `numbers` has each member's number for the new group, by its rank in this one.
   std::unique_ptr<Communicator> deliver(Embryo embryo, std::vector<int> ranks,

@@ -68,7 +68,8 @@ enum class FrameKind : uint8_t {
   // A Lookout's news, which goes from neighbour to neighbour.
   Inquiry,  ///< A rank, given in the payload, waits in the call whose fingerprint is `word`.
   Gone,     ///< Some rank has ended. The payload says which and how.
-  Doom,     ///< The collective of this key cannot finish. The payload is the first cause.
+  Doom,     ///< The collective of this key cannot finish, with the cause. `word`: ranks disagree on
+            ///< it.
   Census,   ///< The standing of the ranks from `word` on.
 
   // Parleys.

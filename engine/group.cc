@@ -162,10 +162,11 @@ void Group::run(Operation& operation) {
     return onRankGone(operation, gone.rank);
   } catch (const Dissent& dissent) {
     const Collective& collective = *asCollective(operation);
-    return abort(lookout_.describeMismatch(collective.key(), {dissent.rank, dissent.call},
-                                           {rank(), collective.fingerprint()}));
+    return onMismatch(operation,
+                      lookout_.describeMismatch(collective.key(), {dissent.rank, dissent.call},
+                                                {rank(), collective.fingerprint()}));
   } catch (const Fault& fault) {
-    return operation.role == Operation::kCollective ? abort(fault.what()) : fail(fault.what());
+    return onMismatch(operation, fault.what());
   } catch (...) {
     return onUserException(operation);
   }

@@ -35,7 +35,7 @@ struct Countdown {
 ///
 /// A group fails when one of its own calls cannot finish. It then tells the first cause to its
 /// neighbours and to the ranks that have used it, and they fail in turn if they need it or are in
-/// the same call. An abort, or a disagreement, fails every rank at once.
+/// the same call. An abort fails every rank at once.
 class Group {
  public:
   Group(const Record& own, Connector& connector, Agenda& agenda);
@@ -75,6 +75,7 @@ class Group {
   // Ending.
 
   bool closed() const { return closed_; }
+  bool aborted() const { return aborted_; }
   /// Throws an IoException with the reason, if the group is closed.
   void requireOpen() const;
   void close();
@@ -131,6 +132,7 @@ class Group {
   // group_failure.cc
   void onLeave(Member& member, const FrameHeader& header, const std::string& cause);
   void onRankGone(Operation& operation, int rank);
+  void onMismatch(Operation& operation, const std::string& cause);
   void onUserException(Operation& operation);
   void shutDown(const std::string& cause, Operation* culprit);
   void sayFarewell(const Key& key, uint8_t flags);

@@ -165,6 +165,13 @@ void Group::onRankGone(Operation& operation, int rank) {
   finish(operation, {errorFor(operation, reason), rank});
 }
 
+void Group::onMismatch(Operation& operation, const std::string& cause) {
+  if (const Collective* const collective = asCollective(operation)) {
+    lookout_.hearDoom(Key(collective->key()), cause, true);
+  }
+  fail(cause);
+}
+
 // The caller gets the exception itself, and everybody else its text.
 void Group::onUserException(Operation& operation) {
   const std::exception_ptr exception = std::current_exception();

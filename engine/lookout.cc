@@ -28,7 +28,7 @@ std::string Lookout::describeMismatch(const Key& key, Witness first, Witness sec
 
 bool Lookout::agree(const Key& key, Witness first, Witness second) {
   if (!first.call.agreesWith(second.call)) {
-    group_.abort(describeMismatch(key, first, second));
+    hearDoom(key, describeMismatch(key, first, second), true);
     return false;
   }
   return true;
@@ -50,7 +50,7 @@ void Lookout::onEnter(const Key& key, Fingerprint call) {
     agree(key, found->second.witness, {roster_.rank(), call});
   }
   if (const auto doom = dooms_.find(key); doom != dooms_.end()) {
-    group_.failCall(key, doom->second);
+    group_.failCall(key, doom->second.cause);
   }
 }
 
@@ -84,10 +84,12 @@ void Lookout::onStray(int rank, const FrameHeader& header) {
   const Witness theirs{rank, Fingerprint(header.word)};
   if (const auto own = ownCall(header.key());
       !own || agree(header.key(), theirs, {roster_.rank(), *own})) {
-    group_.abort(MakeString("Ranks disagree on ", header.key().describe(), ". rank ", rank, ": ",
-                            theirs.call.describe(roster_.size(), theirs.call), ", with data that ",
-                            roster_.nameOf(roster_.rank()),
-                            " finished without. Check that their calls and counts match."));
+    hearDoom(header.key(),
+             MakeString("Ranks disagree on ", header.key().describe(), ". rank ", rank, ": ",
+                        theirs.call.describe(roster_.size(), theirs.call), ", with data that ",
+                        roster_.nameOf(roster_.rank()),
+                        " finished without. Check that their calls and counts match."),
+             true);
   }
 }
 
@@ -96,7 +98,7 @@ void Lookout::hear(const FrameHeader& header, const std::string& payload) {
   if (header.kind == FrameKind::Gone) {
     hearGone(payload);
   } else if (header.kind == FrameKind::Doom) {
-    hearDoom(key, payload);
+    hearDoom(key, payload, header.word != 0);
   } else if (roster_.provisional()) {
     return;
   } else if (header.kind == FrameKind::Inquiry) {
@@ -120,12 +122,17 @@ void Lookout::hearGone(const std::string& cause) {
   }
 }
 
-void Lookout::hearDoom(const Key& key, const std::string& cause) {
-  if (dooms_.size() < kMostRemembered && dooms_.emplace(key, cause).second) {
-    group_.failCall(key, cause);
-    if (!group_.closed()) {
-      roster_.tellNeighbours(FrameKind::Doom, key, 0, cause);
-    }
+void Lookout::hearDoom(const Key& key, const std::string& cause, bool mismatch) {
+  const auto known = dooms_.find(key);
+  if (known != dooms_.end() ? known->second.mismatch || !mismatch
+                            : dooms_.size() == kMostRemembered) {
+    return;
+  }
+  dooms_[key] = {cause, mismatch};
+  roster_.tellNeighbours(FrameKind::Doom, key, mismatch ? 1 : 0, cause);
+  group_.failCall(key, cause);
+  if (mismatch && group_.hasEntered(key)) {
+    group_.fail(cause);
   }
 }
 

@@ -41,7 +41,9 @@ class Lookout {
   /// For data that comes for a call which this rank has finished.
   void onStray(int rank, const FrameHeader& header);
   void hear(const FrameHeader& header, const std::string& payload);
-  void hearDoom(const Key& key, const std::string& cause);
+  /// The call fails on each rank when it gets there, so earlier calls still finish. A `mismatch`
+  /// also fails the ranks that have returned from it.
+  void hearDoom(const Key& key, const std::string& cause, bool mismatch = false);
 
   const Census& census() const { return census_; }
   void takeCensus(const Key& key);
@@ -64,6 +66,11 @@ class Lookout {
     bool open;  // This rank has yet to enter the call.
   };
 
+  struct Doom {
+    std::string cause;
+    bool mismatch;
+  };
+
   void hearInquiry(const Key& key, Witness witness);
   bool agree(const Key& key, Witness first, Witness second);
   std::optional<Fingerprint> ownCall(const Key& key) const;
@@ -83,7 +90,7 @@ class Lookout {
   std::map<Key, Inquiry> inquiries_;
   size_t openInquiries_ = 0;
   std::string goneCause_;
-  std::map<Key, std::string> dooms_;
+  std::map<Key, Doom> dooms_;
 };
 
 }  // namespace regloo

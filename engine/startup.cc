@@ -8,16 +8,6 @@
 #include "gloo/transport/address.h"
 
 namespace regloo {
-namespace {
-
-// With a tag of its own, so that errors count the user's calls from 1.
-gloo::Call startUpBarrier() {
-  gloo::Call call;
-  call.tag = kStartUpTag;
-  return call;
-}
-
-}  // namespace
 
 std::vector<char> Communicator::record() {
   constexpr size_t kRoom = gloo::transport::Address::kMaxByteSize;
@@ -31,6 +21,20 @@ void Communicator::introduce(int rank, std::span<const char> record) {
   Record decoded = decodeRecord({record.data(), record.size()}, rank);
   const Engine::Turn turn(*engine_);
   group_->roster().introduce(std::move(decoded));
+}
+
+void Communicator::finishStartUp(std::chrono::milliseconds timeout) {
+  gloo::Call barrier;
+  barrier.tag = kStartUpTag;  // So that errors count the user's calls from 1.
+  try {
+    run(barrier, timeout);
+  } catch (const gloo::IoException&) {
+    // A rank that is through may abort or shrink at once. This one needs its context to take part.
+    const Engine::Turn turn(*engine_);
+    if (!group_->aborted()) {
+      throw;
+    }
+  }
 }
 
 void Communicator::connect(gloo::IStore& store, std::chrono::milliseconds timeout,
@@ -51,7 +55,7 @@ void Communicator::connect(gloo::IStore& store, std::chrono::milliseconds timeou
   // which the first cause of a failure can reach every rank.
   using std::chrono::milliseconds;
   const auto left = std::chrono::ceil<milliseconds>(deadline - Clock::now());
-  run(startUpBarrier(), deadline == kNever ? gloo::kNoTimeout : std::max(left, milliseconds(1)));
+  finishStartUp(deadline == kNever ? gloo::kNoTimeout : std::max(left, milliseconds(1)));
 }
 
 void Communicator::connect(Communicator& backing, std::chrono::milliseconds timeout) {
@@ -66,7 +70,7 @@ void Communicator::connect(Communicator& backing, std::chrono::milliseconds time
       introduce(other, records[other]);
     }
   }
-  run(startUpBarrier(), timeout);
+  finishStartUp(timeout);
 }
 
 }  // namespace regloo

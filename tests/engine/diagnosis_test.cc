@@ -144,6 +144,23 @@ TEST_P(Diagnosis, AMismatchIsReportedWithBothCallsWhateverTheAlgorithms) {
   });
 }
 
+TEST_P(Diagnosis, AMismatchSparesAnEarlierCallThatASlowRankHasYetToMake) {
+  runProcesses(3, GetParam(), [&](const Context& context) {
+    const Context side = context->split(0, 0);
+    if (context->rank == 2) {
+      side->barrier();  // Its frames come behind the news.
+    }
+    int value = context->rank == 0 ? 42 : 0;
+    context->broadcast(&value, 1, 0);
+    EXPECT_EQ(value, 42);
+    std::vector<float> data(context->rank == 1 ? 2 : 1);
+    expectFailure([&] { context->run(sumOf(data)); }, promptly(HasSubstr("Ranks disagree")));
+    if (context->rank != 2) {
+      side->barrier();
+    }
+  });
+}
+
 TEST_P(Diagnosis, RanksThatEachWaitForTheOtherToSendAreToldSo) {
   runProcesses(2, GetParam(), [&](const Context& context) {
     float value = 0;

@@ -7,6 +7,7 @@
 
 #include "tests/support/hosts.h"
 #include "tests/support/ranks.h"
+#include "tests/support/sanitizer.h"
 #include "tests/transport/flow.h"
 #include "transport/shm/link.h"
 #include "transport/shm/pool.h"
@@ -99,6 +100,7 @@ TEST(Shm, ACallerThatIdlesOrOffersRubbishHasNothingMappedOrHandedToIt) {
 }
 
 TEST(Shm, ACallDroppedUnreadIsWorthRepeatingAndARefusedOneIsNot) {
+  REGLOO_SKIP_IF_SANITIZED("the sanitizer cannot check a virtual call without a descriptor");
   const auto near = shm::makeTransport();
   const auto far = shm::makeTransport();
   const auto dropped = near->dial(far->address());
