@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "tests/support/ranks.h"
+#include "tests/support/sanitizer.h"
 
 namespace regloo::test {
 namespace {
@@ -73,7 +74,7 @@ TEST_P(Allreduce, EveryAlgorithmAtAwkwardSizes) {
 }
 
 TEST_P(Allreduce, MessagesLargerThanCreditAndWindows) {
-  const size_t count = GetParam() == Wiring::Choppy ? 200003 : 1500007;
+  const size_t count = GetParam() == Wiring::Choppy ? 200003 : kSanitized ? 600007 : 1500007;
   for (const int size : {2, 3}) {
     runThreads(size, GetParam(),
                [&](const Context& context) { checkEveryAlgorithm(context, {count}); });

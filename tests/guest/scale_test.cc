@@ -83,6 +83,7 @@ TEST_P(Scale, UnderALowLimitCallsAdaptOrAreRefusedOnEveryRank) {
 
 // The limit would hold the links, but the application has taken what it allows.
 TEST(Descriptors, ARankThatCannotAcceptFailsTheCallsThatNeedIt) {
+  REGLOO_SKIP_IF_SANITIZED("the sanitizer cannot check a virtual call without a descriptor");
   constexpr int kRanks = 16;
   constexpr int kRoot = 3;
   const SharedCounter exhausted;

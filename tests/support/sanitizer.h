@@ -9,7 +9,9 @@
 #endif
 
 #ifdef REGLOO_SANITIZED
+constexpr bool kSanitized = true;
 #define REGLOO_SKIP_IF_SANITIZED(reason) GTEST_SKIP() << (reason)
 #else
+constexpr bool kSanitized = false;
 #define REGLOO_SKIP_IF_SANITIZED(reason) static_cast<void>(reason)
 #endif
