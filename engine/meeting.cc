@@ -168,7 +168,7 @@ void Meeting::spread(const std::string& cause) {
 void Meeting::hear(Peer& peer, const FrameHeader& header, const std::string& payload) {
   const uint64_t message = header.tag;
   if (message == kJoin || message == kAsk) {
-    Record record = decodeRecord(payload, static_cast<int>(header.source));
+    const Record record = decodeRecord(payload, static_cast<int>(header.source));
     if (concluded_) {
       return peer.sendControl(replyTo(header, kAbsent));
     }
@@ -185,7 +185,7 @@ void Meeting::hear(Peer& peer, const FrameHeader& header, const std::string& pay
     }
     peer.sendControl(replyTo(header, subtreeComplete() ? kAllPresent : kPresent), trouble());
     if (message == kJoin) {
-      adopt(peer, std::move(record), payload);
+      adopt(peer, record, payload);
     }
     return;
   }
@@ -214,7 +214,7 @@ void Meeting::hear(Peer& peer, const FrameHeader& header, const std::string& pay
   }
 }
 
-void Meeting::adopt(Peer& peer, Record record, const std::string& encoded) {
+void Meeting::adopt(Peer& peer, const Record& record, const std::string& encoded) {
   const int rank = record.rank;
   if (rank <= 0 || rank >= own_.size || parentOf(rank) != own_.rank) {
     throw gloo::IoException(gloo::MakeString("it claims to be rank ", rank));
@@ -229,7 +229,7 @@ void Meeting::adopt(Peer& peer, Record record, const std::string& encoded) {
     }
     children_.erase(earlier);
   }
-  children_.try_emplace(rank, board_.connector(), peer, FrameKind::Meet, own_, std::move(record));
+  children_.try_emplace(rank, board_.connector(), peer, FrameKind::Meet, own_, record);
   report();
 }
 

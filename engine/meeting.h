@@ -78,7 +78,7 @@ class Meeting final : Party {
   void onPeerLost() override;
   void hearParent(uint64_t message, const std::string& payload);
   void hearChild(Child& child, uint64_t message, const std::string& payload);
-  void adopt(Peer& peer, Record record, const std::string& encoded);
+  void adopt(Peer& peer, const Record& record, const std::string& encoded);
   void collect(std::string& records, const std::string& part) const;
   void report();
   void conclude();
