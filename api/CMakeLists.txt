@@ -1,6 +1,7 @@
 target_sources(regloo_objects PRIVATE
   algorithm.cc
   bound_buffer.cc
+  cards.cc
   connect.cc
   context.cc
   device.cc

@@ -1,6 +1,8 @@
 #include "gloo/connect.h"
 
+#include "api/cards.h"
 #include "api/device.h"
+#include "api/transport_context.h"
 #include "common/errors.h"
 #include "common/settings.h"
 #include "gloo/rendezvous/context.h"
@@ -47,6 +49,14 @@ void connectAt(const regloo::MeetingPoint& point, rendezvous::Context& context,
   }
 }
 
+void reportRanksWithoutCards(const Context& context) {
+  for (const char* transport : {"ibverbs", "libfabric"}) {
+    if (const auto lacking = detail::ContextAccess::communicator(context).firstWithout(transport)) {
+      regloo::warnOfFallback(transport, *lacking + " does not have it");
+    }
+  }
+}
+
 }  // namespace
 
 std::shared_ptr<Context> connect(const ConnectOptions& options) {
@@ -63,7 +73,7 @@ std::shared_ptr<Context> connect(const ConnectOptions& options) {
   auto context = std::make_shared<rendezvous::Context>(rank, size);
   context->setTimeout(options.timeout);
   context->setRunId(options.runId);
-  auto device = regloo::makeDevice({}, options.transport);
+  auto device = regloo::makeDevice({}, options.transport, size);
 
   const auto url = !options.store.empty() ? options.store : regloo::readText(regloo::kStoreSetting);
   if (url) {
@@ -73,6 +83,7 @@ std::shared_ptr<Context> connect(const ConnectOptions& options) {
   } else {
     connectAt(regloo::findMeetingPoint(launcher, rank, size), *context, device);
   }
+  reportRanksWithoutCards(*context);
   return context;
 }
 

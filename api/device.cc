@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "api/cards.h"
 #include "api/transport_context.h"
 #include "common/errors.h"
 #include "common/settings.h"
@@ -9,6 +10,7 @@
 #include "gloo/transport/tcp/device.h"
 #include "gloo/transport/tcp/tls/device.h"
 #include "gloo/transport/uv/device.h"
+#include "transport/ibverbs/ports.h"
 #include "transport/shm/transport.h"
 #include "transport/tcp/transport.h"
 #include "transport/tls/transport.h"
@@ -20,6 +22,7 @@ struct Description {
   std::string text;
   std::string busId;
   int speed = 0;
+  bool gpuDirect = false;
 };
 
 template <typename Base = gloo::transport::Device>
@@ -36,6 +39,7 @@ class EngineDevice final : public Base {
   std::string str() const override { return description_.text; }
   const std::string& getPCIBusID() const override { return description_.busId; }
   int getInterfaceSpeed() const override { return description_.speed; }
+  bool hasGPUDirect() const override { return description_.gpuDirect; }
 
   std::shared_ptr<gloo::transport::Context> createContext(int rank, int size) override {
     checkRankAndSize(rank, size);
@@ -59,25 +63,24 @@ class EngineDevice final : public Base {
 
 std::string chooseTransport(const std::string& given) {
   std::string name = given.empty() ? readWord(kTransportSetting).value_or("auto") : given;
-  if (name != "auto" && name != "shm" && name != "tcp" && name != "tls") {
+  const bool mayShare = name == "auto" || name == "shm";
+  if (!mayShare && name != "tcp" && name != "tls" && name != "ibverbs" && name != "libfabric") {
     if (given.empty()) {
       rejectSetting(kTransportSetting);
     }
     throwBadArgument("The transport is \"" + given + "\", but must be " +
                      kTransportSetting.allowed + ".");
   }
-  if (readSwitch(kShmSetting).value_or(true) || name == "tls") {
-    return name;
-  }
-  if (name == "shm") {
+  if (!readSwitch(kShmSetting).value_or(true) && name == "shm") {
     throwBadArgument("The transport is shm, but REGLOO_SHM turns that off. Change one of them.");
   }
-  return "tcp";
+  return name;
 }
 
-Transports makeTransports(const tcp::Placement& placement, const std::string& choice) {
+Transports makeTransports(const tcp::Placement& placement, const std::string& choice,
+                          const std::optional<Cards>& cards) {
   Transports transports;
-  if (choice != "tcp") {
+  if (choice != "tcp" && readSwitch(kShmSetting).value_or(true)) {
     try {
       transports.push_back(shm::makeTransport());
     } catch (const gloo::IoException& error) {
@@ -91,7 +94,9 @@ Transports makeTransports(const tcp::Placement& placement, const std::string& ch
       });
     }
   }
-  if (choice != "shm") {
+  if (cards) {
+    std::ranges::move(cardsOrTcp(*cards, placement), std::back_inserter(transports));
+  } else if (choice != "shm") {
     transports.push_back(tcp::makeTransport(placement));
   }
   return transports;
@@ -126,16 +131,43 @@ std::shared_ptr<gloo::transport::Device> makeTlsDevice(const tcp::Attr& where,
       make, describe(placement), files.key, files.certificate, files.caFile, files.caPath);
 }
 
+std::shared_ptr<gloo::transport::Device> makeCardDevice(const Cards& cards, const tcp::Attr& where,
+                                                        Defer defer, Description description) {
+  const tcp::Placement placement = tcp::chooseAddress(where);
+  return std::make_shared<EngineDevice<>>([=] { return cardsAlone(cards, placement, defer); },
+                                          std::move(description));
+}
+
+Description describe(const ibverbs::Port& port) {
+  const auto& modules = gloo::kernelModules();
+  Description description{{},
+                          gloo::infinibandToBusID(port.card),
+                          0,
+                          modules.contains("nv_peer_mem") || modules.contains("nvidia_peermem")};
+  description.text = gloo::MakeString("ibverbs, pci=", description.busId, ", dev=", port.card,
+                                      ", port=", port.number, ", index=", port.gids[0].index);
+  return description;
+}
+
 }  // namespace
 
 std::shared_ptr<gloo::transport::Device> makeDevice(const gloo::transport::tcp::attr& where,
-                                                    const std::string& transport) {
+                                                    const std::string& transport,
+                                                    std::optional<int> worldSize) {
   const std::string choice = chooseTransport(transport);
   if (choice == "tls") {
     return makeTlsDevice(where, tlsFilesFromSettings());
   }
+  if (choice == "ibverbs" || choice == "libfabric") {
+    const Defer defer = !worldSize       ? Defer::Faults
+                        : *worldSize > 1 ? Defer::Everything
+                                         : Defer::Nothing;
+    return makeCardDevice(choice == "ibverbs" ? ibverbsCards({}) : libfabricCards({}), where, defer,
+                          {choice, {}});
+  }
   const tcp::Placement placement = tcp::chooseAddress(where);
-  return std::make_shared<EngineDevice<>>([=] { return makeTransports(placement, choice); },
+  const auto cards = choice == "auto" && worldSize > 1 ? bestCards() : std::nullopt;
+  return std::make_shared<EngineDevice<>>([=] { return makeTransports(placement, choice, cards); },
                                           describe(placement));
 }
 
@@ -174,6 +206,28 @@ std::shared_ptr<Device> tcp::tls::CreateDevice(const attr& src, std::string pkey
                                                std::string ca_path) {
   return regloo::makeTlsDevice(
       src, {std::move(pkey_file), std::move(cert_file), std::move(ca_file), std::move(ca_path)});
+}
+
+std::shared_ptr<Device> ibverbs::CreateDevice(const attr& src) {
+  return regloo::makeCardDevice(regloo::ibverbsCards(src), {}, regloo::Defer::Faults,
+                                regloo::describe(regloo::ibverbs::choosePort(src)));
+}
+
+std::vector<std::string> ibverbs::getDeviceNames() try {
+  std::vector<std::string> names;
+  for (const auto& port : regloo::ibverbs::surveyPorts()) {
+    if (names.empty() || names.back() != port.card) {
+      names.push_back(port.card);
+    }
+  }
+  return names;
+} catch (const InvalidOperationException&) {
+  return {};
+}
+
+std::shared_ptr<Device> libfabric::CreateDevice(const attr& src) {
+  return regloo::makeCardDevice(regloo::libfabricCards(src), {}, regloo::Defer::Faults,
+                                {"libfabric", {}});
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): Gloo's signature

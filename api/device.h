@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "gloo/transport/device.h"
@@ -8,9 +9,10 @@
 
 namespace regloo {
 
-/// The built-in device. `transport` is "auto", "shm", "tcp" or "tls". The settings decide what it
-/// and `where` leave empty.
+/// The built-in device. The settings decide what `transport` and `where` leave empty. Only
+/// gloo::connect() gives `worldSize`: its device tries RDMA cards unasked.
 std::shared_ptr<gloo::transport::Device> makeDevice(const gloo::transport::tcp::attr& where,
-                                                    const std::string& transport);
+                                                    const std::string& transport,
+                                                    std::optional<int> worldSize = {});
 
 }  // namespace regloo

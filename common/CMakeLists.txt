@@ -6,6 +6,7 @@ target_sources(regloo_objects PRIVATE
   logging.cc
   proof.cc
   settings.cc
+  shared_library.cc
   sysfs.cc
   thread.cc
   utils.cc

@@ -5,6 +5,8 @@
 #include <cctype>
 #include <charconv>
 #include <cstdlib>
+#include <iterator>
+#include <sstream>
 
 #include "common/errors.h"
 #include "gloo/common/string.h"
@@ -16,9 +18,13 @@ std::span<const Setting> allSettings() {
       // clang-format off
       kAdvertiseSetting,
       kAlgorithmSetting,
+      kCardsSetting,
       kFamilySetting,
+      kGidSetting,
       kInterfaceSetting,
       kLogSetting,
+      kPartitionSetting,
+      kPinnedSetting,
       kPortsSetting,
       kRunIdSetting,
       kSecretSetting,
@@ -29,6 +35,7 @@ std::span<const Setting> allSettings() {
       kTlsCertSetting,
       kTlsKeySetting,
       kTraceSetting,
+      kTrafficClassSetting,
       kTransportSetting,
       // clang-format on
   };
@@ -69,7 +76,7 @@ std::optional<bool> readSwitch(const Setting& setting) {
   rejectSetting(setting);
 }
 
-std::optional<int> readNumber(const Setting& setting) {
+std::optional<int> readNumber(const Setting& setting, int most) {
   const auto text = readText(setting);
   if (!text) {
     return std::nullopt;
@@ -77,10 +84,17 @@ std::optional<int> readNumber(const Setting& setting) {
   int number = 0;
   const char* const end = text->data() + text->size();
   const auto parsed = std::from_chars(text->data(), end, number);
-  if (parsed.ec != std::errc() || parsed.ptr != end || number < 0) {
+  if (parsed.ec != std::errc() || parsed.ptr != end || number < 0 || number > most) {
     rejectSetting(setting);
   }
   return number;
+}
+
+std::vector<std::string> readList(const Setting& setting) {
+  std::string text = readText(setting).value_or("");
+  std::replace(text.begin(), text.end(), ',', ' ');
+  std::istringstream words(text);
+  return {std::istream_iterator<std::string>(words), {}};
 }
 
 void rejectSetting(const Setting& setting) {

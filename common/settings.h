@@ -1,8 +1,10 @@
 #pragma once
 
+#include <climits>
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace regloo {
 
@@ -14,10 +16,14 @@ struct Setting {
 
 inline constexpr Setting kAdvertiseSetting{"REGLOO_ADVERTISE", "a host, or host:port"};
 inline constexpr Setting kAlgorithmSetting{"REGLOO_ALGORITHM", "auto, or an algorithm's name"};
+inline constexpr Setting kCardsSetting{"REGLOO_CARDS", "a list of RDMA cards, such as mlx5_0:1"};
 inline constexpr Setting kFamilySetting{"REGLOO_FAMILY", "auto, ipv4 or ipv6"};
+inline constexpr Setting kGidSetting{"REGLOO_GID_INDEX", "an index into the port's table of GIDs"};
 inline constexpr Setting kInterfaceSetting{"REGLOO_IFNAME",
                                            "a list of network interfaces, such as eth0,eth1"};
 inline constexpr Setting kLogSetting{"REGLOO_LOG", "error, warn, info or debug"};
+inline constexpr Setting kPartitionSetting{"REGLOO_PKEY_INDEX", "a number from 0 to 65535"};
+inline constexpr Setting kPinnedSetting{"REGLOO_PINNED_MIB", "a whole number of MiB"};
 inline constexpr Setting kPortsSetting{"REGLOO_PORTS", "a port, or a range such as 5000-5010"};
 inline constexpr Setting kRunIdSetting{"REGLOO_RUN_ID", "any text, the same on all ranks"};
 inline constexpr Setting kSecretSetting{"REGLOO_SECRET", "any text that only the ranks know"};
@@ -28,7 +34,9 @@ inline constexpr Setting kTlsCaPathSetting{"REGLOO_TLS_CA_PATH", "a directory of
 inline constexpr Setting kTlsCertSetting{"REGLOO_TLS_CERT", "a PEM certificate file"};
 inline constexpr Setting kTlsKeySetting{"REGLOO_TLS_KEY", "a PEM key file"};
 inline constexpr Setting kTraceSetting{"REGLOO_TRACE", "the path of a file"};
-inline constexpr Setting kTransportSetting{"REGLOO_TRANSPORT", "auto, shm, tcp or tls"};
+inline constexpr Setting kTrafficClassSetting{"REGLOO_TRAFFIC_CLASS", "a number from 0 to 255"};
+inline constexpr Setting kTransportSetting{"REGLOO_TRANSPORT",
+                                           "auto, shm, tcp, tls, ibverbs or libfabric"};
 
 /// Every REGLOO_* setting. A test holds docs/settings.md to this table.
 std::span<const Setting> allSettings();
@@ -38,7 +46,9 @@ std::optional<std::string> readText(const Setting& setting);
 /// The same, in lower case.
 std::optional<std::string> readWord(const Setting& setting);
 std::optional<bool> readSwitch(const Setting& setting);
-std::optional<int> readNumber(const Setting& setting);
+std::optional<int> readNumber(const Setting& setting, int most = INT_MAX);
+/// The items between commas, without blanks.
+std::vector<std::string> readList(const Setting& setting);
 
 /// Throws the error for a setting whose present value is not allowed.
 [[noreturn]] void rejectSetting(const Setting& setting);

@@ -79,6 +79,24 @@ int Communicator::localRank() {
   return lower;
 }
 
+std::optional<std::string> Communicator::firstWithout(const std::string& transport) {
+  const Engine::Turn turn(*engine_);
+  const Roster& roster = group_->roster();
+  if (roster.ownRecord().endpoint.find(transport) == nullptr) {
+    return std::nullopt;
+  }
+  std::optional<std::string> lacking;
+  for (int other = 0; other < size; other++) {
+    const std::optional<Record>& record = roster.member(other).record;
+    const bool has = other == rank || !record || record->endpoint.find(transport) != nullptr;
+    if (has && other < rank) {
+      return std::nullopt;
+    }
+    lacking = has || lacking ? lacking : record->name();
+  }
+  return lacking;
+}
+
 // NOLINTNEXTLINE(bugprone-exception-escape): as above
 void Communicator::abandon(const Listener& listener) noexcept {
   if (!engine_->inherited()) {

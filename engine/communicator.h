@@ -39,6 +39,8 @@ class Communicator {
   std::string transportTo(int rank, std::chrono::milliseconds timeout);
   /// The number of lower ranks on this host, among those introduced.
   int localRank();
+  /// Names a rank that lacks a transport. Only the lowest rank that has it is told.
+  std::optional<std::string> firstWithout(const std::string& transport);
   /// Makes a listener's sends and receives let go of it and of their buffers.
   void abandon(const Listener& listener) noexcept;
   /// Waits during a turn for a condition on the listener's sends or receives. If `timeout` passes

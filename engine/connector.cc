@@ -131,7 +131,9 @@ bool Connector::admit(Incoming& call) {
   outgoing_.erase(peer.id());
   const auto answer =
       handshake.welcome({endpoint_.id, endpoint_.key, secret_}, peer.offeredCredit());
-  peer.connect(std::move(handshake.link), endpoint_.addresses[call.transport].transport,
+  const std::string own = handshake.link->transportName();
+  peer.connect(std::move(handshake.link),
+               own.empty() ? endpoint_.addresses[call.transport].transport : own,
                handshake.remoteCredit(), {viewOf(answer).data(), sizeof answer});
   return true;
 }

@@ -39,6 +39,7 @@ Peer::~Peer() {
 void Peer::connect(std::unique_ptr<gloo::transport::Link> link, std::string transport,
                    size_t credit, ByteSpan greeting) {
   link_ = std::move(link);
+  link_->trust();
   transport_ = std::move(transport);
   credit_ = credit;
   backlog_.insert(backlog_.begin(), greeting.data, greeting.data + greeting.size);

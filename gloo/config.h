@@ -8,7 +8,6 @@
 
 #define GLOO_USE_AVX 0
 #define GLOO_USE_CUDA 0
-#define GLOO_USE_IBVERBS 0
 #define GLOO_USE_LIBUV 0
 #define GLOO_USE_NCCL 0
 #define GLOO_USE_RCCL 0
@@ -24,12 +23,15 @@
 #endif
 #endif
 
-#define GLOO_HAVE_TRANSPORT_IBVERBS 0
+#define GLOO_HAVE_TRANSPORT_IBVERBS GLOO_USE_IBVERBS
 #define GLOO_HAVE_TRANSPORT_TCP 1
 #define GLOO_HAVE_TRANSPORT_TCP_TLS 1
 #define GLOO_HAVE_TRANSPORT_UV 1  // uv::CreateDevice gives the TCP device.
 
-// Whether the library has hiredis. Its CMake targets define this, and installing fills it in.
+// What the library was built with. Its CMake targets define these, and installing fills them in.
+#ifndef GLOO_USE_IBVERBS
+#define GLOO_USE_IBVERBS 0
+#endif
 #ifndef GLOO_USE_REDIS
 #define GLOO_USE_REDIS 0
 #endif

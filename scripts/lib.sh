@@ -5,7 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 # The Debian packages that the library and the regloo command are built with, and the tests.
 BUILD_PACKAGES=(g++ cmake ninja-build ccache libboost-dev libssl-dev libcli11-dev
-  libhiredis-dev nlohmann-json3-dev)
+  libfabric-dev libhiredis-dev libibverbs-dev nlohmann-json3-dev)
 # shellcheck disable=SC2034
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" libgtest-dev libgmock-dev iproute2 libgloo-dev
   libmpich-dev mpich openmpi-bin nftables openssl pkg-config python3 redis-server)

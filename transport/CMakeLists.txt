@@ -1,4 +1,13 @@
 target_sources(regloo_objects PRIVATE
+  fabric/greeting.cc
+  fabric/hub.cc
+  fabric/link.cc
+  fabric/pinning.cc
+  fabric/pool.cc
+  fabric/side_channel.cc
+  fabric/sorter.cc
+  fabric/stream.cc
+  fabric/transport.cc
   shm/link.cc
   shm/pool.cc
   shm/segment.cc
@@ -15,3 +24,5 @@ target_sources(regloo_objects PRIVATE
   tls/transport.cc
   tls/wire.cc
 )
+add_subdirectory(ibverbs)
+add_subdirectory(libfabric)

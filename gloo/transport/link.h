@@ -38,6 +38,35 @@ struct GLOO_API Refusal : IoException {
   explicit Refusal(const std::string& msg) : IoException(msg) {}
 };
 
+/// Memory that other devices may reach, until this object is destroyed.
+class GLOO_API Region {
+ public:
+  virtual ~Region() = default;
+
+  virtual size_t size() const = 0;
+  /// What another device needs for a `Move`. At most 256 bytes.
+  virtual std::string key() const = 0;
+};
+
+/// A copy between local memory and a `Region`, in which the region's owner takes no part.
+/// Destroying it stops the copy. It may outlive its link.
+class GLOO_API Move {
+ public:
+  struct Order {
+    bool writes;  ///< To the region. If not, it reads from it.
+    char* local;
+    size_t size;
+    std::string key;
+    size_t offset;  ///< In the region.
+  };
+
+  virtual ~Move() = default;
+
+  /// Advances it, and tells whether all data is in place. Throws if it has failed, which leaves
+  /// its link usable.
+  virtual bool finished() = 0;
+};
+
 /// A reliable, ordered stream of bytes in both directions between two devices. Framing, matching,
 /// flow control, timeouts and threads are the library's business: it calls a device's links and
 /// transports from one thread at a time, and none of their methods may block.
@@ -90,6 +119,20 @@ class GLOO_API Link {
 
   /// The size of body that the link moves best.
   virtual size_t pieceBytes() const { return size_t{64} * 1024; }
+
+  /// The other device has proved that it belongs to the job.
+  virtual void trust() {}
+
+  /// For a transport that accepts calls on behalf of others too: the name of this link's own.
+  virtual std::string transportName() const { return {}; }
+
+  // One-sided moves are optional. Where they exist, large messages use them.
+
+  virtual bool hasMoves() const { return false; }
+  /// Lets the peer write to a leading part of this memory. Null makes it use `send` instead.
+  virtual std::unique_ptr<Region> admit(char* /*data*/, size_t /*size*/) { return nullptr; }
+  /// Null if the link has no moves. A move's progress counts as `sending` for `arm`.
+  virtual std::unique_ptr<Move> move(const Move::Order& /*order*/) { return nullptr; }
 };
 
 /// Makes the links of one device.
@@ -126,6 +169,11 @@ class GLOO_API Transport {
 
   /// Readable when `accept` has a link. If it is negative, `accept` is polled.
   virtual int descriptor() const = 0;
+
+  /// Lets all peers read and write this memory. Null if the transport has no one-sided moves.
+  virtual std::unique_ptr<Region> expose(char* /*data*/, size_t /*size*/) { return nullptr; }
+  /// A move to or from one of this transport's own regions, for ranks that share a device.
+  virtual std::unique_ptr<Move> moveWithin(const Move::Order& /*order*/) { return nullptr; }
 };
 
 }  // namespace transport

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "common/deadline.h"
+#include "transport/fabric/hub.h"
+#include "transport/fabric/side_channel.h"
+
+namespace regloo::fabric {
+
+/// What the links of one transport share.
+struct Site {
+  std::optional<Hub> hub;
+  std::string refusal;  ///< Why there is no hub.
+  /// When each call that is still being set up was greeted.
+  std::vector<Clock::time_point> settingUp;
+  bool probeFailed = false;
+};
+
+std::unique_ptr<Link> makeLink(Site& site, std::unique_ptr<Link> socket, bool dialled);
+
+}  // namespace regloo::fabric

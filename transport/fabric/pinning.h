@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+// How much memory this process may pin for its cards.
+namespace regloo::fabric {
+
+/// A part of the process's budget, REGLOO_PINNED_MIB.
+class Allowance {
+ public:
+  Allowance() = default;
+  /// Takes up to `wanted` of what is left, but `least` in any case.
+  explicit Allowance(size_t wanted, size_t least = 0);
+  Allowance(Allowance&& other) noexcept { *this = std::move(other); }
+  Allowance& operator=(Allowance&& other) noexcept;
+  ~Allowance();
+
+  size_t bytes() const { return bytes_; }
+  static size_t left();
+
+ private:
+  size_t bytes_ = 0;
+  uint32_t generation_ = 0;  // A forked child starts with a whole budget.
+};
+
+/// The kernel's limit on locked memory, after raising the soft limit to the hard one. Nothing if
+/// there is none, or CAP_IPC_LOCK lifts it.
+std::optional<size_t> lockLimit();
+
+/// The likely reason, and the remedy, for a failure to pin this much.
+std::string explainPinFailure(size_t bytes);
+
+}  // namespace regloo::fabric

@@ -1,0 +1,1 @@
+target_sources(regloo_objects PRIVATE absent.cc)
