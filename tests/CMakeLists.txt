@@ -27,8 +27,8 @@ function(regloo_add_tests name)
 endfunction()
 
 # Tests are labelled with their folder: `ctest -L engine`.
-foreach(folder support common algorithms kernels transport rendezvous engine api fuzz guest chaos
-               tools install)
+foreach(folder support common algorithms kernels transport rendezvous engine api fabric fuzz guest
+               chaos tools install)
   add_subdirectory(${folder})
   set_property(DIRECTORY ${folder} PROPERTY LABELS ${folder})
 endforeach()

@@ -6,13 +6,10 @@
 #include <csignal>
 #include <thread>
 
-#include "api/device.h"
 #include "gloo/rendezvous/context.h"
 #include "gloo/rendezvous/file_store.h"
 #include "gloo/rendezvous/hash_store.h"
-#include "tests/support/choppy_transport.h"
 #include "tests/support/temp_directory.h"
-#include "transport/shm/transport.h"
 
 namespace regloo::test {
 namespace {
@@ -34,19 +31,6 @@ Context connect(gloo::rendezvous::Store& store, int rank, int size,
 }
 
 }  // namespace
-
-std::string toString(Wiring wiring) {
-  constexpr std::array kNames{"Shm", "Tcp", "Choppy", "OneDevice"};
-  return kNames[static_cast<size_t>(wiring)];
-}
-
-std::shared_ptr<gloo::transport::Device> makeDevice(Wiring wiring, unsigned seed) {
-  if (wiring == Wiring::Choppy) {
-    return gloo::transport::CreateCustomDevice(
-        [seed] { return makeChoppy(shm::makeTransport(), seed); });
-  }
-  return regloo::makeDevice("127.0.0.1", wiring == Wiring::Shm ? "shm" : "tcp");
-}
 
 void onThreads(int size, const std::function<void(int)>& body) {
   std::vector<std::jthread> threads;
@@ -104,7 +88,9 @@ void Processes::stop(int rank) const {
 
 int Processes::wait(int rank) {
   int status = 0;
-  ::waitpid(std::exchange(children_[rank], 0), &status, 0);
+  const pid_t child = std::exchange(children_[rank], 0);
+  ::waitpid(child, &status, 0);
+  removeLeftoversOf(child);
   return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 

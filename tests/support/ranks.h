@@ -9,21 +9,10 @@
 #include <vector>
 
 #include "gloo/context.h"
+#include "tests/support/wiring.h"
 
 // Ways to run one function on every rank of a connected group.
 namespace regloo::test {
-
-enum class Wiring {
-  Shm,
-  Tcp,
-  Choppy,     ///< See choppy_transport.h. It is slow: keep messages under a megabyte.
-  OneDevice,  ///< All ranks share a device, so they must be threads.
-};
-
-std::string toString(Wiring wiring);
-
-/// A device on the loopback interface. For `OneDevice`, share the result.
-std::shared_ptr<gloo::transport::Device> makeDevice(Wiring wiring, unsigned seed = 1);
 
 using Context = std::shared_ptr<gloo::Context>;
 using RankBody = std::function<void(const Context&)>;
@@ -72,7 +61,10 @@ std::string errorOf(Action action) {
 }
 
 /// For suites that run on every wiring.
-using WiringTest = testing::TestWithParam<Wiring>;
+class WiringTest : public testing::TestWithParam<Wiring> {
+ protected:
+  void SetUp() override { REGLOO_SKIP_WITHOUT(GetParam()); }
+};
 
 #define REGLOO_ON_WIRINGS(suite, ...)                             \
   INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(__VA_ARGS__), \

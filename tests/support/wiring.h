@@ -1,0 +1,56 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <memory>
+#include <string>
+
+#include "gloo/transport/device.h"
+#include "gloo/transport/link.h"
+
+// What joins the ranks of a test.
+namespace regloo::test {
+
+enum class Wiring {
+  Shm,
+  Tcp,
+  Choppy,     ///< See choppy_transport.h. It is slow: keep messages under a megabyte.
+  OneDevice,  ///< All ranks share a device, so they must be threads.
+  // The fabrics. Those that need a card are run by scripts/rdma-vm, which is slow too.
+  Ibverbs,
+  LibfabricVerbs,
+  LibfabricTcp,
+  LibfabricShm,
+};
+
+std::string toString(Wiring wiring);
+
+constexpr bool isFabric(Wiring wiring) {
+  return wiring >= Wiring::Ibverbs;
+}
+
+constexpr bool needsCard(Wiring wiring) {
+  return wiring == Wiring::Ibverbs || wiring == Wiring::LibfabricVerbs;
+}
+
+/// Whether a test should keep to small messages and few repetitions.
+constexpr bool isSlow(Wiring wiring) {
+  return wiring == Wiring::Choppy || needsCard(wiring);
+}
+
+/// What this machine lacks for the wiring, or nothing.
+std::string whatIsMissingFor(Wiring wiring);
+
+/// A device on the loopback interface. For `OneDevice`, share the result.
+std::shared_ptr<gloo::transport::Device> makeDevice(Wiring wiring, unsigned seed = 1);
+/// The transport of such a device, for a fabric.
+std::unique_ptr<gloo::transport::Transport> makeFabricTransport(Wiring wiring);
+
+/// Removes the files that libfabric's shm provider leaves when a process ends abruptly.
+void removeLeftoversOf(pid_t process);
+
+#define REGLOO_SKIP_WITHOUT(wiring)                                                           \
+  if (const std::string missing = ::regloo::test::whatIsMissingFor(wiring); !missing.empty()) \
+  GTEST_SKIP() << missing
+
+}  // namespace regloo::test
