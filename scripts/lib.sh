@@ -9,6 +9,11 @@ BUILD_PACKAGES=(g++ cmake ninja-build ccache libboost-dev libssl-dev libcli11-de
 # shellcheck disable=SC2034
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" libgtest-dev libgmock-dev iproute2 libgloo-dev
   libmpich-dev mpich openmpi-bin nftables openssl pkg-config python3 redis-server)
+# shellcheck disable=SC2034
+VM_PACKAGES=(qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-providers)
+
+# For what does not come from apt. The tests look here too.
+CACHE_DIR=$HOME/.cache/regloo
 
 die() {
   echo "$0: $*" >&2
@@ -48,21 +53,30 @@ install_packages() {
     die "could not install the missing packages. $remedy"
 }
 
-# Installs a CPU build of PyTorch where the tests look for torchrun. They skip themselves without it.
-install_torchrun() {
-  local prefix=$HOME/.cache/regloo/torch
+# install_from_conda NAME PACKAGE...
+# Installs conda-forge's packages in a folder of CACHE_DIR. The tests that look there skip themselves
+# without it.
+install_from_conda() {
+  local prefix=$CACHE_DIR/$1
   [[ ${REGLOO_INSTALL_PACKAGES:-1} != 0 && ! -e $prefix/complete ]] || return 0
-  echo "Installing PyTorch in $prefix" >&2
+  echo "Installing $2 in $prefix" >&2
   rm -rf "$prefix"
-  # With OpenBLAS in place of MKL the download is 200 MB. Compiling its Python would take longest.
+  # Compiling Python files would take longest.
   if command -v micromamba >/dev/null &&
     timeout 300 micromamba create --quiet --yes --no-pyc --prefix "$prefix" --override-channels \
-      --channel conda-forge pytorch-cpu=2.13 'libblas=*=*openblas' >&2; then
+      --channel conda-forge "${@:2}" >&2; then
     touch "$prefix/complete"
   else
-    echo "$0: micromamba is missing or failed, so the torchrun tests will be skipped." >&2
+    echo "$0: micromamba is missing or failed, so the tests that need $1 will be skipped." >&2
     rm -rf "$prefix"
   fi
+}
+
+install_conda_packages() {
+  # With OpenBLAS in place of MKL the download is 200 MB.
+  install_from_conda torch pytorch-cpu=2.13 'libblas=*=*openblas'
+  install_from_conda libfabric-1.22 libfabric=1.22
+  install_from_conda libfabric-2 libfabric=2
 }
 
 # configure_project DIR [CMAKE_ARGUMENT...]

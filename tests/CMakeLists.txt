@@ -32,3 +32,16 @@ foreach(folder support common algorithms kernels transport rendezvous engine api
   add_subdirectory(${folder})
   set_property(DIRECTORY ${folder} PROPERTY LABELS ${folder})
 endforeach()
+
+# The guest takes two cores, and its tests would time out if they had to share them.
+if(regloo_has_ibverbs AND regloo_has_libfabric AND NOT REGLOO_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+  add_test(NAME SoftRoce.Suites
+           COMMAND ${PROJECT_SOURCE_DIR}/scripts/rdma-vm ${CMAKE_CURRENT_SOURCE_DIR}/soft_roce.sh
+                   $<TARGET_FILE:transport_tests> $<TARGET_FILE:fabric_tests>
+                   $<TARGET_FILE:engine_tests> $<TARGET_FILE:api_tests>
+                   $<$<TARGET_EXISTS:tools_tests>:$<TARGET_FILE:tools_tests>>
+           COMMAND_EXPAND_LISTS)
+  # Only scripts/test installs things.
+  set_tests_properties(SoftRoce.Suites PROPERTIES LABELS vm RUN_SERIAL ON SKIP_RETURN_CODE 77
+                       TIMEOUT 960 ENVIRONMENT REGLOO_INSTALL_PACKAGES=0)
+endif()

@@ -1,0 +1,16 @@
+#!/bin/bash
+# Usage: scripts/rdma-vm tests/soft_roce.sh PROGRAM...
+#
+# Runs the tests that need a card. Each program is started once, as that is slow in the guest.
+set -uo pipefail
+
+status=0
+for program; do
+  "$program" --gtest_filter='*Ibverbs*:*LibfabricVerbs*' --gtest_color=no 2>&1 |
+    tee "$TMPDIR/output" || status=1
+  if grep -E '^\[  SKIPPED \] .*(Ibverbs|/LibfabricVerbs)' "$TMPDIR/output"; then
+    echo "$0: these were skipped, although the guest has a card." >&2
+    status=1
+  fi
+done
+exit $status
