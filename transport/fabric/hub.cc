@@ -209,6 +209,7 @@ pollfd Hub::arm() {
   if (armed_++ == 0) {
     napping_ = false;
     armRails();
+    progress();  // What completed before now raises no event.
   }
   return {napping_ ? -1 : epoll_.get(), POLLIN, 0};
 }

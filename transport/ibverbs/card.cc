@@ -1,0 +1,56 @@
+#include "transport/ibverbs/card.h"
+
+#include <fcntl.h>
+
+#include <bit>
+
+#include "common/errors.h"
+#include "common/settings.h"
+#include "gloo/common/error.h"
+
+namespace regloo::ibverbs {
+namespace {
+
+constexpr uint32_t kMostPacketBytes = 64 << 10;
+// About what a driver pins for one queue.
+constexpr size_t kQueueBytes = 64 << 10;
+
+void stopBlocking(int descriptor) {
+  ::fcntl(descriptor, F_SETFL, ::fcntl(descriptor, F_GETFL) | O_NONBLOCK);
+}
+
+}  // namespace
+
+Card::Card(Port chosen)
+    : port(std::move(chosen)),
+      partitionIndex(readNumber(kPartitionSetting, UINT16_MAX).value_or(0)),
+      trafficClass(readNumber(kTrafficClassSetting, UINT8_MAX).value_or(0)),
+      context(own(openCard(port.card).release(), "ibv_open_device")),
+      domain(own(verbs().allocPd(context.get()), "ibv_alloc_pd")) {
+  const auto pin = [&](char* data, size_t size) {
+    poolRegion.reset(verbs().regMr(domain.get(), data, size, IBV_ACCESS_LOCAL_WRITE));
+    return poolRegion ? 0 : errno;
+  };
+  pool.emplace(std::bit_floor(std::min(kMostPacketBytes, port.mostMessageBytes)), 1,
+               ("ibv_reg_mr on " + port.name()).c_str(), pin);
+
+  channel = own(verbs().createChannel(context.get()), "ibv_create_comp_channel");
+  // Pieces count twice, as those of a lane that was torn down may still be in the queue.
+  const auto depth = static_cast<int>(pool->slotCount() + 2 * kMostPieces);
+  completions =
+      own(verbs().createCq(context.get(), depth, nullptr, channel.get(), 0), "ibv_create_cq");
+  ibv_srq_init_attr shared{nullptr, {pool->receiveCount(), 1, 0}};
+  receives = own(verbs().createSrq(domain.get(), &shared), "ibv_create_srq");
+  stopBlocking(channel->fd);
+  stopBlocking(context->async_fd);
+}
+
+void Card::fail(const char* call, int error, const std::string& advice) const {
+  const bool lacksMemory = (error == ENOMEM || error == EPERM) && advice.empty();
+  throw gloo::IoException(
+      gloo::MakeString(call, " on ", port.name(), " failed: ", errnoText(error),
+                       lacksMemory || !advice.empty() ? ". " : "",
+                       lacksMemory ? fabric::explainPinFailure(kQueueBytes) : advice));
+}
+
+}  // namespace regloo::ibverbs

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+
+#include "transport/fabric/pool.h"
+#include "transport/ibverbs/library.h"
+#include "transport/ibverbs/ports.h"
+
+namespace regloo::ibverbs {
+
+/// Pieces of one-sided moves that a card has under way, at most.
+constexpr size_t kMostPieces = 128;
+
+/// What all connections through one port share. Completions of every kind go to one queue, which
+/// has room for all that can be under way.
+class Card {
+ public:
+  explicit Card(Port chosen);
+
+  /// Throws an IoException for a call that has failed.
+  [[noreturn]] void fail(const char* call, int error, const std::string& advice = {}) const;
+  template <typename T>
+  Owned<T> own(T* made, const char* call) const {
+    if (made == nullptr) {
+      fail(call, errno);
+    }
+    return Owned<T>(made);
+  }
+
+  const Port port;
+  const uint16_t partitionIndex;
+  const uint8_t trafficClass;
+  // In the order of their making.
+  Owned<ibv_context> context;
+  Owned<ibv_pd> domain;
+  std::optional<fabric::Pool> pool;
+  Owned<ibv_mr> poolRegion;
+  Owned<ibv_comp_channel> channel;
+  Owned<ibv_cq> completions;
+  Owned<ibv_srq> receives;
+};
+
+}  // namespace regloo::ibverbs

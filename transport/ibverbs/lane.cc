@@ -1,0 +1,213 @@
+#include "transport/ibverbs/lane.h"
+
+#include <cstring>
+
+#include "common/proof.h"
+#include "transport/ibverbs/statuses.h"
+
+namespace regloo::ibverbs {
+namespace {
+
+// One piece is registered while those before it travel.
+constexpr size_t kPieceBytes = size_t{2} << 20;
+constexpr uint32_t kDepth = 4;
+
+// The address of a queue pair follows it.
+struct Note {
+  uint32_t epoch;
+  uint32_t stage;
+};
+
+}  // namespace
+
+Lanes::Lanes(Card& card)
+    : card(card),
+      stage(card.pool->data(card.pool->take(fabric::Pool::kLarge, 0).value()),
+            card.pool->packetBytes()) {}
+
+void Lanes::onCompletion(const ibv_wc& completion) {
+  if (const auto lane = connected.find(completion.wr_id); lane != connected.end()) {
+    lane->second->onCompletion(completion);
+  }
+}
+
+class Lane::Job final : public Move {
+ public:
+  Job(Lane& owner, const Order& order) : lane(&owner), order(order), key(Key::of(order)) {
+    lane->jobs_.insert(this);
+  }
+
+  ~Job() override {
+    if (lane != nullptr) {
+      if (posted > done) {
+        lane->renew();
+      }
+      lane->jobs_.erase(this);
+    }
+  }
+
+  bool finished() override {
+    if (lane != nullptr && failure.empty() && done < order.size) {
+      lane->advance(*this);
+    }
+    if (done < order.size && !failure.empty()) {
+      throw gloo::IoException(failure);
+    }
+    return done == order.size;
+  }
+
+  Lane* lane;
+  const Order order;
+  const Key key;
+  size_t posted = 0;
+  size_t done = 0;
+  std::string failure;
+};
+
+Lane::~Lane() {
+  disconnect();
+  for (Job* const job : jobs_) {
+    job->lane = nullptr;
+    job->failure = "the link has closed";
+  }
+}
+
+std::unique_ptr<Move> Lane::move(const Move::Order& order) {
+  return std::make_unique<Job>(*this, order);
+}
+
+void Lane::advance(Job& job) {
+  link_.progress();
+  if (!pair_ && failure_.empty()) {
+    renew();
+  }
+  if (!failure_.empty()) {
+    job.failure = failure_;
+  }
+  while (peerConnected_ && job.failure.empty() && job.posted < job.order.size && postPiece(job)) {
+  }
+}
+
+bool Lane::postPiece(Job& job) {
+  if (pieces_.size() == kDepth || lanes_.pieces == kMostPieces) {
+    return false;
+  }
+  const bool writes = job.order.writes;
+  char* data = job.order.local + job.posted;
+  size_t size = std::min({job.order.size - job.posted, kPieceBytes, pair_->mostMessageBytes()});
+  Loan loan(lanes_.card, data, size, writes ? 0 : IBV_ACCESS_LOCAL_WRITE);
+  const ibv_mr* region = loan.region.get();
+  if (region != nullptr) {
+    size = region->length;
+  } else if (lanes_.staging || job.posted > job.done) {
+    return false;  // What completes may leave room to register the next piece.
+  } else {
+    lanes_.staging = true;
+    size = std::min(size, lanes_.stage.size());
+    std::copy_n(data, writes ? size : 0, lanes_.stage.data());
+    data = lanes_.stage.data();
+    region = lanes_.card.poolRegion.get();
+  }
+  ibv_send_wr request{};
+  request.wr_id = id_;
+  request.opcode = writes ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ;
+  request.wr.rdma = {job.key.address + job.order.offset + job.posted,
+                     static_cast<uint32_t>(job.key.remoteKey)};
+  pieces_.push_back({&job, size, std::move(loan)});
+  lanes_.pieces++;
+  job.posted += size;
+  pair_->post(request, data, size, region->lkey);
+  return true;
+}
+
+void Lane::onCompletion(const ibv_wc& completion) {
+  const Piece& piece = pieces_.front();
+  Job& job = *piece.job;
+  if (completion.status == IBV_WC_SUCCESS) {
+    if (!piece.loan.region && !job.order.writes) {
+      std::copy_n(lanes_.stage.data(), piece.size, job.order.local + job.done);
+    }
+    job.done += piece.size;
+    return retireOldest();
+  }
+  // A flush means that a move of the peer's has ended the connection.
+  if (completion.status != IBV_WC_WR_FLUSH_ERR) {
+    job.failure = explain(completion);
+  }
+  renew();
+}
+
+void Lane::retireOldest() {
+  lanes_.staging &= pieces_.front().loan.region != nullptr;
+  lanes_.pieces--;
+  pieces_.pop_front();
+}
+
+void Lane::disconnect() {
+  lanes_.connected.erase(id_);
+  pair_.reset();
+  connected_ = peerConnected_ = false;
+  for (; !pieces_.empty(); retireOldest()) {
+    Job& job = *pieces_.front().job;
+    job.posted = job.done;
+  }
+}
+
+void Lane::begin(uint32_t epoch) {
+  disconnect();
+  epoch_ = epoch;
+  pair_.emplace(lanes_.card, QueuePair::Use::Moves, kDepth);
+  lanes_.connected[id_ = lanes_.nextId++] = this;
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): giving up needs a few bytes of memory
+void Lane::renew() noexcept {
+  try {
+    begin(epoch_ + 1);
+    tell(Stage::Created);
+  } catch (const std::exception& error) {
+    giveUp(error.what());
+  }
+}
+
+void Lane::tell(Stage stage) {
+  link_.tell(std::string(viewOf(Note{epoch_, static_cast<uint32_t>(stage)})) +
+             (stage == Stage::Failed ? failure_ : pair_->address()));
+}
+
+void Lane::giveUp(const std::string& cause) {
+  disconnect();
+  failure_ = cause;
+  tell(Stage::Failed);
+}
+
+void Lane::hear(std::string_view note) {
+  Note head{};
+  if (note.size() <= sizeof head) {
+    throw gloo::IoException("it sent a malformed note");
+  }
+  std::memcpy(&head, note.data(), sizeof head);
+  note.remove_prefix(sizeof head);
+  const auto stage = static_cast<Stage>(head.stage);
+  if (stage == Stage::Failed) {
+    disconnect();
+    failure_ = "on the peer, " + std::string(note);
+  }
+  if (!failure_.empty() || head.epoch < epoch_) {
+    return;
+  }
+  try {
+    if (head.epoch > epoch_ || !pair_) {
+      begin(head.epoch);
+    }
+    if (!std::exchange(connected_, true)) {
+      pair_->connect(note);
+      tell(Stage::Connected);
+    }
+    peerConnected_ |= stage == Stage::Connected;
+  } catch (const gloo::IoException& error) {
+    giveUp(error.what());
+  }
+}
+
+}  // namespace regloo::ibverbs
