@@ -10,6 +10,7 @@ target_sources(regloo_objects PRIVATE
   options.cc
   pair.cc
   prepared_call.cc
+  remote_key.cc
   rendezvous_context.cc
   transport_context.cc
   transport_defaults.cc

@@ -4,6 +4,7 @@
 
 #include "api/buffers.h"
 #include "api/pair.h"
+#include "api/remote_key.h"
 #include "common/errors.h"
 #include "rendezvous/launcher.h"
 
@@ -44,6 +45,12 @@ void TransportContext::createAndConnectAllPairs(std::shared_ptr<gloo::IStore> st
 std::unique_ptr<gloo::transport::UnboundBuffer> TransportContext::createUnboundBuffer(
     void* ptr, size_t bytes) {
   return makeUnboundBuffer(communicator_, getTimeout(), ptr, bytes);
+}
+
+std::unique_ptr<gloo::transport::RemoteKey> TransportContext::deserializeRemoteKey(
+    const std::string& serialized) {
+  const bool oneSided = communicator_->turn().board().connector().expose(nullptr, 0) != nullptr;
+  return oneSided ? RegionKey::parse(serialized) : Context::deserializeRemoteKey(serialized);
 }
 
 void checkRankAndSize(int rank, int size) {

@@ -23,6 +23,8 @@ class TransportContext final : public gloo::transport::Context {
   void createAndConnectAllPairs(std::shared_ptr<gloo::IStore> store) override;
   std::unique_ptr<gloo::transport::UnboundBuffer> createUnboundBuffer(void* ptr,
                                                                       size_t bytes) override;
+  std::unique_ptr<gloo::transport::RemoteKey> deserializeRemoteKey(
+      const std::string& serialized) override;
 
   std::string runId;  ///< As the user gave it.
 

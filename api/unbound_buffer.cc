@@ -1,13 +1,16 @@
 #include <algorithm>
+#include <tuple>
 
 #include "api/buffers.h"
 #include "api/completions.h"
+#include "api/remote_key.h"
 #include "common/deadline.h"
 #include "common/errors.h"
 
 namespace regloo {
 namespace {
 
+using gloo::transport::RemoteKey;
 using std::chrono::milliseconds;
 
 class EngineUnboundBuffer final : public gloo::transport::UnboundBuffer {
@@ -16,7 +19,14 @@ class EngineUnboundBuffer final : public gloo::transport::UnboundBuffer {
                       size_t size)
       : UnboundBuffer(ptr, size), communicator_(std::move(communicator)), timeout_(timeout) {}
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): a turn throws only if the engine is inherited
   ~EngineUnboundBuffer() override {
+    if (region_ && communicator_->engine()->inherited()) {
+      std::ignore = region_.release();  // The registration is the parent's.
+    } else if (region_) {
+      const auto turn = communicator_->turn();
+      region_.reset();
+    }
     for (const Direction* direction : {&sends_, &receives_}) {
       if (direction->posted > 0) {
         communicator_->abandon(direction->completions);
@@ -42,6 +52,25 @@ class EngineUnboundBuffer final : public gloo::transport::UnboundBuffer {
     std::sort(srcRanks.begin(), srcRanks.end());
     srcRanks.erase(std::unique(srcRanks.begin(), srcRanks.end()), srcRanks.end());
     receive(srcRanks, over(slot, offset, nbytes));
+  }
+
+  std::unique_ptr<RemoteKey> getRemoteKey() const override {
+    const auto turn = communicator_->turn();
+    if (!region_) {
+      region_ = turn.board().connector().expose(over(0, 0, size).data, size);
+    }
+    return region_ ? std::make_unique<RegionKey>(communicator_->rank, size, region_->key())
+                   : UnboundBuffer::getRemoteKey();
+  }
+
+  void put(const RemoteKey& key, uint64_t /*slot*/, size_t offset, size_t roffset,
+           size_t nbytes) override {
+    access(true, key, over(0, offset, nbytes), roffset);
+  }
+
+  void get(const RemoteKey& key, uint64_t /*slot*/, size_t offset, size_t roffset,
+           size_t nbytes) override {
+    access(false, key, over(0, offset, nbytes), roffset);
   }
 
   bool waitRecv(int* rank, milliseconds timeout) override {
@@ -71,6 +100,24 @@ class EngineUnboundBuffer final : public gloo::transport::UnboundBuffer {
     const auto turn = communicator_->turn();
     communicator_->group().receive(message, ranks, receives_.completions);
     receives_.posted++;
+  }
+
+  void access(bool writes, const RemoteKey& key, const Message& local, size_t remoteOffset) {
+    const auto* const ours = dynamic_cast<const RegionKey*>(&key);
+    if (ours == nullptr) {
+      throw gloo::InvalidOperationException(
+          "A put or get needs a key from getRemoteKey or deserializeRemoteKey, which only ibverbs "
+          "has.");
+    }
+    if (remoteOffset > key.size || local.size > key.size - remoteOffset) {
+      throwBadArgument(gloo::MakeString(local.size, " bytes at offset ", remoteOffset,
+                                        " do not fit the ", key.size, " bytes of rank ", key.rank,
+                                        "'s buffer."));
+    }
+    const auto turn = communicator_->turn();
+    communicator_->group().access({writes, local.data, local.size, ours->bytes, remoteOffset},
+                                  key.rank, sends_.completions);
+    sends_.posted++;
   }
 
   bool wait(Direction& direction, const char* what, int* rank, milliseconds timeout) {
@@ -112,6 +159,7 @@ class EngineUnboundBuffer final : public gloo::transport::UnboundBuffer {
   milliseconds timeout_;
   Direction sends_;
   Direction receives_;
+  mutable std::unique_ptr<gloo::transport::Region> region_;  // From the first key on.
 };
 
 }  // namespace

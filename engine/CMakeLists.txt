@@ -1,4 +1,5 @@
 target_sources(regloo_objects PRIVATE
+  access.cc
   attendee.cc
   breakdown.cc
   call_shape.cc
@@ -10,6 +11,7 @@ target_sources(regloo_objects PRIVATE
   communicator.cc
   connector.cc
   dial.cc
+  direct.cc
   engine.cc
   explanations.cc
   express.cc

@@ -64,9 +64,9 @@ void Channel::consume(size_t size) {
   }
 }
 
-std::optional<size_t> Channel::read(char* destination, size_t left, size_t most) {
+std::optional<size_t> Channel::read(char* destination, size_t left, size_t most, size_t room) {
   const auto size = checkedFront(left);
-  return size ? inbox_->read(destination, std::min(*size, most)) : std::nullopt;
+  return size ? inbox_->read(destination, std::min(*size, most), room) : std::nullopt;
 }
 
 }  // namespace regloo

@@ -39,8 +39,8 @@ class Channel {
   /// At least one element, or nothing if none has arrived. An empty message gives an empty span.
   std::optional<ByteSpan> peek(size_t left, size_t elementSize);
   void consume(size_t size);
-  /// Moves up to `most` bytes to `destination`.
-  std::optional<size_t> read(char* destination, size_t left, size_t most);
+  /// Moves up to `room` bytes to `destination`, of which it copies at most `most` itself.
+  std::optional<size_t> read(char* destination, size_t left, size_t most, size_t room);
 
   Inbox& inbox() const { return *inbox_; }
 

@@ -21,6 +21,15 @@ constexpr size_t kMostIncoming = 32;
 constexpr auto kUnusedDialTimeout = 5s;
 constexpr auto kLongestAcceptFailure = 1s;
 
+template <typename Ask>
+auto firstResult(const Transports& transports, Ask ask) {
+  decltype(ask(*transports[0])) result;
+  for (size_t index = 0; !result && index < transports.size(); index++) {
+    result = ask(*transports[index]);
+  }
+  return result;
+}
+
 }  // namespace
 
 Connector::Connector(Transports transports, Agenda& agenda, Router& router)
@@ -72,6 +81,15 @@ void Connector::release(Peer& peer) {
 std::string Connector::obstacle(const Peer& peer) const {
   const auto dial = outgoing_.find(peer.id());
   return dial != outgoing_.end() ? dial->second.report() : peer.lossCause();
+}
+
+std::unique_ptr<gloo::transport::Region> Connector::expose(char* data, size_t size) const {
+  return firstResult(transports_, [&](auto& transport) { return transport.expose(data, size); });
+}
+
+std::unique_ptr<gloo::transport::Move> Connector::moveWithin(
+    const gloo::transport::Move::Order& order) const {
+  return firstResult(transports_, [&](auto& transport) { return transport.moveWithin(order); });
 }
 
 // These return whether the call is over, one way or the other.

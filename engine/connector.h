@@ -28,6 +28,11 @@ class Connector {
   /// What was wrong with the latest caller that seemed to be a rank but was not let in.
   const std::string& latestRefusal() const { return latestRefusal_; }
 
+  // Null unless one of the transports has one-sided moves.
+  std::unique_ptr<gloo::transport::Region> expose(char* data, size_t size) const;
+  std::unique_ptr<gloo::transport::Move> moveWithin(
+      const gloo::transport::Move::Order& order) const;
+
   bool dialling() const { return !outgoing_.empty(); }
   bool shakingHands() const {
     return dialling() || std::ranges::any_of(incoming_, [](const Incoming& call) {

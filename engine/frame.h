@@ -58,9 +58,12 @@ struct Key {
 };
 
 enum class FrameKind : uint8_t {
-  Data,    ///< Part of a message. `word` is the call's fingerprint, a length or an offset.
-  Grant,   ///< Lets a stream spend `word` more bytes.
-  Ack,     ///< A message has been received whole.
+  Data,   ///< Part of a message. `word` is the call's fingerprint, a length or an offset.
+  Grant,  ///< Lets a stream spend `word` more bytes.
+  Ack,    ///< A message has been received whole.
+  Offer,  ///< These three are explained in direct.cc.
+  Target,
+  Placed,
   Credit,  ///< Carries nothing but `credit`.
   Attach,  ///< The sender has begun to use this rank. `word`: its group, then this rank's number.
   Leave,   ///< The sender has closed its group. The payload is the first cause, if it failed.
@@ -116,5 +119,8 @@ static_assert(sizeof(FrameHeader) == 40);
 /// A data frame costs its payload and this much, so that empty messages are limited too.
 constexpr size_t kFrameCost = 128;
 constexpr size_t kMaxControlBytes = 4096;
+/// From here on a message may go straight to its destination. It is more than any credit, so no
+/// send that could finish without its receiver is made to wait for it.
+constexpr size_t kLeastDirectBytes = size_t{1} << 20;
 
 }  // namespace regloo

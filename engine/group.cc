@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/errors.h"
+#include "engine/access.h"
 #include "engine/collective.h"
 
 namespace regloo {
@@ -114,6 +115,14 @@ void Group::send(const Message& message, int rank, Listener& listener) {
   launch(made, made.begin(), message.timeout, listener);
 }
 
+void Group::access(const gloo::transport::Move::Order& order, int rank, Listener& listener) {
+  checkRank(rank);
+  requireOpen();
+  Operations made;
+  made.push_back(std::make_unique<Access>(*this, agenda_, roster_.connector(), order, rank));
+  launch(made, made.begin(), gloo::kNoTimeout, listener);
+}
+
 void Group::receive(const Message& message, std::span<const int> ranks, Listener& listener) {
   if (ranks.empty()) {
     throwBadArgument(nameOf(rank()) + " has no other rank to receive from.");
@@ -213,7 +222,7 @@ void Group::abandon(const Listener& listener) {
 bool Group::lingering() const {
   const Operations& sends = active_[Operation::kSend];
   return std::any_of(sends.begin(), sends.end(),
-                     [](const auto& send) { return static_cast<Send&>(*send).lingering(); });
+                     [](const auto& send) { return send->lingering(); });
 }
 
 void Group::wakeAll() {
@@ -282,15 +291,20 @@ void Group::control(Peer& peer, const FrameHeader& header, const std::string& pa
     onLeave(source, header, payload);
   } else if (header.kind > FrameKind::Leave) {
     lookout_.hear(header, payload);
-  } else if (header.kind == FrameKind::Grant || header.kind == FrameKind::Ack) {
+  } else if (header.kind == FrameKind::Offer || header.kind == FrameKind::Placed) {
+    if (Inbox* const inbox = source.left ? nullptr : findStream(header)) {
+      inbox->onDirect(header);
+    }
+  } else if (header.kind == FrameKind::Grant || header.kind == FrameKind::Ack ||
+             header.kind == FrameKind::Target) {
     if (header.key().isCollective()) {
       for (const auto& collective : active_[Operation::kCollective]) {
         if (Outbox* const outbox = collective->outboxFor(header)) {
-          return outbox->onAnswer(header);
+          return outbox->onAnswer(header, payload);
         }
       }
     } else if (Outbox* const outbox = messages_.outboxFor(header)) {
-      outbox->onAnswer(header);
+      outbox->onAnswer(header, payload);
     }
   }
 }

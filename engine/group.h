@@ -64,6 +64,7 @@ class Group {
                   const std::optional<Patience>& patience);
   void send(const Message& message, int rank, Listener& listener);
   void receive(const Message& message, std::span<const int> ranks, Listener& listener);
+  void access(const gloo::transport::Move::Order& order, int rank, Listener& listener);
 
   /// Whether a receive for this message is posted, and has not been abandoned.
   bool receiving(const Message& message, int rank) const;

@@ -20,6 +20,9 @@ void Inbox::close() {
     return;
   }
   peer().forget(*this);
+  region_.reset();
+  offer_.reset();
+  placed_ = target_ = {};
   for (; !parked_.empty(); parked_.pop_front()) {
     if (const Parked& parked = parked_.front(); !parked.granted) {
       repay(parked.bytes.size() - parked.consumed, parked.endsFrame, false);
@@ -36,6 +39,9 @@ void Inbox::setOwner(Operation& owner) {
 }
 
 std::optional<Inbox::Front> Inbox::front() {
+  if (!placed_.empty()) {
+    return Front{placed_.size(), placedEndsMessage_};
+  }
   if (!parked_.empty()) {
     const Parked& parked = parked_.front();
     return Front{parked.bytes.size() - parked.consumed, parked.endsMessage};
@@ -43,14 +49,24 @@ std::optional<Inbox::Front> Inbox::front() {
   if (peer().isOpenFor(*this)) {
     return Front{peer().payloadLeft(), peer().header().has(kLast)};
   }
+  if (offer_ && target_.empty()) {
+    return offer_;
+  }
   starve();
   return std::nullopt;
 }
 
 ByteSpan Inbox::peek() {
+  if (!placed_.empty()) {
+    return {placed_.data(), placed_.size()};
+  }
   if (!parked_.empty()) {
     const Parked& parked = parked_.front();
     return {parked.bytes.data() + parked.consumed, parked.bytes.size() - parked.consumed};
+  }
+  if (offerIsNext()) {
+    answerOffer(nullptr, 0);
+    return {};
   }
   const ByteSpan arrived = peer().peek();
   if (arrived.size == 0 && peer().payloadLeft() > 0) {
@@ -60,6 +76,11 @@ ByteSpan Inbox::peek() {
 }
 
 void Inbox::consume(size_t size) {
+  if (!placed_.empty()) {
+    placed_ = placed_.subspan(size);
+    agenda_.moved = true;
+    return;
+  }
   if (parked_.empty()) {
     peer().release(size);
     consumedFromLink(size);
@@ -75,11 +96,20 @@ void Inbox::consume(size_t size) {
   agenda_.moved = true;
 }
 
-std::optional<size_t> Inbox::read(char* destination, size_t size) {
+std::optional<size_t> Inbox::read(char* destination, size_t size, size_t room) {
+  if (!placed_.empty()) {
+    size = placed_.size();
+    consume(size);
+    return size;
+  }
   if (!parked_.empty()) {
     std::copy_n(peek().data, size, destination);
     consume(size);
     return size;
+  }
+  if (offerIsNext()) {
+    answerOffer(destination, room);
+    return std::nullopt;
   }
   const size_t received = peer().receive(destination, size);
   if (received == 0 && peer().payloadLeft() > 0) {

@@ -2,14 +2,15 @@
 
 #include <list>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "engine/member.h"
 
 namespace regloo {
 
-/// The receiving end of one stream. Its data is either parked, or still in the link.
-/// When it has nothing to give, it arranges to wake its owner once it has.
+/// The receiving end of one stream. Its data is parked, still in the link, or already at its
+/// destination. When it has nothing to give, it arranges to wake its owner once it has.
 class Inbox {
  public:
   /// The next run of bytes in the stream. It may not all have arrived.
@@ -44,13 +45,18 @@ class Inbox {
   // These follow a `front` that gave something, and stay within it.
   ByteSpan peek();
   void consume(size_t size);
-  /// Copies and consumes up to `size` bytes. Nothing means that none has arrived.
-  std::optional<size_t> read(char* destination, size_t size);
+  /// Copies and consumes up to `size` bytes, or up to `room` if the sender does the copying.
+  /// Nothing means that none has arrived, and the destination must then stay as it is.
+  std::optional<size_t> read(char* destination, size_t size, size_t room);
+  /// Stops the sender from writing to the destination.
+  void letGo() { region_.reset(); }
 
   // For the peer.
 
   /// Takes note of each frame's header. Throws if the frame was not paid for.
   void admit(const FrameHeader& header);
+  /// Takes an Offer or a Placed. Throws if it is out of turn.
+  void onDirect(const FrameHeader& header);
   /// Keeps a copy of the next bytes of the open frame.
   void park(ByteSpan bytes);
   bool starved() const { return demand_.isSet(); }
@@ -67,6 +73,8 @@ class Inbox {
 
   Peer& peer() const { return *source_->peer; }
   void starve();
+  bool offerIsNext() const { return offer_ && !peer().isOpenFor(*this); }
+  void answerOffer(char* destination, size_t room);
   void consumedFromLink(size_t size);
   void repay(size_t size, bool endsFrame, bool granted);
   void openWindow();
@@ -79,6 +87,12 @@ class Inbox {
   bool opened_ = false;
   Demand demand_;
   std::list<Parked> parked_;
+
+  std::span<char> placed_;  // Comes before all that is parked;
+  bool placedEndsMessage_ = false;
+  std::optional<Front> offer_;  // and this after it.
+  std::span<char> target_;      // Where the offer is going, once it has been taken.
+  std::unique_ptr<gloo::transport::Region> region_;
 
   bool asked_ = false;
   size_t window_ = 0;     // From the engine's budget, once the stream has asked and has an owner.

@@ -91,6 +91,7 @@ bool Send::advance() {
 
 // The receiver may already be counting on this message, so it goes on from a copy.
 bool Send::abandon() {
+  outbox_.letGo();
   copy_.assign(outgoing_.data + outgoing_.sent, outgoing_.data + outgoing_.size);
   outgoing_ = {copy_.data(), copy_.size(), 0, 0, outgoing_.finished};
   return true;
@@ -177,7 +178,7 @@ bool Receive::receivePiece() {
   }
   std::optional<size_t> size;
   if (!discarding_) {
-    size = inbox_->read(message_.data + offset, front->size);
+    size = inbox_->read(message_.data + offset, front->size, front->size);
   } else if (const size_t arrived = inbox_->peek().size; arrived > 0 || front->size == 0) {
     inbox_->consume(arrived);
     size = arrived;
@@ -190,6 +191,9 @@ bool Receive::receivePiece() {
 // A message that has begun to arrive is taken to its end, or its sender would wait for ever.
 bool Receive::abandon() {
   discarding_ = true;
+  if (inbox_) {
+    inbox_->letGo();
+  }
   return inbox_ != nullptr;
 }
 

@@ -56,8 +56,7 @@ class Send final : public Operation {
        uint32_t serial);
   ~Send() override;
 
-  /// Whether closing now would lose a message that its sender is not going to wait for.
-  bool lingering() const {
+  bool lingering() const override {
     return !message_.confirmed || (listener == nullptr && !outgoing_.finished);
   }
 

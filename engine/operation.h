@@ -49,11 +49,14 @@ class Operation {
   virtual bool adopt(std::unique_ptr<Inbox>& /*stream*/) { return false; }
   /// The adopted stream that a frame continues, if any.
   virtual Inbox* inboxFor(const FrameHeader& /*header*/) { return nullptr; }
-  /// The stream that a Grant or an Ack answers, if any.
+  /// The stream that a Grant, an Ack or a Target answers, if any.
   virtual Outbox* outboxFor(const FrameHeader& /*header*/) { return nullptr; }
 
   /// Lets go of the caller's buffer. Returns false if nothing remains to be done without it.
   virtual bool abandon() { return false; }
+
+  /// Whether closing now would lose a message that its sender is not going to wait for.
+  virtual bool lingering() const { return false; }
 
   /// For errors: "allreduce of 1024 float32".
   virtual std::string describe() const = 0;

@@ -20,6 +20,11 @@ void Outbox::open(Member& destination, const Key& key, uint64_t word, uint8_t fl
 }
 
 void Outbox::close() {
+  stopWaiting();
+  direct_.reset();
+}
+
+void Outbox::stopWaiting() {
   hook_.unlink();
   demand_.clear();
 }
@@ -44,6 +49,10 @@ bool Outbox::send(Outgoing& message, size_t ready) {
   if (!peer().connected()) {
     peer().awaitRoom(hook_);
     return false;
+  }
+  if (direct_ ||
+      (ready - message.sent >= kLeastDirectBytes && !message.staged && peer().link().hasMoves())) {
+    return sendDirectly(message, ready);
   }
   size_t length = std::min(ready - message.sent, peer().link().pieceBytes());
   const size_t least = std::min(length, kLeastPieceBytes) + kFrameCost;
@@ -114,17 +123,20 @@ bool Outbox::departed() {
   return true;
 }
 
-void Outbox::onAnswer(const FrameHeader& header) {
+void Outbox::onAnswer(const FrameHeader& header, const std::string& payload) {
   if (header.kind == FrameKind::Ack) {
     acknowledged_ = true;
-  } else {
+  } else if (header.kind == FrameKind::Grant) {
     granted_ += header.word;
+  } else if (direct_ && !direct_->key) {
+    direct_->size = std::min<size_t>(direct_->size, header.word);
+    direct_->key = payload;
   }
   wake();
 }
 
 void Outbox::wake() {
-  close();
+  stopWaiting();
   owner_.wake();
 }
 

@@ -11,6 +11,7 @@ struct Outgoing {
   size_t sent = 0;
   uint64_t bodyId = 0;  ///< That of its first byte, if several peers get the same message.
   bool finished = false;
+  bool staged = false;  ///< The rest goes in frames, however large it is.
 };
 
 /// The sending end of one stream. It pays for frames with the peer's credit, and asks for a grant
@@ -31,7 +32,7 @@ class Outbox {
     return static_cast<int>(header.source) == destination_->rank && header.key() == key_;
   }
 
-  /// Sends at most one frame from the first `ready` bytes of the message, and tells if it did.
+  /// Sends at most one piece from the first `ready` bytes of the message, and tells if it got on.
   /// Throws RankGone if the destination can no longer receive.
   bool send(Outgoing& message, size_t ready);
   /// Opens the stream now with an empty frame, which fixes its place in the order of matching.
@@ -44,15 +45,34 @@ class Outbox {
   /// Whether everything sent has left this process.
   bool departed();
 
-  /// Takes a Grant or an Ack.
-  void onAnswer(const FrameHeader& header);
+  /// Makes the link let go of the message's memory.
+  void letGo();
+  /// Wakes the owner when a move on the link may have got further.
+  void awaitMove() {
+    if (!hook_.linked()) {
+      peer().awaitRoom(hook_);
+    }
+  }
+
+  /// Takes a Grant, an Ack or a Target.
+  void onAnswer(const FrameHeader& header, const std::string& payload);
   size_t creditNeeded() const { return creditNeeded_; }
   void wake();
 
  private:
+  /// A part of a message that has been offered.
+  struct Direct {
+    size_t size;  // Once there is a key: what the receiver takes.
+    std::optional<std::string> key;
+    std::unique_ptr<gloo::transport::Move> move;
+  };
+
   Peer& peer() const { return *destination_->peer; }
   FrameHeader dataHeader() const;
   void noteSent(const FrameHeader& header);
+  void stopWaiting();
+  bool sendDirectly(Outgoing& message, size_t ready);
+  void endDirectly(size_t placed);
 
   Operation& owner_;
   Member* destination_ = nullptr;
@@ -66,6 +86,7 @@ class Outbox {
   uint64_t end_ = 0;  // The peer's position after our latest frame; 0 once that has departed.
   Hook<Outbox> hook_{this};
   Demand demand_;
+  std::optional<Direct> direct_;
 };
 
 }  // namespace regloo

@@ -21,6 +21,7 @@ class Roster {
   Roster& operator=(const Roster&) = delete;
   ~Roster();
 
+  const Connector& connector() const { return connector_; }
   int rank() const { return rank_; }
   int size() const { return static_cast<int>(members_.size()); }
   const Record& ownRecord() const { return *members_[rank_].record; }

@@ -78,8 +78,9 @@ bool Round::gather(Step& step, size_t limit) {
   const size_t most = std::min(limit - step.taken, std::max(kSliceBytes, elementSize_));
   const bool plainReceive = sources.size() == 1 && most > 0 && combiner_->isHostMemory();
   const std::optional<size_t> taken =
-      plainReceive ? sources[0].port.channel->read(step.result + step.taken, left, most)
-                   : combinePiece(step, most);
+      plainReceive
+          ? sources[0].port.channel->read(step.result + step.taken, left, most, limit - step.taken)
+          : combinePiece(step, most);
   if (!taken) {
     return false;
   }
