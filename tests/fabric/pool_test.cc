@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 
 #include <list>
+#include <span>
 
 #include "tests/support/environment.h"
 #include "tests/support/ranks.h"
