@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "tests/support/certificates.h"
+#include "tests/support/environment.h"
 #include "tests/support/redis_server.h"
 #include "tests/tools/shell.h"
 #include "tools/bench/layout.h"
@@ -194,10 +195,35 @@ TEST(Bench, NamesWhatIsWrongAndWhatIsAllowed) {
 }
 
 TEST(Bench, SaysWhatIsNotInThisBuild) {
-  for (const char* arguments :
-       {"-t ibverbs --ib-device=mlx5_0", "--gpudirect", "cuda_allreduce_bcube"}) {
+  for (const char* arguments : {"--gpudirect", "cuda_allreduce_bcube"}) {
     expectUsageError(std::string("regloo bench -n 2 ") + arguments, "not in this build");
   }
+}
+
+TEST(Bench, LeavesItToTheLibraryToRefuseACard) {
+  for (const std::string transport : {"ibverbs", "libfabric"}) {
+    const Outcome outcome = shell("regloo bench -n 1 --ib-device absent -t " + transport);
+    EXPECT_EQ(outcome.status, 1) << outcome.err;
+    EXPECT_THAT(outcome.err, ContainsRegex("absent|built without|cannot be loaded"));
+  }
+}
+
+TEST(Bench, TurnsGloosCardFlagsIntoSettings) {
+  const auto exported = [](const char* before, const char* cards, int port, int index) {
+    const test::ScopedEnvironment environment(
+        {{"REGLOO_CARDS", before}, {"REGLOO_GID_INDEX", "unchanged"}});
+    BenchSettings settings;
+    settings.cards = cards;
+    settings.cardPort = port;
+    settings.gidIndex = index;
+    exportDeviceFlags(settings);
+    return gloo::MakeString(getenv("REGLOO_CARDS"), " ", getenv("REGLOO_GID_INDEX"));
+  };
+  EXPECT_EQ(exported("c:1", "", 0, 0), "c:1 unchanged");
+  EXPECT_EQ(exported("c:1", "a", 0, 3), "a 3");
+  EXPECT_EQ(exported("c:1", "a,b", 2, 0), "a:2,b:2 unchanged");
+  EXPECT_EQ(exported("c:1,d", "", 2, 0), "c:2,d:2 unchanged");
+  EXPECT_EQ(exported("", "", 2, 0), ":2 unchanged");
 }
 
 TEST(Bench, RunsOverTls) {

@@ -9,8 +9,10 @@
 #include <filesystem>
 #include <fstream>
 #include <iostream>
+#include <iterator>
 #include <optional>
 #include <set>
+#include <sstream>
 #include <stdexcept>
 #include <vector>
 
@@ -57,17 +59,21 @@ std::shared_ptr<gloo::Context> connectOrExplain(const gloo::ConnectOptions& opti
   }
 }
 
-void exportDeviceFlags(const BenchSettings& settings) {
-  const auto set = [](const char* name, const std::string& value) {
-    if (!value.empty()) {
-      setenv(name, value.c_str(), /*replace=*/1);
-    }
-  };
-  set("REGLOO_IFNAME", settings.interface);
-  set("REGLOO_TLS_KEY", settings.tlsKey);
-  set("REGLOO_TLS_CERT", settings.tlsCertificate);
-  set("REGLOO_TLS_CA_FILE", settings.tlsCaFile);
-  set("REGLOO_TLS_CA_PATH", settings.tlsCaPath);
+// As REGLOO_CARDS takes them. A port alone applies to the cards that it already names, or to any.
+std::string cardList(const BenchSettings& settings) {
+  if (settings.cardPort == 0 || settings.transport == "libfabric") {
+    return settings.cards;
+  }
+  const char* const inherited = std::getenv("REGLOO_CARDS");
+  std::string names = settings.cards.empty() && inherited != nullptr ? inherited : settings.cards;
+  std::ranges::replace(names, ',', ' ');
+  std::istringstream words(names);
+  std::vector<std::string> cards(std::istream_iterator<std::string>(words), {});
+  cards.resize(std::max<size_t>(cards.size(), 1));
+  for (std::string& card : cards) {
+    card = gloo::MakeString(card.substr(0, card.find(':')), ":", settings.cardPort);
+  }
+  return gloo::MakeString(cards, ",");
 }
 
 // As in "shm" or "shm+tcp".
@@ -88,6 +94,21 @@ void writeFile(const std::string& path, const std::string& contents) {
 }
 
 }  // namespace
+
+void exportDeviceFlags(const BenchSettings& settings) {
+  const auto set = [](const char* name, const std::string& value) {
+    if (!value.empty()) {
+      setenv(name, value.c_str(), /*replace=*/1);
+    }
+  };
+  set("REGLOO_IFNAME", settings.interface);
+  set("REGLOO_CARDS", cardList(settings));
+  set("REGLOO_GID_INDEX", settings.gidIndex != 0 ? std::to_string(settings.gidIndex) : "");
+  set("REGLOO_TLS_KEY", settings.tlsKey);
+  set("REGLOO_TLS_CERT", settings.tlsCertificate);
+  set("REGLOO_TLS_CA_FILE", settings.tlsCaFile);
+  set("REGLOO_TLS_CA_PATH", settings.tlsCaPath);
+}
 
 void checkWritable(const std::string& path) {
   const fs::path file = fs::absolute(path);

@@ -13,6 +13,9 @@ namespace regloo::tools {
 /// Throws if `path` cannot be written. It leaves the file as it was.
 void checkWritable(const std::string& path);
 
+/// Puts the flags that describe the device into the environment, where the library reads them.
+void exportDeviceFlags(const BenchSettings& settings);
+
 /// Connects to the other ranks, as the settings or else the launcher say.
 std::shared_ptr<gloo::Context> joinRanks(const BenchSettings& settings);
 

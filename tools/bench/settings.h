@@ -57,6 +57,9 @@ struct BenchSettings {
   std::string prefix;
   std::string transport;
   std::string interface;
+  std::string cards;
+  int cardPort = 0;
+  int gidIndex = 0;
   std::string tlsKey;
   std::string tlsCertificate;
   std::string tlsCaFile;

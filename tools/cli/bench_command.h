@@ -1,0 +1,197 @@
+#pragma once
+
+#include <algorithm>
+#include <iostream>
+
+#include "gloo/common/string.h"
+#include "gloo/config.h"
+#include "tools/bench/bench.h"
+#include "tools/cli/options.h"
+#include "tools/quantity.h"
+
+namespace regloo::tools {
+
+// The value from `first` to `last` that `gloo::toString` spells as `text`.
+template <typename Enum>
+Enum parseName(const std::string& text, Enum first, Enum last) {
+  Words names;
+  for (int value = static_cast<int>(first); value <= static_cast<int>(last); value++) {
+    names.emplace_back(gloo::toString(static_cast<Enum>(value)));
+    if (names.back() == text) {
+      return static_cast<Enum>(value);
+    }
+  }
+  throw std::invalid_argument("'" + text + "' is not one of " + gloo::MakeString(names, ", "));
+}
+
+inline gloo::DataType parseType(const std::string& text) {
+  return parseName(text, gloo::DataType::Bool, gloo::DataType::Float64);
+}
+
+inline gloo::Op parseOp(const std::string& text) {
+  return parseName(text, gloo::Op::Sum, gloo::Op::BitXor);
+}
+
+class BenchCommand {
+ public:
+  explicit BenchCommand(CLI::App& parent)
+      : app_(*parent.add_subcommand("bench", "Time a collective and verify its results")) {
+    app_.set_help_flag("--help", "Print this help message and exit");
+    app_.option_defaults()->take_last();
+    app_.add_option("name", settings_.name, "The benchmark (allreduce)")
+        ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+    addRankOptions();
+    addCallOptions();
+    addMeasurementOptions();
+    addGlooOptions();
+    addAbsentOptions();
+    app_.footer(wrap("Benchmarks: " + benchmarkNames(Dialect::Native)) + "\n\n" +
+                wrap("Gloo's benchmarks: " + benchmarkNames(Dialect::Gloo)) +
+                "\n\nFor example:\n  regloo bench allreduce -n 2 -b 1K -e 16M -f 4");
+  }
+
+  bool chosen() const { return app_.parsed(); }
+
+  int execute(const Words& arguments) {
+    finishSettings();
+    const Benchmark& benchmark = chooseBenchmark(settings_);
+    if (!given("--ranks") || given("--launched")) {
+      return runSweep(benchmark, settings_, joinRanks(settings_), std::cout);
+    }
+    // What can be found wrong here is said once, and not by every rank.
+    checkRanks(benchmark, settings_, launch_.ranks);
+    if (!settings_.jsonPath.empty()) {
+      checkWritable(settings_.jsonPath);
+    }
+    return relaunch(launch_, arguments);
+  }
+
+ private:
+  static constexpr int kMaxThreads = 1024;
+  static constexpr int kMaxFactor = 1024;
+
+  void addRankOptions() {
+    app_.option_defaults()->group("Ranks");
+    app_.add_option("-n,--ranks", launch_.ranks, "Start this many here; otherwise join a launcher")
+        ->check(CLI::Range(1, kMaxLocalRanks));
+    app_.add_flag("--bind", launch_.bind, "Pin them to the allowed cores in turn")
+        ->needs("--ranks");
+    app_.add_flag("--launched")->group("");
+    addParsed(app_, "-t,--transport", "NAME", settings_.transport, parseTransport, kTransports);
+    addParsed(app_, "--timeout", "TIME", settings_.timeout, parseDuration,
+              "For connecting and for each call; 0 waits for ever");
+  }
+
+  void addCallOptions() {
+    app_.option_defaults()->group("Calls");
+    addParsed(app_, "-b,--min-bytes", "SIZE", sizes_.first, parseSize, "First size (8)");
+    addParsed(app_, "-e,--max-bytes", "SIZE", sizes_.last, parseSize, "Last size (128M)");
+    app_.add_option("-f,--factor", sizes_.factor, "From one size to the next (2)")
+        ->check(CLI::Range(2, kMaxFactor));
+    addParsed(app_, "-d,--dtype", "TYPE", settings_.type, parseType, "Element type (float32)");
+    addParsed(app_, "-o,--op", "OP", settings_.op, parseOp, "Reduction (sum)");
+    addParsed(app_, "-a,--algorithm", "NAME", settings_.algorithm, gloo::parseAlgorithm,
+              "Force an algorithm (auto)");
+    addNumber("--base", settings_.base, 2, "Radix of bcube (2)");
+    addNumber("--root", settings_.root, 0, "Root rank (0)");
+    app_.add_flag("--in-place", settings_.inPlace, "Share one buffer between input and output");
+    app_.add_option("--threads", settings_.threads, "Callers on each rank, a context each (1)")
+        ->check(CLI::Range(1, kMaxThreads));
+  }
+
+  void addMeasurementOptions() {
+    app_.option_defaults()->group("Measurement");
+    addNumber("-w,--warmup-iters", settings_.warmupCalls, 0, "Untimed calls at each size (5)");
+    addNumber("-i,--iteration-count", settings_.calls, 1, "Timed calls at each size");
+    addParsed(app_, "--iteration-time", "TIME", settings_.time, parseDuration,
+              "Or time at each size (100ms; 2s in Gloo's dialect)");
+    app_.add_option("--json", settings_.jsonPath, "Also write the results here")->type_name("FILE");
+    app_.add_flag("--nanos", settings_.nanoseconds, "Print nanoseconds");
+    app_.add_flag("--show-all-errors", settings_.showAllErrors,
+                  "List every wrong element of the first bad call");
+  }
+
+  void addGlooOptions() {
+    app_.option_defaults()->group("From Gloo's benchmark program");
+    addNumber("-s,--size", settings_.ranks, 1, "Number of ranks, started one by one")
+        ->excludes("--ranks");
+    addNumber("-r,--rank", settings_.rank, 0, "This process's rank")->excludes("--ranks");
+    app_.add_option("--shared-path", settings_.sharedPath, "Where the ranks meet")
+        ->type_name("DIR");
+    app_.add_option("-h,--redis-host", settings_.redisHost, "Or meet in this Redis server");
+    app_.add_option("-p,--redis-port", settings_.redisPort, "Its port (6379)")
+        ->check(CLI::Range(1, UINT16_MAX).description(""));
+    app_.add_option("-x,--prefix", settings_.prefix, "Tells apart runs that meet in one place");
+    app_.add_option("--tcp-device", settings_.interface, "Interface; of a list, the first");
+    app_.add_option("--ib-device", settings_.cards, "RDMA card; of a list, the first usable");
+    app_.add_option("--ib-port", settings_.cardPort, "Its port; 0 is the first active one (0)")
+        ->check(CLI::Range(0, UINT8_MAX).description(""));
+    app_.add_option("--ib-index", settings_.gidIndex, "Index of its GID; 0 is automatic (0)")
+        ->check(CLI::Range(0, UINT8_MAX).description(""));
+    app_.add_option("--pkey", settings_.tlsKey, "For --transport tls: the private key");
+    app_.add_option("--cert", settings_.tlsCertificate, "Its certificate");
+    app_.add_option("--ca-file", settings_.tlsCaFile, "The authorities to trust");
+    app_.add_option("--ca-path", settings_.tlsCaPath, "Or a directory of them");
+    addParsed(app_, "--elements", "COUNT", settings_.elements, parseSize, "Measure only this count")
+        ->excludes("--min-bytes", "--max-bytes", "--factor");
+    addNumber("--inputs", settings_.inputs, 1, "Local buffers, where the call takes several (1)");
+    addNumber("--destinations", settings_.destinations, 1, "Of pairwise_exchange (1)");
+    addNumber("--messages", settings_.messages, 1, "Of the stress benchmarks (10000)");
+    app_.add_flag("--halfprecision")->description("--dtype float16")->excludes("--dtype");
+    app_.add_option("--sync", sync_, "No effect: the waiting thread always does the work");
+    app_.add_option("--busy-poll", busyPoll_, "No effect: waiting spins before it sleeps");
+    app_.add_flag("--no-verify")->description("No effect: verifying is never part of the time");
+  }
+
+  void addAbsentOptions() {
+    app_.option_defaults()->group("");
+    const auto refuse = [](const std::string& /*value*/) {
+      throw CLI::ValidationError("--gpudirect", "GPUDirect is not in this build");
+    };
+    app_.add_option_function<std::string>("--gpudirect", refuse)->expected(0, 1);
+  }
+
+  template <typename Number>
+  CLI::Option* addNumber(const std::string& names, Number& value, int least,
+                         const std::string& help) {
+    return app_.add_option(names, value, help)->check(atLeast(least).description(""));
+  }
+
+  bool given(const std::string& option) const { return app_.count(option) > 0; }
+
+  void finishSettings() {
+    if (given("--size") || given("--rank") || given("--elements")) {
+      settings_.dialect = Dialect::Gloo;
+    }
+    if (given("--halfprecision")) {
+      settings_.type = gloo::DataType::Float16;
+    }
+    if (given("--redis-host") && GLOO_USE_REDIS == 0) {
+      throw CLI::ValidationError("--redis-host: Redis is not in this build; use --shared-path");
+    }
+    if (busyPoll_ && !sync_) {
+      throw CLI::ValidationError("--busy-poll needs --sync=true");
+    }
+    settings_.interface = settings_.interface.substr(0, settings_.interface.find(','));
+
+    if (!given("--max-bytes")) {
+      sizes_.last = std::max(sizes_.first, sizes_.last);
+    } else if (!given("--min-bytes")) {
+      sizes_.first = std::min(sizes_.first, sizes_.last);
+    } else if (sizes_.first > sizes_.last) {
+      throw CLI::ValidationError("--min-bytes must not be more than --max-bytes");
+    }
+    if (given("--min-bytes") || given("--max-bytes") || given("--factor")) {
+      settings_.sizes = sizes_;
+    }
+  }
+
+  CLI::App& app_;
+  BenchSettings settings_;
+  LaunchOptions launch_;
+  SizeRange sizes_;
+  bool sync_ = false;
+  bool busyPoll_ = false;
+};
+
+}  // namespace regloo::tools
