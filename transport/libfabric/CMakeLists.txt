@@ -1,1 +1,14 @@
-target_sources(regloo_objects PRIVATE absent.cc)
+if(regloo_has_libfabric)
+  target_sources(regloo_objects PRIVATE
+    cards.cc
+    endpoint.cc
+    environment.cc
+    errors.cc
+    library.cc
+    rail.cc
+    rails.cc
+  )
+  target_include_directories(regloo_objects SYSTEM PRIVATE ${REGLOO_LIBFABRIC_INCLUDE_DIR})
+else()
+  target_sources(regloo_objects PRIVATE absent.cc)
+endif()

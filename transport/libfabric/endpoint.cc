@@ -1,0 +1,258 @@
+#include "transport/libfabric/endpoint.h"
+
+#include <rdma/fi_cm.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cstring>
+
+#include "gloo/common/logging.h"
+
+namespace regloo::libfabric {
+namespace {
+
+constexpr size_t kMostAddressBytes = 256;
+constexpr size_t kMostTextBytes = 1024;
+
+// FI_OPT_CUDA_API_PERMITTED, which headers before 1.18 lack but the loaded library may know.
+constexpr int kCudaPermittedOption = 10;
+#if FI_MAJOR_VERSION > 1 || FI_MINOR_VERSION >= 18
+static_assert(kCudaPermittedOption == FI_OPT_CUDA_API_PERMITTED);
+#endif
+
+size_t mostPacketBytes(const Card& card) {
+  // EFA sends up to 64 KiB without first asking the receiver. Over sockets, calls cost more.
+  const size_t best = card.isInterface() ? 256 << 10 : 64 << 10;
+  return std::min(best, card.info->ep_attr->max_msg_size);
+}
+
+bool accepted(ssize_t result, const char* call) {
+  if (result != 0 && result != -FI_EAGAIN) {
+    check(result, call);
+  }
+  return result == 0;
+}
+
+/// Reads an error from a completion queue or an event queue, whose entries are much alike.
+template <typename Entry, typename Queue, typename Read, typename Describe>
+std::optional<Status> readError(const Card& card, Queue* queue, Entry& entry, const char* call,
+                                Read read, Describe describe) {
+  std::array<char, kMostTextBytes> details{};
+  entry.err_data = details.data();
+  entry.err_data_size = details.size() - 1;
+  const ssize_t result = read(queue, &entry, 0);
+  if (result == -FI_EAGAIN) {
+    return std::nullopt;
+  }
+  check(result, call);
+  std::array<char, kMostTextBytes> buffer{};
+  const char* const text =
+      entry.prov_errno == 0
+          ? nullptr
+          : describe(queue, entry.prov_errno, entry.err_data_size > 0 ? entry.err_data : nullptr,
+                     buffer.data(), buffer.size() - 1);
+  entry.err_data = nullptr;
+  return Status{std::abs(entry.err), card.isEfa() ? entry.prov_errno : 0,
+                text != nullptr ? text : ""};
+}
+
+}  // namespace
+
+template <typename Object, typename Call>
+int Endpoint::open(Handle<Object>& handle, Call call) {
+  Object* object = nullptr;
+  const int result = call(&object);
+  handle = {result == 0 ? object : nullptr, Close{forkGeneration()}};
+  return result;
+}
+
+Endpoint::Endpoint(Card card, size_t rails) : card_(std::move(card)) {
+  fabric::lockLimit();  // Raises the limit before the provider pins its own pools.
+  fi_info* const info = card_.info.get();
+  check(open(fabric_, [&](auto out) { return library().fabric(info->fabric_attr, out, nullptr); }),
+        "fi_fabric");
+  check(open(domain_, [&](auto out) { return fi_domain(fabric_.get(), info, out, nullptr); }),
+        "fi_domain");
+  openQueues();
+  openEndpoint();
+  readAddress();
+
+  // EFA pins its own pools on the first progress. Ours comes after, as it can make do with less.
+  std::array<fi_cq_msg_entry, 1> none{};
+  if (const auto failure = readCompletions(none) ? std::nullopt : readFailure()) {
+    throw gloo::IoException(failure->status.explain("The first fi_cq_read"));
+  }
+  readEvents();
+  pool_.emplace(mostPacketBytes(card_), rails, "fi_mr_reg",
+                [&](char* data, size_t size) { return -pin(data, size); });
+}
+
+void Endpoint::openQueues() {
+  fi_eq_attr events{};
+  events.wait_obj = FI_WAIT_NONE;
+  check(open(events_, [&](auto out) { return fi_eq_open(fabric_.get(), &events, out, nullptr); }),
+        "fi_eq_open");
+
+  fi_av_attr peers{};
+  peers.type = FI_AV_TABLE;
+  check(open(peers_, [&](auto out) { return fi_av_open(domain_.get(), &peers, out, nullptr); }),
+        "fi_av_open");
+
+  const auto openCompletions = [&](fi_wait_obj wait) {
+    fi_cq_attr completions{};
+    completions.size = mostSends() + mostReceives();
+    completions.format = FI_CQ_FORMAT_MSG;
+    completions.wait_obj = wait;
+    return open(completions_,
+                [&](auto out) { return fi_cq_open(domain_.get(), &completions, out, nullptr); });
+  };
+  if (!optional(openCompletions(FI_WAIT_FD), "FI_WAIT_FD") ||
+      !optional(fi_control(&completions_->fid, FI_GETWAIT, &descriptor_), "FI_GETWAIT")) {
+    descriptor_ = -1;
+    check(openCompletions(FI_WAIT_NONE), "fi_cq_open");
+  }
+}
+
+void Endpoint::openEndpoint() {
+  check(open(endpoint_,
+             [&](auto out) { return fi_endpoint(domain_.get(), card_.info.get(), out, nullptr); }),
+        "fi_endpoint");
+  fid_ep* const endpoint = endpoint_.get();
+  check(fi_ep_bind(endpoint, &peers_->fid, 0), "fi_ep_bind of the address vector");
+  check(fi_ep_bind(endpoint, &completions_->fid, FI_TRANSMIT | FI_RECV),
+        "fi_ep_bind of the completion queue");
+  // Without one, EFA aborts the process on an error.
+  optional(fi_ep_bind(endpoint, &events_->fid, 0), "an event queue");
+  // All buffers are the host's, and a call to CUDA could wait for a kernel that waits for us.
+  const bool permitted = false;
+  optional(fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, kCudaPermittedOption, &permitted,
+                     sizeof permitted),
+           "FI_OPT_CUDA_API_PERMITTED");
+  check(fi_enable(endpoint), "fi_enable");
+}
+
+int Endpoint::pin(char* data, size_t size) {
+  const int mode = card_.info->domain_attr->mr_mode;
+  if ((mode & FI_MR_LOCAL) == 0) {
+    return 0;
+  }
+  // It is the domain's only registration, so any key will do if the provider does not choose.
+  int result = open(registration_, [&](auto out) {
+    return fi_mr_reg(domain_.get(), data, size, FI_SEND | FI_RECV, 0, 0, 0, out, nullptr);
+  });
+  if (result == 0 && (mode & FI_MR_ENDPOINT) != 0) {
+    result = fi_mr_bind(registration_.get(), &endpoint_->fid, 0);
+    result = result != 0 ? result : fi_mr_enable(registration_.get());
+  }
+  if (result == 0) {
+    memoryDescriptor_ = fi_mr_desc(registration_.get());
+  } else {
+    registration_.reset();
+  }
+  return result;
+}
+
+void Endpoint::readAddress() {
+  std::array<char, kMostAddressBytes> bytes{};
+  size_t size = bytes.size();
+  check(fi_getname(&endpoint_->fid, bytes.data(), &size), "fi_getname");
+  const bool text = card_.info->addr_format == FI_ADDR_STR;
+  address_.assign(bytes.data(), text ? ::strnlen(bytes.data(), size) : size);
+}
+
+// The provider takes no length: it reads as much as the format, or the first bytes, call for.
+bool Endpoint::isPlausible(std::string_view address) const {
+  switch (card_.info->addr_format) {
+    case FI_ADDR_STR:
+      return !address.empty() && address.size() < kMostAddressBytes &&
+             address.find('\0') == std::string_view::npos;
+    case FI_SOCKADDR:
+    case FI_SOCKADDR_IN:
+    case FI_SOCKADDR_IN6:
+    case FI_SOCKADDR_IB:
+      return address.size() == address_.size() &&
+             address.starts_with(std::string_view(address_).substr(0, sizeof(sa_family_t)));
+    default: return address.size() == address_.size();
+  }
+}
+
+fi_addr_t Endpoint::insert(std::string_view address) {
+  if (!isPlausible(address)) {
+    throw gloo::IoException(gloo::MakeString(
+        "the peer's address of ", address.size(), " bytes is not of the same kind as this one of ",
+        address_.size(), ". Use one address family and one release of libfabric on all ranks"));
+  }
+  alignas(uint64_t) std::array<char, kMostAddressBytes> padded{};
+  address.copy(padded.data(), padded.size());
+  fi_addr_t peer = FI_ADDR_NOTAVAIL;
+  const int inserted = fi_av_insert(peers_.get(), padded.data(), 1, &peer, 0, nullptr);
+  check(inserted, "fi_av_insert");
+  if (inserted != 1 || peer == FI_ADDR_NOTAVAIL) {
+    throw gloo::IoException(
+        "fi_av_insert did not take the peer's address. The provider may have no way to it, or no "
+        "room for more peers; FI_LOG_LEVEL=warn makes it say which");
+  }
+  return peer;
+}
+
+bool Endpoint::send(fabric::Slot slot, size_t size, fi_addr_t peer, fi_context2& context) {
+  return accepted(
+      fi_send(endpoint_.get(), pool_->data(slot), size, memoryDescriptor_, peer, &context),
+      "fi_send");
+}
+
+bool Endpoint::receive(fabric::Slot slot, fi_context2& context) {
+  return accepted(fi_recv(endpoint_.get(), pool_->data(slot), pool_->packetBytes(),
+                          memoryDescriptor_, FI_ADDR_UNSPEC, &context),
+                  "fi_recv");
+}
+
+std::optional<size_t> Endpoint::readCompletions(std::span<fi_cq_msg_entry> entries) {
+  const ssize_t count = fi_cq_read(completions_.get(), entries.data(), entries.size());
+  if (count == -FI_EAGAIN) {
+    return 0;
+  }
+  if (count == -FI_EAVAIL) {
+    return std::nullopt;
+  }
+  check(count, "fi_cq_read");
+  return count;
+}
+
+std::optional<Endpoint::Failure> Endpoint::readFailure() {
+  fi_cq_err_entry entry{};
+  auto status =
+      readError(card_, completions_.get(), entry, "fi_cq_readerr", fi_cq_readerr, fi_cq_strerror);
+  return status ? std::optional(Failure{entry.op_context, std::move(*status)}) : std::nullopt;
+}
+
+void Endpoint::readEvents() {
+  for (;;) {
+    uint32_t kind = 0;
+    std::array<fi_eq_entry, 16> event{};
+    const ssize_t result = fi_eq_read(events_.get(), &kind, event.data(), sizeof event, 0);
+    if (result > 0) {
+      continue;
+    }
+    fi_eq_err_entry entry{};
+    const auto status = result != -FI_EAVAIL
+                            ? std::nullopt
+                            : readError(card_, events_.get(), entry, "fi_eq_readerr", fi_eq_readerr,
+                                        fi_eq_strerror);
+    if (!status) {
+      return;
+    }
+    const std::string text = status->explain("The provider's own work");
+    if (!status->isRemote()) {
+      throw gloo::IoException(text);
+    }
+    GLOO_INFO(card_.name(), ": ", text);  // That peer's link hears of it by its side channel.
+  }
+}
+
+int Endpoint::tryWait() {
+  fid* queue = &completions_->fid;
+  return fi_trywait(fabric_.get(), &queue, 1);
+}
+
+}  // namespace regloo::libfabric

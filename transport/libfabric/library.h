@@ -1,0 +1,41 @@
+#pragma once
+
+#include <rdma/fabric.h>
+#include <rdma/fi_errno.h>
+
+#include <memory>
+#include <string>
+
+namespace regloo::libfabric {
+
+/// The few functions that libfabric exports; the rest are reached through its objects. Their
+/// structures only ever grow, so any release will do while it allocates them itself.
+struct Library {
+  decltype(&::fi_getinfo) getinfo = nullptr;
+  decltype(&::fi_dupinfo) dupinfo = nullptr;
+  decltype(&::fi_freeinfo) freeinfo = nullptr;
+  decltype(&::fi_fabric) fabric = nullptr;
+  decltype(&::fi_strerror) strerror = nullptr;
+
+  uint32_t loadedVersion = 0;
+  uint32_t interfaceVersion = 0;  ///< To ask for. The headers and the library both know it.
+  std::string path;
+};
+
+constexpr uint32_t kBuiltVersion = FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION);
+
+/// Loads it on first use, or throws InvalidOperationException. Tests replace its functions.
+Library& library();
+
+/// As in "1.17".
+std::string versionText(uint32_t version);
+
+struct FreeInfo {
+  void operator()(fi_info* info) const { library().freeinfo(info); }
+};
+using Info = std::unique_ptr<fi_info, FreeInfo>;
+
+/// A copy of one entry, or an empty one for null.
+Info copyOf(const fi_info* info);
+
+}  // namespace regloo::libfabric
