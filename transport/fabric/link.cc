@@ -181,7 +181,10 @@ class FabricLink final : public Link, Hub::Station, Wire::Owner {
   }
 
   void probe() {
-    while (probesSent_ < wires_.size() && stream_->sendProbe(probesSent_)) {
+    // Peers that have stopped may hold all large slots for good.
+    while (probesSent_ < wires_.size() &&
+           (stream_->sendProbe(probesSent_, Pool::kLarge) ||
+            (pongs_ > 0 && stream_->sendProbe(probesSent_, Pool::kSmall)))) {
       probesSent_++;
     }
     const size_t silent = std::ranges::find(probed_, false) - probed_.begin();

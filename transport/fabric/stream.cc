@@ -85,13 +85,13 @@ size_t Stream::send(ByteSpan head, ByteSpan body) {
   return taken;
 }
 
-bool Stream::sendProbe(size_t rail) {
-  const std::optional<Slot> slot = takeSlot(rail, Pool::kLarge);
+bool Stream::sendProbe(size_t rail, Pool::Size size) {
+  const std::optional<Slot> slot = takeSlot(rail, size);
   if (!slot) {
     return false;
   }
   // The slot has held other peers' data.
-  const size_t bytes = std::min(kProbeBytes, payloadBytes());
+  const size_t bytes = size == Pool::kLarge ? std::min(kProbeBytes, payloadBytes()) : 0;
   std::memset(hub_.rail(rail).pool().data(*slot) + sizeof(PacketHeader), 0, bytes);
   return launch(rail, *slot, PacketHeader::kProbe, rail, bytes);
 }

@@ -29,8 +29,8 @@ class Stream {
   // These throw if a wire does.
 
   size_t send(ByteSpan head, ByteSpan body);
-  /// Sends a packet that spans several of the network's own. Returns false if it has no room.
-  bool sendProbe(size_t rail);
+  /// A large one spans several of the network's own packets. Returns false if it has no room.
+  bool sendProbe(size_t rail, Pool::Size size);
   /// Tells the peer how much has been read, if that is overdue.
   void returnCredit();
 
