@@ -19,7 +19,8 @@ class MemoryLink final : public gloo::transport::Link {
  public:
   using ByteSpan = gloo::transport::ByteSpan;
 
-  MemoryLink(Wire& in, Wire& out) : in_(in), out_(out) {}
+  MemoryLink(Wire& in, Wire& out, int descriptor = -1)
+      : in_(in), out_(out), descriptor_(descriptor) {}
 
   size_t send(ByteSpan head, ByteSpan body, uint64_t /*bodyId*/) override {
     out_.bytes.append(head.data, head.size).append(body.data, body.size);
@@ -41,12 +42,13 @@ class MemoryLink final : public gloo::transport::Link {
     piece_ = std::vector<char>();
   }
 
-  pollfd arm(bool /*sending*/) override { return {-1, 0, 0}; }
+  pollfd arm(bool /*sending*/) override { return {descriptor_, POLLIN, 0}; }
   size_t pieceBytes() const override { return 128; }
 
  private:
   Wire& in_;
   Wire& out_;
+  int descriptor_;
   std::vector<char> piece_;
 };
 

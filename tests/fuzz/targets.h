@@ -23,11 +23,11 @@ struct Target {
 };
 
 extern const Target kHandshake, kFrames, kRecord, kFingerprint, kStoreRequest, kStoreReply,
-    kTorchReply, kStoreUrl, kCandidates, kSlurmNodes;
+    kTorchReply, kStoreUrl, kCandidates, kSlurmNodes, kGreeting, kFabricLink;
 
 inline constexpr std::array kTargets{&kHandshake,    &kFrames,     &kRecord,     &kFingerprint,
                                      &kStoreRequest, &kStoreReply, &kTorchReply, &kStoreUrl,
-                                     &kCandidates,   &kSlurmNodes};
+                                     &kCandidates,   &kSlurmNodes, &kGreeting,   &kFabricLink};
 
 /// Aborts rather than throws, since the code under test catches exceptions.
 inline void require(bool condition, const char* claim) {

@@ -69,7 +69,12 @@ class WiringTest : public testing::TestWithParam<Wiring> {
 #define REGLOO_ON_WIRINGS(suite, ...)                             \
   INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(__VA_ARGS__), \
                            [](const auto& test) { return toString(test.param); })
-#define REGLOO_ON_EVERY_WIRING(suite) \
-  REGLOO_ON_WIRINGS(suite, Wiring::Shm, Wiring::Tcp, Wiring::Choppy, Wiring::OneDevice)
+/// One wiring for each RDMA transport, and the further providers of libfabric.
+#define REGLOO_FABRICS Wiring::Ibverbs, Wiring::LibfabricTcp
+#define REGLOO_ALL_FABRICS REGLOO_FABRICS, Wiring::LibfabricVerbs, Wiring::LibfabricShm
+/// Those that are no fabric, and any that follow.
+#define REGLOO_ON_EVERY_WIRING(suite, ...)                           \
+  REGLOO_ON_WIRINGS(suite, Wiring::Shm, Wiring::Tcp, Wiring::Choppy, \
+                    Wiring::OneDevice __VA_OPT__(, ) __VA_ARGS__)
 
 }  // namespace regloo::test

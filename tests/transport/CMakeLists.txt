@@ -1,6 +1,5 @@
 regloo_add_tests(transport_tests
   conformance_test.cc
-  flow.cc
   network_test.cc
   shm_test.cc
   tcp_test.cc

@@ -5,9 +5,9 @@
 
 #include "tests/support/certificates.h"
 #include "tests/support/choppy_transport.h"
+#include "tests/support/flow.h"
 #include "tests/support/ranks.h"
 #include "tests/support/shared_counter.h"
-#include "tests/transport/flow.h"
 #include "transport/shm/transport.h"
 #include "transport/tcp/transport.h"
 #include "transport/tls/transport.h"
@@ -19,11 +19,18 @@ struct Candidate {
   const char* name;
   /// Throws EnforceNotMet if this machine lacks what the transport needs.
   std::unique_ptr<Transport> (*make)();
+  /// Of a fabric, which is skipped where that is missing.
+  Wiring wiring = Wiring::Shm;
 };
 
 std::unique_ptr<Transport> makeTls() {
   static const tls::Credentials kCredentials = tls::loadCredentials(Certificates().files());
   return tls::makeTransport(tcp::makeTransport(tcp::chooseAddress("127.0.0.1")), kCredentials);
+}
+
+template <Wiring kWiring>
+Candidate fabricCandidate(const char* name) {
+  return {name, [] { return makeFabricTransport(kWiring); }, kWiring};
 }
 
 const std::array kCandidates{
@@ -32,6 +39,10 @@ const std::array kCandidates{
     Candidate{"TcpOnIPv6", [] { return tcp::makeTransport(tcp::chooseAddress("::1")); }},
     Candidate{"Tls", makeTls},
     Candidate{"Choppy", [] { return makeChoppy(shm::makeTransport(), 1); }},
+    fabricCandidate<Wiring::Ibverbs>("Ibverbs"),
+    fabricCandidate<Wiring::LibfabricVerbs>("LibfabricVerbs"),
+    fabricCandidate<Wiring::LibfabricTcp>("LibfabricTcp"),
+    fabricCandidate<Wiring::LibfabricShm>("LibfabricShm"),
 };
 
 bool becomesReady(pollfd descriptor) {
@@ -51,9 +62,22 @@ void sendByte(Flow& flow) {
   eventually("the link takes a byte", [&] { return flow.offer(1, 0) == 1; });
 }
 
+/// Waits until `writer` has at most `most` bytes unsent. The reader reads nothing, but it may have
+/// to be polled.
+void awaitDeparture(Link& writer, Link& reader, size_t most = 0) {
+  eventually("the bytes leave", [&] {
+    writer.flush();
+    return writer.unsent() <= most || (doze(reader), false);
+  });
+}
+
 class Conformance : public testing::TestWithParam<Candidate> {
  protected:
+  /// Thins out a sweep where the card may be emulated.
+  static int stride() { return needsCard(GetParam().wiring) ? 13 : 1; }
+
   void SetUp() override {
+    REGLOO_SKIP_WITHOUT(GetParam().wiring);
     try {
       near_ = GetParam().make();
     } catch (const gloo::EnforceNotMet& error) {
@@ -99,7 +123,7 @@ TEST_P(Conformance, AnnouncesEachCallOnce) {
 TEST_P(Conformance, KeepsOrderAtEverySize) {
   inEachDirection([](auto& writer, auto&, Flow& flow) {
     std::vector<size_t> sizes;
-    for (size_t size = 1; size < 2200; size++) {
+    for (size_t size = 1; size < 2200; size += stride()) {
       sizes.push_back(size);
     }
     for (const size_t edge : {size_t{16384}, writer->pieceBytes(), 3 * writer->pieceBytes()}) {
@@ -120,7 +144,7 @@ TEST_P(Conformance, KeepsOrderBothWaysAtOnceWhereverItIsCut) {
                    Flow(connection.accepted.get(), connection.dialled.get(), 2)};
   std::minstd_rand random;
   const auto anySize = [&] { return 1 + random() % (size_t{1} << random() % 18); };
-  for (int step = 0; step < 10000; step++) {
+  for (int step = 0; step < 10000; step += stride()) {
     Flow& flow = flows[random() % 2];
     switch (random() % 3) {
       case 0: flow.offer(random() % 64, anySize()); break;
@@ -193,7 +217,7 @@ TEST_P(Conformance, RoomWakesTheWriter) {
 }
 
 TEST_P(Conformance, UnsentFallsToNothingAndWakesTheWriter) {
-  inEachDirection([](auto& writer, auto&, Flow& flow) {
+  inEachDirection([](auto& writer, auto& reader, Flow& flow) {
     // Stop short of a full link, where the wake-up could be for room instead.
     while (flow.offer(0, 4096) > 0 && writer->unsent() == 0) {
     }
@@ -202,7 +226,7 @@ TEST_P(Conformance, UnsentFallsToNothingAndWakesTheWriter) {
       expectWakeUp(*writer, true, [&] { flow.drain(); });
     }
     flow.drain();
-    EXPECT_EQ(writer->unsent(), 0);
+    awaitDeparture(*writer, *reader);
   });
 }
 
@@ -220,6 +244,7 @@ TEST_P(Conformance, WhatLeftBeforeACloseArrives) {
     Flow unread(reader.get(), writer.get());
     sendByte(unread);
     flow.fill();
+    awaitDeparture(*writer, *reader, flow.sent - 1);
     const size_t departed = flow.sent - writer->unsent();
     writer.reset();
     // The transports go on, and must not reuse what the reader has yet to see.
@@ -243,6 +268,7 @@ TEST_P(Conformance, WhatLeftAKilledProcessArrives) {
     sendByte(flow);
     eventually("the parent has the byte", [&] { return link->flush(), heard.value() > 0; });
     flow.fill();
+    eventually("more leaves", [&] { return link->flush(), flow.sent - link->unsent() > 1; });
     departed.add(flow.sent - link->unsent());
     std::raise(SIGKILL);
   });
@@ -250,6 +276,7 @@ TEST_P(Conformance, WhatLeftAKilledProcessArrives) {
   Flow flow(nullptr, link.get());
   eventually("the first byte arrives", [&] { return flow.receive(1) == 1; });
   heard.add();
+  eventually("more has left", [&] { return doze(*link), departed.value() > 0; });
   ASSERT_EQ(child.wait(0), 128 + SIGKILL);
   flow.readToTheEnd();
   EXPECT_GT(departed.value(), 1);
@@ -261,7 +288,7 @@ TEST_P(Conformance, WritingToAClosedLinkRaisesNoSignalAndLosesNoInput) {
   inEachDirection([](auto& writer, auto& reader, Flow& flow) {
     Flow lastWords(reader.get(), writer.get());
     sendByte(lastWords);
-    eventually("the byte leaves", [&] { return reader->flush(), reader->unsent() == 0; });
+    awaitDeparture(*reader, *writer);
     reader->arm(false);  // So that the writer tries to wake it.
     reader.reset();
     for (int attempt = 0; attempt < 100; attempt++) {
@@ -314,7 +341,7 @@ TEST_P(Conformance, OneBodyServesSeveralPeersAtTheirOwnPace) {
   // Bodies of one id begin alike, but need not be equally long.
   constexpr size_t kBody = 30000;
   std::minstd_rand random;
-  for (int step = 0; step < 6000; step++) {
+  for (int step = 0; step < 6000; step += stride()) {
     Flow& flow = flows[random() % flows.size()];
     if (random() % 2 == 0) {
       const size_t rest = kBody - flow.sent % kBody;

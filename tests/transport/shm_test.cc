@@ -5,10 +5,10 @@
 
 #include <fstream>
 
+#include "tests/support/flow.h"
 #include "tests/support/hosts.h"
 #include "tests/support/ranks.h"
 #include "tests/support/sanitizer.h"
-#include "tests/transport/flow.h"
 #include "transport/shm/link.h"
 #include "transport/shm/pool.h"
 #include "transport/shm/transport.h"

@@ -8,9 +8,9 @@
 
 #include "common/descriptor.h"
 #include "tests/support/eventually.h"
+#include "tests/support/flow.h"
 #include "tests/support/hosts.h"
 #include "tests/support/ranks.h"
-#include "tests/transport/flow.h"
 #include "transport/shm/transport.h"
 #include "transport/tcp/candidates.h"
 #include "transport/tcp/transport.h"

@@ -4,7 +4,7 @@
 #include "tests/engine/devices.h"
 #include "tests/support/certificates.h"
 #include "tests/support/eventually.h"
-#include "tests/transport/flow.h"
+#include "tests/support/flow.h"
 #include "transport/tcp/transport.h"
 #include "transport/tls/transport.h"
 

@@ -1,4 +1,4 @@
-#include "tests/transport/flow.h"
+#include "tests/support/flow.h"
 
 #include <random>
 #include <string>
