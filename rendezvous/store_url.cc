@@ -25,20 +25,6 @@ std::optional<int> numberIn(std::string_view text, int base = 10) {
   return static_cast<int>(number);
 }
 
-/// A malformed URL may have a password anywhere before its last '@', or in a query.
-std::string withoutPassword(std::string_view url) {
-  const size_t separator = url.find("://");
-  const size_t start = separator < url.find('@') && separator == url.find(':') ? separator + 3 : 0;
-  std::string shown(url);
-  if (const size_t at = shown.rfind('@'); at != kNowhere) {
-    shown.replace(start, at - start, "***");
-  }
-  if (const size_t query = shown.find('?'); query != kNowhere) {
-    shown.replace(query + 1, kNowhere, "***");
-  }
-  return shown;
-}
-
 std::string_view withoutBlanks(std::string_view text) {
   constexpr std::string_view kBlanks = " \t\r\n";
   text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
@@ -170,6 +156,20 @@ class Parser {
 };
 
 }  // namespace
+
+// A malformed URL may have a password anywhere before its last '@', or in a query.
+std::string withoutPassword(std::string_view url) {
+  const size_t separator = url.find("://");
+  const size_t start = separator < url.find('@') && separator == url.find(':') ? separator + 3 : 0;
+  std::string shown(url);
+  if (const size_t at = shown.rfind('@'); at != kNowhere) {
+    shown.replace(start, at - start, "***");
+  }
+  if (const size_t query = shown.find('?'); query != kNowhere) {
+    shown.replace(query + 1, kNowhere, "***");
+  }
+  return shown;
+}
 
 StoreUrl parseStoreUrl(std::string_view url) {
   return Parser(url).parse();

@@ -25,6 +25,9 @@ struct StoreUrl {
 /// A pure function. Throws gloo::EnforceNotMet, which never quotes a password.
 StoreUrl parseStoreUrl(std::string_view url);
 
+/// For showing a URL, well formed or not.
+std::string withoutPassword(std::string_view url);
+
 /// `host:port`, with brackets around an IPv6 address.
 std::string hostAndPort(const std::string& host, int port);
 

@@ -13,6 +13,11 @@ add_library(regloo_tools STATIC
   bench/pattern.cc
   bench/report.cc
   bench/workload.cc
+  doctor/doctor.cc
+  doctor/json.cc
+  doctor/probe.cc
+  doctor/report.cc
+  doctor/text.cc
   quantity.cc
   run/launch.cc
   run/output.cc

@@ -7,6 +7,7 @@
 
 #include "gloo/common/string.h"
 #include "tools/cli/bench_command.h"
+#include "tools/cli/doctor_command.h"
 #include "tools/cli/run_command.h"
 #include "tools/cli/store_command.h"
 
@@ -25,12 +26,14 @@ int complain(const CLI::App& app, const std::exception& error) {
 }
 
 int dispatch(const Words& arguments) {
-  CLI::App app("Launch and measure programs that use the regloo collective library.", "regloo");
+  CLI::App app("Launch, measure and diagnose programs that use the regloo collective library.",
+               "regloo");
   app.set_version_flag("--version", "regloo " REGLOO_VERSION);
   app.require_subcommand(0, 1);
   RunCommand run(app);
   BenchCommand bench(app);
   StoreCommand store(app);
+  DoctorCommand doctor(app);
 
   // CLI11 never sees the command to run, as it would take "[a,b]" for a list.
   const auto separator = std::find(arguments.begin(), arguments.end(), "--");
@@ -53,6 +56,9 @@ int dispatch(const Words& arguments) {
     }
     if (store.chosen()) {
       return store.execute();
+    }
+    if (doctor.chosen()) {
+      return doctor.execute(arguments);
     }
     std::cerr << app.help();
     return kUsageStatus;

@@ -1,0 +1,74 @@
+#include "doctor/machine.h"
+
+#include <glob.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <memory>
+#include <sstream>
+
+#include "common/settings.h"
+
+namespace regloo::doctor {
+
+Machine Machine::real() {
+  Machine machine;
+  machine.transport = readWord(kTransportSetting).value_or("auto");
+  if (machine.transport == "ibverbs") {
+    machine.chosen = ibverbsCards({});
+  } else if (machine.transport == "libfabric") {
+    machine.chosen = libfabricCards({});
+  } else if (machine.transport == "auto") {
+    machine.chosen = bestCards();
+  }
+  return machine;
+}
+
+std::string Machine::read(const std::string& path) const {
+  std::ostringstream contents;
+  contents << std::ifstream(root + path).rdbuf();
+  const std::string text = contents.str();
+  return text.substr(0, text.find_last_not_of('\n') + 1);
+}
+
+std::vector<std::string> Machine::match(const std::string& pattern) const {
+  glob_t found{};
+  const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&found, ::globfree);
+  ::glob((root + pattern).c_str(), GLOB_BRACE, nullptr, &found);
+  std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  for (std::string& path : paths) {
+    path.erase(0, root.size());
+  }
+  return paths;
+}
+
+std::vector<Card> Machine::cards() const {
+  const auto isActive = [this](const std::string& state) { return read(state) == "4: ACTIVE"; };
+  std::vector<Card> cards;
+  for (const std::string& path : match("/sys/class/infiniband/*")) {
+    cards.push_back({fileName(path), fileName(realPath(root + path + "/device/driver")),
+                     std::ranges::any_of(match(path + "/ports/*/state"), isActive)});
+  }
+  return cards;
+}
+
+// Many Ethernet cards can do RDMA too, and nobody meant to use one that is not plugged in.
+Status Machine::withoutCards() const {
+  if (!chosen) {
+    return Status::Note;
+  }
+  const bool meant = transport != "auto" || std::ranges::any_of(cards(), &Card::active);
+  return meant ? Status::Problem : Status::Warning;
+}
+
+std::string fileName(const std::string& path) {
+  return path.substr(path.rfind('/') + 1);
+}
+
+std::string realPath(const std::string& path) {
+  const std::unique_ptr<char, void (*)(void*)> real(::realpath(path.c_str(), nullptr), std::free);
+  return real ? real.get() : "";
+}
+
+}  // namespace regloo::doctor

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <iostream>
+
+#include "tools/cli/options.h"
+#include "tools/doctor/doctor.h"
+#include "tools/quantity.h"
+
+namespace regloo::tools {
+
+class DoctorCommand {
+ public:
+  explicit DoctorCommand(CLI::App& parent)
+      : app_(*parent.add_subcommand("doctor", "Check this machine, or all the ranks of a job")) {
+    app_.add_flag("--json", options_.json, "Print JSON instead of text");
+    app_.add_option("-n,--ranks", launch_.ranks, "Start this many here; otherwise join a launcher")
+        ->check(CLI::Range(1, kMaxLocalRanks));
+    app_.add_flag("--alone", options_.alone, "Check only this machine, even under a launcher")
+        ->excludes("--ranks");
+    app_.add_flag("--launched")->group("");
+    addParsed(app_, "-t,--transport", "NAME", options_.transport, parseTransport, kTransports);
+    addParsed(app_, "--timeout", "TIME", options_.timeout, parseDuration,
+              "For meeting the other ranks and for each probe (30s)");
+    app_.footer(
+        wrap("It checks limits, RDMA cards, libfabric, shared memory, interfaces, CUDA and "
+             "settings, and prints a remedy beside each problem. Under a launcher it also shows "
+             "what differs between ranks, and probes their links. The exit status is 1 if there "
+             "is a problem; warnings leave it 0."));
+  }
+
+  bool chosen() const { return app_.parsed(); }
+
+  int execute(const Words& arguments) const {
+    const bool launches = app_.count("--ranks") > 0 && app_.count("--launched") == 0;
+    return launches ? relaunch(launch_, arguments) : doctor::run(options_, std::cout);
+  }
+
+ private:
+  CLI::App& app_;
+  doctor::Options options_;
+  LaunchOptions launch_;
+};
+
+}  // namespace regloo::tools
