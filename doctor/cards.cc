@@ -81,7 +81,10 @@ void openCards(const Cards& chosen, Area& area) {
     rails.push_back(
         MakeString(rail->name(), " (packets of ", rail->pool().packetBytes(), " bytes)"));
   }
-  area.add("set-up", Status::Ok, chosen.transport + " opens " + MakeString(rails, ", "));
+  area.add("set-up", Status::Ok,
+           MakeString(chosen.transport, " starts on ", rails.size(),
+                      rails.size() == 1 ? " card" : " cards"),
+           "", MakeString(rails, ", "));
 }
 
 }  // namespace

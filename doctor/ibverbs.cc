@@ -51,10 +51,7 @@ void listPorts(const Machine& machine, Area& area) {
     } else if (card != cards.end() && card->isEfa()) {
       area.add(port.name(), Status::Note, "EFA, which only libfabric can use");
     } else {
-      area.add(port.name(), ifUnusable, port.problem,
-               port.number == 0 ? "See what is said of the card above, and the kernel's log"
-                                : "Check its cable and switch, and the subnet manager on "
-                                  "InfiniBand or the network interface on RoCE");
+      area.add(port.name(), ifUnusable, "unusable", port.problem);
     }
   }
   // The library leaves out, in silence, a card that it has no device file or no plug-in for.

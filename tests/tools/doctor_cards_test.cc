@@ -97,9 +97,9 @@ TEST_F(DoctorCards, NoticesThatAContainerLacksTheDeviceFiles) {
 TEST_F(DoctorCards, JudgesACardByWhetherItWasMeantToBeUsed) {
   addCard("irdma0", "ice", "1: DOWN");
   addPort("irdma0", "it is down");
-  EXPECT_THAT(run(checkIbverbs), HasSubstr("warning irdma0:1: it is down"));
+  EXPECT_THAT(run(checkIbverbs), HasSubstr("warning irdma0:1: unusable;  -> it is down"));
   machine_.transport = "ibverbs";
-  EXPECT_THAT(run(checkIbverbs), HasSubstr("problem irdma0:1: it is down"));
+  EXPECT_THAT(run(checkIbverbs), HasSubstr("problem irdma0:1: unusable;  -> it is down"));
   machine_.transport = "tcp";
   machine_.chosen.reset();
   EXPECT_THAT(run(checkIbverbs) + run(checkCards), Not(ContainsRegex("warning|problem")));
@@ -116,9 +116,11 @@ TEST_F(DoctorCards, ListsPortsAndGids) {
   addPort("a", "");
   addPort("b", "", Gid::kLinkLocal);
   addPort("c", "it is down");
-  EXPECT_THAT(run(checkIbverbs),
-              ContainsRegex("ok a:1: RoCE, MTU 1024, 100 Gb/sec .4X EDR.; GID 3.*"
-                            "warning b:1: .*no routable GID.*note c:1: it is down.*note d: not"));
+  EXPECT_THAT(
+      run(checkIbverbs),
+      ContainsRegex(
+          "ok a:1: RoCE, MTU 1024, 100 Gb/sec .4X EDR.; GID 3.*"
+          "warning b:1: .*no routable GID.*note c:1: unusable;  -> it is down.*note d: not"));
 }
 
 TEST_F(DoctorCards, ReportsWhatKeepsTheCardsFromStarting) {

@@ -94,6 +94,14 @@ TEST_F(Launchers, PlainVariablesJoinTwoHosts) {
               kTwoRanks);
 }
 
+TEST_F(Launchers, TheDoctorComparesTwoHostsButNotTheirAddresses) {
+  hosts_->configure(
+      1, "link add extra0 type bridge\naddress add 198.18.9.1/32 dev extra0\nlink set extra0 up");
+  expectLines(2, R"(RANK=$HOST WORLD_SIZE=2 MASTER_ADDR=$FIRST MASTER_PORT=29500 regloo doctor |
+      sed -n '/^differs/p; s/.* tcp *\(1 link verified\).*/\1/p')",
+              "1 link verified\ndiffers between ranks: network, interface extra0\n");
+}
+
 struct Mpi {
   const char* name;
   std::string program;
@@ -140,6 +148,10 @@ TEST_P(Mpirun, TwoJobsAtOnceKeepApart) {
 
 TEST_P(Mpirun, StartsTheBenchmark) {
   expectLines(1, mpirun_ + "-n 2 regloo bench -e 8 -i 1 | grep -o '2 ranks'", "2 ranks\n");
+}
+
+TEST_P(Mpirun, StartsTheDoctor) {
+  expectLines(1, mpirun_ + "-n 3 regloo doctor | grep -o '3 links verified'", "3 links verified\n");
 }
 
 TEST_P(Mpirun, TheInnermostLauncherWins) {

@@ -17,6 +17,7 @@ constexpr int kStatusWidth = 9;
 constexpr int kNameWidth = 22;
 constexpr size_t kLineWidth = 100;
 constexpr size_t kMostListed = 8;
+constexpr size_t kMostFailuresShown = 4;
 
 std::string counted(size_t number, const char* noun) {
   return MakeString(number, " ", noun, number == 1 ? "" : "s");
@@ -79,17 +80,21 @@ std::string heading(const Reports& reports) {
   return MakeString(reports.size(), " ranks on ", firstFew(hosts));
 }
 
-void printFailuresToMeet(std::ostream& out, const Reports& reports) {
+using Rows = std::vector<Finding>;
+
+Rows failuresToMeet(const Reports& reports) {
   std::map<std::string, std::vector<int>> ranksBy;
   for (const RankReport& report : reports) {
     if (!report.failure.empty()) {
       ranksBy[report.failure].push_back(report.rank.value_or(-1));
     }
   }
+  Rows rows;
   for (const auto& [failure, ranks] : ranksBy) {
-    printRow(out, ranks.front() < 0 ? "this rank" : nameRanks(ranks),
-             {"", "", Status::Problem, "cannot meet the others", failure});
+    rows.push_back({"", ranks.front() < 0 ? "this rank" : nameRanks(ranks), Status::Problem,
+                    "cannot meet the others", failure});
   }
+  return rows;
 }
 
 struct Pair {
@@ -108,7 +113,7 @@ std::string describeTimes(const std::vector<Pair>& pairs) {
   return out.str();
 }
 
-void printLinks(std::ostream& out, const Reports& reports) {
+Rows links(const Reports& reports) {
   std::map<std::tuple<Status, std::string, std::string>, std::vector<Pair>> alike;
   for (const RankReport& report : reports) {
     const int rank = report.rank.value_or(0);
@@ -120,13 +125,28 @@ void printLinks(std::ostream& out, const Reports& reports) {
       }
     }
   }
+  Rows rows;
   for (const auto& [kind, pairs] : alike) {
     const auto& [status, transport, cause] = kind;
     std::vector<std::string> names(pairs.size());
     std::ranges::transform(pairs, names.begin(), &Pair::name);
-    printRow(out, transport.empty() ? "no link" : transport,
-             {"", "", status, status == Status::Problem ? firstFew(names) : describeTimes(pairs),
-              cause, status == Status::Warning ? firstFew(names) : ""});
+    rows.push_back({"", transport.empty() ? "no link" : transport, status,
+                    status == Status::Problem ? firstFew(names) : describeTimes(pairs), cause,
+                    status == Status::Warning ? firstFew(names) : ""});
+  }
+  return rows;
+}
+
+// In a large job every rank may tell of one fault in words of its own.
+void printFirstFailures(std::ostream& out, const Rows& rows) {
+  size_t failures = 0;
+  for (const Finding& row : rows) {
+    if (row.status != Status::Problem || ++failures <= kMostFailuresShown) {
+      printRow(out, row.name, row);
+    }
+  }
+  if (failures > kMostFailuresShown) {
+    out << "  and " << failures - kMostFailuresShown << " more, which --json lists\n";
   }
 }
 
@@ -159,10 +179,10 @@ std::string describeMachines(const Reports& reports) {
 }
 
 std::string describeOutcome(const Reports& reports) {
-  std::ostringstream links;
-  printFailuresToMeet(links, reports);
-  printLinks(links, reports);
-  return MakeString(links.view().empty() ? "" : "\nlinks\n", links.str(), "\n",
+  std::ostringstream out;
+  printFirstFailures(out, failuresToMeet(reports));
+  printFirstFailures(out, links(reports));
+  return MakeString(out.view().empty() ? "" : "\nlinks\n", out.str(), "\n",
                     counted(count(reports, Status::Problem), "problem"), ", ",
                     counted(count(reports, Status::Warning), "warning"), ".\n");
 }
