@@ -73,7 +73,7 @@ Transports cardsOrTcp(const Cards& cards, const tcp::Placement& placement) {
     rails = cards.open(placement);
   } catch (const gloo::Exception& error) {
     warnOfFallback(cards.transport,
-                   gloo::MakeString("on ", gloo::getHostname(), ", ", error.what()));
+                   gloo::MakeString("on ", gloo::getHostname(), ": ", error.what()));
     Transports transports;
     transports.push_back(tcp::makeTransport(placement));
     return transports;

@@ -1,7 +1,11 @@
 #pragma once
 
-#include <sstream>
+#include <fcntl.h>
+#include <unistd.h>
 
+#include <fstream>
+
+#include "common/descriptor.h"
 #include "gloo/rendezvous/context.h"
 #include "gloo/rendezvous/file_store.h"
 #include "tests/engine/sums.h"
@@ -43,9 +47,14 @@ inline void expectLinks(const Context& context, const std::function<bool(int)>& 
 
 /// The lines that `action` and its children write to the standard error.
 inline std::vector<std::string> noticesOf(const std::function<void()>& action) {
-  testing::internal::CaptureStderr();
+  // GoogleTest's own capture ignores TMPDIR.
+  const TempDirectory directory;
+  const auto file = directory.path() / "notices";
+  const Descriptor original(::dup(STDERR_FILENO), "dup");
+  ::dup2(Descriptor(::creat(file.c_str(), 0600), "creat").get(), STDERR_FILENO);
   action();
-  std::istringstream text(testing::internal::GetCapturedStderr());
+  ::dup2(original.get(), STDERR_FILENO);
+  std::ifstream text(file);
   std::vector<std::string> lines;
   for (std::string line; std::getline(text, line);) {
     lines.push_back(line);

@@ -300,7 +300,7 @@ class FabricLink final : public Link, Hub::Station, Wire::Owner {
 
   void fail(const std::string& cause) override {
     if (!end_) {
-      const std::string text = MakeString("on ", gloo::getHostname(), ", ", cause);
+      const std::string text = MakeString("on ", gloo::getHostname(), ": ", cause);
       side_.tell(Kind::Failed, text);
       end(text);
     }
