@@ -8,6 +8,7 @@
 #include "tests/support/certificates.h"
 #include "tests/support/reserved_port.h"
 #include "tests/support/temp_directory.h"
+#include "tests/support/wiring.h"
 #include "tests/tools/shell.h"
 #include "tools/doctor/probe.h"
 
@@ -111,6 +112,18 @@ print([(l["peer"], l["transport"], l["status"]) for l in report["ranks"][2]["lin
 TEST(Doctor, ReportsALinkThatFailsWithItsCause) {
   expectReport(ranksWith(2, "export FI_PROVIDER=absent", "-t libfabric"), 1,
                {"ranks: settings, FI_PROVIDER", "\nlinks\n +problem .*(absent|without|loaded)"});
+}
+
+// The empty file keeps libfabric from loading, which takes seconds on an emulated processor.
+TEST(Doctor, ProbesIbverbsAndExplainsALowLockLimit) {
+  REGLOO_SKIP_WITHOUT(test::Wiring::Ibverbs);
+  const std::string quick = "touch libfabric.so.1; export LD_LIBRARY_PATH=$PWD:$LD_LIBRARY_PATH\n";
+  expectReport(quick + "regloo doctor -n 2 -t ibverbs", 0,
+               {"ok +set-up +ibverbs starts", ", MTU [0-9]+.*GID", "ok +ibverbs +1 link verified"});
+  expectReport(quick +
+                   "ulimit -l 16; ((UID)) || drop='setpriv --bounding-set -ipc_lock'\n"
+                   "$drop regloo doctor -t ibverbs",
+               1, {"warning +locked memory +16 KiB", "problem +set-up.*16384.*memlock=-1"});
 }
 
 TEST(Doctor, MeetsOverTlsAtRankZerosStoreWithOnePortARank) {
