@@ -183,7 +183,7 @@ TEST(Bench, NamesWhatIsWrongAndWhatIsAllowed) {
            {"alltoall --algorithm bcube", "alltoall has no bcube; it has auto, "},
            {"alltoall --in-place", "separate buffers"},
            {"broadcast --root 3", "no rank 3 among 3"},
-           {"--transport udp", "auto, shm, tcp and tls"},
+           {"--transport udp", "auto, shm, tcp, tls, ibverbs or libfabric"},
            {"--inputs 2", "takes one buffer"},
            {"--size 2", "excludes"},
            {"--busy-poll=true", "needs --sync"},
