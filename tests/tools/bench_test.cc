@@ -151,7 +151,7 @@ TEST(Bench, RunsGlooScriptsSideBySideOnOneRedis) {
       rank() { regloo bench -s 2 -r $1 -h 127.0.0.1 -p $port -x $2 --tcp-device=lo --elements $3 \
         --iteration-count 3 allreduce_ring; }
       job() { rank 1 "$@" & rank 0 "$@"; wait $!; }
-      job a 100 >a & job b 200 >b; wait $!; job a 300 >c; cat a b c)");
+      job a 100 >a & first=$!; job b 200 >b; wait $first; job a 300 >c; cat a b c)");
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.out, ContainsRegex(" 400 +100 .* 800 +200 .* 1200 +300 "));
 }
