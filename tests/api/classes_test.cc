@@ -76,7 +76,7 @@ void checkBroadcast(const Context& context, int count, int buffers) {
 using Classes = WiringTest;
 
 TEST_P(Classes, MatchSerialReferences) {
-  for (const int size : {1, 2, 3, 6}) {
+  for (const int size : sweep(GetParam(), {1, 2, 3, 6}, {3})) {
     runThreads(size, GetParam(), [&](const Context& context) {
       for (const int count : {0, 1, size - 1, size + 1, 9001}) {
         for (const int buffers : {1, 3}) {
@@ -103,7 +103,7 @@ TEST_P(Classes, BarriersHoldEveryRankUntilAllHaveArrived) {
   runThreads(kSize, GetParam(), [&](const Context& context) {
     gloo::BarrierAllToAll toAll(context);
     gloo::BarrierAllToOne toOne(context, 3);
-    for (int round = 1; round <= 40; round++) {
+    for (int round = 1; round <= repeats(GetParam(), 40); round++) {
       arrivals++;
       round % 2 == 0 ? toAll.run() : toOne.run();
       EXPECT_GE(arrivals, round * kSize);
@@ -115,7 +115,7 @@ TEST_P(Classes, PairwiseExchangeKeepsPartnersInStep) {
   std::array<std::atomic<int>, 6> rounds{};
   runThreads(6, GetParam(), [&](const Context& context) {
     gloo::PairwiseExchange exchange(context, 5000, 2);
-    for (int round = 1; round <= 50; round++) {
+    for (int round = 1; round <= repeats(GetParam(), 50); round++) {
       rounds[context->rank] = round;
       exchange.run();
       for (const int partner : {context->rank ^ 1, context->rank ^ 2}) {
@@ -147,7 +147,7 @@ TEST_P(Classes, NeverMatchOtherCallsWithTheSameTag) {
   });
 }
 
-REGLOO_ON_EVERY_WIRING(Classes);
+REGLOO_ON_EVERY_WIRING(Classes, REGLOO_FABRICS);
 
 TEST(Bcube, IsRightForAnySizeAndBase) {
   for (int size = 1; size <= 17; size++) {

@@ -208,7 +208,7 @@ TEST_P(Split, AFailureSparesTheOtherGroupsAndTheParent) {
   });
 }
 
-REGLOO_ON_EVERY_WIRING(Split);
+REGLOO_ON_EVERY_WIRING(Split, REGLOO_FABRICS);
 
 using SplitConnections = WiringTest;
 

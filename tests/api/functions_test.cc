@@ -226,7 +226,7 @@ void checkAll(const Context& context, std::initializer_list<size_t> counts) {
 using Functions = WiringTest;
 
 TEST_P(Functions, MatchSerialReferences) {
-  for (const size_t size : {1, 2, 3, 6}) {
+  for (const size_t size : sweep(GetParam(), {1, 2, 3, 6}, {3})) {
     runThreads(static_cast<int>(size), GetParam(), [&](const Context& context) {
       checkAll(context, {0, 1, size - 1, size + 1, 20001});
     });
@@ -281,7 +281,7 @@ TEST_P(Functions, ThreadsWithDistinctTagsStartInAnyOrder) {
   });
 }
 
-REGLOO_ON_EVERY_WIRING(Functions);
+REGLOO_ON_EVERY_WIRING(Functions, REGLOO_FABRICS);
 
 // From this size on, small blocks take logarithmic algorithms, and a scatter packs its inputs.
 TEST(ManyRanks, FunctionsMatchSerialReferences) {

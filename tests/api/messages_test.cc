@@ -32,7 +32,7 @@ auto bufferOver(const Context& context, Ints& values) {
 class Messages : public WiringTest {
  protected:
   /// More than can be sent before the receiver agrees to it.
-  static size_t largeCount() { return GetParam() == Wiring::Choppy ? 300000 : 3000000; }
+  static size_t largeCount() { return isSlow(GetParam()) ? 300000 : 3000000; }
 
   static void run(const RankBody& onRank0, const RankBody& onRank1) {
     runThreads(2, GetParam(),
@@ -222,28 +222,28 @@ TEST_P(Messages, DestroyingAReceiveInMidMessageReleasesTheSender) {
 }
 
 TEST_P(Messages, TenThousandAreOutstandingAtOnce) {
-  constexpr int kMessages = 10000;
-  runThreads(2, GetParam(), [](const Context& context) {
+  const int messages = needsCard(GetParam()) ? 1000 : 10000;
+  runThreads(2, GetParam(), [&](const Context& context) {
     // Rank 0 finds its messages waiting, and rank 1's receives wait for theirs.
-    Ints out = counting(kMessages, context->rank);
-    Ints in(kMessages);
+    Ints out = counting(messages, context->rank);
+    Ints in(messages);
     const auto sender = bufferOver(context, out);
     const auto receiver = bufferOver(context, in);
     const int other = 1 - context->rank;
     if (context->rank == 0) {
       context->barrier();
     }
-    for (int index = 0; index < kMessages; index++) {
+    for (int index = 0; index < messages; index++) {
       sender->send(other, index % 100, index * kInt, kInt);
       receiver->recv(other, index % 100, index * kInt, kInt);
     }
     if (context->rank == 1) {
       context->barrier();
     }
-    for (int index = 0; index < kMessages; index++) {
+    for (int index = 0; index < messages; index++) {
       ASSERT_TRUE(sender->waitSend() && receiver->waitRecv());
     }
-    EXPECT_TRUE(in == counting(kMessages, other));
+    EXPECT_TRUE(in == counting(messages, other));
   });
 }
 
@@ -307,7 +307,9 @@ TEST_P(Messages, BadArgumentsAreNamed) {
     rejects("with rank 2", [&] { buffer->recv(Ints{other, 2}, 0); });
     rejects("no other rank", [&] { buffer->recv(Ints{context->rank}, 0); });
     rejects("null buffer", [&] { context->createUnboundBuffer(nullptr, 4)->send(other, 0); });
-    EXPECT_THROW(buffer->getRemoteKey(), gloo::InvalidOperationException);
+    if (GetParam() != Wiring::Ibverbs) {
+      EXPECT_THROW(buffer->getRemoteKey(), gloo::InvalidOperationException);
+    }
     context->barrier();
   });
 }
@@ -332,7 +334,7 @@ TEST_P(Messages, ContextMethodsTellTheSourceAndTheSize) {
   });
 }
 
-REGLOO_ON_EVERY_WIRING(Messages);
+REGLOO_ON_EVERY_WIRING(Messages, REGLOO_FABRICS);
 
 TEST(MessageWaits, ANegativeTimeoutIsRefusedAndHarmsNothing) {
   runThreads(2, Wiring::Shm, [](const Context& context) {

@@ -59,7 +59,7 @@ TEST_P(Pairs, ASendWritesAtItsOffsetAndCompletesOnceOnEachSide) {
 
 TEST_P(Pairs, DataSentBeforeTheReceiveBufferExistsIsDeliveredInOrder) {
   onTwoRanks([](const Context& context, Pair& pair) {
-    Ints expected(GetParam() == Wiring::Choppy ? 200000 : 3000000);
+    Ints expected(isSlow(GetParam()) ? 200000 : 3000000);
     std::iota(expected.begin(), expected.end(), 0);
     if (context->rank == 0) {
       auto sender = senderOver(pair, 0, expected);
@@ -83,7 +83,7 @@ TEST_P(Pairs, DataSentBeforeTheReceiveBufferExistsIsDeliveredInOrder) {
 
 TEST_P(Pairs, ANoticeDoesNotOvertakeTheDataThatItAnnounces) {
   onTwoRanks([](const Context& context, Pair& pair) {
-    Ints data(GetParam() == Wiring::Choppy ? 200000 : 1500000, context->rank == 0 ? 7 : 0);
+    Ints data(isSlow(GetParam()) ? 200000 : 1500000, context->rank == 0 ? 7 : 0);
     Ints notice{1};
     if (context->rank == 0) {
       const auto dataSender = senderOver(pair, 0, data);
@@ -304,7 +304,7 @@ TEST_P(Pairs, AFactoryMakesIndependentContexts) {
   });
 }
 
-REGLOO_ON_EVERY_WIRING(Pairs);
+REGLOO_ON_EVERY_WIRING(Pairs, REGLOO_FABRICS);
 
 /// Passes a value round the ring until that fails. Rank 0 sends itself `signal` on the way.
 void circulate(gloo::Context& context, bool bound, int signal) {
@@ -351,7 +351,7 @@ void expectAllToNotice(Wiring wiring, int size, bool bound, int signal) {
 using LostRank = WiringTest;
 
 TEST_P(LostRank, KilledFailsEveryOther) {
-  for (const int size : {2, 3, 4}) {
+  for (const int size : sweep(GetParam(), {2, 3, 4}, {3})) {
     expectAllToNotice(GetParam(), size, true, SIGKILL);
     expectAllToNotice(GetParam(), size, false, SIGKILL);
   }
@@ -362,7 +362,7 @@ TEST_P(LostRank, StoppedTimesEveryOtherOut) {
   expectAllToNotice(GetParam(), 3, false, SIGSTOP);
 }
 
-REGLOO_ON_WIRINGS(LostRank, Wiring::Shm, Wiring::Tcp);
+REGLOO_ON_WIRINGS(LostRank, Wiring::Shm, Wiring::Tcp, REGLOO_ALL_FABRICS);
 
 }  // namespace
 }  // namespace regloo::test

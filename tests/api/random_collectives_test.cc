@@ -265,27 +265,27 @@ RankBody randomCalls(Wiring wiring) {
     std::seed_seq sequence{seed, static_cast<int>(wiring), context->size};
     std::mt19937_64 seeds(sequence);
     tryEveryAlgorithm(*context, seeds, 3000);
-    tryEveryAlgorithm(*context, seeds, wiring == Wiring::Choppy ? 20000 : 200000 / context->size);
+    tryEveryAlgorithm(*context, seeds, isSlow(wiring) ? 20000 : 200000 / context->size);
   };
 }
 
 using RandomCollectives = WiringTest;
 
 TEST_P(RandomCollectives, MatchTheReference) {
-  for (const int size : {1, 2, 3, 4, 6, 9}) {
+  for (const int size : sweep(GetParam(), {1, 2, 3, 4, 6, 9}, {3})) {
     runThreads(size, GetParam(), randomCalls(GetParam()));
   }
 }
 
-REGLOO_ON_EVERY_WIRING(RandomCollectives);
+REGLOO_ON_EVERY_WIRING(RandomCollectives, REGLOO_FABRICS);
 
 using RandomCollectivesAcrossProcesses = WiringTest;
 
 TEST_P(RandomCollectivesAcrossProcesses, MatchTheReference) {
-  runProcesses(7, GetParam(), randomCalls(GetParam()));
+  runProcesses(isBrief(GetParam()) ? 4 : 7, GetParam(), randomCalls(GetParam()));
 }
 
-REGLOO_ON_WIRINGS(RandomCollectivesAcrossProcesses, Wiring::Shm, Wiring::Tcp);
+REGLOO_ON_WIRINGS(RandomCollectivesAcrossProcesses, Wiring::Shm, Wiring::Tcp, REGLOO_ALL_FABRICS);
 
 }  // namespace
 }  // namespace regloo::test

@@ -123,16 +123,17 @@ TEST_P(TrainerProcesses, ManyLayersCostNoMoreThreadsOrDescriptorsThanOne) {
         return countThreadsAndDescriptors();
       };
       const auto [threads, descriptors] = costOf(1);
-      EXPECT_THAT(costOf(199), testing::Pair(testing::Le(threads), testing::Le(descriptors)));
+      EXPECT_THAT(costOf(repeats(GetParam(), 199)),
+                  testing::Pair(testing::Le(threads), testing::Le(descriptors)));
     });
   }
 }
 
-REGLOO_ON_WIRINGS(TrainerProcesses, Wiring::Shm, Wiring::Tcp);
+REGLOO_ON_WIRINGS(TrainerProcesses, Wiring::Shm, Wiring::Tcp, REGLOO_FABRICS);
 
 TEST_P(Trainer, InstancesComeAndGoWithNoBarrier) {
   runThreads(3, GetParam(), [](const Context& world) {
-    for (int step = 0; step < 2000; step++) {
+    for (int step = 0; step < repeats(GetParam(), 2000); step++) {
       const int count = 1 + step % 50;
       Values gradient = valuesOf(world->rank, count);
       Allreduce(world, {gradient.data()}, count).run();
@@ -170,7 +171,7 @@ TEST_P(Trainer, RunningOneInstanceTwiceAtOnceIsRefused) {
   });
 }
 
-REGLOO_ON_EVERY_WIRING(Trainer);
+REGLOO_ON_EVERY_WIRING(Trainer, REGLOO_ALL_FABRICS);
 
 }  // namespace
 }  // namespace regloo::test

@@ -65,7 +65,7 @@ TEST_P(Work, TestAloneSeesAReceiveFinish) {
 }
 
 TEST_P(Work, ProgressesWhileNoRankCallsTheLibrary) {
-  const size_t count = GetParam() == Wiring::Choppy ? 50000 : 2000000;
+  const size_t count = isSlow(GetParam()) ? 50000 : 2000000;
   runThreads(3, GetParam(), [&](const Context& context) {
     Ints data(count, context->rank);
     const Signal done;
@@ -266,7 +266,7 @@ TEST_P(Work, TimesOutWithNobodyWaiting) {
   });
 }
 
-REGLOO_ON_EVERY_WIRING(Work);
+REGLOO_ON_EVERY_WIRING(Work, REGLOO_FABRICS);
 
 }  // namespace
 }  // namespace regloo::test

@@ -66,7 +66,7 @@ void checkEveryAlgorithm(const Context& context, std::initializer_list<size_t> c
 using Allreduce = WiringTest;
 
 TEST_P(Allreduce, EveryAlgorithmAtAwkwardSizes) {
-  for (const size_t size : {1, 2, 3, 4, 5, 7, 8, 13}) {
+  for (const size_t size : sweep(GetParam(), {1, 2, 3, 4, 5, 7, 8, 13}, {3})) {
     runThreads(static_cast<int>(size), GetParam(), [&](const Context& context) {
       checkEveryAlgorithm(context, {0, 1, size - 1, size + 1, 277, 5001});
     });
@@ -74,8 +74,8 @@ TEST_P(Allreduce, EveryAlgorithmAtAwkwardSizes) {
 }
 
 TEST_P(Allreduce, MessagesLargerThanCreditAndWindows) {
-  const size_t count = GetParam() == Wiring::Choppy ? 200003 : kSanitized ? 600007 : 1500007;
-  for (const int size : {2, 3}) {
+  const size_t count = isSlow(GetParam()) ? 200003 : kSanitized ? 600007 : 1500007;
+  for (const int size : sweep(GetParam(), {2, 3}, {2})) {
     runThreads(size, GetParam(),
                [&](const Context& context) { checkEveryAlgorithm(context, {count}); });
   }
@@ -83,7 +83,7 @@ TEST_P(Allreduce, MessagesLargerThanCreditAndWindows) {
 
 // Repeats take the express path. A late rank and a stray message make it hand over midway.
 TEST_P(Allreduce, RepeatedSmallCallsWithInterruptions) {
-  for (const int size : {2, 4, 5}) {
+  for (const int size : sweep(GetParam(), {2, 4, 5}, {2})) {
     runThreads(size, GetParam(), [&](const Context& context) {
       const int next = (context->rank + 1) % size;
       const int previous = (context->rank + size - 1) % size;
@@ -174,7 +174,7 @@ TEST_P(Allreduce, CustomFunctionsGetWholeAlignedElements) {
   });
 }
 
-REGLOO_ON_EVERY_WIRING(Allreduce);
+REGLOO_ON_EVERY_WIRING(Allreduce, REGLOO_FABRICS);
 
 using AllreduceAcrossProcesses = WiringTest;
 

@@ -133,7 +133,7 @@ TEST(Timeouts, VeryLongOnesWaitInEveryApi) {
 using Waits = WiringTest;
 
 TEST_P(Waits, EndWhenARankExitsBeforeASubGroupsFirstCall) {
-  for (int victim = 0; victim < 8; victim++) {
+  for (const int victim : sweep(GetParam(), {0, 1, 2, 3, 4, 5, 6, 7}, {4})) {
     const SharedCounter stage;
     runProcesses(8, GetParam(), [&](const Context& world) {
       // Ranks three apart have had no reason to connect.
@@ -226,7 +226,7 @@ TEST_P(Waits, DoNotTakeARankInABlockedCallbackForSilent) {
   });
 }
 
-REGLOO_ON_WIRINGS(Waits, Wiring::Shm, Wiring::Tcp);
+REGLOO_ON_WIRINGS(Waits, Wiring::Shm, Wiring::Tcp, REGLOO_FABRICS);
 
 TEST(Partition, EachSideBlamesTheOtherAndOnlyTheLargerShrinks) {
   REGLOO_SKIP_WITHOUT_HOSTS();

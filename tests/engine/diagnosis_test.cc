@@ -237,7 +237,7 @@ TEST_P(Diagnosis, AnAbortFromAnotherThreadWakesEveryWaiterOnEveryRank) {
   });
 }
 
-REGLOO_ON_WIRINGS(Diagnosis, Wiring::Shm, Wiring::Tcp);
+REGLOO_ON_WIRINGS(Diagnosis, Wiring::Shm, Wiring::Tcp, REGLOO_FABRICS);
 
 TEST(Fingerprint, TellsApartCallsThatDifferInAnythingAndQuotesThem) {
   using Change = void (*)(gloo::Call&, Plan&);

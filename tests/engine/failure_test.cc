@@ -31,7 +31,7 @@ class Failure : public WiringTest {
 };
 
 TEST_P(Failure, EverySurvivorNamesARankKilledInMidTransfer) {
-  for (const int size : {2, 5}) {
+  for (const int size : sweep(GetParam(), {2, 5}, {3})) {
     for (int victim = 0; victim < size; victim++) {
       runWithVictim(size, victim, [&](const Context& context) {
         const auto dieIfVictim = [&] {
@@ -50,7 +50,7 @@ TEST_P(Failure, EverySurvivorNamesARankKilledInMidTransfer) {
 
 // With eight ranks, connecting leaves some pairs without a link.
 TEST_P(Failure, EverySurvivorNamesARankKilledBeforeFirstUse) {
-  for (int victim = 0; victim < 8; victim++) {
+  for (const int victim : sweep(GetParam(), {0, 1, 2, 3, 4, 5, 6, 7}, {0, 3})) {
     runWithVictim(8, victim, [&](const Context& context) {
       if (context->rank == victim) {
         std::raise(SIGKILL);
@@ -244,11 +244,9 @@ TEST_P(Failure, ALingeringChildDoesNotHideItsParentsDeath) {
   });
 }
 
-REGLOO_ON_WIRINGS(Failure, Wiring::Shm, Wiring::Tcp, Wiring::Choppy);
-
-TEST(Fork, AChildGetsAFreshEngineFromItsParentsDevice) {
+TEST_P(Failure, AChildGetsAFreshEngineFromItsParentsDevice) {
   const TempDirectory directory;
-  runProcesses(2, Wiring::Shm, [&](const Context& context) {
+  runProcesses(2, GetParam(), [&](const Context& context) {
     Processes child(1, [&](int) {
       EXPECT_THAT(errorOf<gloo::InvalidOperationException>([&] { context->barrier(); }),
                   HasSubstr("After a fork"));
@@ -259,6 +257,37 @@ TEST(Fork, AChildGetsAFreshEngineFromItsParentsDevice) {
     expectSumWorks(context);
   });
 }
+
+// As a data loader's workers are started. The parent writes to its pages while the child has them.
+TEST_P(Failure, AForkInMidTransferHarmsNothingWhetherTheChildExitsOrExecs) {
+  constexpr size_t kCount = 300000;
+  runProcesses(2, GetParam(), [](const Context& context) {
+    for (const bool execs : {false, true}) {
+      const SharedCounter finished;
+      std::vector<uint32_t> data = termsOf(context->rank, kCount);
+      std::vector<uint32_t> message(kCount);
+      const int other = 1 - context->rank;
+      const gloo::Work receive = context->recvAsync(message.data(), kCount, other);
+      const gloo::Work sum = context->start(sumOf(data));
+      Processes child(1, [&](int) {
+        if (execs) {
+          ::execlp("true", "true", nullptr);
+        }
+        finished.await(1);
+      });
+      context->send(termsOf(context->rank, kCount).data(), kCount, other);
+      receive.wait();
+      sum.wait();
+      finished.add();
+      EXPECT_EQ(child.wait(0), 0);
+      EXPECT_TRUE(data == totalsOf(2, kCount));
+      EXPECT_TRUE(message == termsOf(other, kCount));
+      expectSumWorks(context);
+    }
+  });
+}
+
+REGLOO_ON_WIRINGS(Failure, Wiring::Shm, Wiring::Tcp, Wiring::Choppy, REGLOO_ALL_FABRICS);
 
 }  // namespace
 }  // namespace regloo::test

@@ -14,7 +14,7 @@ using testing::HasSubstr;
 using Shrink = WiringTest;
 
 TEST_P(Shrink, SurvivorsGoOnInTheirOldOrderWhoeverDied) {
-  for (const int victim : {0, 2, 4}) {
+  for (const int victim : sweep(GetParam(), {0, 2, 4}, {0})) {
     runWithVictims(5, {victim}, GetParam(), [&](const Context& world) {
       if (world->rank == victim) {
         std::raise(SIGKILL);
@@ -52,7 +52,7 @@ TEST_P(Shrink, DrawsInRanksThatKnewOfNoFailureAndLeavesOutThoseThatLeft) {
 
 // Rank 0 is dead, and the next two leaders die at some moment of the agreement or soon after.
 TEST_P(Shrink, SurvivorsAgreeWhenMoreRanksDieMeanwhile) {
-  for (unsigned trial = 0; trial < 12; trial++) {
+  for (int trial = 0; trial < repeats(GetParam(), 12); trial++) {
     const SharedCounter shrinking;
     const std::array<SharedCounter, 7> membership;
     runWithVictims(7, {0, 1, 2}, GetParam(), [&](const Context& world) {
@@ -159,7 +159,7 @@ TEST_P(Shrink, ABusyRankIsWaitedForAndNamed) {
   });
 }
 
-REGLOO_ON_WIRINGS(Shrink, Wiring::Shm, Wiring::Tcp);
+REGLOO_ON_WIRINGS(Shrink, Wiring::Shm, Wiring::Tcp, REGLOO_FABRICS);
 
 }  // namespace
 }  // namespace regloo::test

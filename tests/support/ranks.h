@@ -63,7 +63,7 @@ std::string errorOf(Action action) {
 /// For suites that run on every wiring.
 class WiringTest : public testing::TestWithParam<Wiring> {
  protected:
-  void SetUp() override { REGLOO_SKIP_WITHOUT(GetParam()); }
+  void SetUp() override;
 };
 
 #define REGLOO_ON_WIRINGS(suite, ...)                             \

@@ -2,11 +2,14 @@
 
 #include <sys/types.h>
 
+#include <algorithm>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "gloo/transport/device.h"
 #include "gloo/transport/link.h"
+#include "tests/support/sanitizer.h"
 
 // What joins the ranks of a test.
 namespace regloo::test {
@@ -33,9 +36,24 @@ constexpr bool needsCard(Wiring wiring) {
   return wiring == Wiring::Ibverbs || wiring == Wiring::LibfabricVerbs;
 }
 
-/// Whether a test should keep to small messages and few repetitions.
+/// Whether a test should keep to small messages.
 constexpr bool isSlow(Wiring wiring) {
   return wiring == Wiring::Choppy || needsCard(wiring);
+}
+
+/// Whether a test should thin out its sweeps, which another wiring or build runs in full.
+constexpr bool isBrief(Wiring wiring) {
+  return isFabric(wiring) || (kSanitized && wiring != Wiring::Shm);
+}
+
+/// The values to try on a wiring.
+inline std::vector<int> sweep(Wiring wiring, std::initializer_list<int> all,
+                              std::initializer_list<int> few) {
+  return isBrief(wiring) ? few : all;
+}
+
+constexpr int repeats(Wiring wiring, int usually) {
+  return isBrief(wiring) ? std::max(2, usually / 10) : usually;
 }
 
 /// What this machine lacks for the wiring, or nothing.

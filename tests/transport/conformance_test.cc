@@ -159,10 +159,11 @@ TEST_P(Conformance, KeepsOrderBothWaysAtOnceWhereverItIsCut) {
 }
 
 TEST_P(Conformance, PeekedBytesStayWhileMoreArrive) {
-  inEachDirection([](auto&, auto& reader, Flow& flow) {
+  inEachDirection([](auto& writer, auto& reader, Flow& flow) {
     flow.fill();
     ByteSpan peeked{};
-    eventually("bytes arrive", [&] { return (peeked = reader->peek(4096)).size > 0; });
+    eventually("bytes arrive",
+               [&] { return writer->flush(), (peeked = reader->peek(4096)).size > 0; });
     const std::string copy(peeked.data, peeked.size);
     flow.fill();
     EXPECT_TRUE(copy == std::string(peeked.data, peeked.size));
