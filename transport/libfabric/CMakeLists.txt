@@ -4,6 +4,7 @@ if(regloo_has_libfabric)
     endpoint.cc
     environment.cc
     errors.cc
+    housemates.cc
     library.cc
     rail.cc
     rails.cc

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "gloo/common/logging.h"
-#include "transport/libfabric/endpoint.h"
+#include "transport/libfabric/housemates.h"
 
 namespace regloo::libfabric {
 namespace {
@@ -24,7 +24,8 @@ class CardRail final : public fabric::Rail {
  public:
   CardRail(Card card, size_t rails)
       : name_(card.name()),
-        endpoint_(std::move(card), rails),
+        housemates_(std::make_unique<Endpoint>(std::move(card), rails)),
+        endpoint_(housemates_.own()),
         canSleep_(endpoint_.descriptor() >= 0) {
     operations_.resize(endpoint_.pool().slotCount());
     unposted_.reserve(endpoint_.pool().receiveCount());
@@ -121,6 +122,7 @@ class CardRail final : public fabric::Rail {
     if (const auto known = peers_.find(address); known != peers_.end()) {
       return known->second;
     }
+    housemates_.keepOpen(address);
     return peers_.emplace(address, endpoint_.insert(address)).first->second;
   }
 
@@ -175,7 +177,8 @@ class CardRail final : public fabric::Rail {
 
   std::string name_;
   std::vector<Operation> operations_;  // By slot. They outlive the endpoint.
-  Endpoint endpoint_;
+  Housemates housemates_;
+  Endpoint& endpoint_;
   bool canSleep_;
   std::map<std::string, fi_addr_t, std::less<>> peers_;
   std::vector<Slot> unposted_;
