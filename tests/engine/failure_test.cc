@@ -287,7 +287,9 @@ TEST_P(Failure, AForkInMidTransferHarmsNothingWhetherTheChildExitsOrExecs) {
   });
 }
 
-REGLOO_ON_WIRINGS(Failure, Wiring::Shm, Wiring::Tcp, Wiring::Choppy, REGLOO_ALL_FABRICS);
+// Not libfabric's shm, whose peers share a spin lock that a rank might hold when it is stopped.
+REGLOO_ON_WIRINGS(Failure, Wiring::Shm, Wiring::Tcp, Wiring::Choppy, REGLOO_FABRICS,
+                  Wiring::LibfabricVerbs);
 
 }  // namespace
 }  // namespace regloo::test
