@@ -236,9 +236,9 @@ class FabricLink final : public Link, Hub::Station, Wire::Owner {
         onNote(*note);
       }
     } catch (const gloo::IoException& error) {
-      // A listener that has too many callers drops some.
-      const bool dropped =
-          dialled_ && !open_ && side_.spoken() && typeid(error) == typeid(gloo::IoException);
+      // A listener that has too many callers drops some, also while they wait for a slot.
+      const bool dropped = dialled_ && !(stream_ && stream_->hasCarriedData()) && side_.spoken() &&
+                           typeid(error) == typeid(gloo::IoException);
       onHangUp(dropped ? std::make_exception_ptr(gloo::transport::Congested(error.what()))
                        : std::current_exception());
     }

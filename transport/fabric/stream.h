@@ -25,6 +25,7 @@ class Stream {
   Stream(Hub& hub, const Wires& wires, const Terms& terms);
 
   size_t payloadBytes() const { return terms_.packetBytes - sizeof(PacketHeader); }
+  bool hasCarriedData() const { return spent_ > 0 || arrived_ > 0; }
 
   // These throw if a wire does.
 
