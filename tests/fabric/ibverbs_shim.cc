@@ -17,12 +17,14 @@ ibv_context_ops realOps;
 std::mutex mutex;
 std::map<uint32_t, uint32_t> freeSlots;  // By queue pair.
 std::set<ibv_mr*> remote;
+std::atomic<ibv_qp*> latestSender;
 
 int postSend(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** refused) {
   const std::lock_guard guard(mutex);
   const uint32_t bytes = request->sg_list->length;
   EXPECT_LE(bytes, shim.mostMessageBytes);
   EXPECT_GT(freeSlots[pair->qp_num]--, 0) << "the send queue has overflowed";
+  latestSender = pair;
   const bool isSend = request->opcode == IBV_WR_SEND;
   (isSend ? shim.counts.sends : shim.counts.moves)++;
   (isSend ? shim.counts.sentBytes : shim.counts.movedBytes) += bytes;
@@ -42,13 +44,23 @@ int pollCq(ibv_cq* queue, int most, ibv_wc* completions) {
   for (ibv_wc* next = completions; next < completions + count; next++) {
     if (next->status != IBV_WC_SUCCESS || next->opcode != IBV_WC_RECV) {
       freeSlots[next->qp_num]++;
-      if (const ibv_wc_status status = shim.nextStatus.exchange(IBV_WC_SUCCESS)) {
-        next->status = status;
+      if (!shim.reportsLastReceive && shim.nextStatus != IBV_WC_SUCCESS) {
+        next->status = shim.nextStatus.exchange(IBV_WC_SUCCESS);
         next->opcode = IBV_WC_RECV;
       }
     }
   }
   return count;
+}
+
+int getAsyncEvent(ibv_context* context, ibv_async_event* event) {
+  if (!shim.reportsLastReceive.exchange(false)) {
+    return real.getAsyncEvent(context, event);
+  }
+  *event = {{.qp = latestSender}, IBV_EVENT_QP_LAST_WQE_REACHED};
+  // Destroying a queue pair waits until this equals the kernel's count, which lacks this event.
+  event->element.qp->events_completed--;
+  return 0;
 }
 
 ibv_context* openDevice(ibv_device* device) {
@@ -133,6 +145,7 @@ VerbsShim& VerbsShim::install() {
   real = verbs;
   verbs.createQp = createQp;
   verbs.deregMr = deregMr;
+  verbs.getAsyncEvent = getAsyncEvent;
   verbs.getDeviceList = getDeviceList;
   verbs.modifyQp = modifyQp;
   verbs.openDevice = openDevice;

@@ -23,6 +23,8 @@ struct VerbsShim {
   bool losesPackets = false;
   /// The next send completes with this, and with an opcode that makes no sense.
   std::atomic<ibv_wc_status> nextStatus = IBV_WC_SUCCESS;
+  /// Before that, the connection reports its last shared receive, as a card's does when it fails.
+  std::atomic<bool> reportsLastReceive = false;
   /// While it is set, one-sided requests are held back.
   std::atomic<bool> holdsMoves = false;
 

@@ -338,11 +338,10 @@ TEST_F(Ibverbs, AFailedCompletionNamesThePeerTheStatusAndTheCause) {
   start(2, [&](int rank) {
     for (const auto& [status, text] : texts) {
       const Context context = connect(rank, 2, "ibverbs");
+      shim_->reportsLastReceive = rank == 0;
       shim_->nextStatus = rank == 0 ? status : IBV_WC_SUCCESS;
       const auto useIt = [&] {
-        for (int call = 0; call < 1000; call++) {
-          context->barrier();
-        }
+        eventually("a barrier fails", [&] { return context->barrier(), false; });
       };
       EXPECT_THAT(errorOf<gloo::IoException>(useIt),
                   testing::ContainsRegex("rank " + std::to_string(1 - rank) + ".*" + text));

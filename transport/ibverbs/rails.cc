@@ -25,6 +25,7 @@ struct Connection {
   QueuePair pair;
   Wire::Owner* link;  // Null once closed.
   size_t sending = 0;
+  bool drained = false;  // It takes no more shared receives.
   Deadline drainedBy = kNever;
 };
 
@@ -35,7 +36,7 @@ class VerbsWire final : public Wire {
 
   ~VerbsWire() override {
     connection_.link = nullptr;
-    connection_.drainedBy = Clock::now() + kLongestDrain;
+    connection_.drainedBy = connection_.drained ? Deadline() : Clock::now() + kLongestDrain;
     connection_.pair.shutDown();
   }
 
@@ -193,15 +194,18 @@ class VerbsRail final : public fabric::Rail {
       case IBV_EVENT_SRQ_ERR: throw gloo::IoException(text());
       case IBV_EVENT_QP_ACCESS_ERR:
       case IBV_EVENT_QP_FATAL:
-      case IBV_EVENT_QP_LAST_WQE_REACHED:
       case IBV_EVENT_QP_REQ_ERR:
         // A lane is not among these. Its peer sees the error, and renews it.
-        if (Connection* const connection = find(event.element.qp->qp_num); connection == nullptr) {
-          return;
-        } else if (connection->link != nullptr) {
+        if (const Connection* const connection = find(event.element.qp->qp_num);
+            connection != nullptr && connection->link != nullptr) {
           connection->link->fail(text());
-        } else if (event.event_type == IBV_EVENT_QP_LAST_WQE_REACHED) {
-          connection->drainedBy = {};
+        }
+        return;
+      case IBV_EVENT_QP_LAST_WQE_REACHED:
+        // This follows any failure, and may be read before the completion that tells the cause.
+        if (Connection* const connection = find(event.element.qp->qp_num)) {
+          connection->drained = true;
+          connection->drainedBy = connection->link != nullptr ? kNever : Deadline();
         }
         return;
       default: GLOO_INFO(text());
