@@ -30,6 +30,7 @@ class Card {
   const Port port;
   const uint16_t partitionIndex;
   const uint8_t trafficClass;
+  const bool survivesFork = forkIsSafe();  ///< Asking the kernel takes a netlink socket.
   // In the order of their making.
   Owned<ibv_context> context;
   Owned<ibv_pd> domain;

@@ -144,7 +144,7 @@ class VerbsRail final : public fabric::Rail {
     }
   }
 
-  bool hasMoves() const override { return forkIsSafe_; }
+  bool hasMoves() const override { return card_.survivesFork; }
   std::unique_ptr<Region> admit(char* data, size_t size) override {
     return regions_.admit(data, size);
   }
@@ -216,7 +216,6 @@ class VerbsRail final : public fabric::Rail {
   Regions regions_{card_};
   Lanes lanes_{card_};
   std::unordered_map<uint32_t, std::unique_ptr<Connection>> connections_;  // By their number.
-  const bool forkIsSafe_ = forkIsSafe();
   bool notifying_ = false;
   bool mayBury_ = false;
   Clock::time_point tendedAt_;

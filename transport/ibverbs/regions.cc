@@ -32,7 +32,7 @@ Key Key::of(const Move::Order& order) {
 }
 
 Loan::Loan(const Card& card, char* data, size_t size, int access) {
-  if (size < kLeastLoanBytes || !forkIsSafe()) {
+  if (size < kLeastLoanBytes || !card.survivesFork) {
     return;
   }
   // Half of what is left, so that one call does not make all the others copy.
