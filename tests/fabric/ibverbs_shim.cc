@@ -122,6 +122,8 @@ ibv_mr* regMr(ibv_pd* domain, void* data, size_t size, int access) {
   ibv_mr* const region = real.regMr(domain, data, size, access);
   if (region != nullptr) {
     shim.counts.registeredBytes += size;
+    shim.counts.peakRegisteredBytes =
+        std::max<size_t>(shim.counts.peakRegisteredBytes, shim.counts.registeredBytes);
     shim.counts.registrations++;
     if ((access & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)) != 0) {
       shim.counts.remoteRegistrations += remote.insert(region).second ? 1 : 0;

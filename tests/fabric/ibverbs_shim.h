@@ -31,6 +31,7 @@ struct VerbsShim {
   struct Counts {
     std::atomic<size_t> sends, inlineSends, sentBytes, moves, movedBytes, polls;
     std::atomic<size_t> registeredBytes, registrations, remoteRegistrations;  ///< At present.
+    std::atomic<size_t> peakRegisteredBytes;
     std::atomic<int> pathMtu;
   } counts{};
 };

@@ -266,6 +266,19 @@ TEST_F(Ibverbs, WorksWithinARealLimitOnLockedMemory) {
       });
 }
 
+TEST_F(Ibverbs, DevicesAndLargeMessagesLeaveHalfTheLimitToTheDriver) {
+  constexpr size_t kLimit = 2 * kMebibyte;
+  run(
+      2, [](int) { limitLockedMemory(kLimit, kLimit); },
+      [&](const Context& context) {
+        expectLargeBroadcastWorks(context);
+        EXPECT_EQ(shim_->counts.moves > 0, context->rank == 0);
+        std::array<Context, 5> others;
+        std::ranges::generate(others, [&] { return connect(context->rank, 2, "ibverbs"); });
+        EXPECT_LE(shim_->counts.peakRegisteredBytes, kLimit / 2);
+      });
+}
+
 TEST_F(Ibverbs, ALimitThatIsTooLowOnOneRankIsToldToAll) {
   start(4, [&](int rank) {
     if (rank == 2) {

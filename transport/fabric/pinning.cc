@@ -67,6 +67,12 @@ size_t Allowance::left() {
   return leftAfter(taken());
 }
 
+size_t Allowance::spare() {
+  const size_t used = taken();
+  const size_t half = lockLimit().value_or(SIZE_MAX) / 2;
+  return std::min(leftAfter(used), half - std::min(half, used));
+}
+
 std::optional<size_t> lockLimit() {
   rlimit limit{};
   ::getrlimit(RLIMIT_MEMLOCK, &limit);

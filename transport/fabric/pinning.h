@@ -20,6 +20,9 @@ class Allowance {
 
   size_t bytes() const { return bytes_; }
   static size_t left();
+  /// As much of that as keeps within half the limit on locked memory. Drivers pin their queues
+  /// under the same limit, and need one for each new peer.
+  static size_t spare();
 
  private:
   size_t bytes_ = 0;

@@ -26,8 +26,7 @@ void Pool::Unmap::operator()(char* data) const {
 }
 
 Pool::Pool(size_t mostPacketBytes, size_t rails, const char* call, const Pin& pin) {
-  const size_t available = std::min(Allowance::left(), lockLimit().value_or(SIZE_MAX));
-  size_t bytes = std::bit_floor(std::clamp(available / kShareDivisor / rails, kLeastBytes,
+  size_t bytes = std::bit_floor(std::clamp(Allowance::spare() / kShareDivisor / rails, kLeastBytes,
                                            kMostLargeSlots * mostPacketBytes));
   for (;; bytes /= 2) {
     void* const data =

@@ -36,8 +36,9 @@ Loan::Loan(const Card& card, char* data, size_t size, int access) {
     return;
   }
   // Half of what is left, so that one call does not make all the others copy.
-  allowance =
-      fabric::Allowance(std::max(std::min(size, fabric::Allowance::left() / 2), kLeastChargeBytes));
+  if (const size_t spare = fabric::Allowance::spare(); spare >= kLeastChargeBytes) {
+    allowance = fabric::Allowance(std::max(std::min(size, spare / 2), kLeastChargeBytes));
+  }
   if (allowance.bytes() < kLeastChargeBytes) {
     allowance = {};
   }
