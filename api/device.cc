@@ -22,7 +22,6 @@ struct Description {
   std::string text;
   std::string busId;
   int speed = 0;
-  bool gpuDirect = false;
 };
 
 template <typename Base = gloo::transport::Device>
@@ -39,7 +38,6 @@ class EngineDevice final : public Base {
   std::string str() const override { return description_.text; }
   const std::string& getPCIBusID() const override { return description_.busId; }
   int getInterfaceSpeed() const override { return description_.speed; }
-  bool hasGPUDirect() const override { return description_.gpuDirect; }
 
   std::shared_ptr<gloo::transport::Context> createContext(int rank, int size) override {
     checkRankAndSize(rank, size);
@@ -139,11 +137,7 @@ std::shared_ptr<gloo::transport::Device> makeCardDevice(const Cards& cards, cons
 }
 
 Description describe(const ibverbs::Port& port) {
-  const auto& modules = gloo::kernelModules();
-  Description description{{},
-                          gloo::infinibandToBusID(port.card),
-                          0,
-                          modules.contains("nv_peer_mem") || modules.contains("nvidia_peermem")};
+  Description description{{}, gloo::infinibandToBusID(port.card), 0};
   description.text = gloo::MakeString("ibverbs, pci=", description.busId, ", dev=", port.card,
                                       ", port=", port.number, ", index=", port.gids[0].index);
   return description;
