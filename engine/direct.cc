@@ -6,6 +6,7 @@
 //   Placed   `word` bytes are there. With 0 the move has failed, and frames follow.
 
 #include "engine/operation.h"
+#include "gloo/common/logging.h"
 
 namespace regloo {
 
@@ -33,7 +34,8 @@ bool Outbox::sendDirectly(Outgoing& message, size_t ready) {
       awaitMove();
       return false;
     }
-  } catch (const gloo::IoException&) {
+  } catch (const gloo::IoException& error) {
+    GLOO_INFO("Copying a large message, as its direct write failed: ", error.what());
     placed = 0;  // If the link itself is at fault, the frames will show it.
   }
   endDirectly(placed);
