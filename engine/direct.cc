@@ -67,7 +67,7 @@ void Inbox::onDirect(const FrameHeader& header) {
       throw gloo::IoException("it made an offer out of turn");
     }
     offer_ = {header.word, header.has(kLast)};
-  } else if (target_.size() == 0 || (header.word != 0 && header.word != target_.size())) {
+  } else if (target_.empty() || (header.word != 0 && header.word != target_.size())) {
     throw gloo::IoException("it placed what it had no room for");
   } else {
     placed_ = std::exchange(target_, {}).first(header.word);
