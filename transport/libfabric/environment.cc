@@ -36,14 +36,22 @@ int queueSize(const char* name) {
   return std::max(1, readNumber({name, "a number of requests"}, INT_MAX / 2).value_or(kDefault));
 }
 
+bool hasCards() {
+  std::error_code absent;
+  return !std::filesystem::is_empty("/sys/class/infiniband", absent) && !absent;
+}
+
+// With a receive queue for each peer, ofi_rxm pins megabytes for each, and crashes if a connection
+// is closed while a packet of it waits to be polled (seen in 1.17 and 2.6).
+void shareOneReceiveQueue() {
+  setUnlessSet("FI_OFI_RXM_USE_SRX", "1");
+  setUnlessSet("FI_OFI_RXM_MSG_RX_SIZE", "256");  // A shared one would take 64 MiB.
+}
+
 // ofi_rxm asks the card for one completion queue with room for the queues of FI_UNIVERSE_SIZE
 // peers, and fails if the card has none so long.
 void fitUniverseToCards() {
   constexpr int kDefaultUniverse = 1024;
-  std::error_code absent;
-  if (std::filesystem::is_empty("/sys/class/infiniband", absent) || absent) {
-    return;
-  }
   const int perPeer = queueSize("FI_OFI_RXM_MSG_TX_SIZE") + queueSize("FI_OFI_RXM_MSG_RX_SIZE");
   int peers = kDefaultUniverse;
   try {
@@ -68,7 +76,10 @@ void prepareEnvironment(bool efaWanted) {
     if (efaWanted || ::access("/sys/module/efa", F_OK) == 0) {
       makeEfaSafeToFork();
     }
-    fitUniverseToCards();
+    if (hasCards()) {
+      shareOneReceiveQueue();
+      fitUniverseToCards();
+    }
   });
 }
 
