@@ -245,6 +245,7 @@ TEST_P(Failure, ALingeringChildDoesNotHideItsParentsDeath) {
 }
 
 TEST_P(Failure, AChildGetsAFreshEngineFromItsParentsDevice) {
+  REGLOO_SKIP_IF_UNUSABLE_AFTER_FORK(GetParam());
   const TempDirectory directory;
   runProcesses(2, GetParam(), [&](const Context& context) {
     Processes child(1, [&](int) {

@@ -1,11 +1,15 @@
 #include "tests/support/wiring.h"
 
+#include <dlfcn.h>
+#include <unistd.h>
+
 #include <array>
 #include <filesystem>
 
 #include "api/cards.h"
 #include "api/device.h"
 #include "tests/support/choppy_transport.h"
+#include "tests/support/ranks.h"
 #include "transport/libfabric/rails.h"
 #include "transport/shm/transport.h"
 
@@ -20,6 +24,26 @@ std::string providerOf(Wiring wiring) {
                                           : "shm";
 }
 
+bool hasProviderFor(Wiring wiring) try {
+  return std::ranges::any_of(libfabric::survey().providers, [&](const auto& provider) {
+    return provider.name.starts_with(providerOf(wiring));
+  });
+} catch (const gloo::InvalidOperationException&) {
+  return false;
+}
+
+// The verbs provider cannot be used by the child of a process that has asked libfabric anything, so
+// a child asks. Loading the library here spares each rank the time.
+bool hasVerbsProvider() {
+  static const bool kHas = [] {
+    ::dlopen("libfabric.so.1", RTLD_NOW);
+    return Processes(1, [](int) {
+             ::_exit(hasProviderFor(Wiring::LibfabricVerbs) ? 0 : 1);
+           }).wait(0) == 0;
+  }();
+  return kHas;
+}
+
 }  // namespace
 
 std::string toString(Wiring wiring) {
@@ -29,22 +53,15 @@ std::string toString(Wiring wiring) {
   return kNames[static_cast<size_t>(wiring)];
 }
 
-std::string whatIsMissingFor(Wiring wiring) try {
+std::string whatIsMissingFor(Wiring wiring) {
   if (needsCard(wiring) && gloo::transport::ibverbs::getDeviceNames().empty()) {
     return "this needs an RDMA card, such as that of scripts/rdma-vm";
   }
-  if (!isFabric(wiring) || wiring == Wiring::Ibverbs) {
+  if (!isFabric(wiring) || wiring == Wiring::Ibverbs ||
+      (wiring == Wiring::LibfabricVerbs ? hasVerbsProvider() : hasProviderFor(wiring))) {
     return "";
   }
-  static const libfabric::Survey kSurvey = libfabric::survey();
-  for (const auto& provider : kSurvey.providers) {
-    if (provider.name.starts_with(providerOf(wiring))) {
-      return "";
-    }
-  }
-  return "libfabric has no " + providerOf(wiring) + " provider here";
-} catch (const gloo::InvalidOperationException& error) {
-  return error.what();
+  return "this needs libfabric and its " + providerOf(wiring) + " provider";
 }
 
 std::unique_ptr<gloo::transport::Transport> makeFabricTransport(Wiring wiring) {

@@ -260,6 +260,7 @@ TEST_P(Conformance, WhatLeftBeforeACloseArrives) {
 }
 
 TEST_P(Conformance, WhatLeftAKilledProcessArrives) {
+  REGLOO_SKIP_IF_UNUSABLE_AFTER_FORK(GetParam().wiring);
   const SharedCounter heard;
   const SharedCounter departed;
   Processes child(1, [&, address = far_->address()](int) {
