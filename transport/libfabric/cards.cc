@@ -110,8 +110,8 @@ std::vector<Cards> findProviders(const Names& named) {
       *same = std::move(card);
     }
   }
-  std::ranges::stable_partition(providers,
-                                [](const Cards& cards) { return !staysOnHost(cards[0]); });
+  std::stable_partition(providers.begin(), providers.end(),
+                        [](const Cards& cards) { return !staysOnHost(cards[0]); });
   return providers;
 }
 
