@@ -245,7 +245,6 @@ TEST_P(Failure, ALingeringChildDoesNotHideItsParentsDeath) {
 }
 
 TEST_P(Failure, AChildGetsAFreshEngineFromItsParentsDevice) {
-  REGLOO_SKIP_IF_UNUSABLE_AFTER_FORK(GetParam());
   const TempDirectory directory;
   runProcesses(2, GetParam(), [&](const Context& context) {
     Processes child(1, [&](int) {
@@ -288,9 +287,9 @@ TEST_P(Failure, AForkInMidTransferHarmsNothingWhetherTheChildExitsOrExecs) {
   });
 }
 
-// Not libfabric's shm, whose peers share a spin lock that a rank might hold when it is stopped.
-REGLOO_ON_WIRINGS(Failure, Wiring::Shm, Wiring::Tcp, Wiring::Choppy, REGLOO_FABRICS,
-                  Wiring::LibfabricVerbs);
+// Not libfabric's shm, whose peers share a spin lock that a rank might hold when it is stopped, nor
+// its verbs, which takes seconds to start a rank on an emulated processor.
+REGLOO_ON_WIRINGS(Failure, Wiring::Shm, Wiring::Tcp, Wiring::Choppy, REGLOO_FABRICS);
 
 }  // namespace
 }  // namespace regloo::test

@@ -51,8 +51,10 @@ void runThreads(int size, Wiring wiring, const RankBody& body) {
 void WiringTest::SetUp() {
   // By default libfabric's ofi_rxm fills 100 MB for each endpoint, and these suites make hundreds.
   // The conformance suite has the defaults.
-  ::setenv("FI_OFI_RXM_BUFFER_SIZE", "2048", /*replace=*/0);
-  ::setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", /*replace=*/0);
+  if (GetParam() == Wiring::LibfabricTcp) {
+    ::setenv("FI_OFI_RXM_BUFFER_SIZE", "2048", /*replace=*/0);
+    ::setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", /*replace=*/0);
+  }
   REGLOO_SKIP_WITHOUT(GetParam());
 }
 

@@ -71,9 +71,4 @@ void removeLeftoversOf(pid_t process);
   if (const std::string missing = ::regloo::test::whatIsMissingFor(wiring); !missing.empty()) \
   GTEST_SKIP() << missing
 
-#define REGLOO_SKIP_IF_UNUSABLE_AFTER_FORK(wiring)                                                \
-  if ((wiring) == ::regloo::test::Wiring::LibfabricVerbs)                                         \
-  GTEST_SKIP() << "libfabric's verbs provider does not work in the child of a process that uses " \
-                  "it"
-
 }  // namespace regloo::test

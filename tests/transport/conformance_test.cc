@@ -260,7 +260,9 @@ TEST_P(Conformance, WhatLeftBeforeACloseArrives) {
 }
 
 TEST_P(Conformance, WhatLeftAKilledProcessArrives) {
-  REGLOO_SKIP_IF_UNUSABLE_AFTER_FORK(GetParam().wiring);
+  if (GetParam().wiring == Wiring::LibfabricVerbs) {
+    GTEST_SKIP() << "this provider does not work in the child of a process that uses it";
+  }
   const SharedCounter heard;
   const SharedCounter departed;
   Processes child(1, [&, address = far_->address()](int) {
