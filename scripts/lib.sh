@@ -3,14 +3,17 @@
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
-# The Debian packages that the library and the regloo command are built with, and the tests.
+# The Debian packages that the library and the regloo command are built with, and each check.
 BUILD_PACKAGES=(g++ cmake ninja-build ccache libboost-dev libssl-dev libcli11-dev
   libfabric-dev libhiredis-dev libibverbs-dev nlohmann-json3-dev)
 # shellcheck disable=SC2034
-TEST_PACKAGES=("${BUILD_PACKAGES[@]}" libgtest-dev libgmock-dev iproute2 libgloo-dev
-  libmpich-dev mpich openmpi-bin nftables openssl pkg-config python3 redis-server)
-# shellcheck disable=SC2034
-VM_PACKAGES=(qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-providers)
+{
+  TEST_PACKAGES=("${BUILD_PACKAGES[@]}" libgtest-dev libgmock-dev iproute2 libgloo-dev
+    libmpich-dev mpich openmpi-bin nftables openssl pkg-config python3 redis-server)
+  SANITIZER_PACKAGES=(clang libclang-rt-dev llvm)
+  VM_PACKAGES=(qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-providers)
+  AARCH64_PACKAGES=(g++-aarch64-linux-gnu qemu-user googletest ccache)
+}
 
 # For what does not come from apt. The tests look here too.
 CACHE_DIR=$HOME/.cache/regloo
