@@ -21,9 +21,17 @@ static_assert(kCudaPermittedOption == FI_OPT_CUDA_API_PERMITTED);
 #endif
 
 size_t mostPacketBytes(const Card& card) {
-  // EFA sends up to 64 KiB without first asking the receiver. Over sockets, calls cost more.
-  const size_t best = card.isInterface() ? 256 << 10 : 64 << 10;
+  // EFA sends up to 64 KiB without first asking the receiver. Over sockets a packet costs system
+  // calls, and under ofi_rxm a round trip too.
+  const bool layered = card.provider() != card.coreProvider();
+  const size_t best = size_t{!card.isInterface() ? 64U : layered ? 256U : 128U} << 10;
   return std::min(best, card.info->ep_attr->max_msg_size);
+}
+
+// These call a send complete once a socket has it. If that socket also receives, a process that
+// ends may reset it, and the packet is lost. Asking for acknowledgements doubles latency.
+bool needsOneWaySockets(const Card& card) {
+  return card.provider() == "tcp" || card.provider() == "net";
 }
 
 bool accepted(ssize_t result, const char* call) {
@@ -74,7 +82,10 @@ Endpoint::Endpoint(Card card, size_t rails) : card_(std::move(card)) {
   check(open(domain_, [&](auto out) { return fi_domain(fabric_.get(), info, out, nullptr); }),
         "fi_domain");
   openQueues();
-  openEndpoint();
+  openEndpoint(endpoint_);
+  if (needsOneWaySockets(card_)) {
+    openEndpoint(sender_);
+  }
   readAddress();
 
   // EFA pins its own pools on the first progress. Ours comes after, as it can make do with less.
@@ -113,11 +124,11 @@ void Endpoint::openQueues() {
   }
 }
 
-void Endpoint::openEndpoint() {
-  check(open(endpoint_,
+void Endpoint::openEndpoint(Handle<fid_ep>& handle) {
+  check(open(handle,
              [&](auto out) { return fi_endpoint(domain_.get(), card_.info.get(), out, nullptr); }),
         "fi_endpoint");
-  fid_ep* const endpoint = endpoint_.get();
+  fid_ep* const endpoint = handle.get();
   check(fi_ep_bind(endpoint, &peers_->fid, 0), "fi_ep_bind of the address vector");
   check(fi_ep_bind(endpoint, &completions_->fid, FI_TRANSMIT | FI_RECV),
         "fi_ep_bind of the completion queue");
@@ -196,9 +207,9 @@ fi_addr_t Endpoint::insert(std::string_view address) {
 }
 
 bool Endpoint::send(fabric::Slot slot, size_t size, fi_addr_t peer, fi_context2& context) {
-  return accepted(
-      fi_send(endpoint_.get(), pool_->data(slot), size, memoryDescriptor_, peer, &context),
-      "fi_send");
+  fid_ep* const from = sender_ ? sender_.get() : endpoint_.get();
+  return accepted(fi_send(from, pool_->data(slot), size, memoryDescriptor_, peer, &context),
+                  "fi_send");
 }
 
 bool Endpoint::receive(fabric::Slot slot, fi_context2& context) {

@@ -68,7 +68,7 @@ class Endpoint {
   template <typename Object, typename Call>
   static int open(Handle<Object>& handle, Call call);
   void openQueues();
-  void openEndpoint();
+  void openEndpoint(Handle<fid_ep>& handle);
   int pin(char* data, size_t size);
   void readAddress();
   bool isPlausible(std::string_view address) const;
@@ -83,6 +83,7 @@ class Endpoint {
   std::optional<fabric::Pool> pool_;
   Handle<fid_mr> registration_;
   Handle<fid_ep> endpoint_;
+  Handle<fid_ep> sender_;  // Null if `endpoint_` sends too.
 
   void* memoryDescriptor_ = nullptr;
   int descriptor_ = -1;

@@ -29,7 +29,6 @@ class CardRail final : public fabric::Rail {
         canSleep_(endpoint_.descriptor() >= 0) {
     operations_.resize(endpoint_.pool().slotCount());
     unposted_.reserve(endpoint_.pool().receiveCount());
-    mostPosted_ = endpoint_.mostReceives();
   }
 
   std::string name() const override { return name_; }
@@ -136,7 +135,8 @@ class CardRail final : public fabric::Rail {
 
   /// Returns false if the provider has put one off.
   bool postReceives() {
-    for (; !unposted_.empty() && posted_ < mostPosted_; unposted_.pop_back(), posted_++) {
+    for (; !unposted_.empty() && posted_ < endpoint_.mostReceives();
+         unposted_.pop_back(), posted_++) {
       Operation& operation = operations_[unposted_.back()];
       operation.underWay = endpoint_.receive(unposted_.back(), operation.context);
       if (!operation.underWay) {
@@ -182,7 +182,6 @@ class CardRail final : public fabric::Rail {
   bool canSleep_;
   std::map<std::string, fi_addr_t, std::less<>> peers_;
   std::vector<Slot> unposted_;
-  size_t mostPosted_ = 0;
   size_t posted_ = 0;
   size_t sending_ = 0;
   std::array<fi_cq_msg_entry, 32> entries_{};
