@@ -6,3 +6,16 @@ target_link_libraries(fabric_tests PRIVATE test_ranks)
 if(regloo_has_ibverbs)
   target_sources(fabric_tests PRIVATE ibverbs_shim.cc ibverbs_test.cc)
 endif()
+if(regloo_has_libfabric)
+  target_sources(fabric_tests PRIVATE libfabric_shim.cc libfabric_test.cc)
+  target_include_directories(fabric_tests SYSTEM PRIVATE ${REGLOO_LIBFABRIC_INCLUDE_DIR})
+endif()
+if(regloo_has_libfabric AND REGLOO_BUILD_TOOLS AND NOT CMAKE_CROSSCOMPILING)
+  foreach(release 1.22 2)
+    add_test(NAME Libfabric.RunsWithRelease${release}
+             COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/libfabric_release.sh $<TARGET_FILE:regloo_cli>
+                     ${release})
+    set_tests_properties(Libfabric.RunsWithRelease${release} PROPERTIES SKIP_RETURN_CODE 77
+                         TIMEOUT 300)
+  endforeach()
+endif()
