@@ -64,15 +64,19 @@ std::string whatIsMissingFor(Wiring wiring) {
   return "this needs libfabric and its " + providerOf(wiring) + " provider";
 }
 
-std::unique_ptr<gloo::transport::Transport> makeFabricTransport(Wiring wiring) {
-  const Cards cards =
-      wiring == Wiring::Ibverbs ? ibverbsCards({}) : libfabricCards({providerOf(wiring)});
+std::unique_ptr<gloo::transport::Transport> makeFabricTransport(Wiring wiring, RailCount rails) {
+  gloo::transport::libfabric::attr wanted{providerOf(wiring)};
+  if (wiring == Wiring::LibfabricVerbs && rails == RailCount::One) {
+    wanted.cards = {gloo::transport::ibverbs::getDeviceNames().at(0)};
+  }
+  const Cards cards = wiring == Wiring::Ibverbs ? ibverbsCards({}) : libfabricCards(wanted);
   return std::move(cardsAlone(cards, tcp::chooseAddress(kLoopback), Defer::Nothing).front());
 }
 
 std::shared_ptr<gloo::transport::Device> makeDevice(Wiring wiring, unsigned seed) {
   if (isFabric(wiring)) {
-    return gloo::transport::CreateCustomDevice([wiring] { return makeFabricTransport(wiring); });
+    return gloo::transport::CreateCustomDevice(
+        [wiring] { return makeFabricTransport(wiring, RailCount::One); });
   }
   if (wiring == Wiring::Choppy) {
     return gloo::transport::CreateCustomDevice(

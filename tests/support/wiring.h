@@ -61,8 +61,11 @@ std::string whatIsMissingFor(Wiring wiring);
 
 /// A device on the loopback interface. For `OneDevice`, share the result.
 std::shared_ptr<gloo::transport::Device> makeDevice(Wiring wiring, unsigned seed = 1);
-/// The transport of such a device, for a fabric.
-std::unique_ptr<gloo::transport::Transport> makeFabricTransport(Wiring wiring);
+
+enum class RailCount : uint8_t { One, All };
+/// The transport of such a device, for a fabric. Each further rail is slow to set up.
+std::unique_ptr<gloo::transport::Transport> makeFabricTransport(Wiring wiring,
+                                                                RailCount rails = RailCount::All);
 
 /// Removes the files that libfabric's shm provider leaves when a process ends abruptly.
 void removeLeftoversOf(pid_t process);
