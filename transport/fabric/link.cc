@@ -17,7 +17,8 @@ using gloo::MakeString;
 using Kind = SideChannel::Kind;
 
 // A probe is given up after so many answered pings, and so never because either end was starved.
-constexpr int kMostPongs = 8;
+// They outlast the 4.3 s that a card may wait before it resends a lost packet.
+constexpr int kMostPongs = 12;
 constexpr auto kPingInterval = 400ms;
 // The socket may tell of the end before the last packets arrive.
 constexpr auto kLastPacketsTime = 100ms;
