@@ -98,6 +98,24 @@ Endpoint::Endpoint(Card card, size_t rails) : card_(std::move(card)) {
                 [&](char* data, size_t size) { return -pin(data, size); });
 }
 
+// ofi_rxm closes a connection first and then handles its last completions, for which it may send on
+// that connection and crash. So it is polled until it has been quiet a few times in a row.
+Endpoint::~Endpoint() {
+  constexpr int kQuietPolls = 4;
+  constexpr int kMostPolls = 1000;
+  if (endpoint_.get_deleter().generation != forkGeneration()) {
+    return;
+  }
+  std::array<fi_cq_msg_entry, 32> entries{};
+  for (int polls = 0, quiet = 0; polls < kMostPolls && quiet < kQuietPolls; polls++) {
+    const ssize_t count = fi_cq_read(completions_.get(), entries.data(), entries.size());
+    if (fi_cq_err_entry failure{}; count == -FI_EAVAIL) {
+      fi_cq_readerr(completions_.get(), &failure, 0);
+    }
+    quiet = count == -FI_EAGAIN ? quiet + 1 : 0;
+  }
+}
+
 void Endpoint::openQueues() {
   fi_eq_attr events{};
   events.wait_obj = FI_WAIT_NONE;

@@ -20,6 +20,7 @@ class Endpoint {
  public:
   /// It is one of `rails`.
   Endpoint(Card card, size_t rails);
+  ~Endpoint();
 
   const Card& card() const { return card_; }
   fabric::Pool& pool() { return *pool_; }
