@@ -79,6 +79,10 @@ void prepareEnvironment(bool efaWanted) {
     if (hasCards()) {
       shareOneReceiveQueue();
       fitUniverseToCards();
+    } else {
+      // Over tcp no packet then needs a rendezvous, amid which closing can crash ofi_rxm. Over
+      // verbs it does not allow this.
+      setUnlessSet("FI_OFI_RXM_EAGER_LIMIT", "262144");
     }
   });
 }
