@@ -93,7 +93,11 @@ class Recorder {
         victim.settle();
       } while (out.read < out.bytes.size());
     }
-    const std::string frames = framesFor(team, in.bytes);
+    keep(team, in.bytes);
+  }
+
+  void keep(Team team, std::string_view stream) {
+    const std::string frames = framesFor(team, stream);
     seeds_.push_back(std::string{'\xff', '\xff', kTimesOut} + frames);
     seeds_.push_back(std::string{6, 3, kHangsUp | kAbandons} + frames);
   }
@@ -170,8 +174,23 @@ void recordParleys(Recorder& recorder) {
   recorder.record(kMeeting, {allButOne, falter, giveUp, fail});
 }
 
+// An engine makes offers only for messages that are too large to be seeds.
+std::string directMessage() {
+  constexpr size_t kBytes = 1024;
+  std::string frames;
+  for (const auto& [kind, flags] : {std::pair{FrameKind::Data, kFirst},
+                                    {FrameKind::Offer, kLast},
+                                    {FrameKind::Placed, {}},
+                                    {FrameKind::Target, {}}}) {
+    frames += viewOf(FrameHeader{kind, flags, Space::Message, 0, 0, kWorking, 1, 0, 0,
+                                 static_cast<uint64_t>(Work::LongMessages), kBytes});
+  }
+  return frames;
+}
+
 Inputs seeds() {
   Recorder recorder;
+  recorder.keep(kWorking, directMessage());
   recordWork(recorder);
   recordFailures(recorder);
   recordParleys(recorder);

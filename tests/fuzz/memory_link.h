@@ -45,7 +45,19 @@ class MemoryLink final : public gloo::transport::Link {
   pollfd arm(bool /*sending*/) override { return {descriptor_, POLLIN, 0}; }
   size_t pieceBytes() const override { return 128; }
 
+  std::unique_ptr<gloo::transport::Region> admit(char* data, size_t size) override {
+    std::fill_n(data, size, 0);  // As the peer could.
+    return std::make_unique<Admitted>(size);
+  }
+
  private:
+  struct Admitted final : gloo::transport::Region {
+    explicit Admitted(size_t bytes) : bytes(bytes) {}
+    size_t size() const override { return bytes; }
+    std::string key() const override { return "key"; }
+    size_t bytes;
+  };
+
   Wire& in_;
   Wire& out_;
   int descriptor_;
