@@ -29,9 +29,11 @@ struct Parcel::Dock final : Rail::Events {
 
   void sent(Slot slot, const std::string& failure) override {
     rail->pool().giveBack(slot);
-    if (Hub::Station* const station = hub.find(senders[slot]); station == nullptr) {
+    Hub::Station* const station = hub.find(senders[slot]);
+    if (station == nullptr) {
       return;
-    } else if (failure.empty()) {
+    }
+    if (failure.empty()) {
       station->onSent(index, slot);
     } else {
       station->fail(failure);
