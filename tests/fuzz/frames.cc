@@ -178,13 +178,18 @@ void recordParleys(Recorder& recorder) {
 std::string directMessage() {
   constexpr size_t kBytes = 1024;
   std::string frames;
-  for (const auto& [kind, flags] : {std::pair{FrameKind::Data, kFirst},
-                                    {FrameKind::Offer, kLast},
-                                    {FrameKind::Placed, {}},
-                                    {FrameKind::Target, {}}}) {
+  const auto add = [&](FrameKind kind, uint8_t flags) {
     frames += viewOf(FrameHeader{kind, flags, Space::Message, 0, 0, kWorking, 1, 0, 0,
                                  static_cast<uint64_t>(Work::LongMessages), kBytes});
+  };
+  add(FrameKind::Data, kFirst);
+  add(FrameKind::Offer, kLast);
+  // The victim must have answered before the rest arrives.
+  while (frames.size() <= UINT8_MAX) {
+    add(FrameKind::Credit, 0);
   }
+  add(FrameKind::Placed, 0);
+  add(FrameKind::Target, 0);
   return frames;
 }
 
