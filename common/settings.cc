@@ -90,11 +90,14 @@ std::optional<int> readNumber(const Setting& setting, int most) {
   return number;
 }
 
-std::vector<std::string> readList(const Setting& setting) {
-  std::string text = readText(setting).value_or("");
+std::vector<std::string> splitList(std::string text) {
   std::replace(text.begin(), text.end(), ',', ' ');
   std::istringstream words(text);
   return {std::istream_iterator<std::string>(words), {}};
+}
+
+std::vector<std::string> readList(const Setting& setting) {
+  return splitList(readText(setting).value_or(""));
 }
 
 void rejectSetting(const Setting& setting) {

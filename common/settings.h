@@ -47,7 +47,8 @@ std::optional<std::string> readText(const Setting& setting);
 std::optional<std::string> readWord(const Setting& setting);
 std::optional<bool> readSwitch(const Setting& setting);
 std::optional<int> readNumber(const Setting& setting, int most = INT_MAX);
-/// The items between commas, without blanks.
+/// The items between commas and blanks.
+std::vector<std::string> splitList(std::string text);
 std::vector<std::string> readList(const Setting& setting);
 
 /// Throws the error for a setting whose present value is not allowed.

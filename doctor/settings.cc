@@ -7,7 +7,6 @@
 #include <cerrno>
 #include <numeric>
 #include <set>
-#include <sstream>
 #include <string_view>
 
 #include "common/errors.h"
@@ -28,10 +27,7 @@ constexpr const char* kForeignSettings[] = {"FI_EFA_FORK_SAFE",   "FI_PROVIDER",
 
 // For a setting that allows "this, that or other".
 void requireListedWord(const Setting& setting) {
-  std::string list = setting.allowed;
-  std::ranges::replace(list, ',', ' ');
-  std::istringstream words(list);
-  for (std::string word; words >> word;) {
+  for (const std::string& word : splitList(setting.allowed)) {
     if (word != "or" && word == readWord(setting)) {
       return;
     }

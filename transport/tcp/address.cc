@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <charconv>
 #include <set>
-#include <sstream>
 
 #include "common/errors.h"
 #include "common/settings.h"
@@ -154,15 +153,13 @@ SocketAddresses bestOfInterface(SocketAddresses addresses, Trial& trial) {
 }
 
 // A list may serve unlike hosts, so it is enough that one of its names is known here.
-SocketAddresses bestOfInterfaces(std::string list, int family, const Interfaces& all) {
+SocketAddresses bestOfInterfaces(const std::string& list, int family, const Interfaces& all) {
   const std::string subject = "\"" + list + "\"";
-  std::ranges::replace(list, ',', ' ');
-  std::istringstream names(list);
   Trial trial(family);
   SocketAddresses best;
   std::set<std::string> known;
   bool exists = false;
-  for (std::string name; names >> name;) {
+  for (const std::string& name : splitList(list)) {
     SocketAddresses addresses;
     for (const auto& [interface, address] : all) {
       known.insert(interface);
