@@ -142,7 +142,7 @@ Call Context::uneven(Call call, const Counts& counts, const Counts* receiveCount
 }
 
 void Context::sendBytes(const void* data, size_t count, size_t elementSize, int toRank,
-                        uint64_t tag) {
+                        uint64_t tag, DeviceStream /*stream*/) {
   regloo::Communicator& communicator = Access::communicator(*this);
   communicator.await([&](regloo::Listener& listener) {
     communicator.group().send(messageFor(*this, data, count, elementSize, tag), toRank, listener);
@@ -150,7 +150,7 @@ void Context::sendBytes(const void* data, size_t count, size_t elementSize, int 
 }
 
 Work Context::startSend(const void* data, size_t count, size_t elementSize, int toRank,
-                        uint64_t tag) {
+                        uint64_t tag, DeviceStream /*stream*/) {
   regloo::Communicator& communicator = Access::communicator(*this);
   return detail::WorkState::launch(communicator, [&](regloo::Listener& listener) {
     communicator.group().send(messageFor(*this, data, count, elementSize, tag), toRank, listener);
@@ -158,7 +158,7 @@ Work Context::startSend(const void* data, size_t count, size_t elementSize, int 
 }
 
 Received Context::recvBytes(void* data, size_t count, size_t elementSize, int fromRank,
-                            uint64_t tag) {
+                            uint64_t tag, DeviceStream /*stream*/) {
   regloo::Communicator& communicator = Access::communicator(*this);
   const regloo::Outcome outcome = communicator.await([&](regloo::Listener& listener) {
     postReceive(communicator.group(), messageFor(*this, data, count, elementSize, tag), fromRank,
@@ -167,7 +167,8 @@ Received Context::recvBytes(void* data, size_t count, size_t elementSize, int fr
   return {outcome.rank, outcome.bytes};
 }
 
-Work Context::startRecv(void* data, size_t count, size_t elementSize, int fromRank, uint64_t tag) {
+Work Context::startRecv(void* data, size_t count, size_t elementSize, int fromRank, uint64_t tag,
+                        DeviceStream /*stream*/) {
   regloo::Communicator& communicator = Access::communicator(*this);
   return detail::WorkState::launch(communicator, [&](regloo::Listener& listener) {
     postReceive(communicator.group(), messageFor(*this, data, count, elementSize, tag), fromRank,

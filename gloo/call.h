@@ -9,6 +9,7 @@
 
 #include "gloo/common/abi.h"
 #include "gloo/data_type.h"
+#include "gloo/device_stream.h"
 
 GLOO_NAMESPACE_BEGIN
 
@@ -99,6 +100,9 @@ struct Call {
 
   /// For the whole call. Zero waits for ever; negative means the context's timeout.
   std::chrono::milliseconds timeout{-1};
+
+  /// Set if the buffers are on a GPU.
+  DeviceStream stream{};
 
   template <typename T>
   void setElementType() {

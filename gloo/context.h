@@ -36,7 +36,8 @@ struct Received {
 ///
 /// All ranks make the same collective calls in the same order. Counts are in elements, and `Call`
 /// gives the layout of each collective's buffers. Each method has a form that returns at once
-/// with a Work. Destroying the context fails the work that is still in flight.
+/// with a Work, and takes a CUDA stream last if its buffers are on a GPU. Destroying the context
+/// fails the work that is still in flight.
 class GLOO_API Context {
   // T, without taking part in its deduction, so that a buffer which a rank lacks can be nullptr.
   template <typename T>
@@ -89,125 +90,137 @@ class GLOO_API Context {
   // Typed collectives. Those with a single buffer work in place.
 
   template <typename T>
-  void allreduce(T* data, size_t count, const Reduction& reduction = {}) {
-    allreduce<T>(data, data, count, reduction);
+  void allreduce(T* data, size_t count, const Reduction& reduction = {}, DeviceStream stream = {}) {
+    allreduce<T>(data, data, count, reduction, stream);
   }
   template <typename T>
-  Work allreduceAsync(T* data, size_t count, const Reduction& reduction = {}) {
-    return allreduceAsync<T>(data, data, count, reduction);
+  Work allreduceAsync(T* data, size_t count, const Reduction& reduction = {},
+                      DeviceStream stream = {}) {
+    return allreduceAsync<T>(data, data, count, reduction, stream);
   }
   template <typename T>
-  void allreduce(const T* in, T* out, size_t count, const Reduction& reduction = {}) {
-    run(reducing(Kind::Allreduce, in, out, count, reduction));
+  void allreduce(const T* in, T* out, size_t count, const Reduction& reduction = {},
+                 DeviceStream stream = {}) {
+    run(on(stream, reducing(Kind::Allreduce, in, out, count, reduction)));
   }
   template <typename T>
-  Work allreduceAsync(const T* in, T* out, size_t count, const Reduction& reduction = {}) {
-    return start(reducing(Kind::Allreduce, in, out, count, reduction));
+  Work allreduceAsync(const T* in, T* out, size_t count, const Reduction& reduction = {},
+                      DeviceStream stream = {}) {
+    return start(on(stream, reducing(Kind::Allreduce, in, out, count, reduction)));
   }
 
   template <typename T>
-  void reduce(const T* in, Same<T>* out, size_t count, int root, const Reduction& reduction = {}) {
-    run(reducing(Kind::Reduce, in, out, count, reduction, root));
+  void reduce(const T* in, Same<T>* out, size_t count, int root, const Reduction& reduction = {},
+              DeviceStream stream = {}) {
+    run(on(stream, reducing(Kind::Reduce, in, out, count, reduction, root)));
   }
   template <typename T>
   Work reduceAsync(const T* in, Same<T>* out, size_t count, int root,
-                   const Reduction& reduction = {}) {
-    return start(reducing(Kind::Reduce, in, out, count, reduction, root));
+                   const Reduction& reduction = {}, DeviceStream stream = {}) {
+    return start(on(stream, reducing(Kind::Reduce, in, out, count, reduction, root)));
   }
 
   /// `count` is what each rank receives.
   template <typename T>
-  void reduceScatter(const T* in, T* out, size_t count, const Reduction& reduction = {}) {
-    run(reducing(Kind::ReduceScatter, in, out, count, reduction));
+  void reduceScatter(const T* in, T* out, size_t count, const Reduction& reduction = {},
+                     DeviceStream stream = {}) {
+    run(on(stream, reducing(Kind::ReduceScatter, in, out, count, reduction)));
   }
   template <typename T>
-  Work reduceScatterAsync(const T* in, T* out, size_t count, const Reduction& reduction = {}) {
-    return start(reducing(Kind::ReduceScatter, in, out, count, reduction));
+  Work reduceScatterAsync(const T* in, T* out, size_t count, const Reduction& reduction = {},
+                          DeviceStream stream = {}) {
+    return start(on(stream, reducing(Kind::ReduceScatter, in, out, count, reduction)));
   }
 
   template <typename T>
-  void reduceScatterv(const T* in, T* out, const Counts& counts, const Reduction& reduction = {}) {
-    run(uneven(reducing(Kind::ReduceScatterv, in, out, 0, reduction), counts));
+  void reduceScatterv(const T* in, T* out, const Counts& counts, const Reduction& reduction = {},
+                      DeviceStream stream = {}) {
+    run(on(stream, uneven(reducing(Kind::ReduceScatterv, in, out, 0, reduction), counts)));
   }
   template <typename T>
   Work reduceScattervAsync(const T* in, T* out, const Counts& counts,
-                           const Reduction& reduction = {}) {
-    return start(uneven(reducing(Kind::ReduceScatterv, in, out, 0, reduction), counts));
+                           const Reduction& reduction = {}, DeviceStream stream = {}) {
+    return start(on(stream, uneven(reducing(Kind::ReduceScatterv, in, out, 0, reduction), counts)));
   }
 
   template <typename T>
-  void broadcast(T* data, size_t count, int root) {
-    run(moving<T>(Kind::Broadcast, data, data, count, root));
+  void broadcast(T* data, size_t count, int root, DeviceStream stream = {}) {
+    run(on(stream, moving<T>(Kind::Broadcast, data, data, count, root)));
   }
   template <typename T>
-  Work broadcastAsync(T* data, size_t count, int root) {
-    return start(moving<T>(Kind::Broadcast, data, data, count, root));
+  Work broadcastAsync(T* data, size_t count, int root, DeviceStream stream = {}) {
+    return start(on(stream, moving<T>(Kind::Broadcast, data, data, count, root)));
   }
 
   /// `count` is what each rank gives.
   template <typename T>
-  void allgather(const T* in, T* out, size_t count) {
-    run(moving(Kind::Allgather, in, out, count));
+  void allgather(const T* in, T* out, size_t count, DeviceStream stream = {}) {
+    run(on(stream, moving(Kind::Allgather, in, out, count)));
   }
   template <typename T>
-  Work allgatherAsync(const T* in, T* out, size_t count) {
-    return start(moving(Kind::Allgather, in, out, count));
-  }
-
-  template <typename T>
-  void allgatherv(const T* in, T* out, const Counts& counts) {
-    run(uneven(moving(Kind::Allgatherv, in, out, 0), counts));
-  }
-  template <typename T>
-  Work allgathervAsync(const T* in, T* out, const Counts& counts) {
-    return start(uneven(moving(Kind::Allgatherv, in, out, 0), counts));
+  Work allgatherAsync(const T* in, T* out, size_t count, DeviceStream stream = {}) {
+    return start(on(stream, moving(Kind::Allgather, in, out, count)));
   }
 
   template <typename T>
-  void gather(const T* in, Same<T>* out, size_t count, int root) {
-    run(moving(Kind::Gather, in, out, count, root));
+  void allgatherv(const T* in, T* out, const Counts& counts, DeviceStream stream = {}) {
+    run(on(stream, uneven(moving(Kind::Allgatherv, in, out, 0), counts)));
   }
   template <typename T>
-  Work gatherAsync(const T* in, Same<T>* out, size_t count, int root) {
-    return start(moving(Kind::Gather, in, out, count, root));
+  Work allgathervAsync(const T* in, T* out, const Counts& counts, DeviceStream stream = {}) {
+    return start(on(stream, uneven(moving(Kind::Allgatherv, in, out, 0), counts)));
+  }
+
+  template <typename T>
+  void gather(const T* in, Same<T>* out, size_t count, int root, DeviceStream stream = {}) {
+    run(on(stream, moving(Kind::Gather, in, out, count, root)));
+  }
+  template <typename T>
+  Work gatherAsync(const T* in, Same<T>* out, size_t count, int root, DeviceStream stream = {}) {
+    return start(on(stream, moving(Kind::Gather, in, out, count, root)));
   }
 
   /// `out` and `counts` matter only on the root.
   template <typename T>
-  void gatherv(const T* in, size_t count, Same<T>* out, const Counts& counts, int root) {
-    run(uneven(moving(Kind::Gatherv, in, out, count, root), counts));
+  void gatherv(const T* in, size_t count, Same<T>* out, const Counts& counts, int root,
+               DeviceStream stream = {}) {
+    run(on(stream, uneven(moving(Kind::Gatherv, in, out, count, root), counts)));
   }
   template <typename T>
-  Work gathervAsync(const T* in, size_t count, Same<T>* out, const Counts& counts, int root) {
-    return start(uneven(moving(Kind::Gatherv, in, out, count, root), counts));
+  Work gathervAsync(const T* in, size_t count, Same<T>* out, const Counts& counts, int root,
+                    DeviceStream stream = {}) {
+    return start(on(stream, uneven(moving(Kind::Gatherv, in, out, count, root), counts)));
   }
 
   template <typename T>
-  void scatter(const Same<T>* in, T* out, size_t count, int root) {
-    run(moving(Kind::Scatter, in, out, count, root));
+  void scatter(const Same<T>* in, T* out, size_t count, int root, DeviceStream stream = {}) {
+    run(on(stream, moving(Kind::Scatter, in, out, count, root)));
   }
   template <typename T>
-  Work scatterAsync(const Same<T>* in, T* out, size_t count, int root) {
-    return start(moving(Kind::Scatter, in, out, count, root));
+  Work scatterAsync(const Same<T>* in, T* out, size_t count, int root, DeviceStream stream = {}) {
+    return start(on(stream, moving(Kind::Scatter, in, out, count, root)));
   }
 
   /// `count` is what each rank sends to each.
   template <typename T>
-  void alltoall(const T* in, T* out, size_t count) {
-    run(moving(Kind::Alltoall, in, out, count));
+  void alltoall(const T* in, T* out, size_t count, DeviceStream stream = {}) {
+    run(on(stream, moving(Kind::Alltoall, in, out, count)));
   }
   template <typename T>
-  Work alltoallAsync(const T* in, T* out, size_t count) {
-    return start(moving(Kind::Alltoall, in, out, count));
+  Work alltoallAsync(const T* in, T* out, size_t count, DeviceStream stream = {}) {
+    return start(on(stream, moving(Kind::Alltoall, in, out, count)));
   }
 
   template <typename T>
-  void alltoallv(const T* in, const Counts& sendCounts, T* out, const Counts& receiveCounts) {
-    run(uneven(moving(Kind::Alltoallv, in, out, 0), sendCounts, &receiveCounts));
+  void alltoallv(const T* in, const Counts& sendCounts, T* out, const Counts& receiveCounts,
+                 DeviceStream stream = {}) {
+    run(on(stream, uneven(moving(Kind::Alltoallv, in, out, 0), sendCounts, &receiveCounts)));
   }
   template <typename T>
-  Work alltoallvAsync(const T* in, const Counts& sendCounts, T* out, const Counts& receiveCounts) {
-    return start(uneven(moving(Kind::Alltoallv, in, out, 0), sendCounts, &receiveCounts));
+  Work alltoallvAsync(const T* in, const Counts& sendCounts, T* out, const Counts& receiveCounts,
+                      DeviceStream stream = {}) {
+    return start(
+        on(stream, uneven(moving(Kind::Alltoallv, in, out, 0), sendCounts, &receiveCounts)));
   }
 
   void barrier() { run(Call()); }
@@ -217,20 +230,21 @@ class GLOO_API Context {
   // A send may finish before its receive is posted, or may wait for it.
 
   template <typename T>
-  void send(const T* data, size_t count, int toRank, uint64_t tag = 0) {
-    sendBytes(data, count, sizeof(T), toRank, tag);
+  void send(const T* data, size_t count, int toRank, uint64_t tag = 0, DeviceStream stream = {}) {
+    sendBytes(data, count, sizeof(T), toRank, tag, stream);
   }
   template <typename T>
-  Work sendAsync(const T* data, size_t count, int toRank, uint64_t tag = 0) {
-    return startSend(data, count, sizeof(T), toRank, tag);
+  Work sendAsync(const T* data, size_t count, int toRank, uint64_t tag = 0,
+                 DeviceStream stream = {}) {
+    return startSend(data, count, sizeof(T), toRank, tag, stream);
   }
   template <typename T>
-  Received recv(T* data, size_t count, int fromRank, uint64_t tag = 0) {
-    return recvBytes(data, count, sizeof(T), fromRank, tag);
+  Received recv(T* data, size_t count, int fromRank, uint64_t tag = 0, DeviceStream stream = {}) {
+    return recvBytes(data, count, sizeof(T), fromRank, tag, stream);
   }
   template <typename T>
-  Work recvAsync(T* data, size_t count, int fromRank, uint64_t tag = 0) {
-    return startRecv(data, count, sizeof(T), fromRank, tag);
+  Work recvAsync(T* data, size_t count, int fromRank, uint64_t tag = 0, DeviceStream stream = {}) {
+    return startRecv(data, count, sizeof(T), fromRank, tag, stream);
   }
 
   // For algorithms written over pairs and buffers.
@@ -273,11 +287,20 @@ class GLOO_API Context {
     return call;
   }
 
+  static Call on(DeviceStream stream, Call call) {
+    call.stream = stream;
+    return call;
+  }
+
   Call uneven(Call call, const Counts& counts, const Counts* receiveCounts = nullptr) const;
-  void sendBytes(const void* data, size_t count, size_t elementSize, int toRank, uint64_t tag);
-  Work startSend(const void* data, size_t count, size_t elementSize, int toRank, uint64_t tag);
-  Received recvBytes(void* data, size_t count, size_t elementSize, int fromRank, uint64_t tag);
-  Work startRecv(void* data, size_t count, size_t elementSize, int fromRank, uint64_t tag);
+  void sendBytes(const void* data, size_t count, size_t elementSize, int toRank, uint64_t tag,
+                 DeviceStream stream);
+  Work startSend(const void* data, size_t count, size_t elementSize, int toRank, uint64_t tag,
+                 DeviceStream stream);
+  Received recvBytes(void* data, size_t count, size_t elementSize, int fromRank, uint64_t tag,
+                     DeviceStream stream);
+  Work startRecv(void* data, size_t count, size_t elementSize, int fromRank, uint64_t tag,
+                 DeviceStream stream);
 
   std::vector<int> parentRanks_;
 };
