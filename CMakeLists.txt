@@ -5,6 +5,7 @@ project(regloo VERSION 0.1.0 LANGUAGES CXX
 include(GNUInstallDirs)
 include(cmake/Options.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Cuda.cmake)
 include(cmake/Targets.cmake)
 include(cmake/Precompile.cmake)
 
@@ -16,7 +17,8 @@ target_include_directories(regloo_objects PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(regloo_objects SYSTEM PUBLIC ${REGLOO_BOOST_INCLUDE_DIR})
 target_link_libraries(regloo_objects PUBLIC Threads::Threads OpenSSL::SSL OpenSSL::Crypto
                       ${CMAKE_DL_LIBS})
-target_compile_definitions(regloo_objects PUBLIC GLOO_USE_IBVERBS=${regloo_has_ibverbs})
+target_compile_definitions(regloo_objects PUBLIC GLOO_USE_CUDA=${regloo_has_cuda}
+                           GLOO_USE_IBVERBS=${regloo_has_ibverbs})
 if(regloo_has_redis)
   target_compile_definitions(regloo_objects PUBLIC GLOO_USE_REDIS=1)
   target_include_directories(regloo_objects SYSTEM PUBLIC ${REGLOO_HIREDIS_INCLUDE_DIR})

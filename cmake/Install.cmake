@@ -9,6 +9,7 @@ set(regloo_generated_dir ${PROJECT_BINARY_DIR}/package)
 
 # The installed config.h describes this build with no help from the compiler's flags.
 file(READ gloo/config.h config)
+string(REPLACE "GLOO_USE_CUDA 0" "GLOO_USE_CUDA ${regloo_has_cuda}" config "${config}")
 string(REPLACE "GLOO_USE_REDIS 0" "GLOO_USE_REDIS ${regloo_has_redis}" config "${config}")
 string(REPLACE "GLOO_USE_IBVERBS 0" "GLOO_USE_IBVERBS ${regloo_has_ibverbs}" config "${config}")
 file(CONFIGURE OUTPUT ${regloo_generated_dir}/config.h CONTENT "${config}" @ONLY)

@@ -15,6 +15,7 @@ function(regloo_add_library target)
 
   target_link_libraries(${target} PRIVATE ${regloo_redis_library} ${CMAKE_DL_LIBS})
   target_compile_definitions(${target} INTERFACE
+                             $<BUILD_INTERFACE:GLOO_USE_CUDA=${regloo_has_cuda}>
                              $<BUILD_INTERFACE:GLOO_USE_REDIS=${regloo_has_redis}>
                              $<BUILD_INTERFACE:GLOO_USE_IBVERBS=${regloo_has_ibverbs}>)
 

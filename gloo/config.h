@@ -7,7 +7,6 @@
 #define GLOO_VERSION (GLOO_VERSION_MAJOR * 10000 + GLOO_VERSION_MINOR * 100 + GLOO_VERSION_PATCH)
 
 #define GLOO_USE_AVX 0
-#define GLOO_USE_CUDA 0
 #define GLOO_USE_LIBUV 0
 #define GLOO_USE_NCCL 0
 #define GLOO_USE_RCCL 0
@@ -29,6 +28,9 @@
 #define GLOO_HAVE_TRANSPORT_UV 1  // uv::CreateDevice gives the TCP device.
 
 // What the library was built with. Its CMake targets define these, and installing fills them in.
+#ifndef GLOO_USE_CUDA
+#define GLOO_USE_CUDA 0
+#endif
 #ifndef GLOO_USE_IBVERBS
 #define GLOO_USE_IBVERBS 0
 #endif
