@@ -21,6 +21,7 @@ std::span<const Setting> allSettings() {
       kCardsSetting,
       kFamilySetting,
       kGidSetting,
+      kGpuDirectSetting,
       kInterfaceSetting,
       kLogSetting,
       kPinnedSetting,

@@ -19,6 +19,7 @@ inline constexpr Setting kAlgorithmSetting{"REGLOO_ALGORITHM", "auto, or an algo
 inline constexpr Setting kCardsSetting{"REGLOO_CARDS", "a list of RDMA cards, such as mlx5_0:1"};
 inline constexpr Setting kFamilySetting{"REGLOO_FAMILY", "auto, ipv4 or ipv6"};
 inline constexpr Setting kGidSetting{"REGLOO_GID_INDEX", "an index into the port's table of GIDs"};
+inline constexpr Setting kGpuDirectSetting{"REGLOO_GPUDIRECT", "0 or 1"};
 inline constexpr Setting kInterfaceSetting{"REGLOO_IFNAME",
                                            "a list of network interfaces, such as eth0,eth1"};
 inline constexpr Setting kLogSetting{"REGLOO_LOG", "error, warn, info or debug"};

@@ -1,4 +1,5 @@
 target_sources(regloo_objects PRIVATE
+  fabric/gpus.cc
   fabric/greeting.cc
   fabric/hub.cc
   fabric/link.cc

@@ -67,6 +67,30 @@ class GLOO_API Move {
   virtual bool finished() = 0;
 };
 
+/// Memory on a GPU that the library owns and never frees. A transport may keep it registered, and
+/// need not stop a `Move` from it or close a `Region` of it. The methods throw if CUDA fails.
+class GLOO_API GpuMemory {
+ public:
+  struct Extent {
+    char* data;  ///< The processor cannot read or write there.
+    size_t size;
+    int device;  ///< CUDA's number for the GPU.
+    int dmabuf;  ///< A descriptor for just this memory. Negative if there is none.
+  };
+  /// So many bytes at its start are for a transport's probe.
+  enum { kProbeBytes = 256 * 1024 };
+
+  /// The first call allocates it.
+  virtual Extent extent() = 0;
+  /// Copies from the host, and waits.
+  virtual void store(char* to, const char* from, size_t size) = 0;
+  /// Copies to the host, and waits. It sees all writes that a card has completed.
+  virtual void load(char* to, const char* from, size_t size) = 0;
+
+ protected:
+  ~GpuMemory() = default;
+};
+
 /// A reliable, ordered stream of bytes in both directions between two devices. Framing, matching,
 /// flow control, timeouts and threads are the library's business: it calls a device's links and
 /// transports from one thread at a time, and none of their methods may block.
@@ -133,6 +157,9 @@ class GLOO_API Link {
   virtual std::unique_ptr<Region> admit(char* /*data*/, size_t /*size*/) { return nullptr; }
   /// Null if the link has no moves. A move's progress counts as `sending` for `arm`.
   virtual std::unique_ptr<Move> move(const Move::Order& /*order*/) { return nullptr; }
+  /// Whether `admit` and `move` take parts of this memory, even if `hasMoves` is false. Alone
+  /// among these methods it may block, once for each memory, to find that out.
+  virtual bool reaches(GpuMemory& /*memory*/) { return false; }
 };
 
 /// Makes the links of one device.
@@ -174,6 +201,8 @@ class GLOO_API Transport {
   virtual std::unique_ptr<Region> expose(char* /*data*/, size_t /*size*/) { return nullptr; }
   /// A move to or from one of this transport's own regions, for ranks that share a device.
   virtual std::unique_ptr<Move> moveWithin(const Move::Order& /*order*/) { return nullptr; }
+  /// What its links say.
+  virtual bool reaches(GpuMemory& /*memory*/) { return false; }
 };
 
 }  // namespace transport

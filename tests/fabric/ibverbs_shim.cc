@@ -1,10 +1,14 @@
 #include "tests/fabric/ibverbs_shim.h"
 
+#include <fcntl.h>
 #include <gtest/gtest.h>
 
 #include <map>
 #include <mutex>
 #include <set>
+
+#include "common/shared_library.h"
+#include "tests/fabric/gpu_access.h"
 
 namespace regloo::test {
 namespace {
@@ -17,6 +21,7 @@ ibv_context_ops realOps;
 std::mutex mutex;
 std::map<uint32_t, uint32_t> freeSlots;  // By queue pair.
 std::set<ibv_mr*> remote;
+std::set<uint32_t> gpuKeys;
 std::atomic<ibv_qp*> latestSender;
 
 int postSend(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** refused) {
@@ -31,6 +36,15 @@ int postSend(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** refused) {
   if ((request->send_flags & IBV_SEND_INLINE) != 0) {
     EXPECT_LE(bytes, kMostInlineBytes);
     shim.counts.inlineSends++;
+  }
+  if (gpuKeys.contains(request->sg_list->lkey)) {
+    EXPECT_EQ(request->send_flags & IBV_SEND_INLINE, 0);
+    gpuAccess().writtenBytes += bytes;
+    request->sg_list->length -= gpuAccess().cuts ? 1 : 0;
+    request->wr.rdma.rkey ^= gpuAccess().fails ? 1 : 0;
+    if (gpuAccess().holds) {
+      return 0;
+    }
   }
   return (isSend ? shim.losesPackets : shim.holdsMoves.load())
              ? 0
@@ -113,6 +127,27 @@ int modifyQp(ibv_qp* pair, ibv_qp_attr* attributes, int mask) {
   return real.modifyQp(pair, attributes, mask);
 }
 
+ibv_mr* registerGpu(ibv_pd* domain, void* data, size_t size, int access) {
+  ibv_mr* (*registerAt)(ibv_pd*, void*, size_t, uint64_t, int) = nullptr;
+  SharedLibrary("libibverbs.so.1", "").find("ibv_reg_mr_iova", registerAt);
+  ibv_mr* const region =
+      registerAt(domain, cardsViewOf(data, size), size, reinterpret_cast<uintptr_t>(data), access);
+  gpuKeys.insert(region->lkey);
+  gpuAccess().registrations++;
+  return region;
+}
+
+ibv_mr* regDmabufMr(ibv_pd* domain, uint64_t offset, size_t size, uint64_t address, int descriptor,
+                    int access) {
+  const std::lock_guard guard(mutex);
+  EXPECT_TRUE(offset == 0 && ::fcntl(descriptor, F_GETFD) >= 0);
+  errno = EOPNOTSUPP;
+  return gpuAccess().grant == GpuAccess::kDmabuf
+             // NOLINTNEXTLINE(performance-no-int-to-ptr)
+             ? registerGpu(domain, reinterpret_cast<void*>(address), size, access)
+             : nullptr;
+}
+
 ibv_mr* regMr(ibv_pd* domain, void* data, size_t size, int access) {
   const std::lock_guard guard(mutex);
   if (size > shim.mostRegisteredBytes - shim.counts.registeredBytes) {
@@ -120,6 +155,9 @@ ibv_mr* regMr(ibv_pd* domain, void* data, size_t size, int access) {
     return nullptr;
   }
   ibv_mr* const region = real.regMr(domain, data, size, access);
+  if (region == nullptr && errno == EFAULT && gpuAccess().grant == GpuAccess::kPeerMemory) {
+    return registerGpu(domain, data, size, access);
+  }
   if (region != nullptr) {
     shim.counts.registeredBytes += size;
     shim.counts.peakRegisteredBytes =
@@ -134,9 +172,11 @@ ibv_mr* regMr(ibv_pd* domain, void* data, size_t size, int access) {
 
 int deregMr(ibv_mr* region) {
   const std::lock_guard guard(mutex);
-  shim.counts.registeredBytes -= region->length;
-  shim.counts.registrations--;
-  shim.counts.remoteRegistrations -= remote.erase(region);
+  if (gpuKeys.erase(region->lkey) == 0) {
+    shim.counts.registeredBytes -= region->length;
+    shim.counts.registrations--;
+    shim.counts.remoteRegistrations -= remote.erase(region);
+  }
   return real.deregMr(region);
 }
 
@@ -153,6 +193,7 @@ VerbsShim& VerbsShim::install() {
   verbs.openDevice = openDevice;
   verbs.queryGidTable = queryGidTable;
   verbs.queryPort = queryPort;
+  verbs.regDmabufMr = regDmabufMr;
   verbs.regMr = regMr;
   return shim;
 }

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
+#include <rdma/fi_rma.h>
 
 #include <array>
 #include <cstring>
@@ -10,6 +11,7 @@
 #include <random>
 #include <set>
 
+#include "tests/fabric/gpu_access.h"
 #include "transport/libfabric/library.h"
 
 namespace regloo::test {
@@ -27,6 +29,9 @@ struct Card {
   fid_mr registration{};
   const char* begin = nullptr;
   size_t registered = 0;
+  char* view = nullptr;  // Of a GPU's memory, with the provider's own registration.
+  fid_mr* window = nullptr;
+  bool forGpus = false;
   bool bound = false;
   bool enabled = false;
   bool hasEventQueue = false;
@@ -147,12 +152,15 @@ int openAddresses(fid_domain* domain, fi_av_attr* attr, fid_av** addresses, void
   return result != 0 ? result : real<fi_ops_domain>()->av_open(domain, attr, addresses, context);
 }
 
-// Memory. The tcp provider never hears of it.
+// Memory. The tcp provider hears only of a GPU's.
 
 fi_ops* registrationTable() {
   static fi_ops table{};
   table.size = sizeof table;
   table.close = [](fid* object) {
+    if (fid_mr* const window = cardOf(object).window) {
+      return fi_close(&window->fid);
+    }
     shimState().registeredBytes -= std::exchange(cardOf(object).registered, 0);
     return 0;
   };
@@ -187,6 +195,25 @@ int registerMemory(fid* domain, const void* data, size_t size, uint64_t access, 
   return 0;
 }
 
+// The tcp provider wants offsets. So that a writer can work those out, the key is the address.
+int registerGpu(fid* domain, const fi_mr_attr* attributes, uint64_t flags, fid_mr** registration) {
+  Card& card = cardOf(domain);
+  if (flags != 0) {
+    return -FI_EOPNOTSUPP;
+  }
+  EXPECT_TRUE(card.forGpus && attributes->iface == FI_HMEM_CUDA && card.window == nullptr);
+  card.begin = static_cast<char*>(attributes->mr_iov->iov_base);
+  card.registered = attributes->mr_iov->iov_len;
+  card.view = cardsViewOf(attributes->mr_iov->iov_base, card.registered);
+  card.registration = {};
+  card.registration.fid.ops = registrationTable();
+  card.registration.key = reinterpret_cast<uintptr_t>(card.begin);
+  world().cardOf[*registration = &card.registration] = &card;
+  gpuAccess().registrations++;
+  return real<fi_ops_mr>()->reg(domain, card.view, card.registered, attributes->access, 0,
+                                card.registration.key, 0, &card.window, nullptr);
+}
+
 // Endpoints.
 
 template <typename Start>
@@ -196,7 +223,7 @@ ssize_t post(Card& card, const void* data, size_t size, void* descriptor, void* 
   EXPECT_TRUE(card.hasEventQueue);
   EXPECT_TRUE(card.enabled && descriptor == &card && begin >= card.begin &&
               begin + size <= card.begin + card.registered);
-  EXPECT_TRUE(size <= kMostEagerBytes && !card.contexts.contains(context));
+  EXPECT_TRUE((card.forGpus || size <= kMostEagerBytes) && !card.contexts.contains(context));
   EXPECT_TRUE(card.contexts.size() < card.queueSize) << "The completion queue could overflow.";
   const ssize_t result = oneIn(16) ? -FI_EAGAIN : start();
   if (result == 0) {
@@ -229,6 +256,27 @@ ssize_t receive(fid_ep* endpoint, void* data, size_t size, void* descriptor, fi_
   });
 }
 
+ssize_t write(fid_ep* endpoint, const fi_msg_rma* message, uint64_t flags) {
+  Card& card = cardOf(endpoint);
+  const char* const data = static_cast<char*>(message->msg_iov->iov_base);
+  const size_t size = message->msg_iov->iov_len;
+  EXPECT_NE(flags & FI_DELIVERY_COMPLETE, 0);
+  return post(card, data, size, *message->desc, message->context, [&]() -> ssize_t {
+    const iovec source{card.view + (data - card.begin), size - (gpuAccess().cuts ? 1 : 0)};
+    const fi_rma_iov& asked = *message->rma_iov;
+    const fi_rma_iov target{asked.addr - asked.key, source.iov_len, asked.key};
+    const fi_msg_rma plain{&source, nullptr, 1, message->addr, &target, 1, message->context, 0};
+    if (gpuAccess().fails) {
+      card.failures.push_back(message->context);
+    }
+    const ssize_t result = gpuAccess().fails || gpuAccess().holds
+                               ? 0
+                               : real<fi_ops_rma>()->writemsg(endpoint, &plain, flags);
+    gpuAccess().writtenBytes += result == 0 ? size : 0;
+    return result;
+  });
+}
+
 int openEndpoint(fid_domain* domain, fi_info* info, fid_ep** endpoint, void* context) {
   // The provider makes its own connections this way.
   if (info->ep_attr->type == FI_EP_MSG) {
@@ -240,7 +288,11 @@ int openEndpoint(fid_domain* domain, fi_info* info, fid_ep** endpoint, void* con
     fi_ops_msg& messages = replace((*endpoint)->msg);
     messages.send = send;
     messages.recv = receive;
-    replace((*endpoint)->ops).setopt = [](fid*, int, int, const void*, size_t) {
+    replace((*endpoint)->rma).writemsg = write;
+    replace((*endpoint)->ops).setopt = [](fid* object, int, int, const void*, size_t) {
+      if (cardOf(object).forGpus) {
+        return gpuAccess().grant == GpuAccess::kCopies ? -FI_EOPNOTSUPP : 0;
+      }
       shimState().refusedOptions++;
       return -FI_ENOPROTOOPT;
     };
@@ -252,15 +304,18 @@ int openEndpoint(fid_domain* domain, fi_info* info, fid_ep** endpoint, void* con
   return result;
 }
 
-int openDomain(fid_fabric* fabric, fi_info* /*info*/, fid_domain** domain, void* context) {
+int openDomain(fid_fabric* fabric, fi_info* info, fid_domain** domain, void* context) {
   const int result = real<fi_ops_fabric>()->domain(fabric, world().tcp.get(), domain, context);
   if (result == 0) {
     world().cardOf[*domain] = world().cards.emplace_back(std::make_unique<Card>()).get();
+    cardOf(*domain).forGpus = (info->caps & FI_HMEM) != 0;
     fi_ops_domain& table = replace((*domain)->ops);
     table.av_open = openAddresses;
     table.cq_open = openCompletions;
     table.endpoint = openEndpoint;
-    replace((*domain)->mr).reg = registerMemory;
+    fi_ops_mr& memory = replace((*domain)->mr);
+    memory.reg = registerMemory;
+    memory.regattr = registerGpu;
   }
   return result;
 }
@@ -301,6 +356,10 @@ int listCards(uint32_t version, const char* /*node*/, const char* /*service*/, u
       hints->domain_attr->data_progress == FI_PROGRESS_AUTO || world().shim.cards == 0) {
     return -FI_ENODATA;
   }
+  if ((hints->caps & FI_HMEM) != 0 && (gpuAccess().grant == GpuAccess::kNothing ||
+                                       (hints->domain_attr->mr_mode & FI_MR_HMEM) == 0)) {
+    return -FI_ENODATA;
+  }
   EXPECT_EQ(hints->mode & FI_MSG_PREFIX, 0);
   for (const Face& face : kFaces) {
     for (int card = 0; card < world().shim.cards; card++, list = &(*list)->next) {
@@ -309,6 +368,7 @@ int listCards(uint32_t version, const char* /*node*/, const char* /*service*/, u
       rename(info.fabric_attr->name, face.fabric);
       rename(info.domain_attr->name, "card" + std::to_string(card) + face.suffix);
       info.ep_attr->type = face.type;
+      info.caps = hints->caps;
       info.mode = FI_CONTEXT2;
       info.domain_attr->mr_mode = kMemoryMode;
       info.tx_attr->size = info.rx_attr->size = kQueueSize;
@@ -319,7 +379,7 @@ int listCards(uint32_t version, const char* /*node*/, const char* /*service*/, u
 
 libfabric::Info findTcp(const std::string& interface) {
   const libfabric::Info hints = libfabric::copyOf(nullptr);
-  hints->caps = FI_MSG;
+  hints->caps = FI_MSG | FI_RMA;
   hints->addr_format = FI_SOCKADDR_IN;
   hints->ep_attr->type = FI_EP_RDM;
   hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;

@@ -9,7 +9,8 @@ namespace regloo::test {
 
 /// Makes libfabric's tcp provider look like EFA, and holds its caller to all that EFA or a stricter
 /// provider demands: contexts, descriptors, an event queue, no wait object, completions in any
-/// order, and FI_EAGAIN at any time. A breach fails the test. Every option gives -92.
+/// order, and FI_EAGAIN at any time. A breach fails the test. Every option gives -92,
+/// except on an endpoint for GPUs, which follows `gpuAccess()`.
 struct EfaShim {
   std::string interface = "lo";
   int cards = 1;  ///< Named card0-rdm and so on. Each is also listed in four useless ways.

@@ -136,6 +136,8 @@ class FabricLink final : public Link, Hub::Station, Wire::Owner {
     return open_ ? wires_[0]->move(order) : nullptr;
   }
 
+  bool reaches(GpuMemory& memory) override { return open_ && site_.gpus.reaches(hub(), memory); }
+
  private:
   struct End {
     std::exception_ptr error;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "common/deadline.h"
+#include "transport/fabric/gpus.h"
 #include "transport/fabric/hub.h"
 #include "transport/fabric/side_channel.h"
 
@@ -17,6 +18,7 @@ struct Site {
   /// When each call that is still being set up was greeted.
   std::vector<Clock::time_point> settingUp;
   bool probeFailed = false;
+  Gpus gpus;
 };
 
 std::unique_ptr<Link> makeLink(Site& site, std::unique_ptr<Link> socket, bool dialled);

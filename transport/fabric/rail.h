@@ -12,11 +12,18 @@
 // IoExceptions that name the call that failed and its likely cause.
 namespace regloo::fabric {
 
+using gloo::transport::GpuMemory;
 using gloo::transport::Move;
 using gloo::transport::Region;
 
 /// No wire has more sends under way.
 constexpr size_t kMostSendsOnWire = 64;
+
+inline bool covers(const GpuMemory::Extent& extent, const char* data, size_t size) {
+  const size_t offset =
+      reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(extent.data);
+  return offset < extent.size && size <= extent.size - offset;
+}
 
 /// The way from one card to one of a peer's.
 class Wire {
@@ -97,6 +104,8 @@ class Rail {
   virtual std::unique_ptr<Region> admit(char* /*data*/, size_t /*size*/) { return nullptr; }
   virtual std::unique_ptr<Region> expose(char* /*data*/, size_t /*size*/) { return nullptr; }
   virtual std::unique_ptr<Move> moveWithin(const Move::Order& /*order*/) { return nullptr; }
+  /// Registers it for as long as the rail lasts, for `admit` and for its wires' writes.
+  virtual void enrol(GpuMemory& /*memory*/) { throw gloo::IoException("it has no moves"); }
 };
 
 using Rails = std::vector<std::unique_ptr<Rail>>;

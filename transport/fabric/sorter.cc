@@ -36,6 +36,7 @@ class Sorter final : public Link {
     return link_->admit(data, size);
   }
   std::unique_ptr<Move> move(const Move::Order& order) override { return link_->move(order); }
+  bool reaches(GpuMemory& memory) override { return link_->reaches(memory); }
 
  private:
   // Not while it is armed, as a fabric link sleeps on something else.

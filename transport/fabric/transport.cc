@@ -81,6 +81,10 @@ class FabricTransport final : public Dialler {
     return site_.hub ? site_.hub->rail(0).moveWithin(order) : nullptr;
   }
 
+  bool reaches(GpuMemory& memory) override {
+    return site_.hub && site_.gpus.reaches(*site_.hub, memory);
+  }
+
  private:
   bool busy() const {
     const auto isRecent = [](auto greeted) { return Clock::now() - greeted < kLongestSetUp; };

@@ -45,6 +45,34 @@ Card::Card(Port chosen)
   stopBlocking(context->async_fd);
 }
 
+void Card::enrol(const fabric::GpuMemory::Extent& extent) {
+  constexpr int kAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+  Owned<ibv_mr> region;
+  std::string advice = "Load nvidia-peermem, as there is no dmabuf";
+  if (extent.dmabuf >= 0 && verbs().regDmabufMr != nullptr) {
+    region.reset(verbs().regDmabufMr(domain.get(), 0, extent.size,
+                                     reinterpret_cast<uintptr_t>(extent.data), extent.dmabuf,
+                                     kAccess));
+    advice = "Load nvidia-peermem, as ibv_reg_dmabuf_mr failed too: " + errnoText(errno);
+  }
+  if (!region) {
+    region.reset(verbs().regMr(domain.get(), extent.data, extent.size, kAccess));
+  }
+  if (!region) {
+    fail("ibv_reg_mr", errno, advice);
+  }
+  enrolled.emplace_back(extent, std::move(region));
+}
+
+const ibv_mr* Card::findEnrolled(const char* data, size_t size) const {
+  for (const auto& [extent, region] : enrolled) {
+    if (fabric::covers(extent, data, size)) {
+      return region.get();
+    }
+  }
+  return nullptr;
+}
+
 void Card::fail(const char* call, int error, const std::string& advice) const {
   const bool lacksMemory = (error == ENOMEM || error == EPERM) && advice.empty();
   throw gloo::IoException(

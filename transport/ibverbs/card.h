@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "transport/fabric/pool.h"
+#include "transport/fabric/rail.h"
 #include "transport/ibverbs/library.h"
 #include "transport/ibverbs/ports.h"
 
@@ -27,6 +27,11 @@ class Card {
     return Owned<T>(made);
   }
 
+  /// Registers it until the card closes: by its dmabuf, or else through a peer memory module.
+  void enrol(const fabric::GpuMemory::Extent& extent);
+  /// The registration of an enrolled range, or null.
+  const ibv_mr* findEnrolled(const char* data, size_t size) const;
+
   const Port port;
   const uint16_t partitionIndex;
   const uint8_t trafficClass;
@@ -39,6 +44,7 @@ class Card {
   Owned<ibv_comp_channel> channel;
   Owned<ibv_cq> completions;
   Owned<ibv_srq> receives;
+  std::vector<std::pair<fabric::GpuMemory::Extent, Owned<ibv_mr>>> enrolled;
 };
 
 }  // namespace regloo::ibverbs

@@ -95,13 +95,19 @@ bool Lane::postPiece(Job& job) {
   const bool writes = job.order.writes;
   char* data = job.order.local + job.posted;
   size_t size = std::min({job.order.size - job.posted, kPieceBytes, pair_->mostMessageBytes()});
-  Loan loan(lanes_.card, data, size, writes ? 0 : IBV_ACCESS_LOCAL_WRITE);
-  const ibv_mr* region = loan.region.get();
-  if (region != nullptr) {
+  const ibv_mr* region = lanes_.card.findEnrolled(data, size);
+  Loan loan = region != nullptr
+                  ? Loan()
+                  : Loan(lanes_.card, data, size, writes ? 0 : IBV_ACCESS_LOCAL_WRITE);
+  if (loan.region) {
+    region = loan.region.get();
     size = region->length;
-  } else if (lanes_.staging || job.posted > job.done) {
-    return false;  // What completes may leave room to register the next piece.
-  } else {
+  }
+  const bool staged = region == nullptr;
+  if (staged) {
+    if (lanes_.staging || job.posted > job.done) {
+      return false;  // What completes may leave room to register the next piece.
+    }
     lanes_.staging = true;
     size = std::min(size, lanes_.stage.size());
     std::copy_n(data, writes ? size : 0, lanes_.stage.data());
@@ -113,7 +119,7 @@ bool Lane::postPiece(Job& job) {
   request.opcode = writes ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ;
   request.wr.rdma = {job.key.address + job.order.offset + job.posted,
                      static_cast<uint32_t>(job.key.remoteKey)};
-  pieces_.push_back({&job, size, std::move(loan)});
+  pieces_.push_back({&job, size, std::move(loan), staged});
   lanes_.pieces++;
   job.posted += size;
   pair_->post(request, data, size, region->lkey);
@@ -124,7 +130,7 @@ void Lane::onCompletion(const ibv_wc& completion) {
   const Piece& piece = pieces_.front();
   Job& job = *piece.job;
   if (completion.status == IBV_WC_SUCCESS) {
-    if (!piece.loan.region && !job.order.writes) {
+    if (piece.staged && !job.order.writes) {
       std::copy_n(lanes_.stage.data(), piece.size, job.order.local + job.done);
     }
     job.done += piece.size;
@@ -138,7 +144,7 @@ void Lane::onCompletion(const ibv_wc& completion) {
 }
 
 void Lane::retireOldest() {
-  lanes_.staging &= pieces_.front().loan.region != nullptr;
+  lanes_.staging &= !pieces_.front().staged;
   lanes_.pieces--;
   pieces_.pop_front();
 }

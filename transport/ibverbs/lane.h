@@ -46,7 +46,8 @@ class Lane {
   struct Piece {
     Job* job;
     size_t size;
-    Loan loan;  // Without a region, the piece is staged.
+    Loan loan;
+    bool staged;
   };
   enum class Stage : uint32_t { Created, Connected, Failed };
 

@@ -34,6 +34,7 @@ Verbs load() {
   library.find("_ibv_query_gid_table", found.queryGidTable);
   library.find("ibv_query_port", found.queryPort);
   library.find("ibv_reg_mr", found.regMr);
+  library.findOptional("ibv_reg_dmabuf_mr", found.regDmabufMr);
   library.findOptional("ibv_is_fork_initialized", found.forkState);
   return found;
 }

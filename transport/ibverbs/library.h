@@ -34,6 +34,8 @@ struct Verbs {
   decltype(&::_ibv_query_gid_table) queryGidTable;
   int (*queryPort)(ibv_context*, uint8_t, ibv_port_attr*);
   decltype(&::ibv_reg_mr) regMr;
+  /// Null before rdma-core 34.
+  ibv_mr* (*regDmabufMr)(ibv_pd*, uint64_t offset, size_t, uint64_t iova, int fd, int access);
   int (*forkState)();  ///< Null before rdma-core 35.
 };
 

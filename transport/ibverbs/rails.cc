@@ -154,6 +154,7 @@ class VerbsRail final : public fabric::Rail {
   std::unique_ptr<Move> moveWithin(const Move::Order& order) override {
     return regions_.moveWithin(order);
   }
+  void enrol(fabric::GpuMemory& memory) override { card_.enrol(memory.extent()); }
 
  private:
   Connection* find(uint32_t number) const {

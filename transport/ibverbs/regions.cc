@@ -17,6 +17,18 @@ class FinishedMove final : public Move {
   bool finished() override { return true; }
 };
 
+/// A part of a registration that outlasts it.
+class EnrolledRegion final : public Region {
+ public:
+  explicit EnrolledRegion(Key key) : key_(key) {}
+
+  size_t size() const override { return key_.size; }
+  std::string key() const override { return std::string(viewOf(key_)); }
+
+ private:
+  Key key_;
+};
+
 }  // namespace
 
 Key Key::of(const Move::Order& order) {
@@ -71,6 +83,10 @@ class Regions::Registered final : public Region {
 };
 
 std::unique_ptr<Region> Regions::admit(char* data, size_t size) {
+  if (const ibv_mr* const region = card_.findEnrolled(data, size)) {
+    return std::make_unique<EnrolledRegion>(
+        Key{reinterpret_cast<uintptr_t>(data), size, region->rkey});
+  }
   Loan loan(card_, data, std::min(size, kMostAdmittedBytes),
             IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
   return loan.region ? std::make_unique<Registered>(*this, std::move(loan)) : nullptr;

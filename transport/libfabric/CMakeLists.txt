@@ -8,6 +8,7 @@ if(regloo_has_libfabric)
     library.cc
     rail.cc
     rails.cc
+    writer.cc
   )
   target_include_directories(regloo_objects SYSTEM PRIVATE ${REGLOO_LIBFABRIC_INCLUDE_DIR})
 else()

@@ -66,6 +66,14 @@ Info makeHints() {
   return hints;
 }
 
+Info makeGpuHints() {
+  Info hints = makeHints();
+  hints->caps |= FI_RMA | FI_HMEM;
+  hints->domain_attr->mr_mode |= FI_MR_HMEM;
+  hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
+  return hints;
+}
+
 // These are other faces of a card that is listed anyway, with small messages or slow emulation.
 bool isUsable(const Card& card) {
   const char* const fabric = card.info->fabric_attr->name;
@@ -90,10 +98,10 @@ int addressRank(const Card& card, int family) {
 }
 
 /// By provider, in libfabric's order. A provider with a utility layer counts as another.
-std::vector<Cards> findProviders(const Names& named) {
+std::vector<Cards> findProviders(const Names& named, Info (*hints)() = makeHints) {
   prepareEnvironment(std::ranges::count(named, "efa") > 0);
   const int family = readWord(kFamilySetting) == "ipv6" ? AF_INET6 : AF_INET;
-  const Info found = query(0, makeHints().get());
+  const Info found = query(0, hints().get());
   std::vector<Cards> providers;
   for (const fi_info* info = found.get(); info != nullptr; info = info->next) {
     Card card{copyOf(info)};
@@ -211,6 +219,18 @@ Cards chooseCards(const gloo::transport::libfabric::attr& wanted, const std::str
   }
   cards.resize(std::min(cards.size(), kMostRailsUnasked));
   return cards;
+}
+
+Card forGpus(const Card& card) {
+  for (Cards& cards : findProviders({}, makeGpuHints)) {
+    for (Card& same : cards) {
+      if (same.name() == card.name() && !staysOnHost(same)) {
+        return std::move(same);
+      }
+    }
+  }
+  throw gloo::IoException(
+      "fi_getinfo does not offer it with FI_RMA and FI_HMEM. libfabric may lack support for CUDA");
 }
 
 }  // namespace regloo::libfabric

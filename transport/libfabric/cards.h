@@ -32,4 +32,8 @@ std::vector<Cards> surveyProviders();
 /// with what there is, if nothing fits.
 Cards chooseCards(const gloo::transport::libfabric::attr& wanted, const std::string& interface);
 
+/// The same card, as it is for writes between the memory of GPUs. Throws an IoException if the
+/// provider has none.
+Card forGpus(const Card& card);
+
 }  // namespace regloo::libfabric

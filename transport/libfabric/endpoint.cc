@@ -6,6 +6,7 @@
 #include <array>
 #include <cstring>
 
+#include "common/host.h"
 #include "gloo/common/logging.h"
 
 namespace regloo::libfabric {
@@ -75,6 +76,16 @@ int Endpoint::open(Handle<Object>& handle, Call call) {
 }
 
 Endpoint::Endpoint(Card card, size_t rails) : card_(std::move(card)) {
+  start();
+  pool_.emplace(mostPacketBytes(card_), rails, "fi_mr_reg",
+                [&](char* data, size_t size) { return -pin(data, size); });
+}
+
+Endpoint::Endpoint(Card card) : card_(std::move(card)), forGpus_(true) {
+  start();
+}
+
+void Endpoint::start() {
   fabric::lockLimit();  // Raises the limit before the provider pins its own pools.
   fi_info* const info = card_.info.get();
   check(open(fabric_, [&](auto out) { return library().fabric(info->fabric_attr, out, nullptr); }),
@@ -83,7 +94,7 @@ Endpoint::Endpoint(Card card, size_t rails) : card_(std::move(card)) {
         "fi_domain");
   openQueues();
   openEndpoint(endpoint_);
-  if (needsOneWaySockets(card_)) {
+  if (!forGpus_ && needsOneWaySockets(card_)) {
     openEndpoint(sender_);
   }
   readAddress();
@@ -94,8 +105,6 @@ Endpoint::Endpoint(Card card, size_t rails) : card_(std::move(card)) {
     throw gloo::IoException(failure->status.explain("The first fi_cq_read"));
   }
   readEvents();
-  pool_.emplace(mostPacketBytes(card_), rails, "fi_mr_reg",
-                [&](char* data, size_t size) { return -pin(data, size); });
 }
 
 // ofi_rxm closes a connection first and then handles its last completions, for which it may send on
@@ -152,33 +161,79 @@ void Endpoint::openEndpoint(Handle<fid_ep>& handle) {
         "fi_ep_bind of the completion queue");
   // Without one, EFA aborts the process on an error.
   optional(fi_ep_bind(endpoint, &events_->fid, 0), "an event queue");
-  // All buffers are the host's, and a call to CUDA could wait for a kernel that waits for us.
+  // A call to CUDA could wait for a kernel that waits for us. A provider that offers FI_HMEM but
+  // refuses this would copy through the host.
   const bool permitted = false;
-  optional(fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, kCudaPermittedOption, &permitted,
-                     sizeof permitted),
-           "FI_OPT_CUDA_API_PERMITTED");
+  const int result = fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, kCudaPermittedOption, &permitted,
+                               sizeof permitted);
+  if (forGpus_) {
+    check(result, "Turning off FI_OPT_CUDA_API_PERMITTED");
+  } else {
+    optional(result, "FI_OPT_CUDA_API_PERMITTED");
+  }
   check(fi_enable(endpoint), "fi_enable");
 }
 
 int Endpoint::pin(char* data, size_t size) {
-  const int mode = card_.info->domain_attr->mr_mode;
-  if ((mode & FI_MR_LOCAL) == 0) {
+  if ((card_.info->domain_attr->mr_mode & FI_MR_LOCAL) == 0) {
     return 0;
   }
   // It is the domain's only registration, so any key will do if the provider does not choose.
   int result = open(registration_, [&](auto out) {
     return fi_mr_reg(domain_.get(), data, size, FI_SEND | FI_RECV, 0, 0, 0, out, nullptr);
   });
-  if (result == 0 && (mode & FI_MR_ENDPOINT) != 0) {
-    result = fi_mr_bind(registration_.get(), &endpoint_->fid, 0);
-    result = result != 0 ? result : fi_mr_enable(registration_.get());
-  }
+  result = result != 0 ? result : enable(registration_.get());
   if (result == 0) {
     memoryDescriptor_ = fi_mr_desc(registration_.get());
   } else {
     registration_.reset();
   }
   return result;
+}
+
+int Endpoint::enable(fid_mr* registration) {
+  if ((card_.info->domain_attr->mr_mode & FI_MR_ENDPOINT) == 0) {
+    return 0;
+  }
+  const int result = fi_mr_bind(registration, &endpoint_->fid, 0);
+  return result != 0 ? result : fi_mr_enable(registration);
+}
+
+Endpoint::Window Endpoint::enrol(const fabric::GpuMemory::Extent& extent) {
+  const fi_domain_attr& domain = *card_.info->domain_attr;
+  // A newer library may read fields that these headers lack.
+  struct {
+    fi_mr_attr known;
+    std::array<uint64_t, 8> newer;
+  } padded{};
+  fi_mr_attr& attributes = padded.known;
+  attributes.iov_count = 1;
+  // A provider may carry out a write by messages or by a read.
+  attributes.access = FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_WRITE;
+  attributes.requested_key = randomId() >> (64 - 8 * std::clamp<size_t>(domain.mr_key_size, 1, 8));
+  attributes.iface = FI_HMEM_CUDA;
+  attributes.device.cuda = extent.device;
+  Handle<fid_mr>& window = windows_.emplace_back();
+  const auto attempt = [&](uint64_t flags) {
+    return open(window,
+                [&](auto out) { return fi_mr_regattr(domain_.get(), &attributes, flags, out); });
+  };
+#ifdef FI_MR_DMABUF
+  const fi_mr_dmabuf dmabuf{extent.dmabuf, 0, extent.size, extent.data};
+  if (extent.dmabuf >= 0 && library().interfaceVersion >= FI_VERSION(1, 20)) {
+    attributes.dmabuf = &dmabuf;
+    optional(attempt(FI_MR_DMABUF), "FI_MR_DMABUF");
+  }
+#endif
+  const iovec range{extent.data, extent.size};
+  if (!window) {
+    attributes.mr_iov = &range;
+    check(attempt(0), "fi_mr_regattr");
+  }
+  check(enable(window.get()), "fi_mr_enable");
+  const bool byAddress = (domain.mr_mode & FI_MR_VIRT_ADDR) != 0;
+  return {extent, fi_mr_desc(window.get()),
+          byAddress ? reinterpret_cast<uintptr_t>(extent.data) : 0, fi_mr_key(window.get())};
 }
 
 void Endpoint::readAddress() {
@@ -205,7 +260,11 @@ bool Endpoint::isPlausible(std::string_view address) const {
   }
 }
 
-fi_addr_t Endpoint::insert(std::string_view address) {
+// An address is never removed, which is undefined while anything is under way for it.
+fi_addr_t Endpoint::lookUp(std::string_view address) {
+  if (const auto known = known_.find(address); known != known_.end()) {
+    return known->second;
+  }
   if (!isPlausible(address)) {
     throw gloo::IoException(gloo::MakeString(
         "the peer's address of ", address.size(), " bytes is not of the same kind as this one of ",
@@ -221,6 +280,7 @@ fi_addr_t Endpoint::insert(std::string_view address) {
         "fi_av_insert did not take the peer's address. The provider may have no way to it, or no "
         "room for more peers; FI_LOG_LEVEL=warn makes it say which");
   }
+  known_.emplace(address, peer);
   return peer;
 }
 
@@ -234,6 +294,11 @@ bool Endpoint::receive(fabric::Slot slot, fi_context2& context) {
   return accepted(fi_recv(endpoint_.get(), pool_->data(slot), pool_->packetBytes(),
                           memoryDescriptor_, FI_ADDR_UNSPEC, &context),
                   "fi_recv");
+}
+
+bool Endpoint::write(const fi_msg_rma& message) {
+  return accepted(fi_writemsg(endpoint_.get(), &message, FI_COMPLETION | FI_DELIVERY_COMPLETE),
+                  "fi_writemsg");
 }
 
 std::optional<size_t> Endpoint::readCompletions(std::span<fi_cq_msg_entry> entries) {

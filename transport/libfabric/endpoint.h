@@ -2,13 +2,15 @@
 
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
+#include <rdma/fi_rma.h>
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string_view>
 
 #include "common/descriptor.h"
-#include "transport/fabric/pool.h"
+#include "transport/fabric/rail.h"
 #include "transport/libfabric/cards.h"
 #include "transport/libfabric/errors.h"
 
@@ -18,8 +20,10 @@ namespace regloo::libfabric {
 /// Errors are IoExceptions, and do not name the card.
 class Endpoint {
  public:
-  /// It is one of `rails`.
+  /// For packets. It is one of `rails`.
   Endpoint(Card card, size_t rails);
+  /// For writes, on a card from `forGpus`. It has no pool.
+  explicit Endpoint(Card card);
   ~Endpoint();
 
   const Card& card() const { return card_; }
@@ -29,12 +33,24 @@ class Endpoint {
   size_t mostReceives() const { return card_.info->rx_attr->size; }
 
   const std::string& address() const { return address_; }
+  bool knows(std::string_view address) const { return known_.contains(address); }
   /// Throws if it cannot be an address of this provider.
-  fi_addr_t insert(std::string_view address);
+  fi_addr_t lookUp(std::string_view address);
+
+  /// The memory of a GPU, registered for as long as the endpoint lasts.
+  struct Window {
+    fabric::GpuMemory::Extent extent;
+    void* descriptor;
+    uint64_t remoteAddress;
+    uint64_t key;
+  };
+  Window enrol(const fabric::GpuMemory::Extent& extent);
 
   // These return false if they must be tried again later.
   bool send(fabric::Slot slot, size_t size, fi_addr_t peer, fi_context2& context);
   bool receive(fabric::Slot slot, fi_context2& context);
+  /// It completes once the data is in the peer's memory.
+  bool write(const fi_msg_rma& message);
 
   struct Failure {
     void* context;
@@ -68,14 +84,17 @@ class Endpoint {
   /// `call` gets a pointer to fill in. Returns its result.
   template <typename Object, typename Call>
   static int open(Handle<Object>& handle, Call call);
+  void start();
   void openQueues();
   void openEndpoint(Handle<fid_ep>& handle);
   int pin(char* data, size_t size);
+  int enable(fid_mr* registration);
   void readAddress();
   bool isPlausible(std::string_view address) const;
 
   // Closing the endpoint is what takes back its buffers, so it goes first.
   Card card_;
+  bool forGpus_ = false;
   Handle<fid_fabric> fabric_;
   Handle<fid_eq> events_;
   Handle<fid_domain> domain_;
@@ -83,12 +102,14 @@ class Endpoint {
   Handle<fid_cq> completions_;
   std::optional<fabric::Pool> pool_;
   Handle<fid_mr> registration_;
+  std::vector<Handle<fid_mr>> windows_;
   Handle<fid_ep> endpoint_;
   Handle<fid_ep> sender_;  // Null if `endpoint_` sends too.
 
   void* memoryDescriptor_ = nullptr;
   int descriptor_ = -1;
   std::string address_;
+  std::map<std::string, fi_addr_t, std::less<>> known_;
 };
 
 }  // namespace regloo::libfabric

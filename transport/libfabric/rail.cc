@@ -3,10 +3,10 @@
 #include "transport/libfabric/rail.h"
 
 #include <array>
-#include <map>
 
 #include "gloo/common/logging.h"
 #include "transport/libfabric/housemates.h"
+#include "transport/libfabric/writer.h"
 
 namespace regloo::libfabric {
 namespace {
@@ -56,6 +56,7 @@ class CardRail final : public fabric::Rail {
 
   bool poll(Events& events) override {
     postReceives();
+    const bool wrote = writer_ && writer_->poll();
     const std::optional<size_t> count = endpoint_.readCompletions(entries_);
     if (!count) {
       if (const auto failure = endpoint_.readFailure()) {
@@ -70,7 +71,7 @@ class CardRail final : public fabric::Rail {
         events.sent(*slot, {});
       }
     }
-    return *count > 0;
+    return wrote || *count > 0;
   }
 
   std::vector<int> descriptors() const override {
@@ -78,7 +79,7 @@ class CardRail final : public fabric::Rail {
   }
 
   Rest arm() override {
-    if (!postReceives() || !canSleep_) {
+    if (!postReceives() || !canSleep_ || (writer_ && writer_->busy())) {
       return Rest::Nap;
     }
     const int result = endpoint_.tryWait();
@@ -91,6 +92,17 @@ class CardRail final : public fabric::Rail {
 
   void tend(bool /*signalled*/) override { endpoint_.readEvents(); }
 
+  void enrol(fabric::GpuMemory& memory) override {
+    if (!writer_) {
+      writer_.emplace(endpoint_.card());
+    }
+    writer_->enrol(memory.extent());
+  }
+
+  std::unique_ptr<fabric::Region> admit(char* data, size_t size) override {
+    return writer_ ? writer_->admit(data, size) : nullptr;
+  }
+
  private:
   class CardWire final : public fabric::Wire {
    public:
@@ -102,6 +114,9 @@ class CardRail final : public fabric::Rail {
     }
     bool send(Slot slot, size_t size) override {
       return naming(rail_.name_, [&] { return rail_.send(slot, size, peer_); });
+    }
+    std::unique_ptr<fabric::Move> move(const fabric::Move::Order& order) override {
+      return rail_.writer_ ? rail_.writer_->move(order) : nullptr;
     }
 
    private:
@@ -116,13 +131,11 @@ class CardRail final : public fabric::Rail {
 
   bool isReceive(Slot slot) { return slot < endpoint_.pool().receiveCount(); }
 
-  // An address is never removed, which is undefined while anything is under way for it.
   fi_addr_t lookUp(std::string_view address) {
-    if (const auto known = peers_.find(address); known != peers_.end()) {
-      return known->second;
+    if (!endpoint_.knows(address)) {
+      housemates_.keepOpen(address);
     }
-    housemates_.keepOpen(address);
-    return peers_.emplace(address, endpoint_.insert(address)).first->second;
+    return endpoint_.lookUp(address);
   }
 
   bool send(Slot slot, size_t size, fi_addr_t peer) {
@@ -180,7 +193,7 @@ class CardRail final : public fabric::Rail {
   Housemates housemates_;
   Endpoint& endpoint_;
   bool canSleep_;
-  std::map<std::string, fi_addr_t, std::less<>> peers_;
+  std::optional<Writer> writer_;
   std::vector<Slot> unposted_;
   size_t posted_ = 0;
   size_t sending_ = 0;

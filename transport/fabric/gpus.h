@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+
+#include "transport/fabric/hub.h"
+
+namespace regloo::fabric {
+
+/// Registers the memory with the first rail, and has that copy a part of it to another. Throws
+/// unless the bytes arrive intact.
+void probeGpu(Hub& hub, GpuMemory& memory);
+
+/// Which GPUs' memory the first rail of a hub has been shown to read and write.
+class Gpus {
+ public:
+  Gpus();
+
+  /// The first call for each `memory` runs the probe.
+  bool reaches(Hub& hub, GpuMemory& memory);
+
+ private:
+  bool allowed_;
+  std::map<const GpuMemory*, bool> verdicts_;
+};
+
+}  // namespace regloo::fabric

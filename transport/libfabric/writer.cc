@@ -1,0 +1,147 @@
+#include "transport/libfabric/writer.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "common/proof.h"
+
+namespace regloo::libfabric {
+
+// A key is an `fi_rma_iov`, followed by the address of its endpoint.
+class Writer::Target final : public fabric::Region {
+ public:
+  Target(Writer& writer, fi_rma_iov place) : writer_(writer), place_(place) { writer_.users_++; }
+  ~Target() override { writer_.users_--; }
+
+  size_t size() const override { return place_.len; }
+  std::string key() const override {
+    return std::string(viewOf(place_)) + writer_.endpoint_.address();
+  }
+
+ private:
+  Writer& writer_;
+  fi_rma_iov place_;
+};
+
+class Writer::Job final : public fabric::Move {
+ public:
+  Job(Writer& writer, const Order& order, void* descriptor)
+      : writer(writer), source{order.local, order.size}, descriptor(descriptor) {
+    if (order.key.size() <= sizeof target) {
+      throw gloo::IoException("the remote key is not one of libfabric");
+    }
+    std::memcpy(&target, order.key.data(), sizeof target);
+    if (order.offset > target.len || order.size > target.len - order.offset) {
+      throw gloo::IoException("the remote key does not cover the range");
+    }
+    target = {target.addr + order.offset, order.size, target.key};
+    peer = writer.endpoint_.lookUp(std::string_view(order.key).substr(sizeof target));
+    writer.users_++;
+  }
+
+  ~Job() override {
+    writer.users_--;
+    for (Write& write : writer.writes_) {
+      write.job = write.job != this ? write.job : nullptr;
+    }
+  }
+
+  bool finished() override {
+    writer.poll();
+    if (const std::string& cause = done ? failure : writer.failure_; !cause.empty()) {
+      throw gloo::IoException(cause);
+    }
+    if (!posted) {
+      writer.post(*this);
+    }
+    return done;
+  }
+
+  Writer& writer;
+  iovec source;
+  void* descriptor;
+  fi_rma_iov target{};
+  fi_addr_t peer = FI_ADDR_NOTAVAIL;
+  bool posted = false;
+  bool done = false;
+  std::string failure;
+};
+
+Writer::Writer(const Card& card) : endpoint_(forGpus(card)) {}
+
+void Writer::enrol(const fabric::GpuMemory::Extent& extent) {
+  windows_.push_back(endpoint_.enrol(extent));
+}
+
+const Endpoint::Window* Writer::find(const char* data, size_t size) const {
+  const auto found = std::ranges::find_if(
+      windows_, [&](const auto& window) { return fabric::covers(window.extent, data, size); });
+  return found != windows_.end() ? &*found : nullptr;
+}
+
+std::unique_ptr<fabric::Region> Writer::admit(char* data, size_t size) {
+  const Endpoint::Window* const window = failure_.empty() ? find(data, size) : nullptr;
+  if (window == nullptr) {
+    return nullptr;
+  }
+  return std::make_unique<Target>(
+      *this, fi_rma_iov{window->remoteAddress + (data - window->extent.data),
+                        std::min(size, endpoint_.card().info->ep_attr->max_msg_size), window->key});
+}
+
+std::unique_ptr<fabric::Move> Writer::move(const fabric::Move::Order& order) {
+  const Endpoint::Window* const window = order.writes ? find(order.local, order.size) : nullptr;
+  return window != nullptr ? std::make_unique<Job>(*this, order, window->descriptor) : nullptr;
+}
+
+void Writer::post(Job& job) {
+  if (writes_.size() == endpoint_.mostSends()) {
+    if (std::ranges::none_of(writes_, [](const Write& write) { return write.job != nullptr; })) {
+      throw gloo::IoException("the endpoint is full of writes for calls that have failed");
+    }
+    return;
+  }
+  std::list<Write> next{{{}, &job}};
+  job.posted = endpoint_.write(
+      {&job.source, &job.descriptor, 1, job.peer, &job.target, 1, &next.front().context, 0});
+  if (job.posted) {
+    writes_.splice(writes_.end(), next);
+  }
+}
+
+bool Writer::poll() try {
+  if (!failure_.empty()) {
+    return false;
+  }
+  std::array<fi_cq_msg_entry, 8> entries{};
+  const std::optional<size_t> count = endpoint_.readCompletions(entries);
+  if (const auto failure = count ? std::nullopt : endpoint_.readFailure()) {
+    finish(failure->context, failure->status.explain("fi_writemsg"));
+  }
+  for (const fi_cq_msg_entry& entry : std::span(entries).first(count.value_or(0))) {
+    finish(entry.op_context, {});
+  }
+  if (busy()) {
+    endpoint_.readEvents();
+  }
+  return count != 0;
+} catch (const gloo::IoException& error) {
+  failure_ = error.what();
+  return true;
+}
+
+void Writer::finish(const void* context, const std::string& failure) {
+  const auto write =
+      std::ranges::find_if(writes_, [&](const Write& next) { return &next.context == context; });
+  if (write == writes_.end()) {
+    return;
+  }
+  if (write->job != nullptr) {
+    write->job->done = true;
+    write->job->failure = failure;
+  }
+  writes_.erase(write);
+}
+
+}  // namespace regloo::libfabric
