@@ -57,9 +57,8 @@ void reportRanksWithoutCards(const Context& context) {
   }
 }
 
-}  // namespace
-
-std::shared_ptr<Context> connect(const ConnectOptions& options) {
+std::shared_ptr<Context> join(const ConnectOptions& options,
+                              const std::shared_ptr<rendezvous::Store>& store) {
   const regloo::Launcher launcher = regloo::findLauncher();
   const int rank = numberFrom(options.rank, launcher.rank);
   const int size = numberFrom(options.size, launcher.size);
@@ -76,7 +75,9 @@ std::shared_ptr<Context> connect(const ConnectOptions& options) {
   auto device = regloo::makeDevice({}, options.transport, size);
 
   const auto url = !options.store.empty() ? options.store : regloo::readText(regloo::kStoreSetting);
-  if (url) {
+  if (store) {
+    context->connectFullMesh(store, device);
+  } else if (url) {
     connectThrough(regloo::openStore(*url, {rank == 0, options.timeout}), *context, device);
   } else if (size == 1) {
     connectThrough(std::make_shared<rendezvous::HashStore>(), *context, device);
@@ -85,6 +86,20 @@ std::shared_ptr<Context> connect(const ConnectOptions& options) {
   }
   reportRanksWithoutCards(*context);
   return context;
+}
+
+}  // namespace
+
+std::shared_ptr<Context> connect(const ConnectOptions& options) {
+  return join(options, nullptr);
+}
+
+std::shared_ptr<Context> connect(const ConnectOptions& options,
+                                 const std::shared_ptr<rendezvous::Store>& store) {
+  if (!store) {
+    regloo::throwBadArgument("The store given to gloo::connect() is null.");
+  }
+  return join(options, store);
 }
 
 GLOO_NAMESPACE_END

@@ -28,11 +28,12 @@ void detail::WorkState::finished(const regloo::Outcome& outcome) {
   engine_->callbacks().post(tasks_);
 }
 
-void detail::WorkState::wait() {
+bool detail::WorkState::wait(regloo::Deadline deadline) {
   if (!test()) {
-    regloo::Engine::Turn(*engine_).wait([&] { return done_.load(std::memory_order_relaxed); });
-    test();
+    regloo::Engine::Turn(*engine_).wait([&] { return done_.load(std::memory_order_relaxed); },
+                                        deadline);
   }
+  return test();
 }
 
 bool detail::WorkState::test() {
@@ -71,8 +72,12 @@ Work::Work(std::shared_ptr<detail::WorkState> state) : state_(std::move(state)) 
 
 void Work::wait() const {
   if (state_) {
-    state_->wait();
+    state_->wait(regloo::kNever);
   }
+}
+
+bool Work::waitFor(std::chrono::milliseconds patience) const {
+  return test() || (patience.count() > 0 && state_->wait(regloo::deadlineAfter(patience)));
 }
 
 bool Work::test() const {

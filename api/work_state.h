@@ -31,7 +31,7 @@ class detail::WorkState final : public regloo::Listener {
 
   void finished(const regloo::Outcome& outcome) override;
   /// These throw if the operation failed.
-  void wait();
+  bool wait(regloo::Deadline deadline);
   bool test();
   const regloo::Outcome& outcome();
   void then(Work::Callback callback);

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "gloo/context.h"
+#include "gloo/rendezvous/store.h"
 
 GLOO_NAMESPACE_BEGIN
 
@@ -21,5 +22,10 @@ struct ConnectOptions {
 /// Joins the ranks that were started together by `regloo run`, torchrun, mpirun or srun.
 /// Collective.
 GLOO_API std::shared_ptr<Context> connect(const ConnectOptions& options = ConnectOptions());
+
+/// The same, through a store that the program has already; `options.store` is ignored. Other ranks
+/// may call `connectFullMesh` with that store instead.
+GLOO_API std::shared_ptr<Context> connect(const ConnectOptions& options,
+                                          const std::shared_ptr<rendezvous::Store>& store);
 
 GLOO_NAMESPACE_END

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -25,6 +26,9 @@ class GLOO_API Work {
 
   /// Blocks until the call has finished, and throws if it failed.
   void wait() const;
+
+  /// As `wait`, but returns false if the call is still in flight after `patience`. It goes on.
+  bool waitFor(std::chrono::milliseconds patience) const;
 
   /// Tells, without blocking, whether the call has finished, and throws if it failed.
   bool test() const;

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "gloo/rendezvous/open_store.h"
 #include "tests/support/environment.h"
 #include "tests/support/ranks.h"
 #include "tests/support/reserved_port.h"
@@ -60,6 +61,13 @@ class Connect : public testing::Test {
 
   std::string store_;
 };
+
+TEST_F(Connect, PrefersTheStoreThatItIsHanded) {
+  launch(2, {{"REGLOO_STORE", "no URL"}}, [&](int /*rank*/) {
+    gloo::connect({}, gloo::rendezvous::openStore(store_))->barrier();
+    EXPECT_THROW(gloo::connect({}, nullptr), EnforceNotMet);
+  });
+}
 
 TEST_F(Connect, JoinsTheRanksOfTheEnvironmentAgainAndAgain) {
   launch(3, {}, [](int rank) {

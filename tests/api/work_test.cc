@@ -44,11 +44,13 @@ TEST_P(Work, TestAloneSeesAReceiveFinish) {
   runThreads(2, GetParam(), [](const Context& context) {
     int value = 5 * context->rank;
     if (context->rank == 1) {
-      context->barrier();
+      EXPECT_TRUE(context->barrierAsync().waitFor(std::chrono::milliseconds::max()));
       return context->send(&value, 1, 0);
     }
     const gloo::Work work = context->recvAsync(&value, 1, gloo::kAnySource);
     EXPECT_FALSE(work.test());
+    EXPECT_FALSE(work.waitFor(std::chrono::milliseconds(0)));
+    EXPECT_FALSE(work.waitFor(std::chrono::milliseconds(5)));
     EXPECT_THROW(work.sourceRank(), gloo::InvalidOperationException);
     context->barrier();
     while (!work.test()) {
