@@ -30,7 +30,7 @@ if(REGLOO_LTO)
   target_link_options(regloo_objects INTERFACE -fno-lto)
 endif()
 
-foreach(layer common algorithms kernels transport rendezvous engine api doctor)
+foreach(layer common algorithms kernels cuda transport rendezvous engine api doctor)
   add_subdirectory(${layer})
 endforeach()
 

@@ -50,6 +50,9 @@ constexpr size_t kRailBytes = 32 * kKiB;
 /// Runs shorter than this on average are packed.
 constexpr size_t kPackedRunBytes = 4 * kKiB;
 
+/// A round on a GPU takes so long to start and to drain that segments must be far larger.
+constexpr size_t kGpuSegmentBytes = 64 * kKiB * kKiB;
+
 constexpr size_t kUnlimited = std::numeric_limits<size_t>::max();
 
 const Thresholds& thresholdsFor(Fabric fabric) {
@@ -84,7 +87,19 @@ Choice chooseForBandwidth(Fabric fabric, size_t bytes) {
   return {HalvingDoubling, "it sends the fewest bytes, in logarithmically many rounds"};
 }
 
+/// Whether the ranks' GPUs read each other's memory, and are few enough to do so all at once.
+bool lendsGpuMemory(Fabric fabric) {
+  return fabric.memory != Memory::Host && fabric.sharedMemory && allowsDirect(fabric);
+}
+
+constexpr const char* kFewestTurns = "the ranks share a GPU, and this takes the fewest turns on it";
+
 Choice chooseAllreduce(Fabric fabric, size_t bytes) {
+  if (lendsGpuMemory(fabric)) {
+    return fabric.memory == Memory::SharedGpu
+               ? Choice{Tree, kFewestTurns}
+               : Choice{TwoShot, "each GPU can read its share straight from the others"};
+  }
   if (fabric.size == 2) {
     return {OneShot, "between two ranks nothing sends less or takes fewer rounds"};
   }
@@ -99,6 +114,9 @@ Choice chooseAllreduce(Fabric fabric, size_t bytes) {
 }
 
 Choice chooseRooted(gloo::CollectiveKind collective, Fabric fabric, size_t bytes) {
+  if (lendsGpuMemory(fabric) && fabric.memory == Memory::SharedGpu) {
+    return {Direct, kFewestTurns};
+  }
   // Shared memory takes a broadcast once for all readers. A reduction at the root alone leaves the
   // other cores idle, which matters only if there are any.
   const bool rootCopes = fabric.sharedMemory && (collective == Broadcast || fabric.crowded);
@@ -212,18 +230,26 @@ size_t countSegments(const gloo::Call& call, int size, size_t total, size_t limi
 }
 
 Plan choosePlan(const gloo::Call& call, const Topology& topology) {
-  const Fabric fabric{topology.size(), topology.sharedMemory() && topology.hostCount() == 1,
-                      topology.crowded(), topology.linkBudget()};
+  Fabric fabric{topology.size(), topology.sharedMemory() && topology.hostCount() == 1,
+                topology.crowded(), topology.linkBudget()};
   if (call.collective == Gatherv || call.collective == Alltoallv) {
     return {Direct, 1, chooseFastest(call.collective, fabric, 0).reason};
   }
   const size_t total = totalCount(call, topology.size());
   const size_t bytes = total * call.elementSize;
+  if (call.stream.isCuda() && bytes > kHostPathBytes) {
+    fabric.memory = topology.oneGpu() ? Memory::SharedGpu : Memory::OwnGpus;
+  }
   const auto [algorithm, reason] = call.algorithm == Auto
                                        ? chooseForGroup(call, topology, fabric, bytes)
                                        : Choice{call.algorithm, "the call asks for it"};
 
   size_t limit = segmentLimit(call.collective, algorithm, fabric);
+  if (fabric.memory != Memory::Host) {
+    // An allreduce needs no scratch, and a loan costs no more for being large.
+    const bool whole = call.collective == Allreduce && lendsGpuMemory(fabric);
+    limit = std::max(limit, whole ? kUnlimited : kGpuSegmentBytes);
+  }
   if (call.segmentBytes != 0) {
     limit = std::min(limit, call.segmentBytes);
   }

@@ -10,8 +10,14 @@
 
 namespace regloo {
 
-/// The most scratch that a schedule uses, unless one element of each block is already more.
+/// The most scratch that a schedule uses on the host, unless one element of each block is already
+/// more.
 constexpr size_t kScratchBytes = size_t{4} << 20;
+
+/// Up to this size a call on GPU memory is faster on a copy in host memory, and is planned as such.
+constexpr size_t kHostPathBytes = size_t{512} << 10;
+
+enum class Memory : uint8_t { Host, OwnGpus, SharedGpu };
 
 /// How the members of a team reach each other.
 struct Fabric {
@@ -19,6 +25,7 @@ struct Fabric {
   bool sharedMemory;
   bool crowded;
   int linkBudget;
+  Memory memory = Memory::Host;
 
   /// A hierarchical collective has up to three stages, which share the budget.
   static int stageBudget(const Topology& topology) { return topology.linkBudget() / 3; }

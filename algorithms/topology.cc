@@ -5,12 +5,14 @@
 
 namespace regloo {
 
-Topology::Topology(std::vector<int> hostOfRank, bool sharedMemory, bool crowded, int linkBudget)
+Topology::Topology(std::vector<int> hostOfRank, bool sharedMemory, bool crowded, int linkBudget,
+                   bool oneGpu)
     : hostOfRank_(std::move(hostOfRank)),
       ranksOfHost_(*std::max_element(hostOfRank_.begin(), hostOfRank_.end()) + 1),
       sharedMemory_(sharedMemory),
       crowded_(crowded),
-      linkBudget_(linkBudget) {
+      linkBudget_(linkBudget),
+      oneGpu_(oneGpu) {
   for (int rank = 0; rank < size(); rank++) {
     ranksOfHost_[hostOf(rank)].push_back(rank);
   }

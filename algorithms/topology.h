@@ -11,9 +11,10 @@ class Topology {
  public:
   /// `hostOfRank` numbers the hosts from 0, in order of their lowest rank. `sharedMemory`: the
   /// ranks of each host reach each other through it. `crowded`: a host has more ranks than cores.
-  /// `linkBudget`: how many peers every rank can afford to connect to.
+  /// `linkBudget`: how many peers every rank can afford to connect to. `oneGpu`: each host has just
+  /// one, for its ranks to share.
   Topology(std::vector<int> hostOfRank, bool sharedMemory, bool crowded,
-           int linkBudget = std::numeric_limits<int>::max());
+           int linkBudget = std::numeric_limits<int>::max(), bool oneGpu = false);
 
   int size() const { return static_cast<int>(hostOfRank_.size()); }
   int hostCount() const { return static_cast<int>(ranksOfHost_.size()); }
@@ -22,6 +23,7 @@ class Topology {
   bool sharedMemory() const { return sharedMemory_; }
   bool crowded() const { return crowded_; }
   int linkBudget() const { return linkBudget_; }
+  bool oneGpu() const { return oneGpu_; }
 
  private:
   std::vector<int> hostOfRank_;
@@ -29,6 +31,7 @@ class Topology {
   bool sharedMemory_;
   bool crowded_;
   int linkBudget_;
+  bool oneGpu_;
 };
 
 }  // namespace regloo

@@ -5,6 +5,7 @@ target_sources(regloo_objects PRIVATE
   connect.cc
   context.cc
   device.cc
+  device_stream.cc
   functions.cc
   local_buffers.cc
   options.cc

@@ -19,7 +19,7 @@ milliseconds timeoutOf(const Context& context, const Call& call) {
 }
 
 regloo::Message messageFor(const Context& context, const void* data, size_t count,
-                           size_t elementSize, uint64_t tag) {
+                           size_t elementSize, uint64_t tag, DeviceStream stream) {
   if (count > std::numeric_limits<ptrdiff_t>::max() / elementSize) {
     throwBadArgument(MakeString("A message of ", count,
                                 " elements is more than memory can hold. Was the count negative?"));
@@ -27,6 +27,7 @@ regloo::Message messageFor(const Context& context, const void* data, size_t coun
   const size_t bytes = count * elementSize;
   regloo::Message message = regloo::messageOver(const_cast<void*>(data), bytes, 0, bytes, tag);
   message.timeout = context.getTimeout();
+  message.stream = stream;
   return message;
 }
 
@@ -142,37 +143,39 @@ Call Context::uneven(Call call, const Counts& counts, const Counts* receiveCount
 }
 
 void Context::sendBytes(const void* data, size_t count, size_t elementSize, int toRank,
-                        uint64_t tag, DeviceStream /*stream*/) {
+                        uint64_t tag, DeviceStream stream) {
   regloo::Communicator& communicator = Access::communicator(*this);
   communicator.await([&](regloo::Listener& listener) {
-    communicator.group().send(messageFor(*this, data, count, elementSize, tag), toRank, listener);
+    communicator.group().send(messageFor(*this, data, count, elementSize, tag, stream), toRank,
+                              listener);
   });
 }
 
 Work Context::startSend(const void* data, size_t count, size_t elementSize, int toRank,
-                        uint64_t tag, DeviceStream /*stream*/) {
+                        uint64_t tag, DeviceStream stream) {
   regloo::Communicator& communicator = Access::communicator(*this);
   return detail::WorkState::launch(communicator, [&](regloo::Listener& listener) {
-    communicator.group().send(messageFor(*this, data, count, elementSize, tag), toRank, listener);
+    communicator.group().send(messageFor(*this, data, count, elementSize, tag, stream), toRank,
+                              listener);
   });
 }
 
 Received Context::recvBytes(void* data, size_t count, size_t elementSize, int fromRank,
-                            uint64_t tag, DeviceStream /*stream*/) {
+                            uint64_t tag, DeviceStream stream) {
   regloo::Communicator& communicator = Access::communicator(*this);
   const regloo::Outcome outcome = communicator.await([&](regloo::Listener& listener) {
-    postReceive(communicator.group(), messageFor(*this, data, count, elementSize, tag), fromRank,
-                listener);
+    postReceive(communicator.group(), messageFor(*this, data, count, elementSize, tag, stream),
+                fromRank, listener);
   });
   return {outcome.rank, outcome.bytes};
 }
 
 Work Context::startRecv(void* data, size_t count, size_t elementSize, int fromRank, uint64_t tag,
-                        DeviceStream /*stream*/) {
+                        DeviceStream stream) {
   regloo::Communicator& communicator = Access::communicator(*this);
   return detail::WorkState::launch(communicator, [&](regloo::Listener& listener) {
-    postReceive(communicator.group(), messageFor(*this, data, count, elementSize, tag), fromRank,
-                listener);
+    postReceive(communicator.group(), messageFor(*this, data, count, elementSize, tag, stream),
+                fromRank, listener);
   });
 }
 

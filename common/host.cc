@@ -1,5 +1,6 @@
 #include "common/host.h"
 
+#include <glob.h>
 #include <sched.h>
 #include <sys/random.h>
 #include <sys/stat.h>
@@ -51,6 +52,14 @@ Cores usableCores() {
     }
   }
   return cores;
+}
+
+bool hasOneGpu() {
+  glob_t found{};
+  const bool one =
+      ::glob("/dev/nvidia[0-9]*", GLOB_NOSORT, nullptr, &found) == 0 && found.gl_pathc == 1;
+  ::globfree(&found);
+  return one;
 }
 
 uint64_t randomId() {

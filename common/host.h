@@ -18,6 +18,9 @@ struct Cores {
 };
 Cores usableCores();
 
+/// Whether the machine shows exactly one NVIDIA GPU. It does not load the driver.
+bool hasOneGpu();
+
 /// 64 bits from the kernel's generator.
 uint64_t randomId();
 

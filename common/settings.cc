@@ -19,6 +19,7 @@ std::span<const Setting> allSettings() {
       kAdvertiseSetting,
       kAlgorithmSetting,
       kCardsSetting,
+      kCudaIpcSetting,
       kFamilySetting,
       kGidSetting,
       kGpuDirectSetting,

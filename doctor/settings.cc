@@ -58,7 +58,7 @@ void validate(const Setting& setting, const std::string& text) {
     readNumber(setting, UINT16_MAX);
   } else if (is(kPinnedSetting)) {
     readNumber(setting);
-  } else if (is(kShmSetting) || is(kGpuDirectSetting)) {
+  } else if (is(kShmSetting) || is(kCudaIpcSetting) || is(kGpuDirectSetting)) {
     readSwitch(setting);
   } else if (is(kAlgorithmSetting)) {
     gloo::parseAlgorithm(text);

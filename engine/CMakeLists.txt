@@ -22,6 +22,7 @@ target_sources(regloo_objects PRIVATE
   handshake.cc
   helper.cc
   inbox.cc
+  loan.cc
   lookout.cc
   meeting.cc
   messages.cc
@@ -40,3 +41,9 @@ target_sources(regloo_objects PRIVATE
   trace.cc
   trace_file.cc
 )
+if(regloo_has_cuda)
+  target_sources(regloo_objects PRIVATE gpu/call.cc gpu/forming.cc gpu/message.cc gpu/receiver.cc
+                 gpu/reduce.cc gpu/round.cc gpu/sender.cc)
+else()
+  target_sources(regloo_objects PRIVATE gpu/absent.cc)
+endif()

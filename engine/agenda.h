@@ -9,6 +9,7 @@
 
 #include "common/aligned_buffer.h"
 #include "common/list.h"
+#include "common/settings.h"
 #include "engine/explanations.h"
 #include "engine/trace.h"
 #include "gloo/transport/link.h"
@@ -70,6 +71,7 @@ struct Agenda {
   Budget windows{size_t{4} << 20, 2, size_t{16} << 10};  ///< For grants, by stream.
   AlignedBuffer spareScratch;
 
+  const bool gpuLoans = readSwitch(kCudaIpcSetting).value_or(true);
   // Null unless asked for.
   const std::unique_ptr<Explanations> explanations = Explanations::fromSettings();
   const std::unique_ptr<Trace> trace = Trace::fromSettings();

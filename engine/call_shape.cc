@@ -53,7 +53,8 @@ bool CallShape::matches(const gloo::Call& call) const {
          call.type == call_.type && call.elementSize == call_.elementSize && call.op == call_.op &&
          call.root == call_.root && call.algorithm == requested_ && call.radix == call_.radix &&
          call.segmentBytes == call_.segmentBytes && call.semantics == call_.semantics &&
-         sameCounts(counts_, call.counts) && sameCounts(receiveCounts_, call.receiveCounts);
+         call.stream.isCuda() == call_.stream.isCuda() && sameCounts(counts_, call.counts) &&
+         sameCounts(receiveCounts_, call.receiveCounts);
 }
 
 void CallShape::reject(const std::string& problem) const {
@@ -79,6 +80,9 @@ void CallShape::checkArguments() const {
     reject(MakeString("this type has no operator ", toString(call_.op),
                       ". Bitwise operators take integers and bool, avg takes numbers, and any"
                       " other pairing needs a custom function"));
+  }
+  if (reduces() && call_.op == Op::Custom && call_.stream.isCuda()) {
+    reject("a custom function cannot run on a GPU. Use a built-in operator, or host memory");
   }
   if (requested_ != AlgorithmKind::Auto && !has(call_.collective, requested_)) {
     std::string names = "auto";

@@ -25,6 +25,7 @@ class CallShape {
   /// With the algorithm filled in, and no buffers.
   const gloo::Call& call() const { return call_; }
   const Plan& plan() const { return plan_; }
+  size_t inputBytes() const { return inputBytes_; }
   size_t outputBytes() const { return outputBytes_; }
   bool averages() const { return call_.op == gloo::Op::Avg && reduces(); }
 

@@ -26,20 +26,9 @@ void Channel::adopt(std::unique_ptr<Inbox>& stream) {
   inbox_->setOwner(owner_);
 }
 
-std::optional<size_t> Channel::checkedFront(size_t left) {
-  const auto front = inbox_->front();
-  if (!front) {
-    return std::nullopt;
-  }
-  if (front->endsMessage ? front->size != left : front->size >= left) {
-    throw WrongLength(rank, static_cast<ptrdiff_t>(front->size - left), front->endsMessage);
-  }
-  return front->size;
-}
-
 std::optional<ByteSpan> Channel::peek(size_t left, size_t elementSize) {
   while (straddler_.size() < elementSize) {
-    if (!checkedFront(left - straddler_.size())) {
+    if (!inbox_->checkedFront(left - straddler_.size())) {
       return std::nullopt;
     }
     const ByteSpan arrived = inbox_->peek();
@@ -65,7 +54,7 @@ void Channel::consume(size_t size) {
 }
 
 std::optional<size_t> Channel::read(char* destination, size_t left, size_t most, size_t room) {
-  const auto size = checkedFront(left);
+  const auto size = inbox_->checkedFront(left);
   return size ? inbox_->read(destination, std::min(*size, most), room) : std::nullopt;
 }
 

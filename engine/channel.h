@@ -9,14 +9,6 @@
 
 namespace regloo {
 
-/// Thrown when a message is not as long as this rank's schedule says.
-struct WrongLength : std::exception {
-  WrongLength(int rank, ptrdiff_t excess, bool whole) : rank(rank), excess(excess), whole(whole) {}
-  int rank;
-  ptrdiff_t excess;  ///< In bytes; negative if it is too short.
-  bool whole;        ///< If not, still more is to come.
-};
-
 /// Messages in one direction take turns, in the order of their steps.
 struct Turns {
   uint32_t planned = 0;
@@ -50,8 +42,6 @@ class Channel {
   Turns sends;
 
  private:
-  std::optional<size_t> checkedFront(size_t left);
-
   Operation& owner_;
   std::unique_ptr<Inbox> inbox_;
   std::vector<char> straddler_;  // An element that arrived in parts.

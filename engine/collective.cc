@@ -18,7 +18,7 @@ auto lowerBound(std::vector<std::unique_ptr<Channel>>& channels, int rank) {
 }  // namespace
 
 Collective::Collective(Group& group, Agenda& agenda)
-    : Operation(group, agenda, kCollective), round_(agenda), express_(agenda) {}
+    : Operation(group, agenda, kCollective), round_(agenda, host_), express_(agenda) {}
 
 void Collective::reshape(const gloo::Call& call) {
   scheduledSegment_.reset();
@@ -31,13 +31,16 @@ void Collective::reshape(const gloo::Call& call) {
   }
 }
 
-void Collective::prepare(const gloo::Call& call, Combiner* combiner) {
+void Collective::prepare(const gloo::Call& call) {
   shape_->checkBuffers(call);
   input_ = static_cast<const char*>(call.input);
   inputBlocks_ = call.inputBlocks;
   output_ = static_cast<char*>(call.output);
   host_.setFunction(call.function);
-  combiner_ = combiner != nullptr ? combiner : &host_;
+  if (call.stream.isCuda()) {
+    gpu_ = onGpu([&] { return openGpuCall(call, *shape_, group.size(), agenda_); });
+  }
+  executor_ = gpu_ ? nullptr : &round_;
 }
 
 void Collective::begin(const Key& key) {
@@ -51,7 +54,7 @@ bool Collective::runExpress(Patience patience) {
   // Compiling pays only for a shape that recurs. The user's function might throw.
   if (!express_.usable()) {
     if (++runs_ != 2 || shape_->plan().segments != 1 || !scheduledSegment_ ||
-        shape_->call().op == gloo::Op::Custom) {
+        shape_->call().op == gloo::Op::Custom || shape_->call().stream.isCuda()) {
       return false;
     }
     FrameHeader frame{};
@@ -75,19 +78,16 @@ bool Collective::runExpress(Patience patience) {
 }
 
 void Collective::end() {
-  // A failed call may have work under way on the caller's buffers.
-  while (!combiner_->finished()) {
-    ::sched_yield();
-  }
+  leaveGpu();
   for (Channel* channel : open_) {
     channel->close();
   }
   open_.clear();
-  if (scratch_.size() > 0) {
-    if (scratch_.size() > agenda_.spareScratch.size()) {
-      std::swap(scratch_, agenda_.spareScratch);
+  if (hostScratch_.size() > 0) {
+    if (hostScratch_.size() > agenda_.spareScratch.size()) {
+      std::swap(hostScratch_, agenda_.spareScratch);
     }
-    scratch_ = {};
+    hostScratch_ = {};
   }
 }
 
@@ -96,22 +96,37 @@ bool Collective::advance() {
     throw Dissent(*dissent_);
   }
   try {
-    if (!runSchedules() || !finishAverage()) {
+    if ((executor_ == nullptr && !awaitGpu()) || !runSchedules() || !finishAverage()) {
       return false;
     }
   } catch (const WrongLength& wrong) {
     reportWrongLength(wrong);
   }
+  if (gpu_ && !gpu_->finish()) {
+    wake();
+    return false;
+  }
   return std::all_of(open_.begin(), open_.end(),
                      [](Channel* channel) { return channel->outbox.departed(); });
 }
 
+bool Collective::awaitGpu() {
+  if (!gpu_->ready()) {
+    wake();
+    return false;
+  }
+  input_ = gpu_->input();
+  output_ = gpu_->output();
+  executor_ = gpu_->executor() != nullptr ? gpu_->executor() : &round_;
+  return true;
+}
+
 bool Collective::runSchedules() {
   while (inRound_ || startNextRound()) {
-    const Round::State state = round_.advance();
-    inRound_ = state != Round::State::Finished;
+    const Executor::State state = executor_->advance();
+    inRound_ = state != Executor::State::Finished;
     if (inRound_) {
-      if (state == Round::State::Busy) {
+      if (state == Executor::State::Busy) {
         wake();
       }
       return false;
@@ -135,33 +150,41 @@ bool Collective::startNextRound() {
     }
   }
   if (nextRound_ == 0 && schedule_.scratchCount() > 0) {
-    if (scratch_.size() == 0) {
-      std::swap(scratch_, agenda_.spareScratch);
-    }
-    scratch_.reserve(schedule_.scratchCount() * call.elementSize);
+    reserveScratch(schedule_.scratchCount() * call.elementSize);
   }
   host_.bypassCache(shape_->outputBytes() >= kUncachedBytes &&
                     nextRound_ + 1 == schedule_.roundCount());
-  round_.reset(*combiner_, call.elementSize);
+  executor_->reset();
   for (const Step& step : schedule_.round(nextRound_++)) {
     if (stepsToSkip_ > 0) {
       stepsToSkip_--;
       continue;
     }
-    round_.addStep(step.count * call.elementSize, step.trailsPrevious);
+    executor_->addStep(step.count * call.elementSize, step.trailsPrevious);
     for (const Operand& source : schedule_.sources(step)) {
-      round_.addSource(portFor(source));
+      executor_->addSource(portFor(source));
     }
     for (const Operand& destination : schedule_.destinations(step)) {
-      round_.addDestination(portFor(destination));
+      executor_->addDestination(portFor(destination));
     }
   }
   return true;
 }
 
-Round::Port Collective::portFor(const Operand& operand) {
+void Collective::reserveScratch(size_t bytes) {
+  if (executor_ != &round_) {
+    scratch_ = gpu_->scratch(bytes);
+    return;
+  }
+  if (hostScratch_.size() == 0) {
+    std::swap(hostScratch_, agenda_.spareScratch);
+  }
+  scratch_ = hostScratch_.reserve(bytes);
+}
+
+Executor::Port Collective::portFor(const Operand& operand) {
   const gloo::Call& call = shape_->call();
-  const auto at = [&](const void* buffer, size_t index) -> Round::Port {
+  const auto at = [&](const void* buffer, size_t index) -> Executor::Port {
     // Schedules never write the input.
     return {const_cast<char*>(static_cast<const char*>(buffer)) + index * call.elementSize};
   };
@@ -171,7 +194,7 @@ Round::Port Collective::portFor(const Operand& operand) {
                  ? at(inputBlocks_[operand.index / call.count], operand.index % call.count)
                  : at(input_, operand.index);
     case Operand::Output: return at(output_, operand.index);
-    case Operand::Scratch: return at(scratch_.data(), operand.index);
+    case Operand::Scratch: return at(scratch_, operand.index);
     default: return {nullptr, &channelTo(static_cast<int>(operand.index))};
   }
 }
@@ -190,15 +213,15 @@ Channel& Collective::channelTo(int rank) {
 }
 
 bool Collective::finishAverage() {
-  if (!shape_->averages()) {
+  if (!shape_->averages() || executor_ != &round_) {
     return true;
   }
   if (const size_t size = std::min(shape_->outputBytes() - averaged_, kSliceBytes); size > 0) {
-    combiner_->divide(output_ + averaged_, size, group.size());
+    host_.divide(output_ + averaged_, size, group.size());
     averaged_ += size;
     agenda_.moved = true;
   }
-  if (averaged_ < shape_->outputBytes() || !combiner_->finished()) {
+  if (averaged_ < shape_->outputBytes()) {
     wake();
     return false;
   }

@@ -6,6 +6,7 @@
 
 #include "engine/call_shape.h"
 #include "engine/express.h"
+#include "engine/gpu.h"
 #include "engine/operation.h"
 #include "engine/round.h"
 
@@ -28,8 +29,8 @@ class Collective final : public Operation {
   /// Makes it fit the call. Throws EnforceNotMet if that is not valid.
   void reshape(const gloo::Call& call);
   /// Takes the buffers of a call that fits, and throws EnforceNotMet if they are not valid. Its
-  /// function and `inputBlocks` must outlive the operation. A null `combiner` means host memory.
-  void prepare(const gloo::Call& call, Combiner* combiner);
+  /// function and `inputBlocks` must outlive the operation.
+  void prepare(const gloo::Call& call);
   void begin(const Key& key);
   /// Tries to make the whole call here and now. If it fails, `advance` does what is left.
   bool runExpress(Patience patience);
@@ -41,16 +42,19 @@ class Collective final : public Operation {
   std::vector<int> partners() const;
 
   bool advance() override;
+  void leaveGpu() noexcept override { gpu_.reset(); }
   bool adopt(std::unique_ptr<Inbox>& stream) override;
   Inbox* inboxFor(const FrameHeader& header) override;
   Outbox* outboxFor(const FrameHeader& header) override;
-  std::string describe() const override { return shape_->describe(); }
+  std::string describe() const override { return shape_->describe() + placeOf(gpu_); }
   std::vector<int> awaited() const override;
 
  private:
+  bool awaitGpu();
   bool runSchedules();
   bool startNextRound();
-  Round::Port portFor(const Operand& operand);
+  void reserveScratch(size_t bytes);
+  Executor::Port portFor(const Operand& operand);
   Channel& channelTo(int rank);
   Channel* findChannel(const FrameHeader& header);
   bool finishAverage();
@@ -70,8 +74,10 @@ class Collective final : public Operation {
   const char* input_ = nullptr;
   const void* const* inputBlocks_ = nullptr;
   char* output_ = nullptr;
-  Combiner* combiner_ = nullptr;
-  AlignedBuffer scratch_;
+  std::unique_ptr<GpuCall> gpu_;
+  Executor* executor_ = nullptr;  // Null until the buffers are ready.
+  AlignedBuffer hostScratch_;
+  char* scratch_ = nullptr;
   size_t segment_ = 0;
   size_t nextRound_ = 0;
   size_t stepsToSkip_ = 0;  // Done by Express.

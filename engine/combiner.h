@@ -9,28 +9,8 @@
 
 namespace regloo {
 
-/// The memory policy: how the local part of a step is done.
-class Combiner {
- public:
-  virtual ~Combiner() = default;
-
-  /// Starts to set `destination` to the sources combined left to right; one source is a copy.
-  /// `destination` may be one of them. Sources that came from a link are not needed on return.
-  virtual void combine(char* destination, std::span<const char* const> sources, size_t bytes) = 0;
-
-  /// Starts to divide by the number of ranks, for an average.
-  virtual void divide(char* data, size_t bytes, int divisor) = 0;
-
-  /// Whether all that was started is complete. The engine polls this, so it must come true
-  /// whatever other ranks do.
-  virtual bool finished() { return true; }
-
-  /// Whether a link may receive straight into the call's buffers.
-  virtual bool isHostMemory() const { return false; }
-};
-
-/// Works on the calling thread, and has always finished.
-class HostCombiner final : public Combiner {
+/// The local part of a step, in host memory.
+class HostCombiner {
  public:
   /// The call's function must outlive the work.
   void prepare(const gloo::Call& call);
@@ -38,9 +18,13 @@ class HostCombiner final : public Combiner {
   void bypassCache(bool bypass) { bypassCache_ = bypass && streamingKernel_ != nullptr; }
   void setFunction(const gloo::ReduceFunction* function) { function_ = function; }
 
-  void combine(char* destination, std::span<const char* const> sources, size_t bytes) override;
-  void divide(char* data, size_t bytes, int divisor) override;
-  bool isHostMemory() const override { return true; }
+  size_t elementSize() const { return elementSize_; }
+
+  /// Sets `destination` to the sources combined left to right; one source is a copy. `destination`
+  /// may be one of them.
+  void combine(char* destination, std::span<const char* const> sources, size_t bytes);
+  /// Divides by the number of ranks, for an average.
+  void divide(char* data, size_t bytes, int divisor);
 
  private:
   void reduce(char* out, const char* left, const char* right, size_t bytes);

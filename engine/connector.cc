@@ -36,8 +36,8 @@ Connector::Connector(Transports transports, Agenda& agenda, Router& router)
     : transports_(std::move(transports)),
       agenda_(agenda),
       router_(router),
-      endpoint_{randomId(),    randomNonce(), machineId(),         hostId(),
-                usableCores(), linkBudget(),  gloo::getHostname(), {}},
+      endpoint_{randomId(),   randomNonce(), machineId(),         hostId(), usableCores(),
+                linkBudget(), hasOneGpu(),   gloo::getHostname(), {}},
       secret_(readText(kSecretSetting).value_or("")) {
   for (const auto& transport : transports_) {
     endpoint_.addresses.push_back({transport->name(), transport->address()});

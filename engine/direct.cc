@@ -10,15 +10,19 @@
 
 namespace regloo {
 
+void Outbox::offer(size_t size, uint8_t flags, const std::string& ticket) {
+  if (!started()) {
+    announce();
+  }
+  FrameHeader header = destination_->frame(FrameKind::Offer, key_, size);
+  header.flags = flags;
+  peer().sendControl(header, ticket);
+}
+
 bool Outbox::sendDirectly(Outgoing& message, size_t ready) {
   if (!direct_) {
-    if (!started()) {
-      announce();
-    }
     direct_.emplace().size = ready - message.sent;
-    FrameHeader offer = destination_->frame(FrameKind::Offer, key_, direct_->size);
-    offer.flags = ready == message.size ? kLast : 0;
-    peer().sendControl(offer);
+    offer(direct_->size, ready == message.size ? kLast : 0);
   }
   if (!direct_->key) {
     demand_.set(peer());
@@ -27,8 +31,8 @@ bool Outbox::sendDirectly(Outgoing& message, size_t ready) {
   size_t placed = direct_->size;
   try {
     if (!direct_->move && placed > 0) {
-      direct_->move = peer().link().move(
-          {true, const_cast<char*>(message.data) + message.sent, placed, *direct_->key, 0});
+      direct_->move =
+          peer().link().move({true, const_cast<char*>(message.next()), placed, *direct_->key, 0});
     }
     if (direct_->move && !direct_->move->finished()) {
       awaitMove();
@@ -61,12 +65,16 @@ void Outbox::letGo() {
   }
 }
 
-void Inbox::onDirect(const FrameHeader& header) {
+void Inbox::onDirect(const FrameHeader& header, const std::string& payload) {
   if (header.kind == FrameKind::Offer) {
     if (offer_ || header.word == 0) {
       throw gloo::IoException("it made an offer out of turn");
     }
     offer_ = {header.word, header.has(kLast)};
+    ticket_ = payload;
+  } else if (loan_ == Loan::Returned) {
+    loan_ = Loan::Confirmed;
+    offer_.reset();
   } else if (target_.empty() || (header.word != 0 && header.word != target_.size())) {
     throw gloo::IoException("it placed what it had no room for");
   } else {

@@ -14,7 +14,7 @@ namespace regloo {
 using gloo::transport::ByteSpan;
 
 /// Covers member records, the handshake and frames. Raise it when any of them changes.
-constexpr uint32_t kProtocolVersion = 1;
+constexpr uint32_t kProtocolVersion = 2;
 constexpr uint32_t kMagic = 0x6f6c6772;
 
 /// Tags in different spaces never meet.
@@ -61,9 +61,10 @@ enum class FrameKind : uint8_t {
   Data,   ///< Part of a message. `word` is the call's fingerprint, a length or an offset.
   Grant,  ///< Lets a stream spend `word` more bytes.
   Ack,    ///< A message has been received whole.
-  Offer,  ///< These three are explained in direct.cc.
+  Offer,  ///< These four are explained in direct.cc and loan.cc.
   Target,
   Placed,
+  Return,
   Credit,  ///< Carries nothing but `credit`.
   Attach,  ///< The sender has begun to use this rank. `word`: its group, then this rank's number.
   Leave,   ///< The sender has closed its group. The payload is the first cause, if it failed.

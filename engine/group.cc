@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/errors.h"
+#include "cuda/error.h"
 #include "engine/access.h"
 #include "engine/collective.h"
 
@@ -37,7 +38,7 @@ const Topology& Group::topology() {
   return topology;
 }
 
-Collective& Group::prepare(const gloo::Call& call, Combiner* combiner) {
+Collective& Group::prepare(const gloo::Call& call) {
   requireOpen();
   auto slot = idle_.begin();
   while (slot != idle_.end() && !collectiveIn(*slot).fits(call)) {
@@ -54,7 +55,7 @@ Collective& Group::prepare(const gloo::Call& call, Combiner* combiner) {
     idle_.splice(idle_.begin(), idle_, slot);
   }
   Collective& collective = collectiveIn(*slot);
-  collective.prepare(call, combiner);
+  collective.prepare(call);
   const Space space = spaceOf(call);
   collective.begin({space, ordinals_.next(counterOf(space, call.tag)), call.tag});
   lookout_.remember(collective.key(), collective.fingerprint());
@@ -76,14 +77,13 @@ Collective* Group::findCollective(const Key& key) const {
   return nullptr;
 }
 
-void Group::start(const gloo::Call& call, std::chrono::milliseconds timeout, Listener& listener,
-                  Combiner* combiner) {
-  launchPrepared(prepare(call, combiner), timeout, listener);
+void Group::start(const gloo::Call& call, std::chrono::milliseconds timeout, Listener& listener) {
+  launchPrepared(prepare(call), timeout, listener);
 }
 
 bool Group::runOrStart(const gloo::Call& call, std::chrono::milliseconds timeout,
                        Listener& listener, const std::optional<Patience>& patience) {
-  Collective& collective = prepare(call, nullptr);
+  Collective& collective = prepare(call);
   if (patience && early_.empty() && !lookout_.expecting() && collective.runExpress(*patience)) {
     return true;
   }
@@ -176,6 +176,8 @@ void Group::run(Operation& operation) {
                                                 {rank(), collective.fingerprint()}));
   } catch (const Fault& fault) {
     return onMismatch(operation, fault.what());
+  } catch (const cuda::Error& error) {
+    return shutDown(nameOf(rank()) + " had a " + error.what(), &operation);
   } catch (...) {
     return onUserException(operation);
   }
@@ -293,10 +295,10 @@ void Group::control(Peer& peer, const FrameHeader& header, const std::string& pa
     lookout_.hear(header, payload);
   } else if (header.kind == FrameKind::Offer || header.kind == FrameKind::Placed) {
     if (Inbox* const inbox = source.left ? nullptr : findStream(header)) {
-      inbox->onDirect(header);
+      inbox->onDirect(header, payload);
     }
   } else if (header.kind == FrameKind::Grant || header.kind == FrameKind::Ack ||
-             header.kind == FrameKind::Target) {
+             header.kind == FrameKind::Target || header.kind == FrameKind::Return) {
     if (header.key().isCollective()) {
       for (const auto& collective : active_[Operation::kCollective]) {
         if (Outbox* const outbox = collective->outboxFor(header)) {

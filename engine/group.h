@@ -15,7 +15,6 @@
 namespace regloo {
 
 class Collective;
-class Combiner;
 
 /// Thrown inside an operation to fail its whole group, with a cause that every rank will report.
 struct Fault : std::runtime_error {
@@ -57,8 +56,7 @@ class Group {
   // Starting. These throw if the arguments are bad or the group is closed; otherwise `listener`
   // hears the outcome exactly once, unless it is abandoned first.
 
-  void start(const gloo::Call& call, std::chrono::milliseconds timeout, Listener& listener,
-             Combiner* combiner = nullptr);
+  void start(const gloo::Call& call, std::chrono::milliseconds timeout, Listener& listener);
   /// Given patience, it may instead make a small call on the spot, and then returns true.
   bool runOrStart(const gloo::Call& call, std::chrono::milliseconds timeout, Listener& listener,
                   const std::optional<Patience>& patience);
@@ -121,7 +119,7 @@ class Group {
 
   // group.cc
   /// The result is the first of `idle_`.
-  Collective& prepare(const gloo::Call& call, Combiner* combiner);
+  Collective& prepare(const gloo::Call& call);
   void launchPrepared(Collective& collective, std::chrono::milliseconds timeout,
                       Listener& listener);
   void launch(Operations& from, Operation::Slot slot, std::chrono::milliseconds timeout,

@@ -22,6 +22,7 @@ void Inbox::close() {
   peer().forget(*this);
   region_.reset();
   offer_.reset();
+  loan_ = Loan::None;
   placed_ = target_ = {};
   for (; !parked_.empty(); parked_.pop_front()) {
     if (const Parked& parked = parked_.front(); !parked.granted) {
@@ -54,6 +55,17 @@ std::optional<Inbox::Front> Inbox::front() {
   }
   starve();
   return std::nullopt;
+}
+
+std::optional<size_t> Inbox::checkedFront(size_t left) {
+  const auto next = front();
+  if (!next) {
+    return std::nullopt;
+  }
+  if (next->endsMessage ? next->size != left : next->size >= left) {
+    throw WrongLength(source_->rank, static_cast<ptrdiff_t>(next->size - left), next->endsMessage);
+  }
+  return next->size;
 }
 
 ByteSpan Inbox::peek() {

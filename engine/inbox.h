@@ -9,6 +9,14 @@
 
 namespace regloo {
 
+/// Thrown when a message is not as long as this rank's schedule says.
+struct WrongLength : std::exception {
+  WrongLength(int rank, ptrdiff_t excess, bool whole) : rank(rank), excess(excess), whole(whole) {}
+  int rank;
+  ptrdiff_t excess;  ///< In bytes; negative if it is too short.
+  bool whole;        ///< If not, still more is to come.
+};
+
 /// The receiving end of one stream. Its data is parked, still in the link, or already at its
 /// destination. When it has nothing to give, it arranges to wake its owner once it has.
 class Inbox {
@@ -42,12 +50,18 @@ class Inbox {
 
   /// Throws RankGone if nothing more can come.
   std::optional<Front> front();
+  /// Its size. Throws WrongLength unless that suits a message of which `left` bytes remain.
+  std::optional<size_t> checkedFront(size_t left);
   // These follow a `front` that gave something, and stay within it.
   ByteSpan peek();
   void consume(size_t size);
   /// Copies and consumes up to `size` bytes, or up to `room` if the sender does the copying.
   /// Nothing means that none has arrived, and the destination must then stay as it is.
   std::optional<size_t> read(char* destination, size_t size, size_t room);
+  /// The ticket of the next message, if that is on loan. Reading or peeking declines it.
+  const std::string* loan() const;
+  /// Tells the sender that the loan has been read, and returns true once that has confirmed it.
+  bool returnLoan();
   /// Stops the sender from writing to the destination.
   void letGo() { region_.reset(); }
 
@@ -56,7 +70,7 @@ class Inbox {
   /// Takes note of each frame's header. Throws if the frame was not paid for.
   void admit(const FrameHeader& header);
   /// Takes an Offer or a Placed. Throws if it is out of turn.
-  void onDirect(const FrameHeader& header);
+  void onDirect(const FrameHeader& header, const std::string& payload);
   /// Keeps a copy of the next bytes of the open frame.
   void park(ByteSpan bytes);
   bool starved() const { return demand_.isSet(); }
@@ -70,6 +84,8 @@ class Inbox {
     bool endsFrame;
     bool endsMessage;
   };
+
+  enum class Loan : uint8_t { None, Returned, Confirmed };
 
   Peer& peer() const { return *source_->peer; }
   void starve();
@@ -93,6 +109,8 @@ class Inbox {
   std::optional<Front> offer_;  // and this after it.
   std::span<char> target_;      // Where the offer is going, once it has been taken.
   std::unique_ptr<gloo::transport::Region> region_;
+  std::string ticket_;  // Of the offer, if it is a loan.
+  Loan loan_ = Loan::None;
 
   bool asked_ = false;
   size_t window_ = 0;     // From the engine's budget, once the stream has asked and has an owner.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -10,6 +11,9 @@
 namespace regloo {
 
 class Send;
+namespace cuda {
+class Mappings;
+}
 
 /// Thrown inside an operation that needs a rank which has left or died.
 struct RankGone : std::exception {
@@ -33,6 +37,8 @@ struct Member {
   bool explained = false;  ///< The log has told of its transport.
 
   List<Operation> writes;  ///< To its bound buffers, with data still to send; in order.
+
+  std::shared_ptr<cuda::Mappings> gpuMappings;  ///< Of what it has lent.
 
   size_t openSends = 0;
   List<Send> heldSends;  ///< Those that wait for fewer to be open; in order.

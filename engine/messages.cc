@@ -37,6 +37,9 @@ Send::Send(Group& group, Agenda& agenda, MessageIndex& index, const Message& mes
   outbox_.open(group.reach(rank), {message.space, serial, message.tag},
                message.space == Space::Write ? message.remoteOffset : message.size,
                message.confirmed ? kWantsAck : 0);
+  if (message.stream.isCuda()) {
+    gpu_ = onGpu([&] { return openGpuMessage(message, agenda); });
+  }
   if (message.space == Space::Write) {
     outbox_.destination().writes.pushBack(writeHook_);
   }
@@ -67,7 +70,7 @@ void Send::sendPiece() {
     outbox_.destination().requirePresent();
     return;
   }
-  if (outbox_.send(outgoing_, outgoing_.size) && !outgoing_.finished) {
+  if ((gpu_ ? sendFromGpu() : outbox_.send(outgoing_, outgoing_.size)) && !outgoing_.finished) {
     wake();
   }
   // A later send might find room first, and must not overtake this one.
@@ -80,6 +83,12 @@ void Send::sendPiece() {
       writes.front().wake();
     }
   }
+}
+
+bool Send::sendFromGpu() {
+  const Executor::State state = gpu_->send(outbox_);
+  outgoing_.finished = state == Executor::State::Finished;
+  return state != Executor::State::Waiting;
 }
 
 bool Send::advance() {
@@ -99,7 +108,7 @@ bool Send::abandon() {
 
 std::string Send::describe() const {
   return MakeString("send of ", message_.size, " bytes to rank ", outbox_.destination().rank,
-                    " with tag ", message_.tag);
+                    " with tag ", message_.tag, placeOf(gpu_));
 }
 
 Receive::Receive(Group& group, Agenda& agenda, MessageIndex& index, const Message& message,
@@ -110,6 +119,9 @@ Receive::Receive(Group& group, Agenda& agenda, MessageIndex& index, const Messag
       candidates_(ranks.size()) {
   for (size_t place = 0; place < ranks.size(); place++) {
     candidates_[place].member = &group.reach(ranks[place]);
+  }
+  if (message.stream.isCuda()) {
+    gpu_ = onGpu([&] { return openGpuMessage(message, agenda); });
   }
   index.unmatched_[message.tag].pushBack(indexHook_);
 }
@@ -167,6 +179,9 @@ bool Receive::receivePiece() {
   if (!isWrite && word > message_.size) {
     reportOverflow(MakeString("sent ", word, " bytes"));
   }
+  if (gpu_) {
+    return receiveOnGpu(word);
+  }
   const auto front = inbox_->front();
   if (!front) {
     return false;
@@ -186,6 +201,16 @@ bool Receive::receivePiece() {
   received_ += size.value_or(0);
   complete_ = front->endsMessage && size == front->size;
   return size.has_value();
+}
+
+bool Receive::receiveOnGpu(size_t bytes) {
+  const Executor::State state = gpu_->receive(*inbox_, bytes);
+  if (state == Executor::State::Busy) {
+    wake();
+  }
+  received_ = bytes;
+  complete_ = state == Executor::State::Finished;
+  return complete_;
 }
 
 // A message that has begun to arrive is taken to its end, or its sender would wait for ever.
@@ -209,7 +234,7 @@ std::string Receive::describe() const {
   return MakeString("recv of ", message_.size, " bytes from ",
                     ranks.size() == 1 ? MakeString("rank ", ranks[0])
                                       : MakeString("any of ", ranks.size(), " ranks"),
-                    " with tag ", message_.tag);
+                    " with tag ", message_.tag, placeOf(gpu_));
 }
 
 std::vector<int> Receive::awaited() const {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/hash.h"
+#include "engine/gpu.h"
 #include "engine/operation.h"
 
 namespace regloo {
@@ -17,6 +18,7 @@ struct Message {
   char* data = nullptr;
   size_t size = 0;
   std::chrono::milliseconds timeout = gloo::kNoTimeout;
+  gloo::DeviceStream stream{};
 
   // For a send.
   size_t remoteOffset = 0;  ///< In `Space::Write`: where it lands in the receiver's buffer.
@@ -65,12 +67,14 @@ class Send final : public Operation {
     return outbox_.answers(header) ? &outbox_ : nullptr;
   }
   bool abandon() override;
+  void leaveGpu() noexcept override { gpu_.reset(); }
   std::string describe() const override;
   std::vector<int> awaited() const override { return {outbox_.destination().rank}; }
   Outcome success() const override { return {nullptr, outbox_.destination().rank, message_.size}; }
 
  private:
   void sendPiece();
+  bool sendFromGpu();
 
   Message message_;
   List<Send>& bucket_;  // Of the index, which it enters when it is no longer held.
@@ -80,6 +84,7 @@ class Send final : public Operation {
   Outgoing outgoing_;
   Outbox outbox_{*this};
   std::vector<char> copy_;  // What remained to be sent when it was abandoned.
+  std::unique_ptr<GpuMessage> gpu_;
 };
 
 /// Takes one message from any of several ranks.
@@ -96,6 +101,7 @@ class Receive final : public Operation {
     return inbox_ && inbox_->continues(header) ? inbox_.get() : nullptr;
   }
   bool abandon() override;
+  void leaveGpu() noexcept override { gpu_.reset(); }
   std::string describe() const override;
   std::vector<int> awaited() const override;
   Outcome success() const override { return {nullptr, inbox_->source().rank, received_}; }
@@ -108,6 +114,7 @@ class Receive final : public Operation {
 
   void awaitCandidates();
   bool receivePiece();
+  bool receiveOnGpu(size_t bytes);
   [[noreturn]] void reportOverflow(const std::string& what) const;
 
   Message message_;
@@ -119,6 +126,7 @@ class Receive final : public Operation {
   size_t received_ = 0;
   bool complete_ = false;
   bool discarding_ = false;
+  std::unique_ptr<GpuMessage> gpu_;
 };
 
 }  // namespace regloo

@@ -1,7 +1,10 @@
 #include "engine/operation.h"
 
+#include "common/errors.h"
+#include "cuda/error.h"
 #include "engine/collective.h"
 #include "engine/group.h"
+#include "gloo/common/logging.h"
 
 namespace regloo {
 
@@ -28,7 +31,24 @@ void Operation::report(const Outcome& outcome) noexcept try {
 } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
 }
 
+void Operation::reportGpuFailure() {
+  const std::string self = group.nameOf(group.rank());
+  const std::string call = describe() + " on " + self + ": ";
+  try {
+    throw;
+  } catch (const gloo::EnforceNotMet& error) {
+    throwBadArgument(call + error.what() + ".");
+  } catch (const gloo::InvalidOperationException& error) {
+    throw gloo::InvalidOperationException(call + error.what());
+  } catch (const cuda::Error& error) {
+    // The others would wait for a call that this rank never enters.
+    group.abort(self + " had a " + error.what());
+    throw gloo::IoException(call + error.what());
+  }
+}
+
 void Operation::forsake(const std::exception_ptr& error) {
+  leaveGpu();
   if (listener != nullptr) {
     listener->finished({error});
     listener = nullptr;

@@ -55,6 +55,9 @@ class Operation {
   /// Lets go of the caller's buffer. Returns false if nothing remains to be done without it.
   virtual bool abandon() { return false; }
 
+  /// Returns once the GPU has stopped working on its buffers.
+  virtual void leaveGpu() noexcept {}
+
   /// Whether closing now would lose a message that its sender is not going to wait for.
   virtual bool lingering() const { return false; }
 
@@ -64,6 +67,7 @@ class Operation {
   virtual std::vector<int> awaited() const = 0;
   virtual Outcome success() const { return {}; }
 
+  const Agenda& agenda() const { return agenda_; }
   void wake() { agenda_.runnable.pushBack(runnableHook_); }
 
   /// Queues the operation. The clock is first read once it has kept somebody waiting.
@@ -117,9 +121,18 @@ class Operation {
   } vigil;
 
  protected:
+  /// Runs one of the functions of engine/gpu.h, and completes the text of its errors.
+  template <typename Open>
+  auto onGpu(Open open) try {
+    return open();
+  } catch (...) {
+    reportGpuFailure();
+  }
+
   Agenda& agenda_;
 
  private:
+  [[noreturn]] void reportGpuFailure();
   void beginSpan() noexcept;
   void report(const Outcome& outcome) noexcept;
 

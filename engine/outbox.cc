@@ -22,6 +22,7 @@ void Outbox::open(Member& destination, const Key& key, uint64_t word, uint8_t fl
 void Outbox::close() {
   stopWaiting();
   direct_.reset();
+  loan_ = Loan::None;
 }
 
 void Outbox::stopWaiting() {
@@ -41,13 +42,16 @@ void Outbox::noteSent(const FrameHeader& header) {
   end_ = peer().position();
 }
 
-bool Outbox::send(Outgoing& message, size_t ready) {
+bool Outbox::reachable() {
   destination_->requirePresent();
-  if (hook_.linked()) {
-    return false;
-  }
-  if (!peer().connected()) {
+  if (!hook_.linked() && !peer().connected()) {
     peer().awaitRoom(hook_);
+  }
+  return !hook_.linked();
+}
+
+bool Outbox::send(Outgoing& message, size_t ready) {
+  if (!reachable()) {
     return false;
   }
   if (direct_ ||
@@ -80,7 +84,7 @@ bool Outbox::send(Outgoing& message, size_t ready) {
   header.length = length;
   header.flags |= (granted ? kGranted : 0) | (message.sent + length == message.size ? kLast : 0);
   const uint64_t bodyId = message.bodyId != 0 ? message.bodyId + message.sent : 0;
-  if (!peer().trySend(header, message.data + message.sent, bodyId)) {
+  if (!peer().trySend(header, message.next(), bodyId)) {
     peer().awaitRoom(hook_);
     return false;
   }
@@ -128,7 +132,9 @@ void Outbox::onAnswer(const FrameHeader& header, const std::string& payload) {
     acknowledged_ = true;
   } else if (header.kind == FrameKind::Grant) {
     granted_ += header.word;
-  } else if (direct_ && !direct_->key) {
+  } else if (loan_ == Loan::Offered) {
+    loan_ = header.kind == FrameKind::Return ? Loan::Returned : Loan::Declined;
+  } else if (header.kind == FrameKind::Target && direct_ && !direct_->key) {
     direct_->size = std::min<size_t>(direct_->size, header.word);
     direct_->key = payload;
   }

@@ -12,6 +12,9 @@ struct Outgoing {
   uint64_t bodyId = 0;  ///< That of its first byte, if several peers get the same message.
   bool finished = false;
   bool staged = false;  ///< The rest goes in frames, however large it is.
+  size_t origin = 0;    ///< The byte that `data` points to, if only a part is in memory.
+
+  const char* next() const { return data + (sent - origin); }
 };
 
 /// The sending end of one stream. It pays for frames with the peer's credit, and asks for a grant
@@ -32,6 +35,8 @@ class Outbox {
     return static_cast<int>(header.source) == destination_->rank && header.key() == key_;
   }
 
+  /// Whether there is a link, and no wait for room or credit on it. Throws RankGone as `send` does.
+  bool reachable();
   /// Sends at most one piece from the first `ready` bytes of the message, and tells if it got on.
   /// Throws RankGone if the destination can no longer receive.
   bool send(Outgoing& message, size_t ready);
@@ -45,6 +50,11 @@ class Outbox {
   /// Whether everything sent has left this process.
   bool departed();
 
+  /// Whether the destination, which is reachable, may be offered GPU memory to read.
+  bool mayLend() const;
+  /// Offers that. Once there is an answer, it tells whether the destination has read the message.
+  std::optional<bool> lend(const std::string& ticket, size_t size);
+
   /// Makes the link let go of the message's memory.
   void letGo();
   /// Wakes the owner when a move on the link may have got further.
@@ -54,7 +64,7 @@ class Outbox {
     }
   }
 
-  /// Takes a Grant, an Ack or a Target.
+  /// Takes a Grant, an Ack, a Target or a Return.
   void onAnswer(const FrameHeader& header, const std::string& payload);
   size_t creditNeeded() const { return creditNeeded_; }
   void wake();
@@ -67,10 +77,13 @@ class Outbox {
     std::unique_ptr<gloo::transport::Move> move;
   };
 
+  enum class Loan : uint8_t { None, Offered, Declined, Returned };
+
   Peer& peer() const { return *destination_->peer; }
   FrameHeader dataHeader() const;
   void noteSent(const FrameHeader& header);
   void stopWaiting();
+  void offer(size_t size, uint8_t flags, const std::string& ticket = {});
   bool sendDirectly(Outgoing& message, size_t ready);
   void endDirectly(size_t placed);
 
@@ -87,6 +100,7 @@ class Outbox {
   Hook<Outbox> hook_{this};
   Demand demand_;
   std::optional<Direct> direct_;
+  Loan loan_ = Loan::None;
 };
 
 }  // namespace regloo

@@ -80,6 +80,14 @@ void codeFixedPart(Coder& coder, AnyRecord& record) {
   coder.value(record.endpoint.linkBudget);
 }
 
+// What versions after the first have added.
+template <typename Coder, typename AnyRecord>
+void codeLaterPart(Coder& coder, AnyRecord& record) {
+  if (record.version >= 2) {
+    coder.value(record.endpoint.oneGpu);
+  }
+}
+
 }  // namespace
 
 const TransportAddress* Endpoint::find(const std::string& transport) const {
@@ -108,13 +116,15 @@ std::string encode(const Record& record, size_t room) {
     out.text(bytes);
     excess += std::max({transport.size(), bytes.size(), kLongestText}) - kLongestText;
   }
-  const size_t needed = out.bytes.size() + sizeof(uint8_t) + sizeof(uint16_t);
+  const size_t needed =
+      out.bytes.size() + sizeof(uint8_t) + sizeof(uint16_t) + sizeof endpoint.oneGpu;
   if (excess = std::max(excess, needed - std::min(needed, room)); excess > 0) {
     throwBadArgument(MakeString("The name and address of this device's transport are ", excess,
                                 " bytes too long to publish. Shorten them."));
   }
   out.text(endpoint.hostName.substr(0, std::min(room - needed, kLongestText)));
   out.text<uint16_t>(record.complaint.substr(0, kMaxControlBytes));
+  codeLaterPart(out, record);
   return out.bytes;
 }
 
@@ -134,6 +144,7 @@ Record takeRecord(std::string_view& bytes, int rank) {
   }
   in.text(record.endpoint.hostName);
   in.text<uint16_t>(record.complaint);
+  codeLaterPart(in, record);
   return record;
 }
 

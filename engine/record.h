@@ -25,6 +25,7 @@ struct Endpoint {
   uint64_t host = 0;
   Cores cores{};
   uint16_t linkBudget = 0;
+  uint8_t oneGpu = 0;
   std::string hostName;
   std::vector<TransportAddress> addresses;
 

@@ -159,14 +159,16 @@ const Topology& Roster::topology() {
     std::map<uint64_t, int> hosts;
     std::vector<int> hostOfRank;
     bool sharedMemory = true;
+    bool oneGpu = true;
     uint16_t links = UINT16_MAX;
     for (int rank = 0; rank < size(); rank++) {
       const Endpoint& endpoint = recordOf(rank).endpoint;
       hostOfRank.push_back(hosts.emplace(endpoint.host, hosts.size()).first->second);
       sharedMemory = sharedMemory && endpoint.find(shm::kName) != nullptr;
+      oneGpu = oneGpu && endpoint.oneGpu != 0;
       links = std::min(links, endpoint.linkBudget);
     }
-    topology_.emplace(std::move(hostOfRank), sharedMemory, crowded_ || isCrowded(), links);
+    topology_.emplace(std::move(hostOfRank), sharedMemory, crowded_ || isCrowded(), links, oneGpu);
   }
   return *topology_;
 }

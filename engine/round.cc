@@ -4,9 +4,7 @@
 
 namespace regloo {
 
-void Round::reset(Combiner& combiner, size_t elementSize) {
-  combiner_ = &combiner;
-  elementSize_ = elementSize;
+void Round::reset() {
   steps_.clear();
   sources_.clear();
   destinations_.clear();
@@ -23,7 +21,7 @@ void Round::addSource(Port port) {
   // A lone local source is the result as it stands.
   step.gathered = ++step.sourceCount == 1 && port.channel == nullptr;
   step.result = step.gathered ? port.memory : nullptr;
-  step.taken = step.formed = step.gathered ? step.bytes : 0;
+  step.formed = step.gathered ? step.bytes : 0;
 }
 
 void Round::addDestination(Port port) {
@@ -46,7 +44,6 @@ void Round::addDestination(Port port) {
 Round::State Round::advance() {
   bool moved = false;
   bool finished = true;
-  bool forming = false;
   const Step* previous = nullptr;
   for (Step& step : steps_) {
     if (!step.finished) {
@@ -54,15 +51,10 @@ Round::State Round::advance() {
       moved |= !step.gathered && gather(step, limit);
       moved |= deliver(step, limit);
       finished &= step.finished;
-      // The combiner may finish between `deliver`'s look and the one below.
-      forming |= step.formed < step.taken;
     }
     previous = &step;
   }
   agenda_.moved |= moved;
-  if (forming || !combiner_->finished()) {
-    return State::Busy;
-  }
   return finished ? State::Finished : moved ? State::Busy : State::Waiting;
 }
 
@@ -74,18 +66,18 @@ bool Round::gather(Step& step, size_t limit) {
       return false;
     }
   }
-  const size_t left = step.bytes - step.taken;
-  const size_t most = std::min(limit - step.taken, std::max(kSliceBytes, elementSize_));
-  const bool plainReceive = sources.size() == 1 && most > 0 && combiner_->isHostMemory();
+  const size_t left = step.bytes - step.formed;
+  const size_t most = std::min(limit - step.formed, std::max(kSliceBytes, combiner_.elementSize()));
+  const bool plainReceive = sources.size() == 1 && most > 0;
   const std::optional<size_t> taken =
-      plainReceive
-          ? sources[0].port.channel->read(step.result + step.taken, left, most, limit - step.taken)
-          : combinePiece(step, most);
+      plainReceive ? sources[0].port.channel->read(step.result + step.formed, left, most,
+                                                   limit - step.formed)
+                   : combinePiece(step, most);
   if (!taken) {
     return false;
   }
-  step.taken += *taken;
-  step.gathered = step.taken == step.bytes;
+  step.formed += *taken;
+  step.gathered = step.formed == step.bytes;
   for (const Source& source : sources) {
     if (step.gathered && source.port.channel != nullptr) {
       source.port.channel->receives.finished++;
@@ -96,14 +88,14 @@ bool Round::gather(Step& step, size_t limit) {
 
 std::optional<size_t> Round::combinePiece(Step& step, size_t most) {
   const std::span sources(&sources_[step.firstSource], step.sourceCount);
-  const size_t left = step.bytes - step.taken;
-  const size_t unit = sources.size() == 1 ? 1 : elementSize_;
+  const size_t left = step.bytes - step.formed;
+  const size_t unit = sources.size() == 1 ? 1 : combiner_.elementSize();
   size_t size = most;
   pieces_.clear();
   // Every source is asked, even after one has nothing, so that all are awaited at once.
   for (const Source& source : sources) {
     if (source.port.channel == nullptr) {
-      pieces_.push_back(source.port.memory + step.taken);
+      pieces_.push_back(source.port.memory + step.formed);
     } else if (const auto arrived = source.port.channel->peek(left, unit)) {
       pieces_.push_back(arrived->data);
       size = std::min(size, arrived->size);
@@ -116,7 +108,7 @@ std::optional<size_t> Round::combinePiece(Step& step, size_t most) {
     return std::nullopt;
   }
   if (size > 0) {
-    combiner_->combine(step.result + step.taken, pieces_, size);
+    combiner_.combine(step.result + step.formed, pieces_, size);
   }
   for (const Source& source : sources) {
     if (source.port.channel != nullptr) {
@@ -128,19 +120,14 @@ std::optional<size_t> Round::combinePiece(Step& step, size_t most) {
 
 // Gives one more piece of the result to each destination that can take it.
 bool Round::deliver(Step& step, size_t limit) {
-  // Work that has just completed is progress too: nothing else would wake the owner for it.
-  bool moved = step.formed < step.taken && combiner_->finished();
-  if (moved) {
-    step.formed = step.taken;
-  }
-  const bool whole = step.gathered && step.formed == step.bytes;
-  step.finished = whole;
+  bool moved = false;
+  step.finished = step.gathered;
   step.delivered = step.formed;
   for (size_t index = 0; index < step.destinationCount; index++) {
     Destination& destination = destinations_[step.firstDestination + index];
     Outgoing& message = destination.message;
     Channel* const channel = destination.port.channel;
-    if (!message.finished && (whole || message.sent < step.formed)) {
+    if (!message.finished && (step.gathered || message.sent < step.formed)) {
       if (channel == nullptr) {
         moved |= copyPiece(step, destination, limit);
       } else if (channel->sends.finished == destination.turn) {
@@ -160,7 +147,7 @@ bool Round::copyPiece(const Step& step, Destination& destination, size_t limit) 
   const size_t size = std::min(std::min(step.formed, limit) - copy.sent, kSliceBytes);
   if (size > 0) {
     const char* const source = copy.data + copy.sent;
-    combiner_->combine(destination.port.memory + copy.sent, {&source, 1}, size);
+    combiner_.combine(destination.port.memory + copy.sent, {&source, 1}, size);
     copy.sent += size;
     copy.finished = copy.sent == copy.size;
   }

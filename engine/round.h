@@ -2,31 +2,21 @@
 
 #include <vector>
 
-#include "engine/channel.h"
 #include "engine/combiner.h"
+#include "engine/executor.h"
 
 namespace regloo {
 
-/// The executor: runs the steps of one round side by side, a piece of each at a time.
-class Round {
+/// The executor for host memory: it moves a piece of each step at a time, on the calling thread.
+class Round final : public Executor {
  public:
-  /// An operand with its address or its channel found.
-  struct Port {
-    char* memory = nullptr;
-    Channel* channel = nullptr;
-  };
+  Round(Agenda& agenda, HostCombiner& combiner) : agenda_(agenda), combiner_(combiner) {}
 
-  explicit Round(Agenda& agenda) : agenda_(agenda) {}
-
-  void reset(Combiner& combiner, size_t elementSize);
-  /// Adds a step. Its sources and then its destinations follow.
-  void addStep(size_t bytes, bool trailsPrevious);
-  void addSource(Port port);
-  void addDestination(Port port);
-
-  enum class State : uint8_t { Waiting, Busy, Finished };
-  /// `Busy` asks to be called again. When `Waiting`, a channel will wake the owner.
-  State advance();
+  void reset() override;
+  void addStep(size_t bytes, bool trailsPrevious) override;
+  void addSource(Port port) override;
+  void addDestination(Port port) override;
+  State advance() override;
 
  private:
   struct Source {
@@ -49,8 +39,7 @@ class Round {
 
     char* result = nullptr;  // Where destinations are served from.
     uint64_t bodyId = 0;
-    size_t taken = 0;      // Bytes taken from the sources;
-    size_t formed = 0;     // of those, complete at `result`;
+    size_t formed = 0;     // Bytes complete at `result`,
     size_t delivered = 0;  // and of those, given to every destination.
     bool gathered = false;
     bool finished = false;
@@ -62,8 +51,7 @@ class Round {
   bool copyPiece(const Step& step, Destination& destination, size_t limit);
 
   Agenda& agenda_;
-  Combiner* combiner_ = nullptr;
-  size_t elementSize_ = 1;
+  HostCombiner& combiner_;
   std::vector<Step> steps_;
   std::vector<Source> sources_;
   std::vector<Destination> destinations_;

@@ -27,7 +27,7 @@ function(regloo_add_tests name)
 endfunction()
 
 # Tests are labelled with their folder: `ctest -L engine`.
-foreach(folder support common algorithms kernels transport rendezvous engine api fabric fuzz guest
+foreach(folder support common algorithms kernels transport rendezvous engine api fabric cuda fuzz guest
                chaos tools install)
   add_subdirectory(${folder})
   set_property(DIRECTORY ${folder} PROPERTY LABELS ${folder})

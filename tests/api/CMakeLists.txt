@@ -8,6 +8,5 @@ regloo_add_tests(api_tests
   random_collectives_test.cc
   trainer_test.cc
   work_test.cc
-  ../kernels/reference.cc
 )
 target_link_libraries(api_tests PRIVATE test_ranks)

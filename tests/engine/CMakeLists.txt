@@ -1,6 +1,5 @@
 regloo_add_tests(engine_tests
   allreduce_test.cc
-  combiner_test.cc
   deadline_test.cc
   diagnosis_test.cc
   failure_test.cc

@@ -190,6 +190,7 @@ std::string directMessage() {
   }
   add(FrameKind::Placed, 0);
   add(FrameKind::Target, 0);
+  add(FrameKind::Return, 0);
   return frames;
 }
 

@@ -1,0 +1,24 @@
+if(NOT regloo_has_cuda)
+  return()
+endif()
+
+# In a folder of its own, so that only a test which asks for it finds it.
+add_library(simulated_cuda MODULE simulated_driver.cc)
+regloo_configure(simulated_cuda)
+set_target_properties(simulated_cuda PROPERTIES CXX_VISIBILITY_PRESET default
+                      LIBRARY_OUTPUT_DIRECTORY simulated)
+target_link_options(simulated_cuda PRIVATE LINKER:-soname,libcuda.so.1)
+target_include_directories(simulated_cuda PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(simulated_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+
+regloo_add_tests(cuda_tests
+  collectives_test.cc
+  failure_test.cc
+  gpus.cc
+  kernels_test.cc
+  memory_test.cc
+)
+target_link_libraries(cuda_tests PRIVATE test_ranks)
+set_source_files_properties(gpus.cc PROPERTIES
+                            COMPILE_DEFINITIONS SIMULATED_DRIVER="$<TARGET_FILE:simulated_cuda>")
+add_dependencies(cuda_tests simulated_cuda)

@@ -1,0 +1,188 @@
+#include "tests/cuda/gpus.h"
+
+#include <dlfcn.h>
+
+#include <bit>
+
+#include "engine/combiner.h"
+#include "tests/cuda/simulated_driver.h"
+
+namespace regloo::test {
+namespace {
+
+#define REGLOO_NAME(function) #function
+/// A function that the library itself does not use.
+#define REGLOO_DRIVER(function)                                                         \
+  cuda::Function<decltype(::function)> {                                                \
+#function, reinterpret_cast < decltype(&::function)>                                \
+                   (::dlsym(::dlopen("libcuda.so.1", RTLD_NOW), REGLOO_NAME(function))) \
+  }
+
+cuda::Gpu& gpu() {
+  return cuda::Gpu::withOrdinal(0);
+}
+
+cuda::Driver& uncounted() {
+  static cuda::Driver functions = cuda::driver();
+  return functions;
+}
+
+void runOnHost(const GpuJob& job) {
+  gloo::Call call;
+  call.type = job.type;
+  call.elementSize = sizeOf(job.type);
+  call.op = job.op;
+  HostCombiner combiner;
+  combiner.prepare(call);
+  if (job.divisor != 0) {
+    combiner.divide(job.destination, job.bytes, job.divisor);
+  } else {
+    combiner.combine(job.destination, {job.sources, static_cast<size_t>(job.sourceCount)},
+                     job.bytes);
+  }
+}
+
+void countCalls() {
+  uncounted();
+  auto& functions = const_cast<cuda::Driver&>(cuda::driver());
+  functions.cuIpcOpenMemHandle.attempt = [](auto... arguments) -> CUresult {
+    driverCalls().opened++;
+    return driverCalls().refuseToOpen ? CUDA_ERROR_PEER_ACCESS_UNSUPPORTED
+                                      : uncounted().cuIpcOpenMemHandle.attempt(arguments...);
+  };
+  functions.cuIpcCloseMemHandle.attempt = [](CUdeviceptr address) {
+    driverCalls().closed++;
+    return uncounted().cuIpcCloseMemHandle.attempt(address);
+  };
+  functions.cuMemHostAlloc.attempt = [](void** address, size_t size, unsigned flags) {
+    driverCalls().pinnedBytes += size;
+    return uncounted().cuMemHostAlloc.attempt(address, size, flags);
+  };
+}
+
+char* allocatePinned(size_t bytes) {
+  const cuda::Gpu::Scope scope(gpu());
+  void* memory = nullptr;
+  uncounted().cuMemHostAlloc(&memory, bytes, CU_MEMHOSTALLOC_DEVICEMAP);
+  return static_cast<char*>(memory);
+}
+
+cuda::Shelf<char>::Lease takePinned(size_t bytes) {
+  static auto& shelves = *new std::array<cuda::Shelf<char>, 64>;
+  const size_t size = std::bit_ceil(bytes);
+  return shelves[std::countr_zero(size)].take([&] { return allocatePinned(size); });
+}
+
+bool hasGpu() {
+  static const bool kHas = Processes(1, [](int) {
+                             try {
+                               cuda::driver();
+                             } catch (const gloo::InvalidOperationException&) {
+                               ::_exit(1);
+                             }
+                           }).wait(0) == 0;
+  return kHas;
+}
+
+}  // namespace
+
+void useHardware(Hardware hardware) {
+  if (hardware == Hardware::Simulated) {
+    void* const library = ::dlopen(SIMULATED_DRIVER, RTLD_NOW);
+    ASSERT_NE(library, nullptr) << ::dlerror();
+    reinterpret_cast<decltype(&simulateKernelWith)>(::dlsym(library, "simulateKernelWith"))(
+        runOnHost);
+  }
+  countCalls();
+}
+
+DriverCalls& driverCalls() {
+  static DriverCalls calls;
+  return calls;
+}
+
+void GpuTest::SetUp() {
+  if (real() && !hasGpu()) {
+    GTEST_SKIP() << "this needs an NVIDIA GPU and its driver";
+  }
+}
+
+RankBody GpuTest::onGpu(RankBody body) const {
+  return [hardware = GetParam(), body = std::move(body)](const Context& context) {
+    useHardware(hardware);
+    body(context);
+  };
+}
+
+TestStream::TestStream() : gate_(new (allocatePinned(sizeof *gate_)) std::atomic<uint32_t>(0)) {
+  const cuda::Gpu::Scope scope(gpu());
+  cuda::driver().cuStreamCreateWithPriority(&stream_, CU_STREAM_NON_BLOCKING, 0);
+}
+
+void TestStream::hold() {
+  const cuda::Gpu::Scope scope(gpu());
+  REGLOO_DRIVER(cuStreamWaitValue32)
+  (stream_, cuda::addressOf(gate_), ++holds_, CU_STREAM_WAIT_VALUE_GEQ);
+}
+
+void TestStream::synchronize() const {
+  const cuda::Gpu::Scope scope(gpu());
+  REGLOO_DRIVER(cuStreamSynchronize)(stream_);
+}
+
+GpuBuffer::GpuBuffer(size_t bytes, CUstream stream, From from)
+    : bytes_(bytes), stream_(stream), host_(takePinned(bytes)) {
+  const cuda::Gpu::Scope scope(gpu());
+  CUdeviceptr address = 0;
+  if (from == From::Pool) {
+    REGLOO_DRIVER(cuMemAllocAsync)(&address, bytes, stream);
+  } else {
+    cuda::driver().cuMemAlloc(&address, bytes);
+  }
+  data_ = reinterpret_cast<char*>(address);
+}
+
+GpuBuffer::~GpuBuffer() {
+  const cuda::Gpu::Scope scope(gpu());
+  REGLOO_DRIVER(cuStreamSynchronize).attempt(stream_);
+  REGLOO_DRIVER(cuMemFree).attempt(cuda::addressOf(data_));
+}
+
+void GpuBuffer::copy(char* to, const char* from) const {
+  gpu().copy(to, from, bytes_, stream_);
+}
+
+std::vector<char> GpuBuffer::contents() const {
+  copy(host_.get(), data_);
+  const cuda::Gpu::Scope scope(gpu());
+  REGLOO_DRIVER(cuStreamSynchronize)(stream_);
+  return {host_.get(), host_.get() + bytes_};
+}
+
+std::vector<uint32_t> terms(int rank, size_t count, uint32_t salt) {
+  std::vector<uint32_t> values(count);
+  for (size_t index = 0; index < count; index++) {
+    values[index] = static_cast<uint32_t>((index + salt + 1) * 2654435761U) >> rank;
+  }
+  return values;
+}
+
+std::vector<uint32_t> totals(int size, size_t count, uint32_t salt) {
+  std::vector<uint32_t> sums(count);
+  for (int rank = 0; rank < size; rank++) {
+    std::ranges::transform(sums, terms(rank, count, salt), sums.begin(), std::plus());
+  }
+  return sums;
+}
+
+void expectRightSum(gloo::Context& context, GpuBuffer& buffer, size_t count, uint32_t salt) {
+  std::vector<uint32_t> values = buffer.read<uint32_t>();
+  const auto first = static_cast<ptrdiff_t>(values.size() - count);
+  std::ranges::copy(terms(context.rank, count, salt), values.begin() + first);
+  buffer.write(values);
+  context.allreduce(buffer.as<uint32_t>() + first, count, gloo::Op::Sum, buffer.stream());
+  std::ranges::copy(totals(context.size, count, salt), values.begin() + first);
+  EXPECT_TRUE(buffer.read<uint32_t>() == values) << count << " elements from " << first;
+}
+
+}  // namespace regloo::test
