@@ -15,6 +15,7 @@
 #include <list>
 #include <map>
 #include <mutex>
+#include <random>
 #include <string>
 
 struct CUstream_st {
@@ -53,7 +54,7 @@ struct Gpu {
   void (*kernel)(const regloo::GpuJob&) = nullptr;
   CUresult error = CUDA_SUCCESS;
   unsigned long long allocations = 0;
-  size_t polls = 0;
+  std::minstd_rand chance;  // A fixed rhythm could starve one of the streams polled in turn.
 };
 Gpu& gpu = *new Gpu;
 thread_local int contexts = 0;
@@ -125,7 +126,7 @@ size_t endOf(CUstream stream) {
 }
 
 CUresult poll(CUstream_st& stream, size_t position) {
-  if (stream.done < position && ++gpu.polls % 5 == 0 && stream.jobs.front()()) {
+  if (stream.done < position && gpu.chance() % 4 == 0 && stream.jobs.front()()) {
     stream.jobs.pop_front();
     stream.done++;
   }
