@@ -1,5 +1,6 @@
 #include "common/shared_library.h"
 #include "doctor/checks.h"
+#include "gloo/config.h"
 
 namespace regloo::doctor {
 namespace {
@@ -45,7 +46,11 @@ void askDriver(const SharedLibrary& driver, Area& area) {
 }  // namespace
 
 void checkCuda(const Machine& /*machine*/, Area& area) {
-  area.add("this build", Status::Note, "has no CUDA support: buffers must be in host memory");
+  if (GLOO_USE_CUDA != 0) {
+    area.add("this build", Status::Ok, "has CUDA support");
+  } else {
+    area.add("this build", Status::Note, "has no CUDA support: buffers must be in host memory");
+  }
   std::optional<SharedLibrary> driver;
   try {
     driver.emplace("libcuda.so.1", "");

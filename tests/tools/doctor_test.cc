@@ -40,7 +40,8 @@ std::string ranksWith(int ranks, const std::string& oddity, const std::string& f
 TEST(Doctor, FindsThisMachineHealthy) {
   expectReport("regloo doctor", 0,
                {"locked memory", "ok +open files", "\nibverbs\n", "\nlibfabric\n", " fork ",
-                "ok +link +works", "interface lo .*127.0.0.1", "no CUDA support", "\n0 problems"});
+                "ok +link +works", "interface lo .*127.0.0.1",
+                GLOO_USE_CUDA != 0 ? "has CUDA support" : "no CUDA support", "\n0 problems"});
 }
 
 TEST(Doctor, WarnsOfLimitsThatJobsCanLiveWith) {
