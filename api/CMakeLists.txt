@@ -4,6 +4,7 @@ target_sources(regloo_objects PRIVATE
   cards.cc
   connect.cc
   context.cc
+  cuda_shared.cc
   device.cc
   device_stream.cc
   functions.cc

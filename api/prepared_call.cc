@@ -28,6 +28,7 @@ class PreparedCall::Job {
     buffers = std::move(operands.buffers);
     call = operands.call;
     function_ = std::move(operands.function);
+    device_ = std::move(operands.device);
     call.function = &function_;
     call.input = call.output = buffers[0];
     if (buffers.empty()) {
@@ -37,6 +38,19 @@ class PreparedCall::Job {
     if (call.op == Op::Custom && !function_) {
       reject("the reduction function is null");
     }
+  }
+
+  /// Replaces the body if the buffers are on GPUs.
+  void deferToDevice(DeviceBuffers::Task task, size_t lead = 0) {
+    if (!device_) {
+      return;
+    }
+    try {
+      device_->setUp(task, call, buffers, lead);
+    } catch (const EnforceNotMet& error) {
+      reject(error.what());
+    }
+    body = [](Job& self) { self.device_->run(*self.context, self.call); };
   }
 
   /// The last step of set-up, so that an instance that is refused takes no slot.
@@ -84,6 +98,7 @@ class PreparedCall::Job {
 
   const char* name_;
   ReduceFunction function_;
+  std::unique_ptr<DeviceBuffers> device_;
   std::atomic<bool> running_{false};
 };
 
@@ -110,6 +125,7 @@ PreparedCall PreparedCall::allreduce(SharedContext context, AlgorithmKind algori
   job->body = [](Job& self) {
     regloo::allreduceSeveral(*self.context, self.call, self.buffers, self.buffers);
   };
+  job->deferToDevice(DeviceBuffers::Task::Allreduce);
   job->joinIn(CollectiveKind::Allreduce, algorithm);
   return PreparedCall(std::move(job));
 }
@@ -121,6 +137,7 @@ PreparedCall PreparedCall::allreduceLocal(SharedContext context, Operands operan
     regloo::reduceLocally(self.call, self.buffers, self.buffers);
     regloo::copyToAll(self.call.output, self.buffers.bytes(), self.buffers);
   };
+  job->deferToDevice(DeviceBuffers::Task::LocalAllreduce);
   return PreparedCall(std::move(job));
 }
 
@@ -182,6 +199,7 @@ PreparedCall PreparedCall::broadcast(SharedContext context, Operands operands, i
     self.context->run(self.call);
     regloo::copyToAll(self.call.output, self.buffers.bytes(), self.buffers);
   };
+  job->deferToDevice(DeviceBuffers::Task::Broadcast, source);
   job->joinIn(CollectiveKind::Broadcast, AlgorithmKind::Direct);
   return PreparedCall(std::move(job));
 }

@@ -9,6 +9,12 @@ if(NOT PROJECT_IS_TOP_LEVEL AND NOT TARGET gloo)
   regloo_add_library(gloo ${GLOO_STATIC_OR_SHARED} EXCLUDE_FROM_ALL)
   target_compile_definitions(regloo_objects PRIVATE $<TARGET_PROPERTY:gloo,COMPILE_DEFINITIONS>)
   target_compile_options(regloo_objects PRIVATE $<TARGET_PROPERTY:gloo,COMPILE_OPTIONS>)
+
+  # The CUDA classes are inline, so all that they add is the runtime.
+  if(regloo_has_cuda AND NOT TARGET gloo_cuda)
+    add_library(gloo_cuda INTERFACE)
+    target_link_libraries(gloo_cuda INTERFACE gloo CUDA::cudart)
+  endif()
 endif()
 
 if(NOT REGLOO_INSTALL OR NOT REGLOO_INSTALL_AS_GLOO)
@@ -26,6 +32,9 @@ file(MAKE_DIRECTORY ${regloo_generated_dir}/links)
 get_target_property(type regloo TYPE)
 set(suffix ${CMAKE_${type}_SUFFIX})
 regloo_install_link(libgloo${suffix} libregloo${suffix} ${CMAKE_INSTALL_LIBDIR})
+if(regloo_has_cuda)
+  regloo_install_link(libgloo_cuda${suffix} libregloo${suffix} ${CMAKE_INSTALL_LIBDIR})
+endif()
 regloo_install_link(gloo regloo/gloo ${CMAKE_INSTALL_INCLUDEDIR})
 
 # find_package(Gloo) reports the version of Gloo that gloo/config.h does.

@@ -5,6 +5,10 @@
 #include <ostream>
 #include <type_traits>
 
+#ifdef __CUDACC__
+#include <cuda_fp16.h>
+#endif
+
 #include "gloo/common/abi.h"
 
 GLOO_NAMESPACE_BEGIN
@@ -90,6 +94,20 @@ struct float16 : detail::HalfBase<float16, 10> {
   using HalfBase::HalfBase;
 
   float16& operator=(double value) { return *this = float16(value); }
+
+#ifdef __CUDACC__
+  float16() = default;
+  __host__ __device__ float16(__half value) {
+    *this = value;
+  }
+  __host__ __device__ float16& operator=(__half value) {
+    x = __half_raw(value).x;
+    return *this;
+  }
+  __host__ __device__ operator __half() const {
+    return __half_raw{x};
+  }
+#endif
 
   explicit operator float() const {
     const uint32_t magnitude = x & 0x7fffU;

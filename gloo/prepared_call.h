@@ -12,6 +12,19 @@ GLOO_NAMESPACE_BEGIN
 
 namespace detail {
 
+/// Runs a call whose buffers are on GPUs. That takes the CUDA runtime, which the library does not
+/// link, so gloo/cuda_buffers.h implements it in the program.
+class GLOO_API DeviceBuffers {
+ public:
+  enum class Task { Allreduce, LocalAllreduce, Broadcast };
+
+  virtual ~DeviceBuffers() = default;
+
+  /// Only `buffers[lead]` takes part in the collective. Throws EnforceNotMet for a bad argument.
+  virtual void setUp(Task task, const Call& call, const Buffers& buffers, size_t lead) = 0;
+  virtual void run(Context& context, Call call) = 0;
+};
+
 /// The local buffers of a class-style algorithm, their type, and how to combine them.
 struct GLOO_API Operands {
   template <typename T>
@@ -39,6 +52,7 @@ struct GLOO_API Operands {
   Buffers buffers;
   Call call;  ///< Its type, count and operator.
   ReduceFunction function;
+  std::unique_ptr<DeviceBuffers> device;  ///< Null for host memory.
 };
 
 /// What an instance of one of the library's classes does. Between runs the engine knows nothing of

@@ -7,7 +7,14 @@ set(flags ${CMAKE_CXX_FLAGS})
 if(REGLOO_SANITIZE)
   string(APPEND flags " -fsanitize=${REGLOO_SANITIZE}")
 endif()
+set(cuda_include "")
+set(cuda_root "")
+if(regloo_has_cuda)
+  string(JOIN ":" cuda_include ${CUDAToolkit_INCLUDE_DIRS})
+  cmake_path(GET CUDAToolkit_BIN_DIR PARENT_PATH cuda_root)
+endif()
 set(environment
+  "CUDA_INCLUDE=${cuda_include}" "CUDAToolkit_ROOT=${cuda_root}"
   "CXX=${CMAKE_CXX_COMPILER}" "CXXFLAGS=${flags}" "CMAKE=${CMAKE_COMMAND}"
   "CTEST=${CMAKE_CTEST_COMMAND}" "CMAKE_GENERATOR=${CMAKE_GENERATOR}"
   "CMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER}"

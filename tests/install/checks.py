@@ -18,6 +18,7 @@ INCLUDE = PREFIX / "include/regloo"
 LIBDIR = os.environ["LIBDIR"]
 CMAKE = os.environ["CMAKE"]
 CXX = [os.environ["CXX"], *shlex.split(os.environ["CXXFLAGS"])]
+CUDA_INCLUDE = [folder for folder in os.environ["CUDA_INCLUDE"].split(":") if folder]
 SKIPPED = 77
 
 
@@ -82,7 +83,12 @@ def check_headers() -> None:
     check = [*CXX, "-fsyntax-only", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{INCLUDE}"]
     source = WORK / "headers.cc"
     # MPI's needs an MPI, and tests/tools builds it as C++14 with one.
-    lines = [f'#include "{header}"\n' for header in public_headers() if "/mpi/" not in header]
+    headers = [header for header in public_headers() if "/mpi/" not in header]
+    if CUDA_INCLUDE:
+        check += [f"-isystem{folder}" for folder in CUDA_INCLUDE]
+    else:
+        headers = [header for header in headers if not header.startswith("gloo/cuda")]
+    lines = [f'#include "{header}"\n' for header in headers]
     for line in lines:
         source.write_text(line + "int main() {}\n")
         run(*check, "-std=c++14", source)
@@ -146,6 +152,9 @@ def check_gloo_names() -> None:
     install_to(prefix, "Unspecified", "gloo")
     folder = build(CONSUMER, "by-gloo", "-DROUTE=Gloo", f"-DCMAKE_PREFIX_PATH={prefix}")
     run_consumer(folder / "consumer")
+    if CUDA_INCLUDE:
+        assert next((prefix / LIBDIR).glob("libgloo_cuda.*")).exists()
+        assert "2 streams for 1 buffers" in run(folder / "cuda_consumer")
 
     # PyTorch's finder uses no package: it looks for a header and a library.
     program, lib = WORK / "by-file-names", prefix / LIBDIR
@@ -167,6 +176,8 @@ def check_subdirectory() -> None:
         "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
     )
     entries = json.loads((folder / "compile_commands.json").read_text())
+    if CUDA_INCLUDE:
+        assert any(entry["file"].endswith("cuda_consumer.cc") for entry in entries)
     ours = [entry["command"] for entry in entries if not entry["file"].endswith("consumer.cc")]
     assert ours
     for command in ours:
