@@ -27,3 +27,15 @@ add_test(NAME elastic_trainer
          COMMAND regloo run -n 4 --keep-going -- $<TARGET_FILE:elastic_trainer>)
 set_tests_properties(elastic_trainer PROPERTIES
   TIMEOUT 120 PASS_REGULAR_EXPRESSION "former ranks 1 2 3.*the 3 survivors match")
+
+include(CheckLanguage)
+check_language(CUDA)
+if(CMAKE_CUDA_COMPILER)
+  set(CMAKE_CUDA_STANDARD 14)
+  enable_language(CUDA)
+  add_executable(cuda_trainer cuda_trainer.cu)
+  target_link_libraries(cuda_trainer PRIVATE regloo::regloo)
+  set_target_properties(cuda_trainer PROPERTIES LINKER_LANGUAGE CXX)  # So that CXXFLAGS apply.
+  add_test(NAME cuda_trainer COMMAND regloo run -n 2 -- $<TARGET_FILE:cuda_trainer>)
+  set_tests_properties(cuda_trainer PROPERTIES TIMEOUT 120 SKIP_RETURN_CODE 77)
+endif()
