@@ -28,6 +28,13 @@ regloo_configure(regloo_tools)
 regloo_use_precompiled(regloo_tools precompiled_standard)
 target_include_directories(regloo_tools PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(regloo_tools PUBLIC nlohmann_json::nlohmann_json)
+if(regloo_has_cuda)
+  # The static runtime loads the driver on first use, so the command starts without one.
+  target_sources(regloo_tools PRIVATE bench/cuda_benchmarks.cc bench/gpu_memory.cc)
+  target_link_libraries(regloo_tools PRIVATE CUDA::cudart_static)
+else()
+  target_sources(regloo_tools PRIVATE bench/without_cuda.cc)
+endif()
 
 add_executable(regloo_cli main.cc)
 regloo_configure(regloo_cli)

@@ -189,13 +189,17 @@ TEST(Bench, NamesWhatIsWrongAndWhatIsAllowed) {
            {"--busy-poll=true", "needs --sync"},
            {"sendrecv_roundtrip", "exactly 2 ranks"},
            {"new_allreduce_ring --dtype int8", "float32 or float16"},
+           {"--device tpu", "cpu, cuda"},
            {"--frobnicate", "--frobnicate"}}) {
     expectUsageError("regloo bench -n 3 " + arguments, text);
   }
 }
 
 TEST(Bench, SaysWhatIsNotInThisBuild) {
-  for (const char* arguments : {"--gpudirect", "cuda_allreduce_bcube"}) {
+  if (!cudaBenchmarks().empty()) {
+    GTEST_SKIP() << "This build has CUDA.";
+  }
+  for (const char* arguments : {"--gpudirect", "cuda_allreduce_bcube", "--device cuda"}) {
     expectUsageError(std::string("regloo bench -n 2 ") + arguments, "not in this build");
   }
 }

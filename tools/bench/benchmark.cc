@@ -20,14 +20,30 @@ void require(bool condition, const Parts&... message) {
   }
 }
 
-std::span<const Benchmark> benchmarksOf(Dialect dialect) {
-  return dialect == Dialect::Native ? nativeBenchmarks() : glooBenchmarks();
+std::vector<const Benchmark*> benchmarksOf(Dialect dialect) {
+  std::vector<const Benchmark*> all;
+  const auto add = [&all](std::span<const Benchmark> benchmarks) {
+    for (const Benchmark& benchmark : benchmarks) {
+      all.push_back(&benchmark);
+    }
+  };
+  if (dialect == Dialect::Native) {
+    add(nativeBenchmarks());
+  } else {
+    add(glooBenchmarks());
+    add(cudaBenchmarks());
+  }
+  return all;
+}
+
+bool isCudaName(const std::string& name) {
+  return name.starts_with("cuda_");
 }
 
 const Benchmark* find(Dialect dialect, const std::string& name) {
-  for (const Benchmark& benchmark : benchmarksOf(dialect)) {
-    if (name == benchmark.name) {
-      return &benchmark;
+  for (const Benchmark* benchmark : benchmarksOf(dialect)) {
+    if (name == benchmark->name) {
+      return benchmark;
     }
   }
   return nullptr;
@@ -84,21 +100,27 @@ std::vector<size_t> glooSweep() {
 
 std::string benchmarkNames(Dialect dialect) {
   std::vector<const char*> names;
-  for (const Benchmark& benchmark : benchmarksOf(dialect)) {
-    names.push_back(benchmark.name);
+  for (const Benchmark* benchmark : benchmarksOf(dialect)) {
+    names.push_back(benchmark->name);
   }
   return gloo::MakeString(names, ", ");
 }
 
 const Benchmark& chooseBenchmark(BenchSettings& settings) {
+  require(!cudaBenchmarks().empty() || !(settings.onGpu() || isCudaName(settings.name)),
+          settings.onGpu() ? "--device cuda" : settings.name, ": CUDA is not in this build");
   const Benchmark* native = find(Dialect::Native, settings.name);
   const Benchmark* fromGloo = find(Dialect::Gloo, settings.name);
-  if (fromGloo != nullptr && (native == nullptr || settings.dialect == Dialect::Gloo)) {
+  if (fromGloo != nullptr &&
+      (native == nullptr || (settings.dialect == Dialect::Gloo && !settings.onGpu()))) {
+    const Memory memory = isCudaName(settings.name) ? Memory::Cuda : Memory::Host;
+    require(settings.memory.value_or(memory) == memory, "--device: Gloo's ", settings.name,
+            " takes only ", memory == Memory::Cuda ? "cuda" : "cpu");
+    settings.memory = memory;
     settings.dialect = Dialect::Gloo;
     checkGloo(*fromGloo, settings);
     return *fromGloo;
   }
-  require(!settings.name.starts_with("cuda_"), settings.name, ": CUDA is not in this build");
   require(native != nullptr, "there is no benchmark '", settings.name, "'. There are ",
           benchmarkNames(Dialect::Native), "; and under Gloo's names, ",
           benchmarkNames(Dialect::Gloo));

@@ -35,6 +35,8 @@ struct Benchmark {
 std::span<const Benchmark> nativeBenchmarks();
 /// Through Gloo's functions, classes and buffers, under the names of its `benchmark` program.
 std::span<const Benchmark> glooBenchmarks();
+/// Through Gloo's CUDA classes, under the names of its `benchmark_cuda`. None without CUDA.
+std::span<const Benchmark> cudaBenchmarks();
 
 /// The names of a dialect's benchmarks, with commas between them.
 std::string benchmarkNames(Dialect dialect);

@@ -1,8 +1,6 @@
 #include <algorithm>
 #include <array>
-#include <climits>
 #include <memory>
-#include <stdexcept>
 #include <utility>
 #include <vector>
 
@@ -28,6 +26,7 @@
 #include "gloo/scatter.h"
 #include "gloo/types.h"
 #include "tools/bench/benchmark.h"
+#include "tools/bench/gloo_classes.h"
 #include "tools/bench/layout.h"
 
 namespace regloo::tools {
@@ -35,26 +34,6 @@ namespace regloo::tools {
 namespace {
 
 using gloo::CollectiveKind;
-
-template <typename T>
-T* as(std::byte* data) {
-  return reinterpret_cast<T*>(data);
-}
-
-int narrow(size_t count) {
-  if (count > INT_MAX) {
-    throw std::invalid_argument(
-        gloo::MakeString("Gloo's classes take counts up to ", INT_MAX, ", not ", count));
-  }
-  return static_cast<int>(count);
-}
-
-template <typename Algorithm, typename... Arguments>
-Operation running(const Workload& workload, Arguments&&... arguments) {
-  auto algorithm =
-      std::make_shared<Algorithm>(workload.context, std::forward<Arguments>(arguments)...);
-  return {[algorithm] { algorithm->run(); }};
-}
 
 // Adapts one of Gloo's functions, so that its options are built once and then run many times.
 template <typename Options, typename Function>
@@ -67,37 +46,9 @@ template <typename T>
 struct Typed {
   static constexpr void (*kSum)(void*, const void*, const void*, size_t) = &gloo::sum<T>;
 
-  // Buffers of `count` operands. In each, `length` results from `start` on must end up in front.
-  static std::vector<T*> operands(Workload& workload, int rank, int ranks, size_t count,
-                                  size_t start, size_t length) {
-    const int inputs = workload.settings.inputs;
-    const Operands operands(workload.settings.type, gloo::Op::Sum, ranks * inputs);
-    const Series result = operands.reduced().from(start);
-    std::vector<T*> pointers;
-    for (int input = 0; input < inputs; input++) {
-      std::byte* data = workload.allocate(count);
-      workload.supply(data, count, operands.of(rank * inputs + input));
-      workload.expect(data, length, result);
-      pointers.push_back(as<T>(data));
-    }
-    return pointers;
-  }
-
-  static std::vector<T*> allreduceOperands(Workload& workload) {
-    const gloo::Context& context = *workload.context;
-    return operands(workload, context.rank, context.size, workload.count, 0, workload.count);
-  }
-
-  template <template <typename> class Algorithm>
-  static Operation allreduceClass(Workload& workload, const Benchmark& /*benchmark*/) {
-    workload.context->base = workload.settings.base;
-    const int count = narrow(workload.count);
-    return running<Algorithm<T>>(workload, allreduceOperands(workload), count);
-  }
-
   static Operation allreduceLocal(Workload& workload, const Benchmark& /*benchmark*/) {
     const int count = narrow(workload.count);
-    return running<gloo::AllreduceLocal<T>>(workload, operands(workload, 0, 1, count, 0, count),
+    return running<gloo::AllreduceLocal<T>>(workload, operands<T>(workload, 0, 1, count, 0, count),
                                             count);
   }
 
@@ -111,7 +62,8 @@ struct Typed {
       shares[block] = narrow(start(block + 1) - start(block));
     }
     return running<gloo::ReduceScatterHalvingDoubling<T>>(
-        workload, operands(workload, rank, ranks, count, start(rank), shares[rank]), count, shares);
+        workload, operands<T>(workload, rank, ranks, count, start(rank), shares[rank]), count,
+        shares);
   }
 
   static Operation allgatherRing(Workload& workload, const Benchmark& /*benchmark*/) {
@@ -132,23 +84,9 @@ struct Typed {
     return running<gloo::AllgatherRing<T>>(workload, pointers, as<T>(output), count);
   }
 
-  static Operation broadcastOneToAll(Workload& workload, const Benchmark& /*benchmark*/) {
-    const int root = workload.settings.root;
-    std::vector<T*> pointers;
-    for (int input = 0; input < workload.settings.inputs; input++) {
-      std::byte* data = workload.allocate(workload.count);
-      if (input == 0 && workload.context->rank == root) {
-        workload.supply(data, workload.count, workload.payloads.of(root));
-      }
-      workload.expect(data, workload.count, workload.payloads.of(root));
-      pointers.push_back(as<T>(data));
-    }
-    return running<gloo::BroadcastOneToAll<T>>(workload, pointers, workload.count, root);
-  }
-
   static Operation allreduce(Workload& workload, const Benchmark& /*benchmark*/) {
     auto options = std::make_shared<gloo::AllreduceOptions>(workload.context);
-    options->setOutputs(allreduceOperands(workload), workload.count);
+    options->setOutputs(allreduceOperands<T>(workload), workload.count);
     options->setAlgorithm(gloo::AllreduceOptions::Algorithm::RING);
     options->setReduceFunction(kSum);
     return calling(options, gloo::allreduce);
@@ -221,16 +159,6 @@ struct Typed {
 
 using Single = Typed<float>;
 using Half = Typed<gloo::float16>;
-
-template <auto ForSingle, auto ForHalf>
-Operation byType(Workload& workload, const Benchmark& benchmark) {
-  return (workload.settings.type == gloo::DataType::Float16 ? ForHalf : ForSingle)(workload,
-                                                                                   benchmark);
-}
-
-template <template <typename> class Algorithm>
-constexpr auto kAllreduceClass =
-    byType<Single::allreduceClass<Algorithm>, Half::allreduceClass<Algorithm>>;
 
 Operation barrierAllToAll(Workload& workload, const Benchmark& /*benchmark*/) {
   return running<gloo::BarrierAllToAll>(workload);
@@ -328,7 +256,7 @@ constexpr auto kBenchmarks = std::to_array<Benchmark>({
     {"reduce_scatter", CollectiveKind::ReduceScatter, kReduces | kInputs,
      byType<Single::reduceScatter, Half::reduceScatter>},
     {"broadcast_one_to_all", CollectiveKind::Broadcast, kInputs,
-     byType<Single::broadcastOneToAll, Half::broadcastOneToAll>},
+     kBroadcastClass<gloo::BroadcastOneToAll>},
     {"barrier_all_to_all", CollectiveKind::Barrier, Benchmark::kNoData, barrierAllToAll},
     {"barrier_all_to_one", CollectiveKind::Barrier, Benchmark::kNoData, barrierAllToOne},
     {"pairwise_exchange", std::nullopt, Benchmark::kNeedsPeer, pairwiseExchange},

@@ -23,6 +23,7 @@ Operation collective(Workload& workload, const Benchmark& benchmark) {
   call.op = benchmark.has(Benchmark::kReduces) ? settings.op : gloo::Op::Sum;
   call.algorithm = settings.algorithm;
   call.radix = settings.base;
+  call.stream = workload.stream();
   switch (call.collective) {
     case CollectiveKind::Alltoallv: call.counts = call.receiveCounts = layout->blocks.data(); break;
     case CollectiveKind::Gatherv:
@@ -47,9 +48,10 @@ Operation sendRecv(Workload& workload, const Benchmark& /*benchmark*/) {
   std::byte* output = workload.allocate(workload.count);
   workload.supply(input, workload.count, workload.payloads.of(context.rank));
   workload.expect(output, workload.count, workload.payloads.of(previous));
+  const gloo::DeviceStream stream = workload.stream();
   return {[=, &context, bytes = workload.count * workload.elementSize] {
-    const gloo::Work received = context.recvAsync(output, bytes, previous);
-    context.send(input, bytes, next);
+    const gloo::Work received = context.recvAsync(output, bytes, previous, /*tag=*/0, stream);
+    context.send(input, bytes, next, /*tag=*/0, stream);
     received.wait();
   }};
 }

@@ -40,7 +40,7 @@ Report::Report(const Benchmark& benchmark, const BenchSettings& settings, int ra
   if (benchmark.has(Benchmark::kReduces)) {
     out_ << " " << gloo::toString(settings.op);
   }
-  out_ << (settings.inPlace ? ", in place" : "");
+  out_ << (settings.onGpu() ? ", cuda" : "") << (settings.inPlace ? ", in place" : "");
   if (settings.inputs > 1 && benchmark.has(Benchmark::kManyInputs)) {
     out_ << ", " << settings.inputs << " inputs";
   }
@@ -116,6 +116,7 @@ std::string Report::json() const {
   const Json document = {
       {"benchmark", benchmark_.name},
       {"ranks", ranks_},
+      {"device", settings_.onGpu() ? "cuda" : "cpu"},
       {"dtype", gloo::toString(settings_.type)},
       {"op", benchmark_.has(Benchmark::kReduces) ? Json(gloo::toString(settings_.op)) : Json()},
       {"in_place", settings_.inPlace},

@@ -13,6 +13,8 @@ namespace regloo::tools {
 /// Whose names, default sizes and table a run uses: ours, or those of Gloo's `benchmark` program.
 enum class Dialect { Native, Gloo };
 
+enum class Memory { Host, Cuda };
+
 /// Sizes in bytes: `first`, `first * factor`, and so on up to `last`.
 struct SizeRange {
   size_t first = 8;
@@ -22,6 +24,8 @@ struct SizeRange {
 
 /// All that the flags of `regloo bench` say, in either dialect.
 struct BenchSettings {
+  bool onGpu() const { return memory == Memory::Cuda; }
+
   std::string name = "allreduce";
   Dialect dialect = Dialect::Native;
 
@@ -29,6 +33,7 @@ struct BenchSettings {
   std::optional<SizeRange> sizes;
   std::optional<size_t> elements;
 
+  std::optional<Memory> memory;  ///< Or as the benchmark has it.
   gloo::DataType type = gloo::DataType::Float32;
   gloo::Op op = gloo::Op::Sum;
   gloo::AlgorithmKind algorithm = gloo::AlgorithmKind::Auto;

@@ -27,11 +27,13 @@ Workload::Workload(std::shared_ptr<gloo::Context> context, const BenchSettings& 
       count(count),
       elementSize(gloo::sizeOf(settings.type)),
       payloads(settings.type),
+      gpu_(settings.onGpu() ? openGpuMemory(this->context->rank, settings.inputs) : nullptr),
       round_(firstRound) {}
 
-std::byte* Workload::allocate(size_t count) {
+std::byte* Workload::allocate(size_t count, int input) {
   try {
-    return buffers_.emplace_back(count * elementSize).data();
+    const size_t bytes = count * elementSize;
+    return gpu_ ? gpu_->allocate(bytes, input) : buffers_.emplace_back(bytes).data();
   } catch (const std::bad_alloc&) {
     throw std::runtime_error(gloo::MakeString("rank ", context->rank, " cannot allocate ",
                                               count * elementSize,
@@ -50,7 +52,12 @@ void Workload::expect(std::byte* data, size_t count, Series series) {
 void Workload::startRound() {
   round_++;
   for (const Region& input : inputs_) {
-    input.series.write(input.data, input.count, round_);
+    const auto write = [&](std::byte* data) { input.series.write(data, input.count, round_); };
+    if (gpu_) {
+      gpu_->upload(input.data, input.count * elementSize, write);
+    } else {
+      write(input.data);
+    }
   }
 }
 
@@ -58,17 +65,19 @@ uint64_t Workload::verify() {
   uint64_t wrong = 0;
   size_t base = 0;
   for (const Region& output : outputs_) {
+    const std::byte* data =
+        gpu_ ? gpu_->download(output.data, output.count * elementSize) : output.data;
     const auto report = [&](size_t index, const std::byte* expected) {
       if (!described_ && (wrong == 0 || settings.showAllErrors)) {
         std::cerr << gloo::MakeString("regloo: wrong result on rank ", context->rank, ": ",
                                       gloo::toString(settings.type), " element ", base + index,
                                       " has the bits ",
-                                      bitsOf(output.data + index * elementSize, elementSize),
+                                      bitsOf(data + index * elementSize, elementSize),
                                       " instead of ", bitsOf(expected, elementSize), "\n");
       }
       wrong++;
     };
-    output.series.compare(output.data, output.count, round_, std::ref(report));
+    output.series.compare(data, output.count, round_, std::ref(report));
     base += output.count;
   }
   described_ = described_ || wrong > 0;

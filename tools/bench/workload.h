@@ -9,6 +9,7 @@
 
 #include "gloo/common/aligned_allocator.h"
 #include "gloo/context.h"
+#include "tools/bench/gpu_memory.h"
 #include "tools/bench/pattern.h"
 #include "tools/bench/settings.h"
 
@@ -21,7 +22,11 @@ class Workload {
   Workload(std::shared_ptr<gloo::Context> context, const BenchSettings& settings, size_t count,
            uint64_t firstRound);
 
-  std::byte* allocate(size_t count);
+  /// Where the settings say. Each `input` of a call that takes several has a GPU of its own, if
+  /// there are enough.
+  std::byte* allocate(size_t count, int input = 0);
+  /// What a call on the first input's memory takes.
+  gloo::DeviceStream stream() const { return gpu_ ? gpu_->stream() : gloo::DeviceStream(); }
   /// Rewrites `data` before every call.
   void supply(std::byte* data, size_t count, Series series);
   /// Checks `data` after every call.
@@ -46,6 +51,7 @@ class Workload {
   };
 
   std::vector<std::vector<std::byte, gloo::aligned_allocator<std::byte, kCacheLine>>> buffers_;
+  std::unique_ptr<GpuMemory> gpu_;  ///< If set, it holds the buffers instead.
   std::vector<Region> inputs_;
   std::vector<Region> outputs_;
   uint64_t round_;

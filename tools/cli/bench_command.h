@@ -32,6 +32,13 @@ inline gloo::Op parseOp(const std::string& text) {
   return parseName(text, gloo::Op::Sum, gloo::Op::BitXor);
 }
 
+inline Memory parseMemory(const std::string& text) {
+  if (text != "cpu" && text != "cuda") {
+    throw std::invalid_argument("'" + text + "' is not one of cpu, cuda");
+  }
+  return text == "cuda" ? Memory::Cuda : Memory::Host;
+}
+
 class BenchCommand {
  public:
   explicit BenchCommand(CLI::App& parent)
@@ -44,7 +51,6 @@ class BenchCommand {
     addCallOptions();
     addMeasurementOptions();
     addGlooOptions();
-    addAbsentOptions();
     app_.footer(wrap("Benchmarks: " + benchmarkNames(Dialect::Native)) + "\n\n" +
                 wrap("Gloo's benchmarks: " + benchmarkNames(Dialect::Gloo)) +
                 "\n\nFor example:\n  regloo bench allreduce -n 2 -b 1K -e 16M -f 4");
@@ -88,6 +94,8 @@ class BenchCommand {
     addParsed(app_, "-e,--max-bytes", "SIZE", sizes_.last, parseSize, "Last size (128M)");
     app_.add_option("-f,--factor", sizes_.factor, "From one size to the next (2)")
         ->check(CLI::Range(2, kMaxFactor));
+    addParsed(app_, "--device", "NAME", settings_.memory, parseMemory,
+              "Where the buffers are: cpu or cuda (cpu)");
     addParsed(app_, "-d,--dtype", "TYPE", settings_.type, parseType, "Element type (float32)");
     addParsed(app_, "-o,--op", "OP", settings_.op, parseOp, "Reduction (sum)");
     addParsed(app_, "-a,--algorithm", "NAME", settings_.algorithm, gloo::parseAlgorithm,
@@ -140,15 +148,8 @@ class BenchCommand {
     app_.add_flag("--halfprecision")->description("--dtype float16")->excludes("--dtype");
     app_.add_option("--sync", sync_, "No effect: the waiting thread always does the work");
     app_.add_option("--busy-poll", busyPoll_, "No effect: waiting spins before it sleeps");
+    app_.add_flag("--gpudirect")->description("No effect: the library chooses how GPU data moves");
     app_.add_flag("--no-verify")->description("No effect: verifying is never part of the time");
-  }
-
-  void addAbsentOptions() {
-    app_.option_defaults()->group("");
-    const auto refuse = [](const std::string& /*value*/) {
-      throw CLI::ValidationError("--gpudirect", "GPUDirect is not in this build");
-    };
-    app_.add_option_function<std::string>("--gpudirect", refuse)->expected(0, 1);
   }
 
   template <typename Number>
@@ -168,6 +169,9 @@ class BenchCommand {
     }
     if (given("--redis-host") && GLOO_USE_REDIS == 0) {
       throw CLI::ValidationError("--redis-host: Redis is not in this build; use --shared-path");
+    }
+    if (given("--gpudirect") && GLOO_USE_CUDA == 0) {
+      throw CLI::ValidationError("--gpudirect: CUDA is not in this build");
     }
     if (busyPoll_ && !sync_) {
       throw CLI::ValidationError("--busy-poll needs --sync=true");
