@@ -10,6 +10,7 @@ endif()
 
 option(REGLOO_BUILD_TOOLS "Build the regloo command" ${PROJECT_IS_TOP_LEVEL})
 option(REGLOO_BUILD_BENCHMARKS "Build the micro-benchmarks" OFF)
+option(REGLOO_BUILD_PYTHON "Build the PyTorch backend, for the torch of Python_EXECUTABLE" OFF)
 option(REGLOO_INSTALL "Generate the install rules" ${install_default})
 option(REGLOO_INSTALL_AS_GLOO "Also install under Gloo's names" ${as_gloo_default})
 option(REGLOO_CUDA "Build for CUDA memory if the toolkit is found" ON)

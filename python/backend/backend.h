@@ -1,0 +1,125 @@
+#pragma once
+
+#include <torch/version.h>
+
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+
+#include "python/backend/job.h"
+
+#define REGLOO_TORCH_HAS_GATHER_SINGLE (TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= 214)
+
+namespace regloo::pytorch {
+
+/// One rank's part in a process group. Every call starts a job and returns at once.
+class Backend final : public c10d::Backend {
+ public:
+  using Pending = c10::intrusive_ptr<c10d::Work>;
+  using StorePointer = c10::intrusive_ptr<c10d::Store>;
+
+  /// The base class has all that there is to set. Python needs a class that it can copy.
+  struct Options final : c10d::Backend::Options {
+    explicit Options(std::chrono::milliseconds timeout) : c10d::Backend::Options(kName, timeout) {}
+  };
+  using OptionsPointer = c10::intrusive_ptr<c10d::Backend::Options>;
+
+  static constexpr const char* kName = "regloo";
+
+  Backend(const StorePointer& store, int rank, int size, std::chrono::milliseconds timeout);
+
+  /// The transport that reaches a rank of this group.
+  std::string linkTo(int rank);
+
+  // backend.cc: the group.
+
+  const std::string getBackendName() const override { return kName; }
+  OptionsPointer getBackendOptions() override;
+  void setTimeout(std::chrono::milliseconds timeout) override;
+  void setSequenceNumberForGroup() override {}
+  uint64_t getSequenceNumberForGroup() override { return calls_; }
+  c10d::ErrorType getError() override;
+  bool supportsSplitting() const override { return true; }
+  c10::intrusive_ptr<c10d::Backend> split(const StorePointer& store, const std::vector<int>& ranks,
+                                          const OptionsPointer& options) override;
+  c10::intrusive_ptr<c10d::Backend> merge(const StorePointer& store, const OptionsPointer& options,
+                                          const int& rank, const int& size) override;
+  void abort() override;
+  void shutdown() override;
+
+  // backend.cc: calls that wait for other calls.
+
+  void startCoalescing() override;
+  Pending endCoalescing() override;
+  Pending barrier(const c10d::BarrierOptions& options) override;
+  void monitoredBarrier(const c10d::BarrierOptions& options, bool waitAllRanks) override;
+
+  // calls.cc
+
+  Pending broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) override;
+  Pending allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) override;
+  Pending allreduce_sparse(Tensors& tensors, const c10d::AllreduceOptions& options) override;
+  Pending allreduce_coalesced(Tensors& tensors,
+                              const c10d::AllreduceCoalescedOptions& options) override;
+  Pending reduce(Tensors& tensors, const c10d::ReduceOptions& options) override;
+
+  Pending allgather(std::vector<Tensors>& outputs, Tensors& inputs,
+                    const c10d::AllgatherOptions& options) override;
+  Pending _allgather_base(at::Tensor& output, at::Tensor& input,
+                          const c10d::AllgatherOptions& options) override;
+  Pending allgather_coalesced(std::vector<Tensors>& outputs, Tensors& inputs,
+                              const c10d::AllgatherOptions& options) override;
+  Pending allgather_into_tensor_coalesced(Tensors& outputs, Tensors& inputs,
+                                          const c10d::AllgatherOptions& options) override;
+
+  Pending reduce_scatter(Tensors& outputs, std::vector<Tensors>& inputs,
+                         const c10d::ReduceScatterOptions& options) override;
+  Pending _reduce_scatter_base(at::Tensor& output, at::Tensor& input,
+                               const c10d::ReduceScatterOptions& options) override;
+  Pending reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& inputs,
+                                          const c10d::ReduceScatterOptions& options) override;
+
+  Pending gather(std::vector<Tensors>& outputs, Tensors& inputs,
+                 const c10d::GatherOptions& options) override;
+#if REGLOO_TORCH_HAS_GATHER_SINGLE
+  Pending gather_single(at::Tensor& output, at::Tensor& input,
+                        const c10d::GatherOptions& options) override;
+#endif
+  Pending scatter(Tensors& outputs, std::vector<Tensors>& inputs,
+                  const c10d::ScatterOptions& options) override;
+
+  Pending alltoall_base(at::Tensor& output, at::Tensor& input, std::vector<int64_t>& outputRows,
+                        std::vector<int64_t>& inputRows,
+                        const c10d::AllToAllOptions& options) override;
+  Pending alltoall(Tensors& outputs, Tensors& inputs,
+                   const c10d::AllToAllOptions& options) override;
+
+  Pending send(Tensors& tensors, int toRank, int tag) override;
+  Pending recv(Tensors& tensors, int fromRank, int tag) override;
+  Pending recvAnysource(Tensors& tensors, int tag) override;
+
+ private:
+  struct Request {
+    c10d::OpType type;
+    const char* title;  ///< For the profiler. Errors use the part after "regloo:".
+    const Tensors& inputs;
+    const Tensors& results;
+    std::chrono::milliseconds timeout = c10d::kUnsetTimeout;
+    bool async = true;
+  };
+
+  Pending launch(const Request& request, c10::function_ref<void(Job&)> build);
+  void remember(const std::shared_ptr<Job>& job, bool collective);
+  std::vector<std::shared_ptr<Job>> unfinishedCollectives();
+  Pending receive(Tensors& tensors, int fromRank, int tag, c10d::OpType type);
+
+  const std::shared_ptr<Membership> membership_ = std::make_shared<Membership>();
+  std::atomic<std::chrono::milliseconds> timeout_;
+  std::atomic<uint64_t> calls_ = 0;
+  std::atomic<uint16_t> sparseCalls_ = 0;
+  std::mutex messageMutex_;  // Messages read the context's timeout.
+
+  std::mutex jobsMutex_;
+  std::vector<std::weak_ptr<Job>> collectives_;
+  std::optional<std::vector<std::shared_ptr<Job>>> coalesced_;
+};
+
+}  // namespace regloo::pytorch

@@ -1,0 +1,115 @@
+#include "python/backend/completer.h"
+
+#include <pthread.h>
+
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "gloo/common/logging.h"
+
+namespace regloo::pytorch::completer {
+namespace {
+
+class Pool {
+ public:
+  /// Never destroyed, as its threads outlive static objects.
+  static Pool& instance() {
+    static Pool* pool = [] {
+      ::pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
+      return new Pool;
+    }();
+    return *pool;
+  }
+
+  void post(std::function<void()> task) {
+    const std::lock_guard guard(mutex_);
+    tasks_.push_back(std::move(task));
+    summon();
+  }
+
+  void stop() {
+    std::unique_lock lock(mutex_);
+    stopped_ = true;
+    quiet_.wait_for(lock, kLastMoment, [this] { return running_ == 0; });
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::milliseconds kOvertakeAfter{1};
+  static constexpr std::chrono::seconds kLastMoment{2};
+  static constexpr int kMostIdle = 2;
+
+  void summon() {
+    if (idle_ > 0) {
+      return wanted_.notify_one();
+    }
+    try {
+      std::thread([this] { serve(); }).detach();
+      idle_++;
+    } catch (const std::system_error& error) {
+      GLOO_ERROR("Futures are held up, as no thread can be started to complete them: ",
+                 error.what(), ". Raise the limit on processes (`ulimit -u`, pids.max).");
+    }
+  }
+
+  void serve() {
+    ::pthread_setname_np(::pthread_self(), "regloo-futures");
+    std::unique_lock lock(mutex_);
+    while (!tasks_.empty() || idle_ <= kMostIdle) {
+      if (tasks_.empty() || stopped_) {
+        wanted_.wait(lock);
+      } else if (running_ > 0 && Clock::now() < lastStart_ + kOvertakeAfter) {
+        wanted_.wait_until(lock, lastStart_ + kOvertakeAfter);
+      } else {
+        runNext(lock);
+      }
+    }
+    idle_--;
+  }
+
+  void runNext(std::unique_lock<std::mutex>& lock) {
+    std::function<void()> task = std::move(tasks_.front());
+    tasks_.pop_front();
+    lastStart_ = Clock::now();
+    idle_--;
+    running_++;
+    if (!tasks_.empty()) {
+      summon();
+    }
+    lock.unlock();
+    try {
+      task();
+    } catch (const std::exception& error) {
+      GLOO_ERROR("A future's callback threw: ", error.what());
+    }
+    task = nullptr;  // Releasing a tensor may take the GIL.
+    lock.lock();
+    idle_++;
+    running_--;
+    quiet_.notify_all();
+  }
+
+  std::mutex mutex_;
+  std::condition_variable wanted_;
+  std::condition_variable quiet_;
+  std::deque<std::function<void()>> tasks_;
+  Clock::time_point lastStart_;
+  int idle_ = 0;
+  int running_ = 0;
+  bool stopped_ = false;
+};
+
+}  // namespace
+
+void post(std::function<void()> task) {
+  Pool::instance().post(std::move(task));
+}
+
+void stop() {
+  Pool::instance().stop();
+}
+
+}  // namespace regloo::pytorch::completer

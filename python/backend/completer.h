@@ -1,0 +1,16 @@
+#pragma once
+
+#include <functional>
+
+/// The threads that complete futures, and so run torch's and the user's callbacks. The library's
+/// one callback thread cannot: a callback may wait for another future, as PowerSGD's hook does.
+namespace regloo::pytorch::completer {
+
+/// Tasks run one by one and in order, except that one which blocks is overtaken.
+void post(std::function<void()> task);
+
+/// Starts no more tasks, and gives those that are running a moment to end. A thread that asks for
+/// the GIL once the interpreter is shutting down would end the process.
+void stop();
+
+}  // namespace regloo::pytorch::completer

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include "gloo/data_type.h"
+
+namespace regloo::pytorch {
+
+using Tensors = std::vector<at::Tensor>;
+
+/// How the elements of a dtype are handed to the library.
+struct Element {
+  /// Complex numbers travel as pairs, and float8 is reduced as float32.
+  Element(at::ScalarType dtype, bool reduced);
+
+  /// The library's count for these tensors.
+  size_t count(at::TensorList tensors) const;
+
+  at::ScalarType dtype;
+  at::ScalarType carrier;  ///< The dtype of the memory that the library sees.
+  gloo::DataType type;
+  size_t size;
+  size_t lanes;  ///< The library's elements in one of torch's.
+};
+
+/// Tensors as one run of memory, in row-major order: their own if it is such a run already, and
+/// otherwise a copy. All strides are dealt with here.
+class Flat {
+ public:
+  enum class Contents { Needed, Overwritten };
+
+  Flat(at::TensorList tensors, const Element& element, at::Device device, Contents contents);
+
+  const char* readable() const;
+  char* writable() const;
+  size_t bytes() const { return numel_ * c10::elementSize(carrier_); }
+
+  bool isCopy() const { return copy_.defined(); }
+  /// From now on it is a copy, with the tensors' contents.
+  void detach();
+  void multiply(const at::Tensor& factor);
+  /// Brings the tensors up to date with the copy.
+  void writeBack() const;
+
+ private:
+  bool isOneRun() const;
+  const at::Tensor* start() const;
+  void allocate();
+  template <typename Action>
+  void forEachPiece(Action action) const;
+
+  Tensors tensors_;
+  at::ScalarType carrier_;
+  int64_t numel_ = 0;
+  at::Tensor copy_;
+};
+
+}  // namespace regloo::pytorch

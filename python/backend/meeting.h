@@ -1,0 +1,14 @@
+#pragma once
+
+#include <torch/csrc/distributed/c10d/Store.hpp>
+
+#include "gloo/context.h"
+
+namespace regloo::pytorch {
+
+/// Collective among the members alone. Groups that are made under the same settings share a device,
+/// and with it their connections and threads.
+std::shared_ptr<gloo::Context> meet(const c10::intrusive_ptr<c10d::Store>& store, int rank,
+                                    int size, std::chrono::milliseconds timeout);
+
+}  // namespace regloo::pytorch

@@ -1,0 +1,34 @@
+// The extension module regloo._backend, whose types are in regloo/_backend.pyi.
+
+#include <pybind11/chrono.h>
+#include <torch/csrc/utils/pybind.h>
+
+#include "python/backend/backend.h"
+#include "python/backend/completer.h"
+#include "python/backend/interpreter.h"
+
+PYBIND11_MODULE(_backend, module) {
+  using regloo::pytorch::Backend;
+  using Options = Backend::Options;
+
+  py::class_<Backend, c10d::Backend, c10::intrusive_ptr<Backend>> backend(module,
+                                                                          "ProcessGroupRegloo");
+  backend
+      .def(py::init([](const Backend::StorePointer& store, int rank, int size,
+                       std::chrono::milliseconds timeout) {
+             return c10::make_intrusive<Backend>(store, rank, size, timeout);
+           }),
+           py::arg("store"), py::arg("rank"), py::arg("size"), py::arg("timeout"))
+      .def("link_to", &Backend::linkTo, py::arg("rank"))
+      .def_property_readonly("options", &Backend::getBackendOptions)
+      // Called on the ranks that are not in a new group, which have no part in making it.
+      .def("perform_nocolor_split", [](const Backend& /*self*/, const py::object& /*device*/) {});
+
+  py::class_<Options, c10d::Backend::Options, c10::intrusive_ptr<Options>>(backend, "Options")
+      .def("__deepcopy__", [](const Options& self, const py::object& /*memo*/) {
+        return c10::make_intrusive<Options>(self.timeout);
+      });
+
+  module.def("stop_callbacks", &regloo::pytorch::completer::stop,
+             py::call_guard<py::gil_scoped_release>());
+}

@@ -1,0 +1,96 @@
+#include "python/backend/work.h"
+
+#include "gloo/common/utils.h"
+#include "python/backend/interpreter.h"
+
+namespace regloo::pytorch {
+namespace {
+
+constexpr std::chrono::milliseconds kSignalInterval{100};
+
+}  // namespace
+
+Work::Work(std::shared_ptr<Job> job, c10d::OpType type, const char* profilingTitle,
+           const Tensors& inputs, uint64_t sequenceNumber)
+    : c10d::Work(job->context().rank, type, profilingTitle, inputs),
+      job_(std::move(job)),
+      sequenceNumber_(sequenceNumber) {
+  if (recordFunctionEndCallback_) {
+    job_->onEnd(std::exchange(recordFunctionEndCallback_, nullptr));
+  }
+}
+
+Work::~Work() {
+  if (job_->finished()) {
+    return;
+  }
+  const WithoutGil unlocked;
+  try {
+    job_->attend();
+  } catch (const std::exception&) {
+    // No thread could be started, or this is a forked child. The library may still use the buffers.
+    static_cast<void>(new (std::nothrow) std::shared_ptr(job_));
+  }
+}
+
+bool Work::wait(std::chrono::milliseconds timeout) {
+  const WithoutGil unlocked;
+  const bool limited = timeout.count() > 0;
+  for (auto left = timeout;
+       !job_->waitFor(limited ? std::min(left, kSignalInterval) : kSignalInterval);) {
+    checkSignals();
+    left -= kSignalInterval;
+    TORCH_CHECK_WITH(DistBackendError, !limited || left.count() > 0, "Timed out after ",
+                     timeout.count(), " ms of waiting for ", job_->name(), " on rank ", rank_, " (",
+                     gloo::getHostname(), "). It is still in flight, and can be waited for again.");
+  }
+  job_->announce();
+  requireSuccess();
+  job_->blockCurrentStream();
+  return true;
+}
+
+bool Work::isCompleted() {
+  const WithoutGil unlocked;
+  return !job_->advance() && job_->announced();
+}
+
+std::exception_ptr Work::exception() const {
+  return job_->finished() ? job_->error() : nullptr;
+}
+
+void Work::requireSuccess() const {
+  TORCH_CHECK(job_->finished(), "This ", job_->name(), " has not finished. Wait for it first.");
+  if (job_->error()) {
+    std::rethrow_exception(job_->error());
+  }
+}
+
+int Work::sourceRank() const {
+  requireSuccess();
+  return job_->sourceRank();
+}
+
+Tensors Work::result() {
+  requireSuccess();
+  return job_->results();
+}
+
+void Work::synchronize() {
+  if (job_->finished()) {
+    job_->blockCurrentStream();
+  }
+}
+
+void Work::abort() {
+  if (!isCompleted()) {
+    job_->context().abort(gloo::MakeString("its ", job_->name(), " was aborted"));
+  }
+}
+
+c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
+  const WithoutGil unlocked;
+  return job_->future();
+}
+
+}  // namespace regloo::pytorch

@@ -1,0 +1,51 @@
+"""A backend for torch.distributed. Import it, and call init_process_group("regloo")."""
+
+import atexit
+import sys
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+
+__all__ = ["link_to", "register"]
+
+_BUILT_FOR = Path(__file__).with_name("torch_version.txt").read_text().strip()
+
+
+def _advice(problem: str) -> str:
+    return (
+        f"regloo was built for torch {_BUILT_FOR}, and {problem}. Rebuild it for the installed "
+        f"torch, from regloo's source folder or git URL:\n\n"
+        f"    {sys.executable} -m pip install --force-reinstall --no-deps --no-cache-dir SOURCE"
+    )
+
+
+# Torch's C++ interface changes with every release, but not between its CPU and CUDA builds.
+if _BUILT_FOR.partition("+")[0] != torch.__version__.partition("+")[0]:
+    raise ImportError(_advice(f"cannot run under torch {torch.__version__}"), name=__name__)
+if not dist.is_available():
+    raise ImportError("regloo needs a torch that was built with torch.distributed.", name=__name__)
+try:
+    from . import _backend
+except ImportError as error:
+    raise ImportError(_advice(f"does not load under this one: {error}"), name=__name__) from error
+
+
+def register() -> None:
+    """Makes the backend known to torch. Importing this package has done so already."""
+    dist.Backend.register_backend("regloo", _backend.ProcessGroupRegloo, devices=["cpu", "cuda"])
+
+
+def link_to(rank: int, group: dist.ProcessGroup | None = None) -> str:
+    """The transport that reaches a rank of the group, such as "shm", "tcp" or "ibverbs"."""
+    group = group or dist.distributed_c10d._get_default_group()
+    for device in group._device_types:
+        backend = group._get_backend(device)
+        backend = getattr(backend, "wrapped_pg", backend)  # Under TORCH_DISTRIBUTED_DEBUG=DETAIL.
+        if isinstance(backend, _backend.ProcessGroupRegloo):
+            return backend.link_to(rank)
+    raise ValueError(f"The group's backend is {dist.get_backend(group)}, not regloo.")
+
+
+register()
+atexit.register(_backend.stop_callbacks)

@@ -1,0 +1,13 @@
+"""Needs three ranks. Arguments choose tests by name."""
+
+import behaviour
+import collectives
+import harness
+import torch
+import torch.distributed as dist
+
+harness.main(collectives, behaviour)
+
+# The process must end normally with a live group, and with a callback that waits for a call.
+dist.init_process_group("regloo")
+dist.irecv(torch.zeros(1), harness.PREVIOUS).get_future().then(lambda _: None)
