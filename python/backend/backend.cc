@@ -1,7 +1,6 @@
 #include "python/backend/backend.h"
 
 #include <ATen/core/LegacyTypeDispatch.h>
-#include <c10/core/DeviceGuard.h>
 
 #include "python/backend/collectives.h"
 #include "python/backend/errors.h"
@@ -104,9 +103,6 @@ Backend::Pending Backend::launch(const Request& request, c10::function_ref<void(
         c10::make_intrusive<Work>(job, request.type, request.title, request.inputs, ++calls_);
     try {
       const at::AutoDispatchBelowADInplaceOrView withoutAutograd;
-      // The library finds the GPU of a default stream from the thread.
-      const c10::OptionalDeviceGuard onDevice(device.is_cuda() ? std::optional(device)
-                                                               : std::nullopt);
       build(*job);
     } catch (const std::exception&) {
       job->noteError();

@@ -1,5 +1,6 @@
 """Waiting, groups and failures."""
 
+import copy
 import os
 import signal
 import socket
@@ -168,7 +169,8 @@ class Groups(RankTest):
 
     def test_splitting(self):
         half = [rank for rank in RANKS if rank % 2 == RANK % 2]
-        group = dist.group.WORLD.split_group(half, group_name=f"half{RANK % 2}")
+        options = copy.deepcopy(backend_of(dist.group.WORLD).options)
+        group = dist.group.WORLD.split_group(half, opts=options, group_name=f"half{RANK % 2}")
         group.allreduce([tensor := full(RANK)]).wait()
         self.assert_same(tensor, full(sum(half)))
 
