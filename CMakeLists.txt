@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(regloo VERSION 0.1.0 LANGUAGES CXX
+project(regloo VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "Collective communication, source compatible with Gloo")
 
 include(GNUInstallDirs)

@@ -28,7 +28,7 @@ endif()
 # find_package(regloo)
 install(EXPORT regloo NAMESPACE regloo:: FILE reglooTargets.cmake DESTINATION ${regloo_package_dir})
 write_basic_package_version_file(${regloo_generated_dir}/reglooConfigVersion.cmake
-                                 COMPATIBILITY SameMinorVersion)
+                                 COMPATIBILITY SameMajorVersion)
 install(FILES cmake/reglooConfig.cmake ${regloo_generated_dir}/reglooConfigVersion.cmake
         DESTINATION ${regloo_package_dir})
 

@@ -20,7 +20,7 @@ void Census::Count::note(size_t rank, char standing) {
   }
 }
 
-Census::Count* Census::join(const Key& key, bool entered) {
+Census::Count* Census::join(const Key& key, Standing own) {
   const auto now = Clock::now();
   std::erase_if(counts_, [&](const auto& entry) { return now - entry.second.began > kLifetime; });
   if (counts_.size() == kMostCounts && !counts_.contains(key)) {
@@ -28,12 +28,12 @@ Census::Count* Census::join(const Key& key, bool entered) {
   }
   Count& count =
       counts_.try_emplace(key, Count{std::string(roster_.size(), kSilent), now}).first->second;
-  count.note(roster_.rank(), entered ? kEntered : kLate);
+  count.note(roster_.rank(), own);
   return &count;
 }
 
-void Census::begin(const Key& key) {
-  if (Count* const count = join(key, true)) {
+void Census::begin(const Key& key, Standing own) {
+  if (Count* const count = join(key, own)) {
     count->pressAt = std::min(count->pressAt, Clock::now() + kHearsayTime);
   }
 }
@@ -49,12 +49,12 @@ void Census::press(Count& count) {
   count.pressAt = kNever;
 }
 
-void Census::hear(const FrameHeader& header, const std::string& payload, bool entered) {
+void Census::hear(const FrameHeader& header, const std::string& payload, Standing own) {
   const auto size = static_cast<size_t>(roster_.size());
   if (header.word > size || payload.size() > size - header.word) {
     throw gloo::IoException("it sent a census of ranks that do not exist");
   }
-  if (Count* const count = join(header.key(), entered)) {
+  if (Count* const count = join(header.key(), own)) {
     if (Member& sender = roster_.member(static_cast<int>(header.source)); sender.record) {
       count->changed |= !std::exchange(roster_.reach(sender.rank).confidant, true);
     }
@@ -64,9 +64,9 @@ void Census::hear(const FrameHeader& header, const std::string& payload, bool en
   }
 }
 
-void Census::enter(const Key& key) {
+void Census::enter(const Key& key, Standing own) {
   if (const auto count = counts_.find(key); count != counts_.end()) {
-    count->second.note(roster_.rank(), kEntered);
+    count->second.note(roster_.rank(), own);
   }
 }
 

@@ -21,14 +21,15 @@ inline Clock::duration silenceFor(std::chrono::milliseconds timeout) {
 /// answer by themselves: a rank that is busy is late, and only one that has stopped is silent.
 class Census {
  public:
-  /// Of two reports on one rank, the later in this list counts.
-  enum Standing : char { kSilent, kLate, kEntered, kGone };
+  /// Of two reports on one rank, the later in this list counts. One that is held has entered the
+  /// call, but its CUDA stream has not got there.
+  enum Standing : char { kSilent, kLate, kHeld, kEntered, kGone };
 
   explicit Census(Roster& roster) : roster_(roster) {}
 
-  void begin(const Key& key);
-  void hear(const FrameHeader& header, const std::string& payload, bool entered);
-  void enter(const Key& key);
+  void begin(const Key& key, Standing own);
+  void hear(const FrameHeader& header, const std::string& payload, Standing own);
+  void enter(const Key& key, Standing own);
   /// Tells the neighbours what has changed. Returns when it must next be called.
   Deadline gossip(Clock::time_point now);
 
@@ -46,7 +47,7 @@ class Census {
     void note(size_t rank, char standing);
   };
 
-  Count* join(const Key& key, bool entered);
+  Count* join(const Key& key, Standing own);
 
   void press(Count& count);
 

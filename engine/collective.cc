@@ -37,6 +37,7 @@ void Collective::prepare(const gloo::Call& call) {
   inputBlocks_ = call.inputBlocks;
   output_ = static_cast<char*>(call.output);
   host_.setFunction(call.function);
+  gpu_.reset();
   if (call.stream.isCuda()) {
     gpu_ = onGpu([&] { return openGpuCall(call, *shape_, group.size(), agenda_); });
   }

@@ -38,6 +38,7 @@ class Collective final : public Operation {
   void end();
   const Key& key() const { return key_; }
   Fingerprint fingerprint() const { return shape_->fingerprint(); }
+  bool awaitsStream() const { return gpu_ && gpu_->awaitsStream(); }
   /// The ranks that this one exchanges data with in any round, with repeats.
   std::vector<int> partners() const;
 
@@ -46,7 +47,9 @@ class Collective final : public Operation {
   bool adopt(std::unique_ptr<Inbox>& stream) override;
   Inbox* inboxFor(const FrameHeader& header) override;
   Outbox* outboxFor(const FrameHeader& header) override;
-  std::string describe() const override { return shape_->describe() + placeOf(gpu_); }
+  std::string describe() const override {
+    return shape_->describe() + (gpu_ ? " in GPU memory" : "");
+  }
   std::vector<int> awaited() const override;
 
  private:

@@ -58,12 +58,4 @@ std::unique_ptr<GpuMessage> openGpuMessage(const Message& message, Agenda& agend
 void reduceOnGpu(gloo::DataType type, gloo::Op op, void* out, const void* left, const void* right,
                  size_t bytes, CUstream_st* stream);
 
-/// For the description of an operation.
-template <typename OnGpu>
-const char* placeOf(const std::unique_ptr<OnGpu>& gpu) {
-  return !gpu                  ? ""
-         : gpu->awaitsStream() ? " in GPU memory, behind unfinished work on its CUDA stream"
-                               : " in GPU memory";
-}
-
 }  // namespace regloo

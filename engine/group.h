@@ -96,6 +96,7 @@ class Group {
   // For the lookout.
 
   bool hasEntered(const Key& key) const;
+  Census::Standing standingIn(const Key& key) const;
   Collective* findCollective(const Key& key) const;
   /// Fails the group if it is in this call.
   void failCall(const Key& key, const std::string& cause);

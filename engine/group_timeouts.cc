@@ -69,6 +69,14 @@ Key Group::takeCensus(const Collective* collective) {
   return key;
 }
 
+Census::Standing Group::standingIn(const Key& key) const {
+  if (!hasEntered(key)) {
+    return Census::kLate;
+  }
+  const Collective* const collective = findCollective(key);
+  return collective != nullptr && collective->awaitsStream() ? Census::kHeld : Census::kEntered;
+}
+
 std::vector<int> Group::awaitedBy(const Listener& listener) const {
   std::vector<int> awaited;
   for (const Operations& operations : active_) {
@@ -86,14 +94,18 @@ std::string Group::describeTimeout(const std::string& what, std::chrono::millise
   const std::string standings = lookout_.census().standings(census);
   std::vector<int> silent;
   std::vector<int> late;
+  std::vector<int> held;
   for (int other = 0; other < std::ssize(standings); other++) {
     const bool needed = census.isCollective() || std::ranges::count(awaited, other) > 0;
     if (needed && standings[other] == Census::kSilent) {
       silent.push_back(other);
     } else if (census.isCollective() && standings[other] == Census::kLate) {
       late.push_back(other);
+    } else if (standings[other] == Census::kHeld) {
+      held.push_back(other);
     }
   }
+  const auto byName = [&](int other) { return nameOf(other); };
   const auto withObstacle = [&](int other) {
     const std::string obstacle = roster_.obstacleTo(other);
     return nameOf(other) + (obstacle.empty() ? "" : " [" + obstacle + "]");
@@ -106,11 +118,14 @@ std::string Group::describeTimeout(const std::string& what, std::chrono::millise
             " stopped answering: its process is stopped, or its host or network is down.";
   }
   if (!late.empty()) {
-    text += " " + listRanks(late, [&](int other) { return nameOf(other); }) +
+    text += " " + listRanks(late, byName) +
             (late.size() == 1 ? " is running but has" : " are running but have") +
             " not entered it.";
   }
-  if (silent.empty() && late.empty()) {
+  if (!held.empty()) {
+    text += " On " + listRanks(held, byName) + " it waits for earlier work on its CUDA stream.";
+  }
+  if (silent.empty() && late.empty() && held.empty()) {
     text += " " + nameOf(rank()) + " was waiting for " +
             (awaited.empty() ? "nobody" : listRanks(awaited, withObstacle)) + ".";
     if (census.isCollective() && !standings.empty()) {

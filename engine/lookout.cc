@@ -45,7 +45,7 @@ std::optional<Fingerprint> Lookout::ownCall(const Key& key) const {
 void Lookout::onEnter(const Key& key, Fingerprint call) {
   if (const auto found = inquiries_.find(key); found != inquiries_.end()) {
     openInquiries_ -= std::exchange(found->second.open, false) ? 1 : 0;
-    census_.enter(key);
+    census_.enter(key, group_.standingIn(key));
     wake();
     agree(key, found->second.witness, {roster_.rank(), call});
   }
@@ -109,7 +109,7 @@ void Lookout::hear(const FrameHeader& header, const std::string& payload) {
     }
     hearInquiry(key, {rank, Fingerprint(header.word)});
   } else {
-    census_.hear(header, payload, group_.hasEntered(key));
+    census_.hear(header, payload, group_.standingIn(key));
     wake();
   }
 }
@@ -137,7 +137,7 @@ void Lookout::hearDoom(const Key& key, const std::string& cause, bool mismatch) 
 }
 
 void Lookout::takeCensus(const Key& key) {
-  census_.begin(key);
+  census_.begin(key, group_.standingIn(key));
   wake();
 }
 

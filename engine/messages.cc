@@ -11,6 +11,12 @@ using gloo::MakeString;
 // A send that has no credit still opens its stream, and the receiver must remember that.
 constexpr size_t kMostOpenSends = 8192;
 
+static const char* placeOf(const std::unique_ptr<GpuMessage>& gpu) {
+  return !gpu                  ? ""
+         : gpu->awaitsStream() ? " in GPU memory, behind earlier work on its CUDA stream"
+                               : " in GPU memory";
+}
+
 bool MessageIndex::match(std::unique_ptr<Inbox>& stream) {
   const auto adopts = [&](Receive& receive) { return receive.adopt(stream); };
   return unmatched_[stream->first().tag].find(adopts) != nullptr;

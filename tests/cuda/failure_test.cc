@@ -129,15 +129,18 @@ TEST_P(GpuFailure, OfALenderFailsTheRankThatReadsItsLoan) {
   });
 }
 
-TEST_P(GpuFailure, OfAStuckStreamIsATimeoutThatSaysSo) {
-  run(1, Wiring::Shm, [](const Context& context) {
+TEST_P(GpuFailure, OfAStuckStreamIsATimeoutThatNamesItsRank) {
+  run(2, Wiring::Shm, [](const Context& context) {
     TestStream stream;
     const GpuBuffer buffer(kLargeBytes, stream.get());
-    context->setTimeout(50ms);
-    stream.hold();
+    context->barrier();
+    context->setTimeout(1s);
+    if (context->rank == 1) {
+      stream.hold();
+    }
     EXPECT_THAT(errorOf<gloo::IoException>(
                     [&] { context->allreduce(buffer.as<float>(), kLarge, {}, stream.get()); }),
-                AllOf(HasSubstr("Timed out"), HasSubstr("unfinished work on its CUDA stream")));
+                testing::ContainsRegex("Timed out.* On rank 1 .* earlier work on its CUDA stream"));
     stream.release();
   });
 }
