@@ -63,7 +63,7 @@ TEST_F(CudaBench, VerifiesEveryBenchmark) {
 
 TEST_F(CudaBench, RunsFromTheCommandLine) {
   const Outcome outcome = shell(
-      "regloo bench -n 2 -i 2 --device cuda -b 1K -e 4M -f 4096 -d bfloat16 --in-place --threads 2 "
+      "regloo bench -n 2 -i 2 --device cuda -b 4K -e 4M -f 1024 -d bfloat16 --in-place --threads 2 "
       "&& regloo bench -n 2 -i 2 --elements 1000 --gpudirect cuda_allreduce_bcube");
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.out, HasSubstr("# allreduce: 2 ranks, bfloat16 sum, cuda, in place"));
