@@ -17,7 +17,7 @@ Team worldOf(const Pass& pass) {
   const gloo::Call& call = pass.call;
   const Team world(pass.topology.size(), pass.rank);
   const bool rootedBarrier = call.collective == Barrier && pass.plan.algorithm == Tree;
-  return isRooted(call.collective) || rootedBarrier ? world.rootedAt(call.root) : world;
+  return world.rootedAt(isRooted(call.collective) || rootedBarrier ? call.root : pass.plan.root);
 }
 
 /// Allreduce, reduce and broadcast. A barrier is an allreduce of nothing.

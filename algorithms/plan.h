@@ -13,6 +13,7 @@ struct Plan {
   gloo::AlgorithmKind algorithm;  ///< Never `Auto`.
   size_t segments;                ///< Schedules to run, one after another; at least 1.
   const char* reason = "";        ///< For the log: a clause that can follow "because".
+  int root = 0;  ///< Of an algorithm that needs one, in a collective that has none.
 };
 
 // Neither function reads the call's buffers, type, operator, tag or timeout.

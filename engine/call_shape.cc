@@ -42,6 +42,10 @@ CallShape::CallShape(const gloo::Call& call, int rank, const Topology& topology,
     call_.algorithm = forced;
   }
   plan_ = makePlan(call_, topology);
+  // The bits of a minimum or a maximum can depend on which operand comes first.
+  alternates_ = call.stream.isCuda() && call.collective == Allreduce && size_ == 2 &&
+                plan_.algorithm == AlgorithmKind::Tree && requested_ == AlgorithmKind::Auto &&
+                forced == AlgorithmKind::Auto && call.op != Op::Min && call.op != Op::Max;
   gloo::Call usual = call_;
   usual.segmentBytes = 0;
   fingerprint_ = {call_, plan_, size_,

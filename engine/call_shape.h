@@ -25,6 +25,9 @@ class CallShape {
   /// With the algorithm filled in, and no buffers.
   const gloo::Call& call() const { return call_; }
   const Plan& plan() const { return plan_; }
+  /// Whether successive calls are to swap the two ranks' roles. The rank that finished the last
+  /// call on a shared GPU still has its turn there, and so can begin the next without a switch.
+  bool alternates() const { return alternates_; }
   size_t inputBytes() const { return inputBytes_; }
   size_t outputBytes() const { return outputBytes_; }
   bool averages() const { return call_.op == gloo::Op::Avg && reduces(); }
@@ -50,6 +53,7 @@ class CallShape {
   std::vector<size_t> counts_;
   std::vector<size_t> receiveCounts_;
   Plan plan_{};
+  bool alternates_ = false;
   Fingerprint fingerprint_;
 
   size_t inputBytes_ = 0;

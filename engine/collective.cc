@@ -49,6 +49,9 @@ void Collective::begin(const Key& key) {
   segment_ = nextRound_ = stepsToSkip_ = averaged_ = 0;
   inRound_ = false;
   dissent_.reset();
+  if (shape_->alternates()) {
+    scheduledSegment_.reset();
+  }
 }
 
 bool Collective::runExpress(Patience patience) {
@@ -143,7 +146,9 @@ bool Collective::startNextRound() {
       return false;
     }
     if (scheduledSegment_ != segment_) {
-      buildSchedule(call, group.topology(), shape_->plan(), group.rank(), segment_, schedule_);
+      Plan plan = shape_->plan();
+      plan.root = shape_->alternates() ? static_cast<int>(key_.ordinal % 2) : 0;
+      buildSchedule(call, group.topology(), plan, group.rank(), segment_, schedule_);
       scheduledSegment_ = segment_;
     }
     if (nextRound_ < schedule_.roundCount()) {

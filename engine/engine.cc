@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 constexpr auto kCallerYields = 2ms;
 constexpr auto kHelperYields = 50us;  // Its core is wanted for the caller's computation.
 constexpr auto kGlanceInterval = 200us;
-constexpr auto kNap = 500us;  // While something has no descriptor to sleep on.
+constexpr auto kLongestNap = 500us;  // While something has no descriptor to sleep on.
 constexpr auto kLongestSleep = 10s;
 
 }  // namespace
@@ -91,7 +91,7 @@ void Engine::drive(Driver self, Condition condition, Deadline deadline) {
   for (bool late = false; !late && driver_ == self && !condition.holds(); lock_.share()) {
     bool moved = board_.pass();
     if (sweepDue_.load(std::memory_order_relaxed)) {
-      moved |= sweep(self, {});
+      moved |= sweep(self, {}, {});
       late = Clock::now() >= deadline;
     }
     const int spins = board_.crowded() || self == Driver::Helper ? 0 : kSpins;
@@ -107,7 +107,9 @@ void Engine::drive(Driver self, Condition condition, Deadline deadline) {
       nextGlance = now + kGlanceInterval;
       ::sched_yield();
     } else if (now - idleSince > patience) {
-      idlePasses = sweep(self, std::min(deadline, now + kLongestSleep)) ? 0 : idlePasses;
+      // A GPU or a card usually finishes soon, so naps start short.
+      const auto nap = std::min<Clock::duration>((now - idleSince) / 4, kLongestNap);
+      idlePasses = sweep(self, std::min(deadline, now + kLongestSleep), nap) ? 0 : idlePasses;
     } else if (now > nextGlance) {
       board_.glance(now);
       nextGlance = now + kGlanceInterval;
@@ -123,7 +125,7 @@ void Engine::drive(Driver self, Condition condition, Deadline deadline) {
 
 // Looks at every link, listener and deadline, and sleeps if there is nothing to do. This is where
 // a peer's death is noticed, and where data that nobody has asked for yet is taken in.
-bool Engine::sweep(Driver self, Deadline sleepUntil) {
+bool Engine::sweep(Driver self, Deadline sleepUntil, Clock::duration nap) {
   sweepDue_.store(false, std::memory_order_relaxed);
   Sleeper& sleeper = self == Driver::Caller ? caller_ : helper_;
   const Watchlist& watchlist = board_.arm();
@@ -137,7 +139,7 @@ bool Engine::sweep(Driver self, Deadline sleepUntil) {
     ::poll(sleeper.descriptors.data(), sleeper.descriptors.size(), 0);
   } else {
     if (watchlist.mustPoll || board_.runnable()) {
-      sleepUntil = std::min(sleepUntil, now + kNap);
+      sleepUntil = std::min(sleepUntil, now + nap);
     }
     asleep_ = &sleeper;
     lock_.unlock();

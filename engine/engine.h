@@ -89,7 +89,7 @@ class Engine {
   // engine.cc
   void follow(Condition condition, Deadline deadline);
   void drive(Driver self, Condition condition, Deadline deadline);
-  bool sweep(Driver self, Deadline sleepUntil);
+  bool sweep(Driver self, Deadline sleepUntil, Clock::duration nap);
   void wakeDriver();
   void wakeFollowers();
 

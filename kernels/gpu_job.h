@@ -11,8 +11,8 @@ struct GpuJob {
   static constexpr const char* kKernelName = "regloo_combine";
   static constexpr unsigned kThreadsInBlock = 256;
   static constexpr size_t kBytesForThread = 32;
-  /// A kernel's arguments may take 4 KiB.
-  static constexpr size_t kMostSources = 256;
+  /// Every launch copies them all. No automatic choice needs more than 16.
+  static constexpr size_t kMostSources = 64;
 
   char* destination;  ///< May be one of the sources.
   size_t bytes;
