@@ -65,8 +65,9 @@ class Transfer {
     const size_t numel = element_.count(own) / element_.lanes;
     require(numel == blocks.numels[rank], "this rank's tensor has ", numel,
             " elements, but its part of the whole has ", blocks.numels[rank]);
-    return std::accumulate(blocks.numels.begin(), blocks.numels.begin() + rank, ptrdiff_t{0}) *
-           element_.lanes * element_.size;
+    const size_t before =
+        std::accumulate(blocks.numels.begin(), blocks.numels.begin() + rank, size_t{0});
+    return static_cast<ptrdiff_t>(before * element_.lanes * element_.size);
   }
 
   /// `inPlace` is how far the input may lie behind the output without being copied first.

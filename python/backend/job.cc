@@ -135,7 +135,12 @@ void Job::attend() {
   if (finished_) {
     announce();
   } else if (!attended_.exchange(true)) {
-    follow();
+    try {
+      follow();
+    } catch (const std::exception&) {
+      attended_ = false;
+      throw;
+    }
   }
 }
 

@@ -2,8 +2,10 @@
 
 import copy
 import os
+import shutil
 import signal
 import socket
+import tempfile
 import threading
 import time
 import unittest
@@ -157,6 +159,20 @@ class Groups(RankTest):
             self.connect()
             dist.all_reduce(tensor := full(RANK), group=dist.new_group())
             self.assert_same(tensor, full(TOTAL))
+
+    def test_a_file_store_serves_too(self):
+        if RANK == 0:
+            folder = tempfile.mkdtemp()
+            self.addCleanup(shutil.rmtree, folder)
+            self.store.set("folder", folder)
+        in_file = dist.FileStore(self.store.get("folder").decode() + "/store")
+        for _ in range(2):
+            self.connect(store=in_file)
+            dist.all_reduce(tensor := full(RANK))
+            self.assert_same(tensor, full(TOTAL))
+        self.tearDown()
+        del in_file
+        self.meet("done with the file")
 
     def test_settings_apply_to_groups_made_under_them(self):
         os.environ["REGLOO_TRANSPORT"] = "tcp"

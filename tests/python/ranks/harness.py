@@ -38,10 +38,10 @@ class RankTest(unittest.TestCase):
         if dist.is_initialized():
             dist.destroy_process_group()
 
-    def connect(self, backend="regloo", **more):
+    def connect(self, backend="regloo", store=None, **more):
         self.tearDown()
         dist.init_process_group(
-            backend, store=self.store, rank=RANK, world_size=SIZE, timeout=TIMEOUT, **more
+            backend, store=store or self.store, rank=RANK, world_size=SIZE, timeout=TIMEOUT, **more
         )
 
     def meet(self, name):
