@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Times regloo's allreduce against Open MPI, MPICH, Gloo and a bare loop on this machine.
+"""Times regloo against Open MPI, MPICH, Intel MPI, oneCCL, Gloo and a bare loop on this machine.
 
 Installs missing peers, builds, checks that each contender uses the transport that it claims, and
-runs them all in turn for several rounds. The exit status is 1 if a contender failed.
+runs them all in turn for several rounds. Writes comparison.json, comparison.md and plots. The exit
+status is 1 if a contender failed.
 """
 
 import argparse
@@ -11,21 +12,23 @@ import platform
 import re
 import sys
 from collections.abc import Sequence
+from dataclasses import asdict
 from fnmatch import fnmatch
 from pathlib import Path
 
 from comparison import ComparisonError
-from comparison.cases import CASES, Contender
-from comparison.programs import SOURCES, Programs
-from comparison.report import Result, Table
-from comparison.runner import Runner
+from comparison.cases import CASES, COLLECTIVES
+from comparison.install import SOURCES, provide_matplotlib
+from comparison.programs import Programs
+from comparison.race import Race
+from comparison.report import to_markdown
+from comparison.results import Result, Table
+from comparison.runner import Pace, Runner
+from comparison.targets import verdicts
 
-LEGEND = (
-    "Out-of-place float32 sum, in microseconds: the median over {rounds} rounds, each the median"
-    " over batches of the slowest rank. The best peer at each size is in bold. A ratio is that"
-    " peer's time over the contender's, and the mean is geometric. `floor` is a bare loop with no"
-    " library around it, and is not a peer."
-)
+EXAMPLE = """one cell, while tuning: compare.py --cases shm --collectives allgather --sizes 1M
+--contenders regloo,mpich-ucx --no-plots"""
+CELL_SECONDS = 15  # For each 128 MiB of the largest size.
 
 
 def parse_sizes(text: str) -> list[int]:
@@ -59,60 +62,53 @@ def select(patterns: str, names: Sequence[str], flag: str) -> set[str]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, epilog=EXAMPLE)
     add = parser.add_argument
-    add("--cases", default="*", help=f"some of {','.join(c.name for c in CASES)} (default: all)")
-    add("--contenders", default="*", help="names or patterns, as in 'regloo,floor,openmpi-*'")
+    add("--cases", default="*", help=f"some of {', '.join(c.name for c in CASES)} (default: all)")
+    add("--collectives", default="*", help=f"some of {', '.join(COLLECTIVES)} (default: all)")
+    add(
+        "--contenders",
+        "--peers",
+        default="*",
+        help="names or patterns, as in 'regloo,floor,openmpi-*'; 'regloo:*' is its 16-bit types"
+        " and forced algorithms, as in 'regloo:bfloat16,regloo:ring'",
+    )
     add("--sizes", type=parse_sizes, default="8,1K,64K,1M,16M,128M", help="default: %(default)s")
-    add("--rounds", type=parse_positive, default=5, help="default: %(default)s")
+    add("--rounds", type=parse_positive, default=3, help="default: %(default)s")
+    add("--all-rounds", action="store_true", help="repeat even the cells of rivals far behind")
+    add("--cell-ms", type=parse_positive, default=28, help="for a cell's batches (%(default)s)")
     add("--time-limit", type=parse_positive, default=120, help="seconds a sweep (%(default)s)")
     add("--build-dir", type=Path, default=SOURCES.parent / "build-bench", help="regloo's build")
+    add("--no-build", action="store_true", help="use the library in --build-dir as it is")
     add("--build-only", action="store_true", help="install and build, but time nothing")
-    add("--output", type=Path, help="folder for comparison.json and .md (default: the build's)")
+    add("--output", type=Path, help="folder for the results (default: the build's)")
+    add("--no-plots", action="store_true", help="write only JSON and Markdown")
+    add("--render", type=Path, metavar="JSON", help="only redo the Markdown and plots of a run")
     return parser.parse_args()
 
 
-def plan(arguments: argparse.Namespace) -> list[Table]:
+def plan(arguments: argparse.Namespace, programs: Programs) -> list[Table]:
+    """Builds regloo on the way, to ask it for its algorithms."""
     case_names = select(arguments.cases, [case.name for case in CASES], "--cases")
-    cases = [case for case in CASES if case.name in case_names]
-    offered = [contender.name for case in cases for contender in case.contenders]
+    collectives = select(arguments.collectives, COLLECTIVES, "--collectives")
+    if not arguments.no_build:
+        programs.build_regloo()
+    algorithms = programs.algorithms()
+    entries = [(c, c.with_variants(algorithms)) for c in CASES if c.name in case_names]
+    offered = [contender.name for _, contenders in entries for contender in contenders]
     names = select(arguments.contenders, offered, "--contenders")
-    return [
-        Table(case, arguments.sizes, [Result(c) for c in case.contenders if c.name in names])
-        for case in cases
-    ]
-
-
-def log(table: Table, contender: Contender, message: str) -> None:
-    print(f"{table.case.name:8} {contender.name:18} {message}", file=sys.stderr, flush=True)
-
-
-def check(table: Table, programs: Programs, runner: Runner) -> list[Result]:
-    """Returns the contenders that are fit to be timed."""
-    for result in table.results:
-        if not programs.has(result.contender):
-            result.note = "is not in this release of Open MPI"
-        elif problem := runner.check(table.case, result.contender):
-            result.fail(problem)
-        if result.note:
-            log(table, result.contender, result.note)
-    return [result for result in table.results if not result.note]
-
-
-def measure(table: Table, entrants: list[Result], runner: Runner, rounds: int) -> None:
-    for number in range(rounds):
-        # Alternating the order cancels a steady drift in the machine's speed.
-        for result in entrants if number % 2 == 0 else reversed(entrants):
-            if result.failed:
-                continue
-            run = runner.sweep(table.case, result.contender, table.sizes)
-            result.add(run.times)
-            if run.failure:
-                result.fail(run.failure)
-            elif run.timed_out:
-                result.note = f"was stopped after {runner.time_limit:g} s"
-            times = " ".join(f"{time:10.2f}" for time in run.times.values())
-            log(table, result.contender, f"round {number + 1}: {times} {result.note}")
+    tables = []
+    for case, contenders in entries:
+        for collective in (name for name in case.collectives if name in collectives):
+            sizes = [0] if collective == "barrier" else arguments.sizes
+            entered = [c for c in contenders if c.name in names and c.enters(collective, sizes[-1])]
+            if entered:
+                tables.append(Table(case, collective, sizes, [Result(c) for c in entered]))
+    if not tables:
+        raise ComparisonError(
+            "none of these --contenders has such --cases, --collectives and --sizes"
+        )
+    return tables
 
 
 def processor_name() -> str:
@@ -120,36 +116,49 @@ def processor_name() -> str:
     return match[1] if match else platform.machine()
 
 
-def write_reports(tables: list[Table], setting: dict[str, str], rounds: int, folder: Path) -> None:
-    document = {"setting": setting, "rounds": rounds, "cases": [t.to_json() for t in tables]}
-    (folder / "comparison.json").write_text(json.dumps(document, indent=2) + "\n")
-    sections = [
-        "# Allreduce against its peers",
-        LEGEND.format(rounds=rounds),
-        "; ".join(f"{name}: {value}" for name, value in setting.items()) + ".",
-        *(table.to_markdown() for table in tables),
+def save(tables: list[Table], setting: dict[str, str], rounds: int, path: Path) -> None:
+    cases = [
+        table.to_json() | {"targets": [asdict(v) | {"met": v.met} for v in verdicts(table)]}
+        for table in tables
     ]
-    markdown = "\n\n".join(sections) + "\n"
+    document = {"setting": setting, "rounds": rounds, "cases": cases}
+    path.write_text(json.dumps(document, indent=1) + "\n")
+
+
+def render(path: Path, folder: Path, *, plots: bool) -> None:
+    try:
+        document = json.loads(path.read_text())
+        tables = [Table.from_json(table) for table in document["cases"]]
+        markdown = to_markdown(tables, document["setting"], document["rounds"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise ComparisonError(f"{path} is not from this version of compare.py: {error!r}") from None
+    folder.mkdir(parents=True, exist_ok=True)
     (folder / "comparison.md").write_text(markdown)
     print(markdown)
-    print(f"Wrote comparison.json and comparison.md in {folder}", file=sys.stderr)
+    if plots:
+        provide_matplotlib()
+        from comparison.plots import draw
+
+        draw(tables, folder)
+    print(f"The results are in {folder}", file=sys.stderr)
 
 
 def main() -> int:
     arguments = parse_arguments()
-    tables = plan(arguments)
-    results = [result for table in tables for result in table.results]
-    folder = arguments.output or arguments.build_dir
-    folder.mkdir(parents=True, exist_ok=True)
+    plots = not arguments.no_plots
+    if arguments.render:
+        render(arguments.render, arguments.output or arguments.render.parent, plots=plots)
+        return 0
 
-    programs = Programs(arguments.build_dir.resolve(), {r.contender.program for r in results})
-    programs.build()
+    programs = Programs(arguments.build_dir.resolve())
+    tables = plan(arguments, programs)
+    results = [result for table in tables for result in table.results]
+    programs.build({result.contender.program for result in results})
     if arguments.build_only:
         return 0
 
-    runner = Runner(programs, arguments.time_limit)
-    for table in tables:
-        measure(table, check(table, programs, runner), runner, arguments.rounds)
+    cell_limit = CELL_SECONDS * max(1, arguments.sizes[-1] >> 27)
+    runner = Runner(programs, Pace(arguments.cell_ms, cell_limit, arguments.time_limit))
     setting = {
         "processor": processor_name(),
         "cores": " and ".join(map(str, runner.cores)),
@@ -157,7 +166,24 @@ def main() -> int:
         **programs.versions(),
         "links": "checked" if runner.isolated else "not checked, for want of a network namespace",
     }
-    write_reports(tables, setting, arguments.rounds, folder)
+    if setting["build type"] != "Release":
+        print(f"Warning: {arguments.build_dir} is not a Release build", file=sys.stderr)
+    folder = arguments.output or arguments.build_dir
+    folder.mkdir(parents=True, exist_ok=True)
+
+    races = [
+        Race([t for t in tables if t.case is case], runner, prune=not arguments.all_rounds)
+        for case in CASES
+        if any(table.case is case for table in tables)
+    ]
+    # Each case's rounds lie minutes apart, and an interrupted run leaves something to --render.
+    for number in range(arguments.rounds):
+        for race in races:
+            if number == 0:
+                race.check(programs)
+            race.run_round(number)
+            save(tables, setting, number + 1, folder / "comparison.json")
+    render(folder / "comparison.json", folder, plots=plots)
     return int(any(result.failed for result in results))
 
 

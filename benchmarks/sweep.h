@@ -5,21 +5,30 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <array>
-#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
+#include <fstream>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "sweep_library.h"
+#include "sweep_workload.h"
+
 namespace sweep {
 
-struct Place {
-  int rank;
-  int size;
-};
+inline std::string fromLauncher(const std::string& variable) {
+  const char* value = std::getenv(variable.c_str());
+  if (value == nullptr) {
+    throw std::runtime_error(variable + " is not set; start this program with 'regloo run'");
+  }
+  return value;
+}
+
+inline Place placeFromLauncher() {
+  return {std::stoi(fromLauncher("RANK")), std::stoi(fromLauncher("WORLD_SIZE"))};
+}
 
 /// Gives the rank one of the allowed cores to itself, or returns false if there are too few.
 /// Launchers all bind differently, so none of them is asked to.
@@ -36,73 +45,80 @@ inline bool bindToCore(Place place) {
   return sched_setaffinity(0, sizeof allowed, &allowed) == 0;
 }
 
-/// Small whole numbers, whose sums are exact in any order.
-inline float valueAt(int rank, size_t index) {
-  return static_cast<float>((index * 7 + static_cast<size_t>(rank) * 13) % 251);
+/// All that has crossed the loopback interface.
+inline size_t loopbackBytes() {
+  std::ifstream counters("/proc/net/dev");
+  std::string word;
+  while (counters >> word && word != "lo:") {
+  }
+  size_t bytes = 0;
+  counters >> bytes;
+  return bytes;
 }
 
-/// Microseconds for one call: the median over batches of the slowest rank's mean.
-template <typename Sum, typename Max>
-float measure(Place place, size_t count, Sum sum, Max max) {
-  using Clock = std::chrono::steady_clock;
-  constexpr float kBatchMicroseconds = 25000;
-  constexpr float kMaxBatchCalls = 20000;
+/// Microseconds for one call: the median over batches of the slowest rank's mean. The batches
+/// take about `budget` microseconds in all; there are three at least, unless calls are very slow.
+inline double measure(Library& library, Workload& workload, double budget) {
+  constexpr int kBatches = 7;
+  constexpr double kOverrun = 8;
 
-  std::vector<float> in(count);
-  std::vector<float> out(count, -1);
-  for (size_t i = 0; i < count; i++) {
-    in[i] = valueAt(place.rank, i);
-  }
-  int totalCalls = 0;
   const auto batch = [&](int calls) {
-    float mine = 0;
-    float slowest = 0;
-    max(&mine, &slowest, 1);  // As a barrier.
-    const auto start = Clock::now();
+    library.max(0);  // As a barrier.
+    const double start = nowMicroseconds();
     for (int call = 0; call < calls; call++) {
-      in[0] += 1;  // So that no call can pass on an earlier call's result.
-      sum(in.data(), out.data(), count);
+      workload.call();
     }
-    mine = std::chrono::duration<float, std::micro>(Clock::now() - start).count();
-    max(&mine, &slowest, 1);
-    totalCalls += calls;
-    return slowest / static_cast<float>(calls);
+    return library.max(nowMicroseconds() - start);
   };
 
-  batch(2);
-  const auto calls =
-      static_cast<int>(std::clamp(kBatchMicroseconds / batch(3), 1.0F, kMaxBatchCalls));
-  std::array<float, 7> times{};
-  std::generate(times.begin(), times.end(), [&] { return batch(calls); });
-
-  for (size_t i = 0; i < count; i++) {
-    auto expected = static_cast<float>(i == 0 ? place.size * totalCalls : 0);
-    for (int rank = 0; rank < place.size; rank++) {
-      expected += valueAt(rank, i);
-    }
-    if (out[i] != expected) {
-      throw std::runtime_error("wrong sum at element " + std::to_string(i) + " of " +
-                               std::to_string(count));
+  batch(1);  // Opens connections and allocates scratch memory.
+  const double share = budget / kBatches;
+  int calls = 1;
+  std::vector<double> times;
+  double spent = 0;
+  while (times.size() < kBatches && spent <= (times.size() < 3 ? kOverrun : 1) * budget) {
+    const double time = batch(calls);
+    times.push_back(time);
+    spent += time;
+    if (time < share / 2) {
+      calls = static_cast<int>(calls * std::min(16.0, share / std::max(time, 1.0)));
+      times.clear();
+      spent = 0;
     }
   }
   std::sort(times.begin(), times.end());
-  return times[times.size() / 2];
+  return (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2 / calls;
 }
 
-/// Prints "time BYTES MICROSECONDS" on rank 0 for each size. `sum(in, out, count)` and
-/// `max(in, out, count)` are out-of-place float allreduces.
-template <typename Sum, typename Max>
-void run(Place place, const std::vector<std::string>& sizes, Sum sum, Max max) {
-  for (const std::string& size : sizes) {
-    const size_t count = std::stoull(size) / sizeof(float);
-    if (count == 0) {
-      throw std::invalid_argument("a size must be at least 4 bytes, not " + size);
-    }
-    const float microseconds = measure(place, count, sum, max);
+/// The arguments are the milliseconds for a cell, and the cells. Rank 0 prints "started", and then
+/// "time CELL MICROSECONDS LOOPBACK_BYTES [ALGORITHM]", for one call, once all have verified it.
+inline void run(Library& library, Place place, const std::vector<std::string>& arguments) {
+  if (arguments.size() < 2) {
+    throw std::invalid_argument("expected MILLISECONDS COLLECTIVE:BYTES[:VARIANT]...");
+  }
+  const auto print = [place](const std::string& line) {
     if (place.rank == 0) {
-      std::printf("time %zu %.4f\n", count * sizeof(float), microseconds);
+      std::puts(line.c_str());
       std::fflush(stdout);
     }
+  };
+  const double budget = std::stod(arguments[0]) * 1000;
+  Memory input;
+  Memory output;
+  library.max(0);
+  print("started");
+  for (auto text = arguments.begin() + 1; text != arguments.end(); ++text) {
+    const Cell cell = parseCell(*text);
+    Workload workload(library, place, cell, input, output);
+    const std::string algorithm = library.prepare(cell, workload.count());
+    const double legs = cell.collective == Collective::Pingpong ? 2 : 1;
+    const size_t before = loopbackBytes();
+    const double microseconds = measure(library, workload, budget) / legs;
+    const size_t crossed = (loopbackBytes() - before) / workload.calls();
+    workload.verify();
+    library.max(0);
+    print("time " + *text + " " + std::to_string(microseconds) + " " + std::to_string(crossed) +
+          " " + algorithm);
   }
 }
 

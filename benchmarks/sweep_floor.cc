@@ -1,5 +1,6 @@
 // The bare mechanism with no library around it: no matching, checks, timeouts or second caller.
-// It estimates how fast an allreduce can be here. Usage: sweep_floor shm|tcp RANKS BYTES...
+// It estimates how fast an allreduce can be here.
+// Usage: sweep_floor shm|tcp RANKS MILLISECONDS CELL...
 
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
@@ -163,14 +164,30 @@ int forkRanks(int size) {
 }
 
 template <typename Link>
-void runRanks(Link link, int size, const std::vector<std::string>& sizes) {
+class Floor final : public sweep::Library {
+ public:
+  explicit Floor(Link& link) : link_(link) {}
+
+  double max(double value) override {
+    const auto mine = static_cast<float>(value);
+    float most = 0;
+    link_.allreduce(&mine, &most, 1, [](float a, float b) { return std::max(a, b); });
+    return most;
+  }
+  void allreduce(void* in, void* out, size_t count) override {
+    link_.allreduce(static_cast<float*>(in), static_cast<float*>(out), count, std::plus<>());
+  }
+
+ private:
+  Link& link_;
+};
+
+template <typename Link>
+void runRanks(Link link, int size, const std::vector<std::string>& arguments) {
   const sweep::Place place{forkRanks(size), size};
   link.join(place);
-  const auto with = [&link](auto op) {
-    return [&link, op](float* in, float* out, size_t count) { link.allreduce(in, out, count, op); };
-  };
-  sweep::run(place, sizes, with(std::plus<>()),
-             with([](float a, float b) { return std::max(a, b); }));
+  Floor<Link> library(link);
+  sweep::run(library, place, arguments);
   for (int status = 0; wait(&status) > 0;) {
     if (status != 0) {
       throw std::runtime_error("another rank failed");
@@ -185,7 +202,7 @@ void runFloor(const std::vector<std::string>& arguments) {
   } else if (size == 2 && arguments[0] == "tcp") {
     runRanks(Tcp(), size, {arguments.begin() + 2, arguments.end()});
   } else {
-    throw std::invalid_argument("the arguments are 'shm RANKS BYTES...' or 'tcp 2 BYTES...'");
+    throw std::invalid_argument("the arguments begin with 'shm RANKS' or 'tcp 2'");
   }
 }
 

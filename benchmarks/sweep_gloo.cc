@@ -1,16 +1,19 @@
 // A plain Gloo program, compiled unchanged against both Gloo and regloo.
-// Usage: regloo run -n RANKS -- sweep_gloo BYTES...
+// Usage: regloo run -n RANKS -- sweep_gloo MILLISECONDS CELL...
 
+#include <gloo/allgather.h>
 #include <gloo/allreduce.h>
+#include <gloo/alltoall.h>
 #include <gloo/barrier.h>
+#include <gloo/broadcast.h>
 #include <gloo/math.h>
+#include <gloo/reduce_scatter.h>
 #include <gloo/rendezvous/context.h>
 #include <gloo/rendezvous/file_store.h>
 #include <gloo/transport/tcp/device.h>
 
-#include <cstdlib>
+#include <algorithm>
 #include <memory>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -20,16 +23,9 @@ namespace {
 
 using Reduction = void (*)(void*, const void*, const void*, size_t);
 
-std::string fromLauncher(const std::string& variable) {
-  const char* value = std::getenv(variable.c_str());
-  if (value == nullptr) {
-    throw std::runtime_error(variable + " is not set; start this program with 'regloo run'");
-  }
-  return value;
-}
-
 std::shared_ptr<gloo::Context> connectRanks(sweep::Place place) {
-  const std::string directory = fromLauncher("REGLOO_STORE").substr(std::string("file://").size());
+  const std::string directory =
+      sweep::fromLauncher("REGLOO_STORE").substr(std::string("file://").size());
   auto store = std::make_shared<gloo::rendezvous::FileStore>(directory);
   auto device = gloo::transport::tcp::CreateDevice("127.0.0.1");
   auto context = std::make_shared<gloo::rendezvous::Context>(place.rank, place.size);
@@ -41,24 +37,91 @@ std::shared_ptr<gloo::Context> connectRanks(sweep::Place place) {
   return context;
 }
 
-auto allreduceWith(const std::shared_ptr<gloo::Context>& context, Reduction reduction) {
-  return [&context, reduction](float* in, float* out, size_t count) {
-    gloo::AllreduceOptions options(context);
+class Gloo final : public sweep::Library {
+ public:
+  explicit Gloo(sweep::Place place) : context_(connectRanks(place)) {}
+
+  std::string prepare(const sweep::Cell& cell, size_t count) override {
+    reduceScatter_.reset();
+    if (cell.collective == sweep::Collective::ReduceScatter) {
+      work_.resize(count * context_->size);
+      reduceScatter_ = std::make_unique<gloo::ReduceScatterHalvingDoubling<float>>(
+          context_, std::vector<float*>{work_.data()}, static_cast<int>(work_.size()),
+          std::vector<int>(context_->size, static_cast<int>(count)));
+    }
+    return Library::prepare(cell, count);
+  }
+
+  double max(double value) override {
+    double most = 0;
+    reduce(&value, &most, 1, &gloo::max<double>);
+    return most;
+  }
+  void allreduce(void* in, void* out, size_t count) override {
+    reduce(static_cast<float*>(in), static_cast<float*>(out), count, &gloo::sum<float>);
+  }
+  // Gloo's only reduce-scatter overwrites its input, so keeping that costs two copies.
+  void reduceScatter(float* in, float* out, size_t count) override {
+    std::copy_n(in, work_.size(), work_.data());
+    reduceScatter_->run();
+    std::copy_n(work_.data(), count, out);
+  }
+  void allgather(float* in, float* out, size_t count) override {
+    gloo::AllgatherOptions options(context_);
+    options.setInput(in, count);
+    options.setOutput(out, count * context_->size);
+    gloo::allgather(options);
+  }
+  void broadcast(float* data, size_t count, int root) override {
+    gloo::BroadcastOptions options(context_);
+    options.setOutput(data, count);
+    options.setRoot(root);
+    gloo::broadcast(options);
+  }
+  void alltoall(float* in, float* out, size_t count) override {
+    gloo::AlltoallOptions options(context_);
+    options.setInput(in, count * context_->size);
+    options.setOutput(out, count * context_->size);
+    gloo::alltoall(options);
+  }
+  void barrier() override {
+    gloo::BarrierOptions options(context_);
+    gloo::barrier(options);
+  }
+  void send(float* data, size_t count, int peer) override {
+    const auto buffer = context_->createUnboundBuffer(data, count * sizeof(float));
+    buffer->send(peer, kSlot);
+    buffer->waitSend();
+  }
+  void recv(float* data, size_t count, int peer) override {
+    const auto buffer = context_->createUnboundBuffer(data, count * sizeof(float));
+    buffer->recv(peer, kSlot);
+    buffer->waitRecv();
+  }
+
+ private:
+  static constexpr int kSlot = 1 << 30;  // Clear of those that the classes reserve.
+
+  template <typename T>
+  void reduce(T* in, T* out, size_t count, Reduction reduction) {
+    gloo::AllreduceOptions options(context_);
     options.setInput(in, count);
     options.setOutput(out, count);
     options.setReduceFunction(reduction);
     gloo::allreduce(options);
-  };
-}
+  }
 
-void runRank(const std::vector<std::string>& sizes) {
-  const sweep::Place place{std::stoi(fromLauncher("RANK")), std::stoi(fromLauncher("WORLD_SIZE"))};
+  std::shared_ptr<gloo::Context> context_;
+  std::vector<float> work_;
+  std::unique_ptr<gloo::Algorithm> reduceScatter_;
+};
+
+void runRank(const std::vector<std::string>& arguments) {
+  const sweep::Place place = sweep::placeFromLauncher();
   sweep::bindToCore(place);
-  const auto context = connectRanks(place);
-  sweep::run(place, sizes, allreduceWith(context, static_cast<Reduction>(&gloo::sum<float>)),
-             allreduceWith(context, static_cast<Reduction>(&gloo::max<float>)));
-  gloo::BarrierOptions options(context);
-  gloo::barrier(options);
+  Gloo library(place);
+  sweep::run(library, place, arguments);
+  library.barrier();
 }
 
 }  // namespace

@@ -1,21 +1,39 @@
 """What is compared: the cases, and each contender's configuration in them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum
 
 CORES = 2
-WORST_RATIO_TARGET = 0.95
+COLLECTIVES = (
+    "allreduce",
+    "reduce_scatter",
+    "allgather",
+    "broadcast",
+    "alltoall",
+    "barrier",
+    "pingpong",
+)
+ALLREDUCE = COLLECTIVES[:1]
+HALF_TYPES = ("bfloat16", "float16")
+HALF_TYPES_FROM = 1 << 20
 
 
 class Program(Enum):
     """A build of the timing loop."""
 
     REGLOO = "regloo"
+    GLOO_API = "regloo-gloo-api"  # Gloo's program, compiled against regloo.
     FLOOR = "floor"
     GLOO = "gloo"
     OPENMPI = "openmpi"
     MPICH = "mpich"
+    INTELMPI = "intelmpi"
+    ONECCL = "oneccl"
+
+    @property
+    def is_peer(self) -> bool:
+        return self not in (Program.REGLOO, Program.GLOO_API, Program.FLOOR)
 
 
 @dataclass(frozen=True)
@@ -28,10 +46,20 @@ class Contender:
     verbose: Mapping[str, str] = field(default_factory=dict)
     evidence: str = ""
     component: str = ""  # An Open MPI collective component that not every release has.
+    collectives: Sequence[str] = COLLECTIVES
+    variant: str = ""  # Of regloo: a 16-bit type or a forced algorithm, timed in the same launch.
 
     @property
     def is_peer(self) -> bool:
-        return self.program not in (Program.REGLOO, Program.FLOOR)
+        return self.program.is_peer
+
+    @property
+    def is_forced(self) -> bool:
+        return self.variant not in ("", *HALF_TYPES)
+
+    def enters(self, collective: str, size: int) -> bool:
+        too_small = self.variant in HALF_TYPES and size < HALF_TYPES_FROM
+        return collective in self.collectives and not too_small
 
 
 @dataclass(frozen=True)
@@ -39,8 +67,22 @@ class Case:
     name: str
     title: str
     ranks: int
-    mean_ratio_target: float
+    allreduce_target: float  # For the mean ratio.
     contenders: tuple[Contender, ...]
+    collectives: Sequence[str] = COLLECTIVES
+
+    def with_variants(self, algorithms: Mapping[str, Sequence[str]]) -> list[Contender]:
+        """The contenders and regloo's variants. `algorithms` has the collectives of each."""
+        ours, *others = self.contenders
+        variants = {**dict.fromkeys(HALF_TYPES, ALLREDUCE), **algorithms}
+        return [
+            ours,
+            *(
+                replace(ours, name=f"{ours.name}:{variant}", variant=variant, collectives=entered)
+                for variant, entered in variants.items()
+            ),
+            *others,
+        ]
 
 
 def _mca(**parameters: object) -> dict[str, str]:
@@ -51,13 +93,38 @@ def _cvars(**variables: object) -> dict[str, str]:
     return {f"MPIR_CVAR_{name}": str(value) for name, value in variables.items()}
 
 
-def _open_mpi_shared(*, crowded: bool) -> list[Contender]:
-    idle = _mca(mpi_yield_when_idle=int(crowded))
-    sm = idle | _mca(pml="ob1", btl="self,sm")
-    ucx = idle | _mca(pml="ucx", btl="self", pml_ucx_tls="any", pml_ucx_devices="any")
+def _ours(link: str, *, floor: bool = True) -> list[Contender]:
+    settings = {"REGLOO_SHM": "0"} if link == "tcp" else {}
+    return [
+        Contender("regloo", Program.REGLOO, link, settings),
+        Contender("regloo-gloo-api", Program.GLOO_API, link, settings, collectives=ALLREDUCE),
+        *([Contender("floor", Program.FLOOR, link, collectives=ALLREDUCE)] if floor else []),
+    ]
+
+
+def _open_mpi_ucx(link: str, *, crowded: bool) -> list[Contender]:
+    ucx = _mca(pml="ucx", btl="self", pml_ucx_tls="any", pml_ucx_devices="any")
+    ucx |= _mca(mpi_yield_when_idle=int(crowded))
     if crowded:
         ucx |= _mca(pml_ucx_progress_iterations=1)  # Polls between chances to yield.
-    ucc = ucx | _mca(coll_ucc_enable=1, coll_ucc_priority=100)
+    if link == "tcp":
+        ucx |= {"UCX_TLS": "self,tcp"}
+    return [
+        Contender("openmpi-ucx", Program.OPENMPI, link, ucx),
+        Contender(
+            "openmpi-ucc",
+            Program.OPENMPI,
+            link,
+            ucx | _mca(coll_ucc_enable=1, coll_ucc_priority=100),
+            verbose={"UCC_COLL_TRACE": "info"},
+            evidence=r"coll_init: Allreduce sum",
+            collectives=[name for name in COLLECTIVES if name != "pingpong"],
+        ),
+    ]
+
+
+def _open_mpi_shared(*, crowded: bool) -> list[Contender]:
+    sm = _mca(pml="ob1", btl="self,sm", mpi_yield_when_idle=int(crowded))
     return [
         Contender("openmpi-sm", Program.OPENMPI, "shm", sm),
         *(
@@ -69,62 +136,70 @@ def _open_mpi_shared(*, crowded: bool) -> list[Contender]:
                 verbose=_mca(coll_base_verbose=10),
                 evidence=rf"selecting\s+{component}, priority 100, Enabled",
                 component=component,
+                collectives=("allreduce", "broadcast", "barrier"),  # The rest are openmpi-sm's.
             )
             for component in ("xhc", "sm")
-        ),
-        Contender("openmpi-ucx", Program.OPENMPI, "shm", ucx),
-        Contender(
-            "openmpi-ucc",
-            Program.OPENMPI,
-            "shm",
-            ucc,
-            verbose={"UCC_COLL_TRACE": "info"},
-            evidence=r"coll_init: Allreduce sum",
         ),
     ]
 
 
-def _mpich_shared(*, crowded: bool) -> list[Contender]:
+def _open_mpi_tcp(*, crowded: bool) -> list[Contender]:
+    tcp = _mca(pml="ob1", btl="self,tcp", mpi_yield_when_idle=int(crowded))
+    # The default limit makes a 64 KiB message wait for a handshake.
+    eager = _mca(btl_tcp_eager_limit=1 << 18, btl_tcp_max_send_size=1 << 18)
+    return [
+        Contender("openmpi-tcp", Program.OPENMPI, "tcp", tcp),
+        Contender("openmpi-tcp-eager", Program.OPENMPI, "tcp", tcp | eager),
+    ]
+
+
+def _mpich(link: str, *, crowded: bool) -> list[Contender]:
     # Without the throttle, MPICH spins through whole time slices.
     idle = _cvars(
         CH4_PROGRESS_THROTTLE=1, CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT=1, POSIX_POLL_FREQUENCY=1
     )
+    settings = (idle if crowded else {}) | (_cvars(NOLOCAL=1) if link == "tcp" else {})
     return [
-        Contender(
-            f"mpich-{netmod}",
-            Program.MPICH,
-            "shm",
-            _cvars(CH4_NETMOD=netmod) | (idle if crowded else {}),
-        )
-        for netmod in ("ucx", "ofi")
+        Contender(f"mpich-{netmod}", Program.MPICH, link, _cvars(CH4_NETMOD=netmod) | settings)
+        for netmod in (("ofi",) if link == "tcp" else ("ucx", "ofi"))
     ]
 
 
-def _shared_memory(*, crowded: bool) -> tuple[Contender, ...]:
-    return (
-        Contender("regloo", Program.REGLOO, "shm"),
-        Contender("floor", Program.FLOOR, "shm"),
-        *_open_mpi_shared(crowded=crowded),
-        *_mpich_shared(crowded=crowded),
-        Contender("gloo", Program.GLOO, "tcp"),
-    )
+def _intel(link: str, *, crowded: bool) -> list[Contender]:
+    mpi = {"I_MPI_FABRICS": "shm"}
+    if link == "tcp":
+        # The fabric alone would leave small collectives on shared memory.
+        mpi = {"I_MPI_FABRICS": "ofi", "I_MPI_COLL_INTRANODE": "pt2pt"}
+    # Worker threads have no cores of their own, but only with them does oneCCL yield.
+    ccl = {"CCL_ATL_TRANSPORT": "mpi", "CCL_WORKER_OFFLOAD": str(int(crowded))}
+    if crowded:
+        spins = ("", "COLL_SHM_PROGRESS_", "SHM_RECV_", "SHM_SEND_")
+        mpi |= {"I_MPI_THREAD_YIELD": "2"} | {f"I_MPI_{spin}SPIN_COUNT": "1" for spin in spins}
+        ccl |= {"CCL_YIELD": "sched_yield", "CCL_SPIN_COUNT": "1"}
+    return [
+        Contender("intelmpi", Program.INTELMPI, link, mpi),
+        Contender("oneccl", Program.ONECCL, link, mpi | ccl),
+    ]
 
 
-def _tcp() -> tuple[Contender, ...]:
-    tcp = _mca(pml="ob1", btl="self,tcp", mpi_yield_when_idle=0)
-    # The default limit makes a 64 KiB message wait for a handshake.
-    eager = _mca(btl_tcp_eager_limit=1 << 18, btl_tcp_max_send_size=1 << 18)
+def _contenders(link: str, ranks: int) -> tuple[Contender, ...]:
+    crowded = ranks > CORES
+    open_mpi = _open_mpi_tcp if link == "tcp" else _open_mpi_shared
     return (
-        Contender("regloo", Program.REGLOO, "tcp", {"REGLOO_SHM": "0"}),
-        Contender("floor", Program.FLOOR, "tcp"),
-        Contender("openmpi-tcp", Program.OPENMPI, "tcp", tcp),
-        Contender("openmpi-tcp-eager", Program.OPENMPI, "tcp", tcp | eager),
+        *_ours(link, floor=link == "shm" or ranks == 2),
+        *open_mpi(crowded=crowded),
+        *_open_mpi_ucx(link, crowded=crowded),
+        *_mpich(link, crowded=crowded),
+        *_intel(link, crowded=crowded),
         Contender("gloo", Program.GLOO, "tcp"),
     )
 
 
 CASES = (
-    Case("shm", "2 ranks, shared memory", 2, 1.5, _shared_memory(crowded=False)),
-    Case("tcp", "2 ranks, TCP", 2, 1.3, _tcp()),
-    Case("crowded", "4 ranks on 2 cores", 4, 1.3, _shared_memory(crowded=True)),
+    Case("shm", "2 ranks, shared memory", 2, 1.8, _contenders("shm", 2)),
+    Case("tcp", "2 ranks, TCP", 2, 1.5, _contenders("tcp", 2)),
+    Case("crowded-3", "3 ranks on 2 cores", 3, 1.5, _contenders("shm", 3), ALLREDUCE),
+    Case("crowded", "4 ranks on 2 cores", 4, 1.5, _contenders("shm", 4)),
+    Case("crowded-8", "8 ranks on 2 cores", 8, 1.5, _contenders("shm", 8), ALLREDUCE),
+    Case("crowded-tcp", "4 ranks on 2 cores, TCP", 4, 1.5, _contenders("tcp", 4)),
 )

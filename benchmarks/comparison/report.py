@@ -1,38 +1,22 @@
-"""Turns timings into ratios against the best peer, as JSON and as Markdown."""
+"""Writes the results as Markdown: the verdicts and the worst cells, and then every table."""
 
-import statistics
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 
-from .cases import WORST_RATIO_TARGET, Case, Contender
+from .results import Result, Table, format_size
+from .targets import SELECTION_COST, verdicts
 
-
-@dataclass
-class Result:
-    """One contender's microseconds in one case: a list by size, with an entry for each round."""
-
-    contender: Contender
-    rounds: dict[int, list[float]] = field(default_factory=dict)
-    note: str = ""
-    failed: bool = False
-
-    def add(self, times: Mapping[int, float]) -> None:
-        for size, time in times.items():
-            self.rounds.setdefault(size, []).append(time)
-
-    def fail(self, reason: str) -> None:
-        self.rounds, self.note, self.failed = {}, reason, True
-
-    @property
-    def medians(self) -> dict[int, float]:
-        return {size: statistics.median(times) for size, times in self.rounds.items()}
-
-
-def format_size(size: int) -> str:
-    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
-        if size % (1 << shift) == 0:
-            return f"{size >> shift} {unit}"
-    return f"{size} B"
+WORST_CELLS = 20
+LEGEND = (
+    "Times are in microseconds: the median over {rounds} rounds, each the median over batches of"
+    " the slowest rank, with the result verified. A peer or a forced algorithm that is far behind"
+    " in a cell may sit out its later rounds. A size is that of the larger buffer, with at least"
+    " one element for each rank. Reductions are out-of-place float32 sums, a broadcast's root"
+    " changes with each call, and ping-pong is half a round trip, in pairs of ranks. The best peer"
+    " at each size is in bold. A ratio is that peer's time over the contender's, and the mean is"
+    " geometric. `regloo` uses its own interface, `regloo-gloo-api` is Gloo's program compiled"
+    " against regloo, and `regloo:NAME` forces a type or an algorithm. `floor` is a bare loop with"
+    " no library around it, and is not a peer."
+)
 
 
 def _format_time(microseconds: float | None) -> str:
@@ -45,98 +29,107 @@ def _row(cells: Iterable[str]) -> str:
     return "| " + " | ".join(cells) + " |"
 
 
-@dataclass
-class Table:
-    case: Case
-    sizes: Sequence[int]
-    results: list[Result]
+def _section(title: str, heads: Sequence[str], rows: Sequence[Sequence[str]], left: int) -> str:
+    """A table whose first `left` columns are text, or nothing if there are no rows."""
+    rule = "|---" * left + "|--:" * (len(heads) - left) + "|"
+    return "\n".join([title, "", _row(heads), rule, *map(_row, rows)]) if rows else ""
 
-    def best_peer(self, size: int) -> Result | None:
-        peers = [r for r in self.results if r.contender.is_peer and size in r.rounds]
-        return min(peers, key=lambda peer: peer.medians[size], default=None)
 
-    def ratios(self, result: Result) -> dict[int, float]:
-        """The best peer's time over this contender's, so that above 1 is faster."""
-        return {
-            size: best.medians[size] / time
-            for size, time in result.medians.items()
-            if (best := self.best_peer(size))
-        }
+def _targets(tables: Sequence[Table]) -> str:
+    judged = [(table, verdict) for table in tables for verdict in verdicts(table)]
+    judged.sort(key=lambda pair: pair[1].margin or 0)
+    words = {True: "met", False: "**missed**", None: "**not measured**"}
+    rows = [[t.case.name, t.collective, v.target, words[v.met], v.figure] for t, v in judged]
+    met = sum(verdict.met is True for _, verdict in judged)
+    title = f"## Targets\n\n{met} of {len(judged)} are met. The furthest off come first."
+    return _section(title, ["Case", "Collective", "Target", "Verdict", "Measured"], rows, 4)
 
-    def mean_and_worst(self, result: Result) -> tuple[float, int] | None:
-        """The geometric mean of the ratios and the size with the lowest, if no size is missing."""
-        ratios = self.ratios(result)
-        if len(ratios) < len(self.sizes):
-            return None
-        return statistics.geometric_mean(ratios.values()), min(ratios, key=ratios.__getitem__)
 
-    def meets_targets(self) -> bool | None:
-        ours = next((r for r in self.results if r.contender.name == "regloo"), None)
-        if ours is None or (summary := self.mean_and_worst(ours)) is None:
-            return None
-        mean, worst = summary
-        return (
-            mean >= self.case.mean_ratio_target and self.ratios(ours)[worst] >= WORST_RATIO_TARGET
+def _worst_cells(tables: Sequence[Table]) -> str:
+    cells = []
+    for table in tables:
+        ours = table.named("regloo")
+        for size, ratio in table.ratios(ours).items():
+            if ours and (best := table.best_peer(size)):
+                cells.append((ratio, _duel(table, size, ours, best, ratio)))
+    heads = ["Case", "Collective", "Size", "Algorithm", "Best peer", "regloo", "Peer", "Ratio"]
+    return _section("## Worst cells", heads, [row for _, row in sorted(cells)[:WORST_CELLS]], 5)
+
+
+def _poor_choices(tables: Sequence[Table]) -> str:
+    cells = []
+    for table in tables:
+        ours = table.named("regloo")
+        for size, cost in table.selection_costs().items():
+            if cost > SELECTION_COST and ours and (best := table.best_forced(size)):
+                cells.append((-cost, _duel(table, size, ours, best, cost)))
+    heads = ["Case", "Collective", "Size", "Chosen", "Best forced", "Automatic", "Forced", "Cost"]
+    return _section("## Poor automatic choices", heads, [row for _, row in sorted(cells)], 5)
+
+
+def _duel(table: Table, size: int, ours: Result, theirs: Result, ratio: float) -> list[str]:
+    return [
+        table.case.name,
+        table.collective,
+        format_size(size),
+        ours.algorithms.get(size, "-"),
+        theirs.contender.variant or theirs.contender.name,
+        _format_time(ours.medians[size]),
+        _format_time(theirs.medians[size]),
+        f"{ratio:.2f}x",
+    ]
+
+
+def _absences(tables: Sequence[Table]) -> str:
+    places: dict[tuple[str, str], dict[str, list[str]]] = {}
+    for table in tables:
+        for result in table.results:
+            if result.note:
+                key = (result.contender.name, result.note.splitlines()[0])
+                places.setdefault(key, {}).setdefault(table.case.name, []).append(table.collective)
+    rows = [
+        [name, note, ", ".join(f"{c} {on[0]}" if len(on) == 1 else c for c, on in cases.items())]
+        for (name, note), cases in places.items()
+    ]
+    return _section("## Left out", ["Contender", "Reason", "Where"], rows, 3)
+
+
+def _times_row(table: Table, result: Result) -> list[str]:
+    cells = [result.contender.name]
+    for size in table.sizes:
+        time = _format_time(result.medians.get(size))
+        cells.append(f"**{time}**" if table.best_peer(size) is result else time)
+    if (summary := table.mean_and_worst(result)) is None:
+        return [*cells, "-", "-"]
+    mean, worst = summary
+    return [*cells, f"{mean:.2f}x", f"{table.ratios(result)[worst]:.2f}x at {format_size(worst)}"]
+
+
+def times(table: Table) -> str:
+    rows = [_times_row(table, result) for result in table.results if result.rounds]
+    ours = table.named("regloo")
+    if ours and ours.algorithms:
+        rows.append(
+            ["regloo's choice", *(ours.algorithms.get(s, "-") for s in table.sizes), "", ""]
         )
+    if ratios := table.ratios(ours):
+        cells = (f"{ratios[size]:.2f}x" if size in ratios else "-" for size in table.sizes)
+        rows.append(["regloo against the best peer", *cells, "", ""])
+    heads = ["", *map(format_size, table.sizes), "Mean", "Worst"]
+    return _section(
+        f"## {table.case.title} ({table.case.name}): {table.collective}", heads, rows, 1
+    )
 
-    def to_json(self) -> dict[str, object]:
-        return {
-            "case": self.case.name,
-            "title": self.case.title,
-            "ranks": self.case.ranks,
-            "mean_ratio_target": self.case.mean_ratio_target,
-            "worst_ratio_target": WORST_RATIO_TARGET,
-            "meets_targets": self.meets_targets(),
-            "contenders": [self._result_to_json(result) for result in self.results],
-        }
 
-    def _result_to_json(self, result: Result) -> dict[str, object]:
-        mean, worst = self.mean_and_worst(result) or (None, None)
-        return {
-            "name": result.contender.name,
-            "link": result.contender.link,
-            "environment": dict(result.contender.environment),
-            "rounds_us": result.rounds,
-            "median_us": result.medians,
-            "ratio": self.ratios(result),
-            "mean_ratio": mean,
-            "worst_size": worst,
-            "failed": result.failed,
-            "note": result.note,
-        }
-
-    def to_markdown(self) -> str:
-        lines = [
-            f"## {self.case.title}",
-            "",
-            _row(["", *map(format_size, self.sizes), "Mean", "Worst"]),
-            "|---" + "|--:" * (len(self.sizes) + 2) + "|",
-            *(self._times_row(result) for result in self.results if result.rounds),
-            *(self._ratios_row(r) for r in self.results if not r.contender.is_peer),
-            "",
-        ]
-        verdict = {True: "met", False: "**missed**", None: "not measured"}[self.meets_targets()]
-        lines.append(
-            f"Target, a mean of {self.case.mean_ratio_target}x and no size below"
-            f" {WORST_RATIO_TARGET}x: {verdict}."
-        )
-        notes = [f"- {r.contender.name} {r.note.splitlines()[0]}" for r in self.results if r.note]
-        return "\n".join([*lines, *([""] if notes else []), *notes])
-
-    def _times_row(self, result: Result) -> str:
-        cells = [result.contender.name]
-        for size in self.sizes:
-            time = _format_time(result.medians.get(size))
-            cells.append(f"**{time}**" if self.best_peer(size) is result else time)
-        return _row([*cells, *self._summary_cells(result)])
-
-    def _ratios_row(self, result: Result) -> str:
-        ratios = self.ratios(result)
-        cells = (f"{ratios[size]:.2f}x" if size in ratios else "-" for size in self.sizes)
-        return _row([f"{result.contender.name} against the best peer", *cells, "", ""])
-
-    def _summary_cells(self, result: Result) -> list[str]:
-        if (summary := self.mean_and_worst(result)) is None:
-            return ["-", "-"]
-        mean, worst = summary
-        return [f"{mean:.2f}x", f"{self.ratios(result)[worst]:.2f}x at {format_size(worst)}"]
+def to_markdown(tables: Sequence[Table], setting: Mapping[str, str], rounds: int) -> str:
+    sections = [
+        "# regloo against its peers",
+        LEGEND.format(rounds=rounds),
+        "; ".join(f"{name}: {value}" for name, value in setting.items()) + ".",
+        _worst_cells(tables),
+        _targets(tables),
+        _poor_choices(tables),
+        _absences(tables),
+        *map(times, tables),
+    ]
+    return "\n\n".join(filter(None, sections)) + "\n"

@@ -2,18 +2,34 @@
 
 import os
 import re
+import select
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from . import ComparisonError
 from .cases import CORES, Case, Contender
 from .programs import Programs
 
 PROBE_BYTES = 1 << 20
+START_SECONDS = 30
 
-SETTING_PREFIXES = ("REGLOO_", "GLOO_", "OMPI_", "PMIX_", "PRTE_", "UCX_", "UCC_", "MPIR_", "FI_")
+SETTING_PREFIXES = (
+    "REGLOO_",
+    "GLOO_",
+    "OMPI_",
+    "PMIX_",
+    "PRTE_",
+    "UCX_",
+    "UCC_",
+    "MPIR_",
+    "FI_",
+    "I_MPI_",
+    "CCL_",
+)
 LOOPBACK_SETTINGS = {
     "OMPI_MCA_btl_tcp_if_include": "lo",
     "PMIX_MCA_ptl_base_if_include": "lo",
@@ -22,9 +38,21 @@ LOOPBACK_SETTINGS = {
     "UCX_NET_DEVICES": "lo",
     "FI_PROVIDER": "tcp",
     "FI_TCP_IFACE": "lo",
+    "I_MPI_HYDRA_IFACE": "lo",
+    "CCL_KVS_IFACE": "lo",
+    "REGLOO_IFNAME": "lo",
 }
 # Runs its arguments in a fresh network namespace, and then prints loopback's counters.
 NAMESPACE_SCRIPT = 'PATH=$PATH:/usr/sbin:/sbin; ip link set lo up && "$@" && grep lo: /proc/net/dev'
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Of one call."""
+
+    microseconds: float
+    loopback_bytes: int
+    algorithm: str
 
 
 @dataclass(frozen=True)
@@ -34,10 +62,14 @@ class Run:
     timed_out: bool
 
     @property
-    def times(self) -> dict[int, float]:
-        """Microseconds by size, for the sizes that were finished and verified."""
-        rows = re.findall(r"^time (\d+) ([\d.]+)$", self.output, re.MULTILINE)
-        return {int(size): float(time) for size, time in rows}
+    def times(self) -> dict[str, Timing]:
+        """The cells that were finished and verified."""
+        rows = re.findall(r"^time (\S+) ([\d.]+) (\d+) (\w*)$", self.output, re.MULTILINE)
+        return {cell: Timing(float(us), int(crossed), name) for cell, us, crossed, name in rows}
+
+    @property
+    def started(self) -> bool:
+        return "started" in self.output.splitlines()
 
     @property
     def loopback_bytes(self) -> int | None:
@@ -48,7 +80,10 @@ class Run:
     def failure(self) -> str:
         if self.timed_out or self.status == 0:
             return ""
-        return f"exited with status {self.status}:\n{self.output[-2000:]}"
+        said = re.sub(r"^(time .*|started)\n", "", self.output, flags=re.MULTILINE)
+        cause = re.search(r"wrong result.*", said)
+        summary = f"gave a {cause[0]}" if cause else f"exited with status {self.status}"
+        return f"{summary}\n{said[-2000:]}"
 
 
 def choose_cores() -> list[int]:
@@ -73,54 +108,74 @@ def _namespace_prefix() -> list[str]:
     return []
 
 
+@dataclass(frozen=True)
+class Pace:
+    cell_milliseconds: int  # What a cell's batches should take in all.
+    cell_limit: float  # Seconds for one cell.
+    time_limit: float  # Seconds for one launch.
+
+
+def _read(stream: IO[bytes], pace: Pace) -> tuple[bytes, bool]:
+    """What the program printed, and whether it ran out of time before it closed the stream."""
+    output, end = b"", time.monotonic() + pace.time_limit
+    while True:
+        patience = pace.cell_limit if b"started\n" in output else START_SECONDS
+        left = min(patience, end - time.monotonic())
+        if left <= 0 or not select.select([stream], [], [], left)[0]:
+            return output, True
+        if not (piece := os.read(stream.fileno(), 1 << 16)):
+            return output, False
+        output += piece
+
+
 class Runner:
-    def __init__(self, programs: Programs, time_limit: float) -> None:
+    def __init__(self, programs: Programs, pace: Pace) -> None:
         self._programs = programs
-        self.time_limit = time_limit
+        self._pace = pace
         self._namespace = _namespace_prefix()
         self.isolated = bool(self._namespace)
         self.cores = choose_cores()
         os.sched_setaffinity(0, self.cores)
 
-    def sweep(self, case: Case, contender: Contender, sizes: Sequence[int]) -> Run:
-        return self._run(case, contender, sizes, {})
+    def sweep(self, case: Case, contender: Contender, cells: Sequence[str]) -> Run:
+        return self._run(case, contender, [str(self._pace.cell_milliseconds), *cells], {})
 
     def check(self, case: Case, contender: Contender) -> str:
         """Says how the contender differs from what it claims to be, if it does."""
-        run = self._run(case, contender, [PROBE_BYTES], contender.verbose)
+        run = self._run(case, contender, ["0", f"allreduce:{PROBE_BYTES}"], contender.verbose)
         if run.timed_out:
-            return f"did not finish {PROBE_BYTES} bytes in {self.time_limit:g} s"
+            return f"did not finish an allreduce of {PROBE_BYTES} bytes in time"
         if run.failure:
             return run.failure
         if not re.search(contender.evidence, run.output):
             return f"did not use its component: the output lacks '{contender.evidence}'"
         if run.loopback_bytes is not None:
-            used = "tcp" if run.loopback_bytes > PROBE_BYTES else "shm"
+            # Launchers talk over loopback too, some 200 KB a rank.
+            used = "tcp" if run.loopback_bytes > case.ranks * PROBE_BYTES else "shm"
             if used != contender.link:
                 return f"did not use {contender.link}: {run.loopback_bytes} bytes crossed loopback"
         return ""
 
     def _run(
-        self, case: Case, contender: Contender, sizes: Sequence[int], extra: Mapping[str, str]
+        self, case: Case, contender: Contender, arguments: Sequence[str], extra: Mapping[str, str]
     ) -> Run:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(SETTING_PREFIXES)}
         # Under `regloo run`, one signal ends all of a launcher's processes, wherever they went.
         supervisor = [str(self._programs.launcher), "run", "-n", "1", "--no-labels", "--"]
-        command = [*self._programs.command(case, contender), *map(str, sizes)]
+        command = [*self._programs.command(case, contender), *arguments]
         with subprocess.Popen(
             [*supervisor, *self._namespace, *command],
             env={**inherited, **LOOPBACK_SETTINGS, **contender.environment, **extra},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
         ) as process:
+            assert process.stdout is not None
             try:
-                output, timed_out = process.communicate(timeout=self.time_limit)[0], False
-            except subprocess.TimeoutExpired:
-                process.terminate()
-                output, timed_out = process.communicate()[0], True
+                output, timed_out = _read(process.stdout, self._pace)
+                if timed_out:
+                    process.terminate()
+                process.communicate()
             finally:
                 process.terminate()
-        return Run(output, process.returncode, timed_out)
+        return Run(output.decode(errors="replace"), process.returncode, timed_out)

@@ -1,38 +1,129 @@
-"""Checks the arithmetic behind the comparison's tables. Needs benchmarks/ on PYTHONPATH."""
+"""Checks the arithmetic and the handling of bad runs. Needs benchmarks/ on PYTHONPATH."""
 
+import contextlib
+import copy
+import io
+import json
 import unittest
 
-from comparison.cases import CASES
-from comparison.report import Result, Table
+from comparison import report
+from comparison.cases import CASES, COLLECTIVES
+from comparison.race import Race
+from comparison.results import Result, Table
+from comparison.runner import Run
+from comparison.targets import verdicts
 
-
-def table_of(rounds: dict[str, dict[int, list[float]]]) -> Table:
-    case = CASES[0]
-    contenders = {contender.name: contender for contender in case.contenders}
-    return Table(case, [8, 1024], [Result(contenders[name], t) for name, t in rounds.items()])
-
-
+MIB = 1 << 20
 PEERS = {"openmpi-sm": {8: [4.0], 1024: [90.0]}, "mpich-ucx": {8: [5.0], 1024: [10.0]}}
 
 
-class TableTest(unittest.TestCase):
-    def test_ratios_are_medians_against_the_best_peer_at_each_size(self) -> None:
+def table_of(rounds, collective="allreduce", sizes=(8, 1024), case=CASES[0]):
+    forced = {"ring": COLLECTIVES, "tree": COLLECTIVES}
+    contenders = {contender.name: contender for contender in case.with_variants(forced)}
+    return Table(case, collective, sizes, [Result(contenders[n], t) for n, t in rounds.items()])
+
+
+def met(table):
+    return [verdict.met for verdict in verdicts(table)]
+
+
+class TargetTest(unittest.TestCase):
+    def test_ratios_are_medians_against_the_best_peer_at_each_size(self):
         ours = {8: [1.0, 50.0, 0.5], 1024: [10.0]}
         table = table_of({"regloo": ours, "floor": {8: [0.1], 1024: [0.1]}, **PEERS})
         self.assertEqual(table.ratios(table.results[0]), {8: 4.0, 1024: 1.0})
-        self.assertIn("| regloo | 1.00 | 10.0 | 2.00x | 1.00x at 1 KiB |", table.to_markdown())
-        self.assertIs(table.meets_targets(), True)
+        self.assertIn("| regloo | 1.00 | 10.0 | 2.00x | 1.00x at 1 KiB |", report.times(table))
+        self.assertEqual(met(table), [True, True])
 
-    def test_one_slow_size_misses_the_target(self) -> None:
-        table = table_of({"regloo": {8: [0.1], 1024: [11.0]}, **PEERS})
-        self.assertIs(table.meets_targets(), False)
+    def test_one_slow_size_misses_its_target(self):
+        self.assertEqual(
+            met(table_of({"regloo": {8: [0.1], 1024: [12.0]}, **PEERS})), [True, False]
+        )
 
-    def test_a_low_mean_misses_the_target(self) -> None:
-        table = table_of({"regloo": {8: [3.0], 1024: [9.0]}, **PEERS})
-        self.assertIs(table.meets_targets(), False)
+    def test_allreduce_needs_a_higher_mean_than_the_rest(self):
+        rounds = {"regloo": {8: [2.0], 1024: [9.0]}, **PEERS}
+        self.assertEqual(met(table_of(rounds)), [False, True])
+        self.assertEqual(met(table_of(rounds, "allgather")), [True, True])
 
-    def test_a_missing_size_gives_no_verdict(self) -> None:
-        self.assertIsNone(table_of({"regloo": {8: [0.1]}, **PEERS}).meets_targets())
+    def test_a_missing_size_gives_no_verdict(self):
+        self.assertEqual(met(table_of({"regloo": {8: [0.1]}, **PEERS})), [None, None])
+
+    def test_only_small_messages_are_held_to_the_bare_loop(self):
+        for small, expected in ((11.0, True), (12.0, False)):
+            rounds = {"regloo": {8: [small], MIB: [99.0]}, "floor": {8: [10.0], MIB: [1.0]}}
+            self.assertEqual(met(table_of(rounds, sizes=[8, MIB], case=CASES[1])), [expected])
+
+    def test_half_types_are_held_to_float32(self):
+        halves = {"regloo:bfloat16": {MIB: [120.0]}, "regloo:float16": {MIB: [130.0]}}
+        table = table_of({"regloo": {8: [1.0], MIB: [100.0]}, **halves}, sizes=[8, MIB])
+        self.assertEqual(met(table), [True, False])
+
+    def test_a_choice_cannot_lose_to_the_same_algorithm(self):
+        rounds = {"regloo": {8: [3.0]}, "regloo:ring": {8: [2.0]}, "regloo:tree": {8: [4.0]}}
+        table = table_of(rounds, sizes=[8])
+        for chosen, cost in (("ring", 1.0), ("tree", 1.5)):
+            table.results[0].algorithms = {8: chosen}
+            self.assertEqual(table.selection_costs(), {8: cost})
+            self.assertEqual(met(table), [cost == 1])
+
+    def test_json_gives_the_same_report_with_the_worst_cell_first(self):
+        table = table_of({"regloo": {8: [1.0], 1024: [20.0]}, "regloo:ring": {8: [0.5]}, **PEERS})
+        reread = Table.from_json(json.loads(json.dumps(table.to_json())))
+        markdown = report.to_markdown([reread], {}, 1)
+        self.assertEqual(markdown, report.to_markdown([table], {}, 1))
+        self.assertLess(markdown.index("| 1 KiB | - | mpich-ucx"), markdown.index("| 8 B | - |"))
+
+
+class ScriptedRunner:
+    """Every cell takes 100 us and crosses no network, until `fatal` ends the launch."""
+
+    def __init__(self, fatal="", *, timed_out=False):
+        self.fatal, self.timed_out, self.launches = fatal, timed_out, []
+
+    def sweep(self, _case, contender, cells):
+        self.launches.append((contender.name, cells))
+        done = cells[: cells.index(self.fatal)] if self.fatal in cells else cells
+        output = "started\n" + "".join(f"time {cell} 100.0 0 \n" for cell in done)
+        if done == cells:
+            return Run(output, 0, False)
+        return Run(output + "sweep: wrong result on rank 1\n", 1, self.timed_out)
+
+
+def race(tables, runner, rounds=1):
+    contest = Race(tables, runner, prune=True)
+    with contextlib.redirect_stderr(io.StringIO()):
+        for number in range(rounds):
+            contest.run_round(number)
+    return [table.results[0] for table in tables]
+
+
+class RaceTest(unittest.TestCase):
+    def two_collectives(self):
+        return [table_of({"mpich-ucx": {}}, name) for name in ("allreduce", "allgather")]
+
+    def test_a_wrong_result_voids_that_collective_alone(self):
+        wrong, right = race(self.two_collectives(), ScriptedRunner("allreduce:1024"), rounds=2)
+        self.assertEqual((wrong.rounds, wrong.failed), ({}, True))
+        self.assertIn("wrong result on rank 1", wrong.note)
+        self.assertEqual(right.rounds, {8: [100.0] * 2, 1024: [100.0] * 2})
+
+    def test_a_slow_contender_keeps_its_smaller_sizes(self):
+        runner = ScriptedRunner("allreduce:1024", timed_out=True)
+        slow, _ = race(self.two_collectives(), runner, rounds=2)
+        self.assertEqual((slow.rounds, slow.failed), ({8: [100.0] * 2}, False))
+        self.assertEqual(slow.note, "ran out of time at 1 KiB")
+
+    def test_a_tcp_time_that_crossed_no_network_is_refused(self):
+        (result,) = race([table_of({"gloo": {}})], ScriptedRunner())
+        self.assertEqual((result.rounds, result.failed), ({}, True))
+
+    def test_variants_share_a_launch_and_only_rivals_far_behind_sit_out(self):
+        runner = ScriptedRunner()
+        race(
+            [table_of({"regloo": {8: [999.0]}, "regloo:ring": {}, **copy.deepcopy(PEERS)})], runner
+        )
+        ours = ["allreduce:8", "allreduce:8:ring", "allreduce:1024", "allreduce:1024:ring"]
+        self.assertEqual(runner.launches[:2], [("regloo", ours), ("openmpi-sm", ["allreduce:8"])])
 
 
 if __name__ == "__main__":
