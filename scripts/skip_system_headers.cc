@@ -1,11 +1,15 @@
 // A clang-tidy plugin. clang-tidy 14 runs every check over the system headers and then discards
 // what it finds there, which takes most of its time. This keeps the checks to the project's code.
 
-#include <clang-tidy/ClangTidyCheck.h>
-#include <clang-tidy/ClangTidyModule.h>
-#include <clang-tidy/ClangTidyModuleRegistry.h>
+#include <clang/AST/ASTConsumer.h>
+#include <clang/AST/ASTContext.h>
+#include <clang/AST/DeclCXX.h>
+#include <clang/Basic/SourceManager.h>
+#include <clang/Frontend/FrontendPluginRegistry.h>
 
+#include <memory>
 #include <set>
+#include <string>
 #include <vector>
 
 namespace {
@@ -40,37 +44,38 @@ bool misdeclaresSystemClass(const std::vector<clang::Decl*>& ours, clang::ASTCon
   return found;
 }
 
-class SkipSystemHeaders : public clang::tidy::ClangTidyCheck {
+class NarrowTraversal : public clang::ASTConsumer {
  public:
-  using ClangTidyCheck::ClangTidyCheck;
-
-  // The root is matched before anything under it is visited.
-  void registerMatchers(clang::ast_matchers::MatchFinder* finder) override {
-    finder->addMatcher(clang::ast_matchers::translationUnitDecl(), this);
-  }
-
-  void check(const clang::ast_matchers::MatchFinder::MatchResult& result) override {
+  void HandleTranslationUnit(clang::ASTContext& context) override {
     std::vector<clang::Decl*> ours;
     // A precompiled header holds only system headers, so it need not even be read.
-    for (clang::Decl* declaration : result.Context->getTranslationUnitDecl()->noload_decls()) {
+    for (clang::Decl* declaration : context.getTranslationUnitDecl()->noload_decls()) {
       const clang::SourceLocation location = declaration->getLocation();
-      if (location.isValid() && !result.SourceManager->isInSystemHeader(location)) {
+      if (location.isValid() && !context.getSourceManager().isInSystemHeader(location)) {
         ours.push_back(declaration);
       }
     }
-    if (!misdeclaresSystemClass(ours, *result.Context)) {
-      result.Context->setTraversalScope(ours);
+    if (!misdeclaresSystemClass(ours, context)) {
+      context.setTraversalScope(ours);
     }
   }
 };
 
-class Module : public clang::tidy::ClangTidyModule {
+// As a check it would come too late for those that walk the whole tree by themselves.
+class SkipSystemHeaders : public clang::PluginASTAction {
  public:
-  void addCheckFactories(clang::tidy::ClangTidyCheckFactories& factories) override {
-    factories.registerCheck<SkipSystemHeaders>("regloo-skip-system-headers");
+  ActionType getActionType() override { return AddBeforeMainAction; }
+
+  bool ParseArgs(const clang::CompilerInstance&, const std::vector<std::string>&) override {
+    return true;
+  }
+
+  std::unique_ptr<clang::ASTConsumer> CreateASTConsumer(clang::CompilerInstance&,
+                                                        llvm::StringRef) override {
+    return std::make_unique<NarrowTraversal>();
   }
 };
 
-const clang::tidy::ClangTidyModuleRegistry::Add<Module> registration("regloo", "For regloo's lint");
+const clang::FrontendPluginRegistry::Add<SkipSystemHeaders> registration("skip-system-headers", "");
 
 }  // namespace
