@@ -16,9 +16,9 @@ namespace regloo::test {
 namespace {
 
 using testing::HasSubstr;
-using Allreduce = gloo::AllreduceHalvingDoubling<uint32_t>;
+using Reducer = gloo::AllreduceHalvingDoubling<uint32_t>;
 
-static_assert(!std::is_copy_constructible_v<Allreduce>, "or else a vector would copy, not move");
+static_assert(!std::is_copy_constructible_v<Reducer>, "or else a vector would copy, not move");
 
 class Model {
  public:
@@ -59,7 +59,7 @@ class Model {
   int rank_;
   int size_;
   std::vector<Values> gradients_;
-  std::vector<Allreduce> layers_;
+  std::vector<Reducer> layers_;
 };
 
 /// Gives each layer the world itself, or else a new context.
@@ -136,7 +136,7 @@ TEST_P(Trainer, InstancesComeAndGoWithNoBarrier) {
     for (int step = 0; step < repeats(GetParam(), 2000); step++) {
       const int count = 1 + step % 50;
       Values gradient = valuesOf(world->rank, count);
-      Allreduce(world, {gradient.data()}, count).run();
+      Reducer(world, {gradient.data()}, count).run();
       ASSERT_EQ(gradient, sumOf(world->size, count));
     }
   });
@@ -146,7 +146,7 @@ TEST_P(Trainer, RunningOneInstanceTwiceAtOnceIsRefused) {
   std::latch refused(1);
   runThreads(2, GetParam(), [&](const Context& world) {
     LocalValues local(world->rank, 1000, 2);
-    Allreduce instance(world, local.pointers, 1000);
+    Reducer instance(world, local.pointers, 1000);
     if (world->rank == 0) {
       // Whichever thread comes first cannot finish before the other has been refused.
       onThreads(2, [&](int /*thread*/) {
@@ -163,7 +163,7 @@ TEST_P(Trainer, RunningOneInstanceTwiceAtOnceIsRefused) {
     }
     EXPECT_THAT(local.buffers, testing::Each(sumOf(2, 1000, 2)));
 
-    Allreduce owner = std::move(instance);
+    Reducer owner = std::move(instance);
     // NOLINTNEXTLINE(bugprone-use-after-move): that is the mistake under test
     EXPECT_THAT(errorOf<gloo::Exception>([&] { instance.run(); }), HasSubstr("moved from"));
     owner.run();

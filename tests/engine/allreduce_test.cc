@@ -35,30 +35,46 @@ std::vector<AlgorithmKind> everyAlgorithm() {
   return algorithms;
 }
 
-void checkSum(const Context& context, size_t count, AlgorithmKind algorithm, bool inPlace) {
-  std::vector<uint32_t> in(count);
-  std::vector<uint32_t> expected(count);
-  for (size_t index = 0; index < count; index++) {
-    in[index] = valueAt(context->rank, index);
-    for (int rank = 0; rank < context->size; rank++) {
-      expected[index] += valueAt(rank, index);
+/// One rank's buffers. Filling them takes far longer than a call, so each serves many.
+class SumTrial {
+ public:
+  SumTrial(const Context& context, size_t count)
+      : context_(context), input_(count), expected_(count), unwritten_(count, 7) {
+    for (size_t index = 0; index < count; index++) {
+      input_[index] = valueAt(context->rank, index);
+      for (int rank = 0; rank < context->size; rank++) {
+        expected_[index] += valueAt(rank, index);
+      }
     }
   }
-  const std::vector<uint32_t> original = in;
-  std::vector<uint32_t> separate(count, 7);
-  std::vector<uint32_t>& out = inPlace ? in : separate;
-  context->run(allreduceCall(in.data(), out.data(), count, algorithm));
-  EXPECT_TRUE(out == expected) << toString(algorithm) << " of " << count << " on " << context->size
-                               << (inPlace ? " ranks, in place" : " ranks");
-  EXPECT_TRUE(inPlace || in == original);
-}
+
+  void check(AlgorithmKind algorithm, bool inPlace) const {
+    std::vector<uint32_t> in = input_;
+    std::vector<uint32_t> separate = unwritten_;
+    std::vector<uint32_t>& out = inPlace ? in : separate;
+    context_->run(allreduceCall(in.data(), out.data(), in.size(), algorithm));
+    EXPECT_TRUE(out == expected_) << toString(algorithm) << " of " << in.size() << " on "
+                                  << context_->size << (inPlace ? " ranks, in place" : " ranks");
+    EXPECT_TRUE(inPlace || in == input_);
+  }
+
+ private:
+  Context context_;
+  std::vector<uint32_t> input_;
+  std::vector<uint32_t> expected_;
+  std::vector<uint32_t> unwritten_;
+};
 
 void checkEveryAlgorithm(const Context& context, std::initializer_list<size_t> counts) {
+  std::vector<SumTrial> sums;
+  for (const size_t count : counts) {
+    sums.emplace_back(context, count);
+  }
   for (const AlgorithmKind algorithm : everyAlgorithm()) {
-    for (const size_t count : counts) {
+    for (const SumTrial& sum : sums) {
       // Whether a call is in place is each rank's own business.
-      checkSum(context, count, algorithm, context->rank % 2 == 0);
-      checkSum(context, count, algorithm, context->rank % 2 == 1);
+      sum.check(algorithm, context->rank % 2 == 0);
+      sum.check(algorithm, context->rank % 2 == 1);
     }
   }
 }
@@ -87,6 +103,8 @@ TEST_P(Allreduce, RepeatedSmallCallsWithInterruptions) {
     runThreads(size, GetParam(), [&](const Context& context) {
       const int next = (context->rank + 1) % size;
       const int previous = (context->rank + size - 1) % size;
+      const SumTrial tiny(context, 2);
+      const SumTrial small(context, 700);
       for (const AlgorithmKind algorithm : everyAlgorithm()) {
         for (int repeat = 0; repeat < 40; repeat++) {
           const gloo::Work stray =
@@ -94,7 +112,7 @@ TEST_P(Allreduce, RepeatedSmallCallsWithInterruptions) {
           if (repeat % 13 == context->rank) {
             std::this_thread::sleep_for(std::chrono::milliseconds(1));
           }
-          checkSum(context, repeat < 20 ? 2 : 700, algorithm, repeat % 2 == 0);
+          (repeat < 20 ? tiny : small).check(algorithm, repeat % 2 == 0);
           if (int heard = -1; repeat % 7 == 3) {
             context->recv(&heard, 1, previous);
             EXPECT_EQ(heard, repeat);
@@ -188,7 +206,7 @@ TEST_P(AllreduceAcrossProcesses, EveryAlgorithm) {
 
 TEST_P(AllreduceAcrossProcesses, OutputsThatBypassTheCache) {
   runProcesses(2, GetParam(), [](const Context& context) {
-    checkSum(context, 2200003, AlgorithmKind::Auto, context->rank == 0);
+    SumTrial(context, 2200003).check(AlgorithmKind::Auto, context->rank == 0);
   });
 }
 

@@ -4,7 +4,9 @@
 
 #include <atomic>
 #include <cerrno>
+#include <chrono>
 #include <system_error>
+#include <thread>
 
 #include "tests/support/eventually.h"
 
@@ -29,7 +31,15 @@ class SharedCounter {
   size_t value() const { return *value_; }
   void add(size_t amount = 1) const { *value_ += amount; }
   void await(size_t least) const {
-    eventually("the other processes get there", [&] { return value() >= least; });
+    // A short wait ends at once, and a long one leaves the processor to others.
+    constexpr std::chrono::milliseconds kNap{2};
+    const auto drowsy = std::chrono::steady_clock::now() + kNap;
+    eventually("the other processes get there", [&] {
+      if (std::chrono::steady_clock::now() > drowsy) {
+        std::this_thread::sleep_for(kNap);
+      }
+      return value() >= least;
+    });
   }
 
  private:
