@@ -55,10 +55,10 @@ class Trial {
     if (elsewhere_) {
       arena_ = elsewhere_->contents();
     }
-    const auto wrong = std::ranges::mismatch(arena_, expected_).in1;
-    EXPECT_TRUE(wrong == arena_.end())
-        << "Byte " << wrong - arena_.begin() << " is wrong. The input is at " << inputAt_
-        << " and the output at " << outputAt_ << ". " << describe();
+    EXPECT_TRUE(arena_ == expected_)
+        << "Byte " << std::ranges::mismatch(arena_, expected_).in1 - arena_.begin()
+        << " is wrong. The input is at " << inputAt_ << " and the output at " << outputAt_ << ". "
+        << describe();
   }
 
   std::string describe() const {
