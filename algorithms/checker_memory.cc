@@ -23,6 +23,11 @@ bool mayOverlap(const Access& write, const Access& other) {
          (write.event == other.event || trails);
 }
 
+bool continues(const Piece& before, const Piece& after) {
+  return before.expression == after.expression &&
+         before.inputOffset + before.count == after.inputOffset;
+}
+
 void checkOverlaps(std::vector<Access>& accesses) {
   std::sort(accesses.begin(), accesses.end(),
             [](const Access& left, const Access& right) { return left.begin < right.begin; });
@@ -143,8 +148,7 @@ bool Memory::read(Operand operand, size_t count, std::vector<Piece>& pieces) con
     }
     const Piece piece{std::min(cell->end(), begin + count) - address, cell->piece.expression,
                       cell->piece.inputOffset + (address - cell->address)};
-    if (address != begin && pieces.back().expression == piece.expression &&
-        pieces.back().inputOffset + pieces.back().count == piece.inputOffset) {
+    if (address != begin && continues(pieces.back(), piece)) {
       pieces.back().count += piece.count;
     } else {
       pieces.push_back(piece);
@@ -176,11 +180,31 @@ void Memory::write(Operand operand, std::span<const Piece> pieces) {
   }
   const auto first = static_cast<ptrdiff_t>(splitAt(address));
   const auto last = static_cast<ptrdiff_t>(splitAt(end));
-  auto cell = cells_.insert(cells_.erase(cells_.begin() + first, cells_.begin() + last),
-                            pieces.size(), Cell{});
+  // The later cells move only if the number changes, as moving them is most of the work.
+  const ptrdiff_t needed = first + std::ssize(pieces);
+  if (needed < last) {
+    cells_.erase(cells_.begin() + needed, cells_.begin() + last);
+  } else {
+    cells_.insert(cells_.begin() + last, needed - last, Cell{});
+  }
+  auto cell = cells_.begin() + first;
   for (const Piece& piece : pieces) {
     *cell++ = {address, piece};
     address += piece.count;
+  }
+  joinAt(needed);
+  joinAt(first);
+}
+
+void Memory::joinAt(size_t index) {
+  if (index == 0 || index >= cells_.size()) {
+    return;
+  }
+  Cell& before = cells_[index - 1];
+  const Cell& after = cells_[index];
+  if (before.end() == after.address && continues(before.piece, after.piece)) {
+    before.piece.count += after.piece.count;
+    cells_.erase(cells_.begin() + static_cast<ptrdiff_t>(index));
   }
 }
 

@@ -76,6 +76,8 @@ class Memory {
   std::vector<Cell>::const_iterator firstEndingAfter(size_t address) const;
   /// Makes a cell end at `address` if one spans it, and returns the index of the next cell.
   size_t splitAt(size_t address);
+  /// Makes one cell of this one and the one before, if it continues that.
+  void joinAt(size_t index);
 
   BufferShape shape_;
   std::vector<Cell> cells_;  ///< In order of address.
