@@ -87,8 +87,8 @@ def peer_versions(program: Program) -> dict[str, str]:
         query = ["dpkg-query", "-W", "-f", "${Version}", "libgloo-dev"]
         return {"gloo": run(query, "find Gloo's version")} if shutil.which(query[0]) else {}
     if program in INTEL_NAMES:
-        records = PREFIXES[program].glob(f"lib/*/*/{INTEL_NAMES[program]}-*.dist-info")
-        return {program.value: record.stem.split("-")[1] for record in records}
+        record = next(PREFIXES[program].glob(f"lib/*/*/{INTEL_NAMES[program]}-*.dist-info"), None)
+        return {program.value: record.stem.split("-")[1]} if record else {}
     records = (PREFIXES[program] / "conda-meta").glob("*.json")
     matches = (re.fullmatch(r"(.+)-([^-]+)-[^-]+", record.stem) for record in sorted(records))
     return {

@@ -89,7 +89,7 @@ def _draw_case(tables: Sequence[Table], path: Path) -> None:
     columns = min(len(tables), 4)
     rows = math.ceil(len(tables) / columns)
     figure = Figure((2 + 4 * columns, 3.8 * rows), layout="constrained")
-    legend = {}
+    legend: dict[str, Any] = {}
     for number, table in enumerate(tables, 1):
         axes = figure.add_subplot(rows, columns, number)
         _draw_table(axes, table)
