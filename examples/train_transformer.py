@@ -34,8 +34,7 @@ class Block(nn.Module):
         query, key, value = projected.permute(2, 0, 3, 1, 4)
         mixed = nn.functional.scaled_dot_product_attention(query, key, value, is_causal=True)
         x = x + self.attention_out(mixed.transpose(1, 2).flatten(2))
-        update: torch.Tensor = self.mlp_out(nn.functional.gelu(self.mlp_in(self.mlp_norm(x))))
-        return x + update
+        return torch.add(x, self.mlp_out(nn.functional.gelu(self.mlp_in(self.mlp_norm(x)))))
 
 
 class Transformer(nn.Module):

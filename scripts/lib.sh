@@ -17,6 +17,7 @@ BUILD_PACKAGES=(g++ cmake ninja-build ccache libboost-dev libssl-dev libcli11-de
 
 # For what does not come from apt. The tests look here too.
 CACHE_DIR=$HOME/.cache/regloo
+TORCH_DIR=$CACHE_DIR/torch
 
 die() {
   echo "$0: $*" >&2
@@ -75,9 +76,18 @@ install_from_conda() {
   fi
 }
 
-install_conda_packages() {
-  # With OpenBLAS in place of MKL the download is 200 MB.
-  install_from_conda torch pytorch-cpu=2.13 'libblas=*=*openblas'
+# Fails if there is still no torch in TORCH_DIR. The tests and the linters may ask at once.
+install_torch() {
+  mkdir -p "$CACHE_DIR"
+  {
+    flock 9
+    # With OpenBLAS in place of MKL the download is 200 MB.
+    install_from_conda torch pytorch-cpu=2.13 'libblas=*=*openblas'
+  } 9>"$CACHE_DIR/torch.lock"
+  [[ -e $TORCH_DIR/complete ]]
+}
+
+install_libfabric_releases() {
   install_from_conda libfabric-1.22 libfabric=1.22
   install_from_conda libfabric-2 libfabric=2
 }
