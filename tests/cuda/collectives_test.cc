@@ -3,8 +3,12 @@
 #include <cmath>
 #include <list>
 
+#include "cuda/pinned.h"
+#include "gloo/transport/tcp/device.h"
 #include "tests/cuda/gpus.h"
+#include "tests/engine/devices.h"
 #include "tests/kernels/reference.h"
+#include "tests/support/hosts.h"
 
 namespace regloo::test {
 namespace {
@@ -17,15 +21,19 @@ class GpuCalls : public GpuTest {
     return real() ? std::vector{2, 3, 4} : std::vector{simulated};
   }
 
+  void tryRandomCallsOn(gloo::Context& context) const {
+    const TestStream stream;
+    const auto place = [&](const std::vector<char>& contents) {
+      return std::make_unique<GpuBuffer>(contents, stream.get());
+    };
+    std::mt19937_64 seeds(GTEST_FLAG_GET(random_seed) + context.size);
+    tryEveryAlgorithm(context, seeds, {20000, 15, place});
+    tryEveryAlgorithm(context, seeds, {real() ? 3000000U : 700000U, 1, place});
+  }
+
   void tryRandomCalls(int size, Wiring wiring) const {
     run(size, wiring, [&](const Context& context) {
-      const TestStream stream;
-      const auto place = [&](const std::vector<char>& contents) {
-        return std::make_unique<GpuBuffer>(contents, stream.get());
-      };
-      std::mt19937_64 seeds(GTEST_FLAG_GET(random_seed) + size);
-      tryEveryAlgorithm(*context, seeds, {20000, 15, place});
-      tryEveryAlgorithm(*context, seeds, {real() ? 3000000U : 700000U, 1, place});
+      tryRandomCallsOn(*context);
       EXPECT_EQ(driverCalls().opened > 0, wiring == Wiring::Shm && size > 1);
     });
   }
@@ -45,6 +53,25 @@ TEST_P(GpuCalls, MatchTheReferenceOverTcp) {
 
 TEST_P(GpuCalls, MatchTheReferenceAlone) {
   tryRandomCalls(1, Wiring::Shm);
+}
+
+// Loans and staged messages then meet in one call, and one rank has only the smallest rings.
+TEST_P(GpuCalls, MatchTheReferenceOnSeveralHosts) {
+  REGLOO_SKIP_WITHOUT_HOSTS();
+  const Hosts hosts(2);
+  const auto prepare = [&](int rank) {
+    hosts.enter(rank % 2);
+    return gloo::transport::tcp::CreateDevice(Hosts::address(rank % 2).c_str());
+  };
+  runOn(4, prepare, onGpu([&](const Context& context) {
+          expectLinks(context, [&](int other) { return other % 2 == context->rank % 2; });
+          std::list<cuda::PinnedBlock> taken;
+          while (context->rank == 1 && taken.size() < cuda::PinnedBlock::kMostLarge) {
+            taken.emplace_back(cuda::Gpu::withOrdinal(0), cuda::PinnedBlock::kLargeBytes);
+          }
+          tryRandomCallsOn(*context);
+          EXPECT_GT(driverCalls().opened, 0);
+        }));
 }
 
 void checkRandomAverage(gloo::Context& context, DataType type, double epsilon, size_t count) {
