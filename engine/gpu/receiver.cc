@@ -11,7 +11,12 @@ bool Receiver::advance(Inbox& inbox, size_t done) {
   if (!isLoan()) {
     return stage(inbox, done);
   }
-  finished_ = done == bytes_ && inbox.returnLoan();
+  if (done < bytes_) {
+    return false;
+  }
+  // Only the address is kept: the lender may soon free the memory, and lend what takes its place.
+  loan_ = {std::shared_ptr<const char>(), loan_.get()};
+  finished_ = inbox.returnLoan();
   return finished_;
 }
 

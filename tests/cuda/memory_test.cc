@@ -38,6 +38,34 @@ TEST_P(GpuMemory, IsMappedAnewWhenItsAddressIsUsedAgain) {
   });
 }
 
+TEST_P(GpuMemory, IsNotKeptMappedByACallThatWaitsForAnotherRank) {
+  run(3, Wiring::Shm, [](const Context& context) {
+    std::optional<GpuBuffer> own(std::in_place, terms(context->rank, kMedium), nullptr);
+    const GpuBuffer all(3 * kMedium * sizeof(uint32_t), nullptr);
+    const auto gather = [&] {
+      return context->gatherAsync(own->as<uint32_t>(), all.as<uint32_t>(), kMedium, 0,
+                                  all.stream());
+    };
+    const gloo::Work gathering = context->rank < 2 ? gather() : gloo::Work();
+    char go = 0;
+    if (context->rank == 0) {
+      const GpuBuffer next(kMedium * sizeof(uint32_t), nullptr);
+      context->recv(next.as<uint32_t>(), kMedium, 1, 0, next.stream());
+      EXPECT_TRUE(next.read<uint32_t>() == terms(5, kMedium));
+      EXPECT_EQ(driverCalls().closed, 1);
+      context->send(&go, 1, 2);
+      gathering.wait();
+    } else if (context->rank == 1) {
+      gathering.wait();
+      own.emplace(terms(5, kMedium), nullptr);
+      context->send(own->as<uint32_t>(), kMedium, 0, 0, own->stream());
+    } else {
+      context->recv(&go, 1, 0);
+      gather().wait();
+    }
+  });
+}
+
 // The driver packs these into one block.
 TEST_P(GpuMemory, MayBeSmallAllocationsSideBySide) {
   run(2, Wiring::Shm, [](const Context& context) {
