@@ -298,9 +298,17 @@ std::vector<int> Collective::partners() const {
   return ranks;
 }
 
-// The fingerprints agree, so this is a call in which each rank knows only its own counts.
+// The fingerprints agree, so either each rank knows only its own counts, or the ranks have cut the
+// call into segments for different kinds of memory.
 void Collective::reportWrongLength(const WrongLength& wrong) const {
   const gloo::Call& call = shape_->call();
+  if (call.collective != gloo::CollectiveKind::Gatherv &&
+      call.collective != gloo::CollectiveKind::Alltoallv) {
+    throw Fault(gloo::MakeString(
+        "Ranks disagree on ", key_.describe(), ". ", group.nameOf(group.rank()), " passed ",
+        call.stream.isCuda() ? "a" : "no", " CUDA stream, and ", group.nameOf(wrong.rank),
+        " has divided the data differently.", " Pass a stream on all ranks, or on none."));
+  }
   const size_t* const counts =
       call.collective == gloo::CollectiveKind::Alltoallv ? call.receiveCounts : call.counts;
   const size_t expected = counts != nullptr ? counts[wrong.rank] : call.count;

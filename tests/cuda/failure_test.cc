@@ -46,6 +46,23 @@ TEST_P(GpuFailure, OfAnArgumentIsExplainedAndHarmsNothing) {
   });
 }
 
+TEST_P(GpuFailure, OfARankToPassAStreamIsExplained) {
+  run(3, Wiring::Shm, [](const Context& context) {
+    std::vector<uint32_t> host(kLarge);
+    const GpuBuffer buffer(host, nullptr);
+    void* const data = context->rank == 0 ? static_cast<void*>(buffer.data()) : host.data();
+    gloo::Call call{.collective = gloo::CollectiveKind::Allreduce,
+                    .input = data,
+                    .output = data,
+                    .count = kLarge,
+                    .algorithm = gloo::AlgorithmKind::Ring,
+                    .stream = context->rank == 0 ? buffer.stream() : gloo::DeviceStream()};
+    call.setElementType<uint32_t>();
+    EXPECT_THAT(errorOf<gloo::IoException>([&] { context->run(call); }),
+                HasSubstr("Pass a stream on all ranks"));
+  });
+}
+
 TEST_P(GpuFailure, OfAKernelIsReportedOnEveryRank) {
   for (const bool duringTheCall : {false, true}) {
     run(2, Wiring::Shm, [=](const Context& context) {
