@@ -42,7 +42,8 @@ void Census::begin(const Key& key, Standing own) {
 void Census::press(Count& count) {
   for (int rank = 0, pressed = 0; rank < roster_.size() && pressed < kMostPressed; rank++) {
     if (count.standings[rank] == kSilent) {
-      roster_.reach(rank).confidant = count.changed = true;
+      roster_.confideIn(rank);
+      count.changed = true;
       pressed++;
     }
   }
@@ -55,8 +56,8 @@ void Census::hear(const FrameHeader& header, const std::string& payload, Standin
     throw gloo::IoException("it sent a census of ranks that do not exist");
   }
   if (Count* const count = join(header.key(), own)) {
-    if (Member& sender = roster_.member(static_cast<int>(header.source)); sender.record) {
-      count->changed |= !std::exchange(roster_.reach(sender.rank).confidant, true);
+    if (const Member& sender = roster_.member(static_cast<int>(header.source)); sender.record) {
+      count->changed |= roster_.confideIn(sender.rank);
     }
     for (size_t index = 0; index < payload.size(); index++) {
       count->note(header.word + index, payload[index]);

@@ -84,18 +84,28 @@ Member& Roster::sender(Peer& peer, const FrameHeader& header) {
 void Roster::reachNeighbours() {
   for (int64_t distance = 1; distance < size(); distance *= 2) {
     for (const int64_t rank : {rank_ + distance, rank_ + size() - distance}) {
-      if (Member& member = members_[rank % size()]; member.record) {
-        reach(member.rank).confidant = true;
+      if (const Member& member = members_[rank % size()]; member.record) {
+        confideIn(member.rank);
       }
     }
   }
 }
 
+bool Roster::confideIn(int rank) {
+  Member& member = reach(rank);
+  if (member.confidant) {
+    return false;
+  }
+  confidants_.push_back(rank);
+  member.confidant = true;
+  return true;
+}
+
 void Roster::tellNeighbours(FrameKind kind, const Key& key, uint64_t word,
                             const std::string& payload) {
   reachNeighbours();
-  for (const Member& member : members_) {
-    if (member.confidant && !member.gone()) {
+  for (const int rank : confidants_) {
+    if (const Member& member = members_[rank]; !member.gone()) {
       member.peer->sendControl(member.frame(kind, key, word), payload);
     }
   }

@@ -48,6 +48,8 @@ class Roster {
   /// Neighbours are the ranks at a distance of a power of two. Their links join all ranks even if
   /// several are lost.
   void reachNeighbours();
+  /// Has a rank get our news as the neighbours do. Returns whether it did not before.
+  bool confideIn(int rank);
   void tellNeighbours(FrameKind kind, const Key& key, uint64_t word, const std::string& payload);
   /// Whether any other rank has begun to use the group.
   bool anyAcquainted() const { return std::ranges::any_of(members_, &Member::acquainted); }
@@ -74,6 +76,7 @@ class Roster {
   int rank_;
   Connector& connector_;
   std::deque<Member> members_;
+  std::vector<int> confidants_;
   std::optional<Topology> topology_;
   bool crowded_ = false;
   bool provisional_ = false;
