@@ -3,10 +3,49 @@
 // A block that must travel d ranks forward makes one hop for each bit of d. All ranks do alike, so
 // a rank always holds exactly one block for each d, and those with the round's bit set leave in one
 // message. Between hops, block d waits in the output where the last one will stay: at rank - d.
+// Blocks are packed from the farthest down, so that neighbours in the output take one copy, and all
+// rounds together have O(P) steps.
 
 #include "algorithms/patterns.h"
 
 namespace regloo {
+namespace {
+
+/// Adds copies to a round, and joins those that continue one another.
+class Copier {
+ public:
+  explicit Copier(Schedule& schedule) : schedule_(schedule) {}
+
+  void copy(size_t count, Operand from, Operand to) {
+    if (from != Operand{from_.kind, from_.index + count_} ||
+        to != Operand{to_.kind, to_.index + count_}) {
+      flush();
+      from_ = from;
+      to_ = to;
+    }
+    count_ += count;
+  }
+
+  void endRound() {
+    flush();
+    schedule_.endRound();
+  }
+
+ private:
+  void flush() {
+    if (count_ > 0) {
+      schedule_.step(count_).from(from_).to(to_);
+    }
+    count_ = 0;
+  }
+
+  Schedule& schedule_;
+  size_t count_ = 0;
+  Operand from_{};
+  Operand to_{};
+};
+
+}  // namespace
 
 void bruckAlltoall(const Pass& pass) {
   const Team world(pass.topology.size(), pass.rank);
@@ -16,30 +55,34 @@ void bruckAlltoall(const Pass& pass) {
     return world.ahead(distance) * pass.call.count + slice.begin;
   };
   Schedule& schedule = pass.schedule;
+  Copier copier(schedule);
 
-  schedule.step(count).from(input(offsetAhead(0))).to(output(offsetAhead(0)));
+  copier.copy(count, input(offsetAhead(0)), output(offsetAhead(0)));
   for (int hop = 1; hop < world.size(); hop *= 2) {
-    const auto nextWithBit = [hop](int distance) { return (distance + 1) | hop; };
     size_t packed = 0;
-    for (int distance = hop; distance < world.size(); distance = nextWithBit(distance)) {
-      const bool hasMoved = distance % hop != 0;
-      const Operand from = hasMoved ? output(offsetAhead(-distance)) : input(offsetAhead(distance));
-      schedule.step(count).from(from).to(scratch(packed));
-      packed += count;
-    }
-    schedule.endRound();
+    const auto forEachHopping = [&](auto visit) {
+      for (int distance = world.size() - 1; distance >= hop; distance--) {
+        if ((distance & hop) != 0) {
+          visit(distance, scratch(packed));
+          packed += count;
+        }
+      }
+      copier.endRound();
+    };
 
+    forEachHopping([&](int distance, Operand slot) {
+      const bool hasMoved = distance % hop != 0;
+      copier.copy(count, hasMoved ? output(offsetAhead(-distance)) : input(offsetAhead(distance)),
+                  slot);
+    });
     schedule.step(packed).from(scratch(0)).to(world.peerAhead(hop));
     schedule.step(packed).from(world.peerAhead(-hop)).to(scratch(packed));
     schedule.endRound();
-
-    for (int distance = hop; distance < world.size(); distance = nextWithBit(distance)) {
-      schedule.step(count).from(scratch(packed)).to(output(offsetAhead(-distance)));
-      packed += count;
-    }
-    schedule.endRound();
+    forEachHopping([&](int distance, Operand slot) {
+      copier.copy(count, slot, output(offsetAhead(-distance)));
+    });
   }
-  schedule.endRound();
+  copier.endRound();
 }
 
 }  // namespace regloo

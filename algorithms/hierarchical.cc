@@ -4,6 +4,11 @@
 // The hosts partition the ranks, so the sum of the hosts' sums has every contribution once. The
 // allreduce cuts the vector among as many rails as the smallest host has ranks; rail j is the j-th
 // rank of every host. Each element is finished on one rail and then only copied.
+//
+// A large allreduce is a pipeline of chunks, so that the network does not wait for the local
+// stages. While one chunk crosses it, the next is reduced within the host and the previous is
+// spread there. Stages overlap by sharing a round. That only removes a wait, and so cannot cause a
+// deadlock.
 
 #include "algorithms/hierarchical.h"
 
@@ -30,33 +35,83 @@ Team leaderTeam(const Pass& pass) {
       .rootedAt(pass.topology.hostOf(pass.call.root));
 }
 
+/// The three stages of an allreduce, each for one chunk of about `bytes`.
+class AllreduceStages {
+ public:
+  AllreduceStages(const Pass& pass, int rails, size_t bytes)
+      : pass_(pass),
+        builder_(pass),
+        host_(pass.topology.ranksOf(pass.topology.hostOf(pass.rank)), pass.rank),
+        rails_(rails),
+        bytes_(bytes) {}
+
+  void reduceWithinHost(Range chunk, Place source, Place result) const {
+    if (rails_ == 1) {
+      reduce(builder_, host_, chooseLocal(Reduce), chunk, source, result);
+    } else {
+      reduceScatter(builder_, host_, chooseLocal(ReduceScatterv), builder_.cut(chunk, rails_),
+                    {source, result, result});
+    }
+  }
+
+  void allreduceAlongRail(Range chunk, Place result) const {
+    if (host_.self() < rails_) {
+      allreduce(builder_, Team::acrossHosts(pass_.topology, pass_.rank, host_.self()),
+                choose(Allreduce, Fabric::acrossHosts(pass_.topology), bytes_ / rails_),
+                pass_.call.radix, builder_.cut(chunk, rails_)[host_.self()], result, result);
+    }
+  }
+
+  void spreadWithinHost(Range chunk, Place result) const {
+    if (rails_ == 1) {
+      broadcast(builder_, host_, chooseLocal(Broadcast), chunk, result, result);
+    } else {
+      allgather(builder_, host_, chooseLocal(Allgatherv), builder_.cut(chunk, rails_), result,
+                result);
+    }
+  }
+
+ private:
+  gloo::AlgorithmKind chooseLocal(gloo::CollectiveKind collective) const {
+    return choose(collective, Fabric::withinHost(pass_.topology, host_.size()), bytes_);
+  }
+
+  const Pass& pass_;
+  Builder builder_;
+  Team host_;
+  int rails_;
+  size_t bytes_;
+};
+
 }  // namespace
 
 void hierarchicalAllreduce(const Pass& pass, Range range, Place source, Place result) {
-  const Builder builder(pass);
-  const Topology& topology = pass.topology;
-  const size_t bytes = pass.bytes();
-  const int rails = chooseRails(topology, bytes);
-  const Blocks blocks = builder.cut(range, rails);
-  const Team host(topology.ranksOf(topology.hostOf(pass.rank)), pass.rank);
-  const Fabric local = Fabric::withinHost(topology, host.size());
+  const int rails = chooseRails(pass.topology, pass.bytes());
+  const int chunkCount = chooseChunks(pass.call, pass.bytes() / rails);
+  const Blocks chunks = Builder(pass).cut(range, chunkCount);
+  const AllreduceStages stages(pass, rails, pass.bytes() / chunkCount);
 
-  if (rails == 1) {
-    reduce(builder, host, choose(Reduce, local, bytes), range, source, result);
-  } else {
-    reduceScatter(builder, host, choose(ReduceScatterv, local, bytes), blocks,
-                  {source, result, result});
+  stages.reduceWithinHost(chunks[0], source, result);
+  for (int chunk = 0; chunk < chunkCount; chunk++) {
+    const size_t earlierRounds = pass.schedule.roundCount();
+    const auto overlapWithNext = [&] {
+      if (pass.schedule.roundCount() > earlierRounds) {
+        pass.schedule.reopenRound();
+      }
+    };
+    if (chunk + 1 < chunkCount) {
+      stages.reduceWithinHost(chunks[chunk + 1], source, result);
+      overlapWithNext();
+    }
+    stages.allreduceAlongRail(chunks[chunk], result);
+    if (chunk > 0) {
+      pass.schedule.endRound();
+      overlapWithNext();
+      stages.spreadWithinHost(chunks[chunk - 1], result);
+    }
+    pass.schedule.endRound();
   }
-  if (host.self() < rails) {
-    allreduce(builder, Team::acrossHosts(topology, pass.rank, host.self()),
-              choose(Allreduce, Fabric::acrossHosts(topology), bytes / rails), pass.call.radix,
-              blocks[host.self()], result, result);
-  }
-  if (rails == 1) {
-    broadcast(builder, host, choose(Broadcast, local, bytes), range, result, result);
-  } else {
-    allgather(builder, host, choose(Allgatherv, local, bytes), blocks, result, result);
-  }
+  stages.spreadWithinHost(chunks[chunkCount - 1], result);
 }
 
 void hierarchicalReduce(const Pass& pass, Range range, Place source, Place sum) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <numeric>
 
 #include "algorithms/blocks.h"
 #include "algorithms/plan.h"
@@ -20,24 +21,27 @@ inline bool isRooted(gloo::CollectiveKind collective) {
          collective == Gatherv || collective == Scatter;
 }
 
-// These two are for the collectives whose ranks all know the counts.
+// These three are for the collectives whose ranks all know the counts.
+
+inline bool hasUnevenBlocks(gloo::CollectiveKind collective) {
+  using enum gloo::CollectiveKind;
+  return collective == ReduceScatterv || collective == Allgatherv;
+}
 
 /// Elements in the block of `rank`, or in the one vector.
 inline size_t blockCount(const gloo::Call& call, int rank) {
-  using enum gloo::CollectiveKind;
-  if (call.collective == ReduceScatterv || call.collective == Allgatherv) {
+  if (hasUnevenBlocks(call.collective)) {
     return call.counts[rank];
   }
-  return call.collective == Barrier ? 0 : call.count;
+  return call.collective == gloo::CollectiveKind::Barrier ? 0 : call.count;
 }
 
 /// Elements in the larger buffer.
 inline size_t totalCount(const gloo::Call& call, int size) {
-  size_t total = blockCount(call, 0);
-  for (int rank = 1; hasBlocks(call.collective) && rank < size; rank++) {
-    total += blockCount(call, rank);
+  if (hasUnevenBlocks(call.collective)) {
+    return std::accumulate(call.counts, call.counts + size, size_t{0});
   }
-  return total;
+  return blockCount(call, 0) * (hasBlocks(call.collective) ? size : 1);
 }
 
 /// One rank's part in one segment of a call. Segment s covers the s-th slice of every block.

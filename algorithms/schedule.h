@@ -82,6 +82,8 @@ class Schedule {
   void trail() { steps_.back().trailsPrevious = true; }
   /// Closes the round, unless it is empty.
   void endRound();
+  /// Lets more steps join the round just closed.
+  void reopenRound() { roundEnds_.pop_back(); }
 
   size_t operandCount() const { return operands_.size(); }
   std::span<const Operand> operands() const { return operands_; }

@@ -47,6 +47,10 @@ constexpr size_t kLargeBlockBytes = 128 * kKiB;
 constexpr size_t kBruckBlockBytes = kKiB;
 /// The least that is worth a rail.
 constexpr size_t kRailBytes = 32 * kKiB;
+/// The least that a chunk of a pipeline has for each rail: enough for the longest ring.
+constexpr size_t kChunkBytes = kModestSize * kLargeBlockBytes;
+/// A pipeline hides the local stages of all its chunks but one.
+constexpr size_t kMostChunks = 8;
 /// Runs shorter than this on average are packed.
 constexpr size_t kPackedRunBytes = 4 * kKiB;
 
@@ -79,9 +83,11 @@ struct Choice {
 constexpr Choice kDirectAmongFew{Direct, "so few ranks can all exchange data in one round"};
 constexpr const char* kFewestRounds = "the data is small, so few rounds matter most";
 
-/// Both send the fewest bytes. The ring keeps to one neighbour, but takes P - 1 rounds.
+/// Both send the fewest bytes. The ring keeps to one neighbour, but takes P - 1 rounds. Those cost
+/// crowded ranks turns of the scheduler, but a link between hosts loses more when its flow changes.
 Choice chooseForBandwidth(Fabric fabric, size_t bytes) {
-  if (fabric.size <= kModestSize && !fabric.crowded && hasLargeBlocks(fabric, bytes)) {
+  const bool affordsRounds = !fabric.crowded || fabric.spansHosts;
+  if (fabric.size <= kModestSize && affordsRounds && hasLargeBlocks(fabric, bytes)) {
     return {Ring, "each rank's share is large enough to hide the rounds of a ring"};
   }
   return {HalvingDoubling, "it sends the fewest bytes, in logarithmically many rounds"};
@@ -192,17 +198,29 @@ Choice chooseForGroup(const gloo::Call& call, const Topology& topology, Fabric f
              : flat;
 }
 
-size_t segmentLimit(gloo::CollectiveKind collective, gloo::AlgorithmKind algorithm, Fabric fabric) {
+/// Blocks too large to be packed need no scratch, and slicing them thinly would multiply the steps.
+size_t hierarchicalAllgatherLimit(const gloo::Call& call, Fabric fabric, size_t bytes) {
+  const bool mayPack = call.segmentBytes != 0 || shouldPack(bytes, fabric.size);
+  return mayPack ? kScratchBytes : std::max(kScratchBytes, kLargeBlockBytes * fabric.size);
+}
+
+size_t segmentLimit(const gloo::Call& call, gloo::AlgorithmKind algorithm, Fabric fabric,
+                    size_t bytes) {
   if (algorithm == Direct || algorithm == OneShot || fabric.size == 1) {
     return kUnlimited;  // One round that streams, with no scratch.
   }
   const size_t inCache = thresholdsFor(fabric).segmentBytesPerRank * fabric.size;
-  switch (collective) {
+  switch (call.collective) {
     case Allreduce:
+      if (algorithm == Hierarchical && fabric.memory == Memory::Host) {
+        return inCache * kMostChunks / 2;  // Only the chunks under way need stay in cache.
+      }
       return algorithm == RecursiveDoubling && fabric.size == 2 ? kUnlimited : inCache;
     case Broadcast: return algorithm == Tree || algorithm == Ring ? kUnlimited : inCache;
     case Allgather:
-    case Allgatherv: return algorithm == Hierarchical ? kScratchBytes : kUnlimited;
+    case Allgatherv:
+      return algorithm == Hierarchical ? hierarchicalAllgatherLimit(call, fabric, bytes)
+                                       : kUnlimited;
     default: return std::min(inCache, kScratchBytes);
   }
 }
@@ -231,7 +249,7 @@ size_t countSegments(const gloo::Call& call, int size, size_t total, size_t limi
 
 Plan choosePlan(const gloo::Call& call, const Topology& topology) {
   Fabric fabric{topology.size(), topology.sharedMemory() && topology.hostCount() == 1,
-                topology.crowded(), topology.linkBudget()};
+                topology.crowded(), topology.linkBudget(), topology.hostCount() > 1};
   if (call.collective == Gatherv || call.collective == Alltoallv) {
     return {Direct, 1, chooseFastest(call.collective, fabric, 0).reason};
   }
@@ -244,7 +262,7 @@ Plan choosePlan(const gloo::Call& call, const Topology& topology) {
                                        ? chooseForGroup(call, topology, fabric, bytes)
                                        : Choice{call.algorithm, "the call asks for it"};
 
-  size_t limit = segmentLimit(call.collective, algorithm, fabric);
+  size_t limit = segmentLimit(call, algorithm, fabric, bytes);
   if (fabric.memory != Memory::Host) {
     // An allreduce needs no scratch, and a loan costs no more for being large.
     const bool whole = call.collective == Allreduce && lendsGpuMemory(fabric);
@@ -267,11 +285,12 @@ gloo::AlgorithmKind choose(gloo::CollectiveKind collective, Fabric fabric, size_
 }
 
 int chooseRails(const Topology& topology, size_t bytes) {
-  size_t rails = std::max<size_t>(bytes / kRailBytes, 1);
-  for (int host = 0; host < topology.hostCount() && rails > 1; host++) {
-    rails = std::min(rails, topology.ranksOf(host).size());
-  }
-  return static_cast<int>(rails);
+  return static_cast<int>(std::clamp<size_t>(bytes / kRailBytes, 1, topology.smallestHost()));
+}
+
+int chooseChunks(const gloo::Call& call, size_t railBytes) {
+  const size_t most = call.stream.isCuda() ? 1 : kMostChunks;  // See kGpuSegmentBytes.
+  return static_cast<int>(std::clamp<size_t>(railBytes / kChunkBytes, 1, most));
 }
 
 bool shouldPack(size_t bytes, size_t runs) {

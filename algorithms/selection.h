@@ -25,6 +25,7 @@ struct Fabric {
   bool sharedMemory;
   bool crowded;
   int linkBudget;
+  bool spansHosts = false;
   Memory memory = Memory::Host;
 
   /// A hierarchical collective has up to three stages, which share the budget.
@@ -33,7 +34,7 @@ struct Fabric {
     return {size, topology.sharedMemory(), topology.crowded(), stageBudget(topology)};
   }
   static Fabric acrossHosts(const Topology& topology) {
-    return {topology.hostCount(), false, topology.crowded(), stageBudget(topology)};
+    return {topology.hostCount(), false, topology.crowded(), stageBudget(topology), true};
   }
 };
 
@@ -42,6 +43,9 @@ gloo::AlgorithmKind choose(gloo::CollectiveKind collective, Fabric fabric, size_
 
 /// How many ranks of each host share its network traffic.
 int chooseRails(const Topology& topology, size_t bytes);
+
+/// Into how many chunks a hierarchical allreduce cuts a segment that has this much for each rail.
+int chooseChunks(const gloo::Call& call, size_t railBytes);
 
 /// Whether copying so many runs together costs less than sending them one by one.
 bool shouldPack(size_t bytes, size_t runs);

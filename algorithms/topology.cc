@@ -16,6 +16,9 @@ Topology::Topology(std::vector<int> hostOfRank, bool sharedMemory, bool crowded,
   for (int rank = 0; rank < size(); rank++) {
     ranksOfHost_[hostOf(rank)].push_back(rank);
   }
+  for (const std::vector<int>& ranks : ranksOfHost_) {
+    smallestHost_ = std::min(smallestHost_, static_cast<int>(ranks.size()));
+  }
 }
 
 }  // namespace regloo

@@ -20,6 +20,8 @@ class Topology {
   int hostCount() const { return static_cast<int>(ranksOfHost_.size()); }
   int hostOf(int rank) const { return hostOfRank_[rank]; }
   const std::vector<int>& ranksOf(int host) const { return ranksOfHost_[host]; }
+  /// The fewest ranks that a host has.
+  int smallestHost() const { return smallestHost_; }
   bool sharedMemory() const { return sharedMemory_; }
   bool crowded() const { return crowded_; }
   int linkBudget() const { return linkBudget_; }
@@ -28,6 +30,7 @@ class Topology {
  private:
   std::vector<int> hostOfRank_;
   std::vector<std::vector<int>> ranksOfHost_;
+  int smallestHost_ = std::numeric_limits<int>::max();
   bool sharedMemory_;
   bool crowded_;
   int linkBudget_;

@@ -154,5 +154,21 @@ TEST(Bcube, IsRightForEveryRadix) {
   }
 }
 
+TEST(Correctness, PipelinedAllreduceOnEveryPlacement) {
+  for (const Placement placement :
+       {Placement::Consecutive, Placement::RoundRobin, Placement::Scattered}) {
+    for (const int size : {3, 4, 7, 9, 20}) {
+      for (const size_t count : {2'100'001, 7'000'003}) {
+        const Scenario scenario{.algorithm = gloo::AlgorithmKind::Hierarchical,
+                                .size = size,
+                                .count = count,
+                                .placement = placement,
+                                .ranksPerHost = 2 + size % 3};
+        EXPECT_NO_THROW(Ranks(scenario).check()) << scenario.describe();
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace regloo
