@@ -160,5 +160,117 @@ TEST(Costs, ScratchIsBoundedAndAllreduceNeedsNone) {
   }
 }
 
+size_t countSteps(const Scenario& scenario) {
+  const Ranks ranks(scenario);
+  Schedule schedule;
+  size_t steps = 0;
+  for (size_t segment = 0; segment < ranks.plan().segments; segment++) {
+    ranks.build(0, segment, schedule);
+    for (size_t round = 0; round < schedule.roundCount(); round++) {
+      steps += schedule.round(round).size();
+    }
+  }
+  return steps;
+}
+
+TEST(Costs, StepsGrowNoFasterThanTheBlocks) {
+  constexpr int kSize = 4096;
+  EXPECT_LE(countSteps({.collective = Alltoall, .size = kSize, .count = 2}), 4 * kSize);
+  const Scenario allgather{
+      .collective = Allgather, .size = kSize, .count = 16384, .placement = Placement::Consecutive};
+  EXPECT_LE(countSteps(allgather), 2 * kSize);
+}
+
+TEST(Costs, AllgatherAcrossManyHostsKeepsToItsScratch) {
+  for (const size_t count : {1023, 1024, 32769}) {
+    const Ranks ranks({.collective = Allgather,
+                       .size = 2000,
+                       .count = count,
+                       .placement = Placement::Consecutive});
+    Schedule schedule;
+    ranks.build(0, 0, schedule);
+    EXPECT_LE(schedule.scratchCount() * 4, 4 * kMiB) << count;
+  }
+}
+
+TEST(Costs, CrowdedHostsStillUseARingBetweenThem) {
+  Scenario scenario{.collective = Allreduce,
+                    .size = 4,
+                    .count = kMiB,
+                    .placement = Placement::OnePerHost,
+                    .sharedMemory = false,
+                    .crowded = true};
+  EXPECT_EQ(Ranks(scenario).plan().algorithm, Ring);
+  scenario.placement = Placement::OneHost;
+  EXPECT_EQ(Ranks(scenario).plan().algorithm, HalvingDoubling);
+}
+
+/// A cluster where only the network's latency costs anything: one second.
+constexpr Cluster kOnlyLatency{1e30, 1, 0, 1, 0, 1e30};
+/// One where only the uplinks do: one second for a MiB.
+constexpr Cluster kOnlyUplinks{kMiB, 0, 0, 0, 0, 1e30};
+
+TEST(Simulator, AgreesWithTheCheckerOnLatencyAndPeers) {
+  for (Scenario scenario : allAlgorithms()) {
+    scenario.size = 13;
+    scenario.count = 40;
+    scenario.placement = Placement::Scattered;
+    const Ranks ranks(scenario);
+    const Forecast forecast = ranks.simulate(kOnlyLatency);
+    EXPECT_NEAR(forecast.seconds, ranks.check(), 1e-6) << scenario.describe();
+    EXPECT_EQ(forecast.peers, ranks.costs().peers) << scenario.describe();
+  }
+}
+
+TEST(Simulator, RanksShareTheirHostsUplink) {
+  const auto seconds = [](gloo::AlgorithmKind algorithm, Placement placement) {
+    return Ranks({.algorithm = algorithm,
+                  .size = 8,
+                  .count = 4 * kMiB,
+                  .placement = placement,
+                  .ranksPerHost = 2})
+        .simulate(kOnlyUplinks)
+        .seconds;
+  };
+  // Of 16 MiB, each link of the ring carries 2 * 7/8, and each of four hosts need send 2 * 3/4.
+  EXPECT_NEAR(seconds(Ring, Placement::Consecutive), 28, 0.5);
+  EXPECT_NEAR(seconds(Ring, Placement::RoundRobin), 56, 0.5);
+  EXPECT_NEAR(seconds(Auto, Placement::RoundRobin), 24, 0.5);
+}
+
+TEST(Simulator, StepsStream) {
+  const auto seconds = [](gloo::CollectiveKind collective, gloo::AlgorithmKind algorithm) {
+    return Ranks({.collective = collective,
+                  .algorithm = algorithm,
+                  .size = 5,
+                  .count = kMiB,
+                  .placement = Placement::OnePerHost})
+        .simulate(kOnlyUplinks)
+        .seconds;
+  };
+  // A chain passes 4 MiB on piece by piece, so each of three more hops adds a quarter of a MiB.
+  EXPECT_NEAR(seconds(Broadcast, Ring), 4.75, 1e-6);
+  // The root's one link carries everything, in either direction.
+  EXPECT_NEAR(seconds(Broadcast, Direct), 16, 1e-6);
+  EXPECT_NEAR(seconds(Reduce, Direct), 16, 1e-6);
+}
+
+TEST(Simulator, LocalStagesOfALargeAllreduceHideBehindTheNetwork) {
+  const Ranks ranks(
+      {.size = 8, .count = 8 * kMiB, .placement = Placement::RoundRobin, .ranksPerHost = 2});
+  Cluster slowCores = kOnlyUplinks;
+  slowCores.coreRate = 8 * kMiB;
+  // The network needs 48 seconds, and the local stages would add 10.
+  EXPECT_LT(ranks.simulate(slowCores).seconds, 52);
+}
+
+TEST(Simulator, ReportsADeadlock) {
+  const auto receiveOnly = [](int rank, size_t /*segment*/, Schedule& schedule) {
+    schedule.add(1, {peer(1 - rank)}, {output(0)});
+    schedule.endRound();
+  };
+  EXPECT_THROW(simulate({1, 4, receiveOnly}, Topology({0, 1}, false, false), {}), std::logic_error);
+}
+
 }  // namespace
 }  // namespace regloo

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "algorithms/plan.h"
+#include "algorithms/simulator.h"
 
 namespace regloo {
 
@@ -65,6 +65,10 @@ class Ranks {
   /// Runs the checker, and returns the latency in messages.
   size_t check() const;
   Costs costs() const;
+  Forecast simulate(const Cluster& cluster) const {
+    const auto build = [this](auto&&... arguments) { this->build(arguments...); };
+    return regloo::simulate({plan_.segments, calls_[0].elementSize, build}, topology_, cluster);
+  }
 
  private:
   Topology topology_;
