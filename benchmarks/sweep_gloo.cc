@@ -1,5 +1,6 @@
 // A plain Gloo program, compiled unchanged against both Gloo and regloo.
 // Usage: regloo run -n RANKS -- sweep_gloo MILLISECONDS CELL...
+// It listens on SWEEP_ADDRESS, or else on loopback.
 
 #include <gloo/allgather.h>
 #include <gloo/allreduce.h>
@@ -27,7 +28,8 @@ std::shared_ptr<gloo::Context> connectRanks(sweep::Place place) {
   const std::string directory =
       sweep::fromLauncher("REGLOO_STORE").substr(std::string("file://").size());
   auto store = std::make_shared<gloo::rendezvous::FileStore>(directory);
-  auto device = gloo::transport::tcp::CreateDevice("127.0.0.1");
+  const char* address = std::getenv("SWEEP_ADDRESS");
+  auto device = gloo::transport::tcp::CreateDevice(address != nullptr ? address : "127.0.0.1");
   auto context = std::make_shared<gloo::rendezvous::Context>(place.rank, place.size);
 #ifdef GLOO_SHARED_STORE
   context->connectFullMesh(store, device);

@@ -1,0 +1,42 @@
+// Prints the algorithm of an allreduce among test hosts on this machine, and the microseconds that
+// the simulator gives it. Ranks are placed round-robin.
+
+#include <algorithm>
+#include <cstdio>
+#include <exception>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "algorithms/simulator.h"
+#include "common/host.h"
+
+int main(int argc, char** argv) try {
+  if (argc != 6) {
+    throw std::invalid_argument("the arguments are RANKS HOSTS BYTES_A_SECOND ALGORITHM BYTES");
+  }
+  const int ranks = std::stoi(argv[1]);
+  const int hosts = std::stoi(argv[2]);
+  if (ranks < 1 || hosts < 1) {
+    throw std::invalid_argument("there must be a rank and a host");
+  }
+  std::vector<int> hostOfRank(ranks);
+  for (int rank = 0; rank < ranks; rank++) {
+    hostOfRank[rank] = rank % hosts;
+  }
+  const regloo::Cores cores = regloo::usableCores();
+  const regloo::Topology topology(hostOfRank, true, ranks > std::min(cores.count, cores.limit));
+
+  gloo::Call call;
+  call.collective = gloo::CollectiveKind::Allreduce;
+  call.setElementType<float>();
+  call.algorithm = gloo::parseAlgorithm(argv[4]);
+  call.count = std::stoull(argv[5]) / sizeof(float);
+  const double seconds = simulate(call, topology, {.uplinkRate = std::stod(argv[3])}).seconds;
+  std::printf("%s %f\n", std::string(toString(makePlan(call, topology).algorithm)).c_str(),
+              seconds * 1e6);
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s: %s\n", argv[0], error.what());
+  return 1;
+}
