@@ -2,7 +2,6 @@
 
 import functools
 import os
-import shutil
 import subprocess
 from contextlib import ExitStack, contextmanager
 
@@ -23,7 +22,7 @@ def permitted():
 
 
 def ip(*arguments):
-    subprocess.run([shutil.which("ip") or "/sbin/ip", *arguments], check=True, capture_output=True)
+    subprocess.run(["ip", *arguments], check=True, capture_output=True)
 
 
 @contextmanager
