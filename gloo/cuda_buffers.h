@@ -51,20 +51,17 @@ class CudaBuffers : public DeviceBuffers {
     }
     const CudaDeviceScope scope(lead().gpu());
     forOthers([&](Member& other) { order(other.stream, lead().stream); });
-    if (onHost()) {
-      reduceOnHost(context, call);
-    } else {
-      if (task_ != Task::Broadcast) {
-        forOthers([&](Member& other) { reduceOnGpu(call, other); });
+    try {
+      formResult(context, call);
+    } catch (...) {
+      try {
+        handBack();                     // The local reductions may still be queued.
+      } catch (const EnforceNotMet&) {  // NOLINT(bugprone-empty-catch): the first error says more
       }
-      call.stream = *lead().stream;
-      communicate(context, call);
+      throw;
     }
     forOthers([&](Member& other) { copy(other.data, other.gpu(), lead().data, lead().gpu()); });
-    forOthers([&](Member& other) { order(lead().stream, other.stream); });
-    if (callersStreams_.empty() || onHost()) {
-      finishQueued();
-    }
+    handBack();
   }
 
  private:
@@ -102,6 +99,25 @@ class CudaBuffers : public DeviceBuffers {
     } else if (task_ != Task::Broadcast &&
                std::any_of(members_.begin(), members_.end(), isElsewhere)) {
       gpuOperand_ = CudaDevicePointer<char>::alloc(bytes_);
+    }
+  }
+
+  void formResult(Context& context, Call call) {
+    if (onHost()) {
+      return reduceOnHost(context, call);
+    }
+    if (task_ != Task::Broadcast) {
+      forOthers([&](Member& other) { reduceOnGpu(call, other); });
+    }
+    call.stream = *lead().stream;
+    communicate(context, call);
+  }
+
+  /// Puts the caller's next use of any buffer after what is queued on the lead's stream.
+  void handBack() {
+    forOthers([&](Member& other) { order(lead().stream, other.stream); });
+    if (callersStreams_.empty() || onHost()) {
+      finishQueued();
     }
   }
 

@@ -136,6 +136,26 @@ TEST_P(CudaClasses, MatchTheReference) {
 
 INSTANTIATE_TEST_SUITE_P(Ranks, CudaClasses, testing::Values(2, 3, 4));
 
+using CudaClassFailure = GpuTest;
+
+TEST_F(CudaClassFailure, LeavesEveryStreamBehindWhatWasQueued) {
+  runProcesses(1, Wiring::Shm, [](const Context& context) {
+    const gloo::CudaStream lead(0);
+    const gloo::CudaStream other(0);
+    const auto memory = gloo::CudaDevicePointer<float>::alloc(2);
+    gloo::CudaAllreduceRing<float> allreduce(context, {*memory, *memory + 1}, 1, {*lead, *other});
+    GLOO_CUDA_CHECK(cudaMemsetAsync(*memory, 0, 2 * sizeof(float), *lead));
+    allreduce.run();  // Loading the kernel waits for every stream.
+    context->closeConnections();
+    holdUp(*lead, 50);
+    gloo::CudaStream held(0, *lead);
+    held.record();
+    EXPECT_THROW(allreduce.run(), gloo::IoException);
+    GLOO_CUDA_CHECK(cudaStreamSynchronize(*other));
+    EXPECT_EQ(cudaEventQuery(held.getEvent()), cudaSuccess);
+  });
+}
+
 // These are found before CUDA is asked anything, so they need no GPU.
 TEST(CudaClassArguments, AreCheckedBeforeASlotIsDrawn) {
   using Allreduce = gloo::CudaAllreduceBcube<float>;

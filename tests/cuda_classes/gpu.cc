@@ -34,15 +34,6 @@ double valueAt(const Element& element, uint64_t seed, int contributor, size_t in
   return element.load(rounded);
 }
 
-// A class that does not follow the stream then reads the buffer before its input has come.
-void holdUp(cudaStream_t stream, int milliseconds) {
-  const auto sleep = [](void* time) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(reinterpret_cast<intptr_t>(time)));
-  };
-  GLOO_CUDA_CHECK(
-      cudaLaunchHostFunc(stream, sleep, reinterpret_cast<void*>(intptr_t{milliseconds})));
-}
-
 struct Buffer {
   gloo::CudaStream stream;
   gloo::CudaDevicePointer<char> device;
@@ -76,6 +67,14 @@ void runOnce(gloo::Algorithm& algorithm, std::vector<Buffer>& buffers, bool stre
 }
 
 }  // namespace
+
+void holdUp(cudaStream_t stream, int milliseconds) {
+  const auto sleep = [](void* time) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(reinterpret_cast<intptr_t>(time)));
+  };
+  GLOO_CUDA_CHECK(
+      cudaLaunchHostFunc(stream, sleep, reinterpret_cast<void*>(intptr_t{milliseconds})));
+}
 
 void GpuTest::SetUp() {
   static const bool available = hasGpu();

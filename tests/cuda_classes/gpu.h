@@ -20,6 +20,9 @@ class GpuTest : public testing::Test {
   void SetUp() override;
 };
 
+/// Delays a stream, so that work which does not follow it comes too early.
+void holdUp(cudaStream_t stream, int milliseconds);
+
 /// Where the buffers of a class are, and how it is ordered.
 struct Arrangement {
   int pointers;
