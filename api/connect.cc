@@ -94,10 +94,10 @@ std::shared_ptr<Context> connect(const ConnectOptions& options) {
   return join(options, nullptr);
 }
 
-std::shared_ptr<Context> connect(const ConnectOptions& options,
-                                 const std::shared_ptr<rendezvous::Store>& store) {
+std::shared_ptr<Context> connectWithStore(const std::shared_ptr<rendezvous::Store>& store,
+                                          const ConnectOptions& options) {
   if (!store) {
-    regloo::throwBadArgument("The store given to gloo::connect() is null.");
+    regloo::throwBadArgument("The store given to connectWithStore is null.");
   }
   return join(options, store);
 }

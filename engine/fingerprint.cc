@@ -105,6 +105,12 @@ bool Fingerprint::agreesWith(Fingerprint other) const {
   return ((bits_ ^ other.bits_) & ~(custom ? kOp.most() : 0)) == 0;
 }
 
+bool Fingerprint::differsInAlgorithm(Fingerprint other) const {
+  const uint64_t differences = bits_ ^ other.bits_;
+  return kAlgorithm.of(differences) != 0 &&
+         (kKind.of(differences) | kType.of(differences) | kRest.of(differences)) == 0;
+}
+
 bool Fingerprint::synchronises() const {
   return kSynchronises.of<bool>(bits_);
 }
@@ -127,7 +133,7 @@ std::string Fingerprint::describe(int size, Fingerprint other) const {
   } else if (isRooted(kind) || (kind == Barrier && !differs(kKind) && differs(kRest))) {
     text += MakeString(" with root rank ", rootField(size).of(bits_));
   }
-  if (differs(kAlgorithm) && !differs(kKind) && !differs(kType) && !differs(kRest)) {
+  if (differsInAlgorithm(other)) {
     text += MakeString(" by ", toString(kAlgorithm.of<AlgorithmKind>(bits_)));
   }
   return text;

@@ -20,6 +20,8 @@ class Fingerprint {
   uint64_t bits() const { return bits_; }
   /// A custom operator matches any.
   bool agreesWith(Fingerprint other) const;
+  /// Whether that is all that sets the calls apart, their operators aside.
+  bool differsInAlgorithm(Fingerprint other) const;
   /// Whether no rank can finish the call before all have entered it.
   bool synchronises() const;
 

@@ -22,8 +22,10 @@ std::string Lookout::describeMismatch(const Key& key, Witness first, Witness sec
   return MakeString("Ranks disagree on ", key.describe(), ". rank ", first.rank, ": ",
                     first.call.describe(size, second.call), "; rank ", second.rank, ": ",
                     second.call.describe(size, first.call), ". Make ", roster_.nameOf(first.rank),
-                    " and ", roster_.nameOf(second.rank),
-                    " make the same calls in the same order.");
+                    " and ", roster_.nameOf(second.rank), " make the same calls in the same order.",
+                    first.call.differsInAlgorithm(second.call)
+                        ? " The automatic algorithm differs if only one passes a CUDA stream."
+                        : "");
 }
 
 bool Lookout::agree(const Key& key, Witness first, Witness second) {

@@ -25,7 +25,8 @@ GLOO_API std::shared_ptr<Context> connect(const ConnectOptions& options = Connec
 
 /// The same, through a store that the program has already; `options.store` is ignored. Other ranks
 /// may call `connectFullMesh` with that store instead.
-GLOO_API std::shared_ptr<Context> connect(const ConnectOptions& options,
-                                          const std::shared_ptr<rendezvous::Store>& store);
+GLOO_API std::shared_ptr<Context> connectWithStore(
+    const std::shared_ptr<rendezvous::Store>& store,
+    const ConnectOptions& options = ConnectOptions());
 
 GLOO_NAMESPACE_END

@@ -104,7 +104,7 @@ std::shared_ptr<gloo::Context> meet(const c10::intrusive_ptr<c10d::Store>& store
   options.rank = rank;
   options.size = size;
   options.timeout = timeout;
-  std::shared_ptr<gloo::Context> context = gloo::connect(options, adapter);
+  std::shared_ptr<gloo::Context> context = gloo::connectWithStore(adapter, options);
   if (size > 1) {  // The device of a lone rank has not looked for RDMA cards.
     lock.lock();
     devices[settings] = context->getDevice();

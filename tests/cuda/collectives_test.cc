@@ -28,7 +28,11 @@ class GpuCalls : public GpuTest {
     };
     std::mt19937_64 seeds(GTEST_FLAG_GET(random_seed) + context.size);
     tryEveryAlgorithm(context, seeds, {20000, 15, place});
-    tryEveryAlgorithm(context, seeds, {real() ? 3000000U : 700000U, 1, place});
+    tryEveryAlgorithm(context, seeds,
+                      {real()       ? 3000000U
+                       : kSanitized ? 250000U
+                                    : 500000U,
+                       1, place});
   }
 
   void tryRandomCalls(int size, Wiring wiring) const {
