@@ -6,6 +6,7 @@
 #include "api/transport_context.h"
 #include "common/errors.h"
 #include "common/settings.h"
+#include "engine/gpu.h"
 #include "gloo/common/linux.h"
 #include "gloo/transport/tcp/device.h"
 #include "gloo/transport/tcp/tls/device.h"
@@ -22,6 +23,7 @@ struct Description {
   std::string text;
   std::string busId;
   int speed = 0;
+  bool mayReachGpus = false;  // If not, CUDA is not started to find that out.
 };
 
 template <typename Base = gloo::transport::Device>
@@ -39,13 +41,18 @@ class EngineDevice final : public Base {
   const std::string& getPCIBusID() const override { return description_.busId; }
   int getInterfaceSpeed() const override { return description_.speed; }
 
+  bool hasGPUDirect() const override {
+    auto* const memory = description_.mayReachGpus ? memoryForCards() : nullptr;
+    return memory != nullptr && Engine::Turn(*engine()).board().connector().reaches(*memory);
+  }
+
   std::shared_ptr<gloo::transport::Context> createContext(int rank, int size) override {
     checkRankAndSize(rank, size);
     return std::make_shared<TransportContext>(std::make_shared<Communicator>(engine(), rank, size));
   }
 
  private:
-  std::shared_ptr<Engine> engine() {
+  std::shared_ptr<Engine> engine() const {
     const std::lock_guard guard(mutex_);
     if (engine_->inherited()) {
       engine_ = Engine::create(make_());
@@ -54,8 +61,8 @@ class EngineDevice final : public Base {
   }
 
   std::function<Transports()> make_;
-  std::mutex mutex_;
-  std::shared_ptr<Engine> engine_;
+  mutable std::mutex mutex_;
+  mutable std::shared_ptr<Engine> engine_;
   Description description_;
 };
 
@@ -132,6 +139,7 @@ std::shared_ptr<gloo::transport::Device> makeTlsDevice(const tcp::Attr& where,
 std::shared_ptr<gloo::transport::Device> makeCardDevice(const Cards& cards, const tcp::Attr& where,
                                                         Defer defer, Description description) {
   const tcp::Placement placement = tcp::chooseAddress(where);
+  description.mayReachGpus = true;
   return std::make_shared<EngineDevice<>>([=] { return cardsAlone(cards, placement, defer); },
                                           std::move(description));
 }
@@ -161,8 +169,10 @@ std::shared_ptr<gloo::transport::Device> makeDevice(const gloo::transport::tcp::
   }
   const tcp::Placement placement = tcp::chooseAddress(where);
   const auto cards = choice == "auto" && worldSize > 1 ? bestCards() : std::nullopt;
+  Description description = describe(placement);
+  description.mayReachGpus = cards.has_value();
   return std::make_shared<EngineDevice<>>([=] { return makeTransports(placement, choice, cards); },
-                                          describe(placement));
+                                          std::move(description));
 }
 
 }  // namespace regloo
@@ -180,7 +190,7 @@ std::shared_ptr<Device> CreateCustomDevice(std::function<std::unique_ptr<Transpo
     return transports;
   };
   return std::make_shared<regloo::EngineDevice<>>(std::move(makeOne),
-                                                  regloo::Description{"custom", {}, 0});
+                                                  regloo::Description{"custom", {}, 0, true});
 }
 
 std::shared_ptr<Device> tcp::CreateDevice(const attr& src) {

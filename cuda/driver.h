@@ -22,35 +22,38 @@ struct Function<CUresult(Arguments...)> {
 };
 
 // cuda.h renames some of these to their current versions.
-#define REGLOO_CUDA_FUNCTIONS(X) \
-  X(cuCtxGetDevice)              \
-  X(cuCtxGetStreamPriorityRange) \
-  X(cuCtxPopCurrent)             \
-  X(cuCtxPushCurrent)            \
-  X(cuDeviceGet)                 \
-  X(cuDevicePrimaryCtxRetain)    \
-  X(cuEventCreate)               \
-  X(cuEventQuery)                \
-  X(cuEventRecord)               \
-  X(cuEventSynchronize)          \
-  X(cuGetErrorName)              \
-  X(cuGetErrorString)            \
-  X(cuInit)                      \
-  X(cuIpcCloseMemHandle)         \
-  X(cuIpcGetMemHandle)           \
-  X(cuIpcOpenMemHandle)          \
-  X(cuLaunchKernel)              \
-  X(cuMemAlloc)                  \
-  X(cuMemHostAlloc)              \
-  X(cuMemcpy2DAsync)             \
-  X(cuMemcpyAsync)               \
-  X(cuModuleGetFunction)         \
-  X(cuModuleLoadData)            \
-  X(cuPointerGetAttributes)      \
-  X(cuStreamCreateWithPriority)  \
-  X(cuStreamGetCtx)              \
-  X(cuStreamIsCapturing)         \
-  X(cuStreamQuery)               \
+#define REGLOO_CUDA_FUNCTIONS(X)   \
+  X(cuCtxGetDevice)                \
+  X(cuCtxGetStreamPriorityRange)   \
+  X(cuCtxPopCurrent)               \
+  X(cuCtxPushCurrent)              \
+  X(cuDeviceGet)                   \
+  X(cuDeviceGetAttribute)          \
+  X(cuDevicePrimaryCtxRetain)      \
+  X(cuEventCreate)                 \
+  X(cuEventQuery)                  \
+  X(cuEventRecord)                 \
+  X(cuEventSynchronize)            \
+  X(cuFlushGPUDirectRDMAWrites)    \
+  X(cuGetErrorName)                \
+  X(cuGetErrorString)              \
+  X(cuInit)                        \
+  X(cuIpcCloseMemHandle)           \
+  X(cuIpcGetMemHandle)             \
+  X(cuIpcOpenMemHandle)            \
+  X(cuLaunchKernel)                \
+  X(cuMemAlloc)                    \
+  X(cuMemGetHandleForAddressRange) \
+  X(cuMemHostAlloc)                \
+  X(cuMemcpy2DAsync)               \
+  X(cuMemcpyAsync)                 \
+  X(cuModuleGetFunction)           \
+  X(cuModuleLoadData)              \
+  X(cuPointerGetAttributes)        \
+  X(cuStreamCreateWithPriority)    \
+  X(cuStreamGetCtx)                \
+  X(cuStreamIsCapturing)           \
+  X(cuStreamQuery)                 \
   X(cuThreadExchangeStreamCaptureMode)
 
 /// The part of libcuda that the library uses.

@@ -42,8 +42,8 @@ target_sources(regloo_objects PRIVATE
   trace_file.cc
 )
 if(regloo_has_cuda)
-  target_sources(regloo_objects PRIVATE gpu/call.cc gpu/forming.cc gpu/message.cc gpu/receiver.cc
-                 gpu/reduce.cc gpu/round.cc gpu/sender.cc)
+  target_sources(regloo_objects PRIVATE gpu/call.cc gpu/direct.cc gpu/forming.cc gpu/message.cc
+                 gpu/receiver.cc gpu/reduce.cc gpu/round.cc gpu/sender.cc)
 else()
   target_sources(regloo_objects PRIVATE gpu/absent.cc)
 endif()

@@ -32,6 +32,9 @@ class Connector {
   std::unique_ptr<gloo::transport::Region> expose(char* data, size_t size) const;
   std::unique_ptr<gloo::transport::Move> moveWithin(
       const gloo::transport::Move::Order& order) const;
+  bool reaches(gloo::transport::GpuMemory& memory) const {
+    return std::ranges::any_of(transports_, [&](auto& way) { return way->reaches(memory); });
+  }
 
   bool dialling() const { return !outgoing_.empty(); }
   bool shakingHands() const {

@@ -49,6 +49,13 @@ bool Outbox::sendDirectly(Outgoing& message, size_t ready) {
   return true;
 }
 
+bool Outbox::sendFromGpu(Outgoing& message, size_t ready) {
+  const bool taken = direct_ && direct_->key && direct_->size > 0;
+  const bool moved = reachable() && sendDirectly(message, ready);
+  peer().gpuWriteFailed |= taken && message.staged;
+  return moved;
+}
+
 void Outbox::endDirectly(size_t placed) {
   direct_->move.reset();
   if (direct_->size > 0) {

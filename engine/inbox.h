@@ -62,6 +62,12 @@ class Inbox {
   const std::string* loan() const;
   /// Tells the sender that the loan has been read, and returns true once that has confirmed it.
   bool returnLoan();
+  /// Whether the front is on offer or has been placed, so that `read` copies nothing.
+  bool isDirect() const { return !placed_.empty() || (parked_.empty() && offerIsNext()); }
+  /// Whether the sender can write to this memory.
+  bool admits(gloo::transport::GpuMemory& memory) const {
+    return !peer().lost() && peer().link().reaches(memory);
+  }
   /// Stops the sender from writing to the destination.
   void letGo() { region_.reset(); }
 

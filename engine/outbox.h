@@ -55,6 +55,14 @@ class Outbox {
   /// Offers that. Once there is an answer, it tells whether the destination has read the message.
   std::optional<bool> lend(const std::string& ticket, size_t size);
 
+  /// Whether the link to the destination, which is reachable, writes from this memory.
+  bool writesFrom(gloo::transport::GpuMemory& memory) const {
+    return !peer().gpuWriteFailed && peer().link().reaches(memory);
+  }
+  /// As `send`, from such memory. If it leaves the message `staged`, the rest must come from the
+  /// host.
+  bool sendFromGpu(Outgoing& message, size_t ready);
+
   /// Makes the link let go of the message's memory.
   void letGo();
   /// Wakes the owner when a move on the link may have got further.

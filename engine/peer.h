@@ -63,6 +63,8 @@ class Peer {
 
   /// The number of group members that refer to this peer.
   int users = 0;
+  /// A failed write from a GPU costs the peer a slot for good, so there is no second try.
+  bool gpuWriteFailed = false;
 
   // Sending.
 

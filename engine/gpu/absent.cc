@@ -28,4 +28,8 @@ void reduceOnGpu(gloo::DataType /*type*/, gloo::Op /*op*/, void* /*out*/, const 
   refuse();
 }
 
+gloo::transport::GpuMemory* memoryForCards() {
+  return nullptr;
+}
+
 }  // namespace regloo

@@ -23,7 +23,7 @@ bool Forming::form(char* result, size_t limit) {
   }
   if (const std::optional<Receiver>& first = sources_[0].receiver; sources_.size() > 1) {
     gpu_.combine(arithmetic_, result + position, pieces_, size, gpu_.inward());
-  } else if (first && !first->isLoan()) {
+  } else if (first && !first->isOnGpu(position)) {
     gpu_.copyIn(result + position, pieces_[0], size);
   } else {
     gpu_.copy(result + position, pieces_[0], size, gpu_.inward());

@@ -31,10 +31,20 @@ bool Receiver::stage(Inbox& inbox, size_t done) {
       return true;
     }
   }
+  if (!ring_ && !direct_) {
+    direct_ = DirectReceiver::open(gpu_, inbox);
+  }
+  if (!ring_ && direct_ && direct_->takes(inbox, *front, bytes_)) {
+    const bool moved = direct_->advance(inbox, bytes_, done);
+    arrived_ = written();
+    finished_ = arrived_ == bytes_;
+    return moved;
+  }
   if (!ring_) {
     ring_.emplace(gpu_, bytes_);
   }
-  const size_t room = std::min(done + ring_->size(), ring_->endOfLap(arrived_)) - arrived_;
+  const size_t room =
+      std::min(std::max(done, written()) + ring_->size(), ring_->endOfLap(arrived_)) - arrived_;
   if (room == 0) {
     return false;
   }
@@ -48,6 +58,9 @@ bool Receiver::stage(Inbox& inbox, size_t done) {
 ByteSpan Receiver::readable(size_t position) const {
   if (isLoan()) {
     return {loan_.get() + position, bytes_ - position};
+  }
+  if (position < written()) {
+    return direct_->readable(position);
   }
   if (!ring_) {
     return {};

@@ -15,6 +15,7 @@ Sender::Sender(cuda::Gpu& gpu, const char* data, size_t bytes)
       data_(data),
       message_{.size = bytes, .staged = true},
       lendable_(bytes >= kLeastLoanBytes),
+      writable_(bytes >= kLeastDirectBytes),
       copies_(gpu, gpu.outward()) {}
 
 bool Sender::advance(Outbox& outbox, size_t ready) {
@@ -22,7 +23,32 @@ bool Sender::advance(Outbox& outbox, size_t ready) {
     return false;
   }
   lendable_ = lendable_ && outbox.mayLend();
-  return lendable_ ? ready == message_.size && lend(outbox) : stage(outbox, ready);
+  if (lendable_) {
+    return ready == message_.size && lend(outbox);
+  }
+  return writable_ ? write(outbox, ready) : stage(outbox, ready);
+}
+
+bool Sender::write(Outbox& outbox, size_t ready) {
+  if (!direct_) {
+    if (ready == 0 || !outbox.reachable()) {
+      return false;
+    }
+    direct_ = DirectSender::open(gpu_, outbox);
+    writable_ = direct_ != nullptr;
+    message_.staged = !writable_;
+    return true;
+  }
+  const bool moved = direct_->advance(outbox, message_, data_, ready);
+  written_ = message_.sent - message_.sent % cuda::CardMemory::kPieceBytes;
+  if (finished() || message_.staged) {
+    writable_ = false;
+    direct_.reset();
+  }
+  if (message_.staged) {
+    copies_.add(written_);  // Staging starts there.
+  }
+  return moved;
 }
 
 bool Sender::lend(Outbox& outbox) {

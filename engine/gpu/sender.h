@@ -3,13 +3,14 @@
 #include <optional>
 
 #include "cuda/fence.h"
+#include "engine/gpu/direct.h"
 #include "engine/gpu/ring.h"
 #include "engine/outbox.h"
 
 namespace regloo::gpu {
 
-/// Sends one message from GPU memory. It lends the memory to a receiver on this host, and otherwise
-/// stages it.
+/// Sends one message from GPU memory. It lends the memory to a receiver on this host, has a card
+/// write it if one can, and otherwise stages it.
 class Sender {
  public:
   Sender(cuda::Gpu& gpu, const char* data, size_t bytes);
@@ -22,19 +23,25 @@ class Sender {
 
   bool finished() const { return message_.finished; }
   /// Whether it waits for the GPU, which wakes nobody.
-  bool busy() const { return copies_.busy(); }
+  bool busy() const { return direct_ ? direct_->busy() : copies_.busy(); }
   /// The bytes that it no longer needs.
-  size_t released() const { return finished() ? message_.size : copies_.done(); }
+  size_t released() const {
+    return finished() ? message_.size : std::max(written_, copies_.done());
+  }
 
  private:
   bool lend(Outbox& outbox);
+  bool write(Outbox& outbox, size_t ready);
   bool stage(Outbox& outbox, size_t ready);
 
   cuda::Gpu& gpu_;
   const char* data_;
   Outgoing message_;
   bool lendable_;
+  bool writable_;
   std::string ticket_;
+  std::unique_ptr<DirectSender> direct_;
+  size_t written_ = 0;  // By a card, in whole pieces. Staging may yet need all the rest.
   std::optional<Ring> ring_;
   cuda::Progress copies_;
 };

@@ -11,14 +11,19 @@ target_link_options(simulated_cuda PRIVATE LINKER:-soname,libcuda.so.1)
 target_include_directories(simulated_cuda PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(simulated_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
+add_library(test_gpus STATIC gpus.cc)
+regloo_configure(test_gpus)
+target_include_directories(test_gpus PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(test_gpus SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(test_gpus PUBLIC test_ranks)
+set_source_files_properties(gpus.cc PROPERTIES
+                            COMPILE_DEFINITIONS SIMULATED_DRIVER="$<TARGET_FILE:simulated_cuda>")
+add_dependencies(test_gpus simulated_cuda)
+
 regloo_add_tests(cuda_tests
   collectives_test.cc
   failure_test.cc
-  gpus.cc
   kernels_test.cc
   memory_test.cc
 )
-target_link_libraries(cuda_tests PRIVATE test_ranks)
-set_source_files_properties(gpus.cc PROPERTIES
-                            COMPILE_DEFINITIONS SIMULATED_DRIVER="$<TARGET_FILE:simulated_cuda>")
-add_dependencies(cuda_tests simulated_cuda)
+target_link_libraries(cuda_tests PRIVATE test_gpus)

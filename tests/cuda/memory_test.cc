@@ -3,6 +3,7 @@
 #include <list>
 #include <set>
 
+#include "cuda/card_memory.h"
 #include "cuda/pinned.h"
 #include "tests/cuda/gpus.h"
 
@@ -161,6 +162,40 @@ TEST_P(GpuMemory, GetsThroughWhenUnmatchedSendsHoldThePinnedPool) {
     EXPECT_GT(driverCalls().pinnedBytes, PinnedBlock::kMostLarge * PinnedBlock::kLargeBytes);
     EXPECT_LT(driverCalls().pinnedBytes, (PinnedBlock::kMostLarge + 1) * PinnedBlock::kLargeBytes);
   });
+}
+
+// tests/fabric has the rest of GPUDirect, which needs a card.
+TEST_P(GpuMemory, ForCardsHoldsWhatIsStoredInItsLastSlot) {
+  constexpr int kUnsupported = 77;
+  Processes process(1, [](int) {
+    using cuda::CardMemory;
+    useHardware(GetParam());
+    int supported = 0;
+    cuda::driver().cuDeviceGetAttribute(&supported, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED,
+                                        0);
+    if (supported == 0) {
+      ::_exit(kUnsupported);
+    }
+    CardMemory& memory = CardMemory::of(cuda::Gpu::withOrdinal(0));
+    std::vector<cuda::Shelf<char>::Lease> slots;
+    for (const auto use : {CardMemory::kSending, CardMemory::kReceiving}) {
+      while (auto slot = memory.takeSlot(use)) {
+        slots.push_back(std::move(slot));
+      }
+    }
+    char* const last = slots.back().get();
+    EXPECT_EQ(last + CardMemory::kSlotBytes - memory.extent().data, memory.extent().size);
+    const std::vector<uint32_t> stored = terms(0, CardMemory::kSlotBytes / sizeof(uint32_t));
+    std::vector<uint32_t> loaded(stored.size());
+    memory.store(last, reinterpret_cast<const char*>(stored.data()), CardMemory::kSlotBytes);
+    memory.load(reinterpret_cast<char*>(loaded.data()), last, CardMemory::kSlotBytes);
+    EXPECT_TRUE(loaded == stored);
+  });
+  const int status = process.wait(0);
+  if (status == kUnsupported) {
+    GTEST_SKIP() << "this GPU does not support GPUDirect RDMA";
+  }
+  EXPECT_EQ(status, 0);
 }
 
 REGLOO_ON_HARDWARE(GpuMemory, Hardware::Simulated, Hardware::Gpu);

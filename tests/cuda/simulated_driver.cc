@@ -173,6 +173,16 @@ CUresult cuGetErrorString(CUresult, const char** text) {
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
   return ordinal == 0 ? give(device, 0) : CUDA_ERROR_INVALID_DEVICE;
 }
+// It supports GPUDirect RDMA and dmabuf, and a card's writes must be flushed.
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
+  return give(value, attribute == CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED ||
+                         attribute == CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED ||
+                         attribute == CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS);
+}
+CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget,
+                                    CUflushGPUDirectRDMAWritesScope) {
+  return inContext([] {});
+}
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) {
   return give(context, kContext);
 }
@@ -200,6 +210,10 @@ CUresult cuMemAllocAsync(CUdeviceptr* address, size_t size, CUstream) {
 }
 CUresult cuMemHostAlloc(void** address, size_t size, unsigned) {
   return inContext([&] { *address = reinterpret_cast<void*>(addBlock(Kind::Pinned, size)); });
+}
+CUresult cuMemGetHandleForAddressRange(void* file, CUdeviceptr address, size_t,
+                                       CUmemRangeHandleType, unsigned long long) {
+  return inContext([&] { *static_cast<int*>(file) = ::dup(gpu.blocks.at(address).file); });
 }
 CUresult cuMemFree(CUdeviceptr address) {
   return removeBlock(address);

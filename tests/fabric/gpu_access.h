@@ -23,6 +23,9 @@ struct GpuAccess {
   std::atomic<bool> cuts = false;
   std::atomic<bool> fails = false;
   std::atomic<bool> holds = false;
+  /// None fails until `writtenBytes` has reached this.
+  std::atomic<size_t> soundBytes = 0;
+  bool failsNow() const { return fails && writtenBytes >= soundBytes; }
 
   std::atomic<size_t> registrations = 0;
   std::atomic<size_t> writtenBytes = 0;  ///< From such memory.

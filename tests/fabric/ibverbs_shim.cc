@@ -39,9 +39,9 @@ int postSend(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** refused) {
   }
   if (gpuKeys.contains(request->sg_list->lkey)) {
     EXPECT_EQ(request->send_flags & IBV_SEND_INLINE, 0);
-    gpuAccess().writtenBytes += bytes;
     request->sg_list->length -= gpuAccess().cuts ? 1 : 0;
-    request->wr.rdma.rkey ^= gpuAccess().fails ? 1 : 0;
+    request->wr.rdma.rkey ^= gpuAccess().failsNow() ? 1 : 0;
+    gpuAccess().writtenBytes += bytes;
     if (gpuAccess().holds) {
       return 0;
     }

@@ -266,10 +266,10 @@ ssize_t write(fid_ep* endpoint, const fi_msg_rma* message, uint64_t flags) {
     const fi_rma_iov& asked = *message->rma_iov;
     const fi_rma_iov target{asked.addr - asked.key, source.iov_len, asked.key};
     const fi_msg_rma plain{&source, nullptr, 1, message->addr, &target, 1, message->context, 0};
-    if (gpuAccess().fails) {
+    if (gpuAccess().failsNow()) {
       card.failures.push_back(message->context);
     }
-    const ssize_t result = gpuAccess().fails || gpuAccess().holds
+    const ssize_t result = gpuAccess().failsNow() || gpuAccess().holds
                                ? 0
                                : real<fi_ops_rma>()->writemsg(endpoint, &plain, flags);
     gpuAccess().writtenBytes += result == 0 ? size : 0;
