@@ -58,6 +58,7 @@ struct Function<CUresult(Arguments...)> {
 
 /// The part of libcuda that the library uses.
 struct Driver {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a name
 #define REGLOO_DECLARE(function) Function<decltype(::function)> function{#function};
   REGLOO_CUDA_FUNCTIONS(REGLOO_DECLARE)
 #undef REGLOO_DECLARE
