@@ -102,7 +102,7 @@ Transports makeTransports(const tcp::Placement& placement, const std::string& ch
   if (cards) {
     std::ranges::move(cardsOrTcp(*cards, placement), std::back_inserter(transports));
   } else if (choice != "shm") {
-    transports.push_back(tcp::makeTransport(placement));
+    transports.push_back(tcp::makeTransport(placement, striped::Options::fromSettings()));
   }
   return transports;
 }

@@ -32,6 +32,7 @@ std::span<const Setting> allSettings() {
       kSecretSetting,
       kShmSetting,
       kStoreSetting,
+      kStripesSetting,
       kTlsCaFileSetting,
       kTlsCaPathSetting,
       kTlsCertSetting,

@@ -31,6 +31,7 @@ inline constexpr Setting kRunIdSetting{"REGLOO_RUN_ID", "any text, the same on a
 inline constexpr Setting kSecretSetting{"REGLOO_SECRET", "any text that only the ranks know"};
 inline constexpr Setting kShmSetting{"REGLOO_SHM", "0 or 1"};
 inline constexpr Setting kStoreSetting{"REGLOO_STORE", "a URL such as file:///shared/directory"};
+inline constexpr Setting kStripesSetting{"REGLOO_STRIPES", "N, all or all:N, with N from 1 to 16"};
 inline constexpr Setting kTlsCaFileSetting{"REGLOO_TLS_CA_FILE", "a file of PEM certificates"};
 inline constexpr Setting kTlsCaPathSetting{"REGLOO_TLS_CA_PATH", "a directory of PEM certificates"};
 inline constexpr Setting kTlsCertSetting{"REGLOO_TLS_CERT", "a PEM certificate file"};

@@ -13,6 +13,10 @@ target_sources(regloo_objects PRIVATE
   shm/pool.cc
   shm/segment.cc
   shm/transport.cc
+  striped/joining.cc
+  striped/link.cc
+  striped/spread.cc
+  striped/stream.cc
   tcp/address.cc
   tcp/candidates.cc
   tcp/interfaces.cc

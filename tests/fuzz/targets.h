@@ -23,11 +23,12 @@ struct Target {
 };
 
 extern const Target kHandshake, kFrames, kRecord, kFingerprint, kStoreRequest, kStoreReply,
-    kTorchReply, kStoreUrl, kCandidates, kSlurmNodes, kGreeting, kFabricLink;
+    kTorchReply, kStoreUrl, kCandidates, kSlurmNodes, kGreeting, kFabricLink, kJoining, kGuide;
 
 inline constexpr std::array kTargets{&kHandshake,    &kFrames,     &kRecord,     &kFingerprint,
                                      &kStoreRequest, &kStoreReply, &kTorchReply, &kStoreUrl,
-                                     &kCandidates,   &kSlurmNodes, &kGreeting,   &kFabricLink};
+                                     &kCandidates,   &kSlurmNodes, &kGreeting,   &kFabricLink,
+                                     &kJoining,      &kGuide};
 
 /// Aborts rather than throws, since the code under test catches exceptions.
 inline void require(bool condition, const char* claim) {

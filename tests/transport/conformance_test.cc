@@ -8,6 +8,7 @@
 #include "tests/support/flow.h"
 #include "tests/support/ranks.h"
 #include "tests/support/shared_counter.h"
+#include "tests/transport/stripes.h"
 #include "transport/shm/transport.h"
 #include "transport/tcp/transport.h"
 #include "transport/tls/transport.h"
@@ -21,6 +22,8 @@ struct Candidate {
   std::unique_ptr<Transport> (*make)();
   /// Of a fabric, which is skipped where that is missing.
   Wiring wiring = Wiring::Shm;
+  /// Whether connections are made to take further sockets before they are tested.
+  bool striped = false;
 };
 
 std::unique_ptr<Transport> makeTls() {
@@ -37,6 +40,8 @@ const std::array kCandidates{
     Candidate{"Shm", [] { return shm::makeTransport(); }},
     Candidate{"TcpOnIPv4", [] { return tcp::makeTransport(tcp::chooseAddress("127.0.0.1")); }},
     Candidate{"TcpOnIPv6", [] { return tcp::makeTransport(tcp::chooseAddress("::1")); }},
+    Candidate{"TcpBeforeStriping", makeStripedTcp},
+    Candidate{"TcpStriped", makeStripedTcp, Wiring::Tcp, true},
     Candidate{"Tls", makeTls},
     Candidate{"Choppy", [] { return makeChoppy(shm::makeTransport(), 1); }},
     fabricCandidate<Wiring::Ibverbs>("Ibverbs"),
@@ -86,12 +91,20 @@ class Conformance : public testing::TestWithParam<Candidate> {
     far_ = GetParam().make();
   }
 
+  Connection connect(Transport& to) {
+    Connection connection(*near_, to);
+    if (GetParam().striped) {
+      stripe(connection, to);
+    }
+    return connection;
+  }
+
   /// Runs `body` on a new connection, once with each end as the writer.
   void inEachDirection(
       const std::function<void(std::unique_ptr<Link>&, std::unique_ptr<Link>&, Flow&)>& body) {
     for (const bool diallerWrites : {true, false}) {
       SCOPED_TRACE(diallerWrites ? "from the dialler" : "from the acceptor");
-      Connection connection(*near_, *far_);
+      Connection connection = connect(*far_);
       auto& writer = diallerWrites ? connection.dialled : connection.accepted;
       auto& reader = diallerWrites ? connection.accepted : connection.dialled;
       Flow flow(writer.get(), reader.get());
@@ -139,7 +152,7 @@ TEST_P(Conformance, KeepsOrderAtEverySize) {
 }
 
 TEST_P(Conformance, KeepsOrderBothWaysAtOnceWhereverItIsCut) {
-  const Connection connection(*near_, *far_);
+  const Connection connection = connect(*far_);
   std::array flows{Flow(connection.dialled.get(), connection.accepted.get(), 1),
                    Flow(connection.accepted.get(), connection.dialled.get(), 2)};
   std::minstd_rand random;
@@ -176,7 +189,7 @@ TEST_P(Conformance, AFullLinkRefusesAndHoldsUpNoOther) {
     flow.fill();
     EXPECT_GT(flow.sent, 0);
     Flow(reader.get(), writer.get(), 1).transfer(300000);
-    const Connection other(*near_, *far_);
+    const Connection other = connect(*far_);
     Flow(other.dialled.get(), other.accepted.get(), 2).transfer(300000);
     flow.transfer(300000);
   });
@@ -249,7 +262,7 @@ TEST_P(Conformance, WhatLeftBeforeACloseArrives) {
     const size_t departed = flow.sent - writer->unsent();
     writer.reset();
     // The transports go on, and must not reuse what the reader has yet to see.
-    const Connection other(*near_, *far_);
+    const Connection other = connect(*far_);
     Flow(other.dialled.get(), other.accepted.get(), 1).transfer(300000);
     Flow(other.accepted.get(), other.dialled.get(), 2).transfer(300000);
     flow.readToTheEnd();
@@ -339,7 +352,7 @@ TEST_P(Conformance, OneBodyServesSeveralPeersAtTheirOwnPace) {
   std::vector<Flow> flows;
   for (int peer = 0; peer < 4; peer++) {
     transports.push_back(GetParam().make());
-    peers.emplace_back(*near_, *transports.back());
+    peers.push_back(connect(*transports.back()));
     flows.emplace_back(peers.back().dialled.get(), peers.back().accepted.get());
   }
   // Bodies of one id begin alike, but need not be equally long.

@@ -38,10 +38,26 @@ bool hasSourceAddressFor(const SocketAddress& remote) {
   throwSocketError(error, remote.text());
 }
 
+std::unique_ptr<Link> connectTo(const SocketAddress& remote) {
+  const int fd = ::socket(remote.family, kStreamSocket, 0);
+  if (fd < 0 && errno == EAFNOSUPPORT) {
+    throwConnectError(errno, remote);
+  }
+  Descriptor socket(fd, "socket");
+  auto native = remote.native();
+  if (::connect(socket.get(), native.get(), native.size) != 0 && errno != EINPROGRESS) {
+    throwConnectError(errno, remote);
+  }
+  return makeLink(std::move(socket), remote.text(), /*dialled=*/true);
+}
+
 class TcpTransport final : public gloo::transport::Transport {
  public:
-  explicit TcpTransport(Placement placement)
-      : placement_(std::move(placement)), listener_(placement_) {}
+  TcpTransport(Placement placement, const striped::Options& striping)
+      : placement_(std::move(placement)),
+        listener_(placement_),
+        striping_(striping),
+        site_(striped::makeSite(striping)) {}
 
   std::string name() const override { return "tcp"; }
 
@@ -70,36 +86,57 @@ class TcpTransport final : public gloo::transport::Transport {
     std::vector<Route> routes;
     routes.reserve(candidates.size());
     for (const SocketAddress& candidate : candidates) {
-      routes.push_back({encodeCandidates({candidate}), candidate.text()});
+      routes.push_back({encodeCandidates(pathsFrom(candidate, candidates)), candidate.text()});
     }
     return routes;
   }
 
   std::unique_ptr<Link> dial(const std::vector<char>& address) override {
-    SocketAddress remote = decode(address).front();
-    if (remote.isLinkLocal()) {
-      remote.scope = placement_.offered.front().scope;  // The peer's own means nothing here.
+    SocketAddresses remotes = decode(address);
+    for (SocketAddress& remote : remotes) {
+      if (remote.isLinkLocal()) {
+        remote.scope = placement_.offered.front().scope;  // The peer's own means nothing here.
+      }
     }
-    const int fd = ::socket(remote.family, kStreamSocket, 0);
-    if (fd < 0 && errno == EAFNOSUPPORT) {
-      throwConnectError(errno, remote);
+    auto socket = connectTo(remotes.front());
+    if (!stripesTo(remotes.front())) {
+      return socket;
     }
-    Descriptor socket(fd, "socket");
-    auto native = remote.native();
-    if (::connect(socket.get(), native.get(), native.size) != 0 && errno != EINPROGRESS) {
-      throwConnectError(errno, remote);
+    std::vector<striped::Path> paths;
+    paths.reserve(remotes.size());
+    for (const SocketAddress& remote : remotes) {
+      paths.emplace_back([remote] { return connectTo(remote); });
     }
-    return makeLink(std::move(socket), remote.text(), /*dialled=*/true);
+    return striped::makeDialled(site_, std::move(socket), std::move(paths));
   }
 
   std::unique_ptr<Link> accept() override {
     auto call = listener_.accept();
-    return call ? makeLink(std::move(call->socket), call->from.text(), /*dialled=*/false) : nullptr;
+    if (!call) {
+      return nullptr;
+    }
+    auto socket = makeLink(std::move(call->socket), call->from.text(), /*dialled=*/false);
+    return stripesTo(call->from) ? striped::makeAccepted(site_, std::move(socket))
+                                 : std::move(socket);
   }
 
   int descriptor() const override { return listener_.descriptor(); }
 
  private:
+  bool stripesTo(const SocketAddress& remote) const {
+    return striping_.enabled() &&
+           (striping_.withinHost || !(remote.isLoopback() || remote.isAmong(placement_.local)));
+  }
+
+  // An interface may have an address of each family, and is one path all the same.
+  SocketAddresses pathsFrom(const SocketAddress& first, const SocketAddresses& candidates) const {
+    SocketAddresses paths{first};
+    std::ranges::copy_if(candidates, std::back_inserter(paths), [&](const SocketAddress& other) {
+      return striping_.allPaths && other != first && other.family == first.family;
+    });
+    return paths;
+  }
+
   void dropWhatLeadsHere(SocketAddresses& candidates) const {
     const std::string first = candidates.front().text();
     std::erase_if(candidates, [](const SocketAddress& address) { return address.isLoopback(); });
@@ -118,12 +155,15 @@ class TcpTransport final : public gloo::transport::Transport {
 
   Placement placement_;
   Listener listener_;
+  striped::Options striping_;
+  std::shared_ptr<striped::Site> site_;
 };
 
 }  // namespace
 
-std::unique_ptr<gloo::transport::Transport> makeTransport(const Placement& placement) {
-  return std::make_unique<TcpTransport>(placement);
+std::unique_ptr<gloo::transport::Transport> makeTransport(const Placement& placement,
+                                                          const striped::Options& striping) {
+  return std::make_unique<TcpTransport>(placement, striping);
 }
 
 }  // namespace regloo::tcp

@@ -3,11 +3,13 @@
 #include <memory>
 
 #include "gloo/transport/link.h"
+#include "transport/striped/link.h"
 #include "transport/tcp/address.h"
 
 namespace regloo::tcp {
 
 /// Listens where `chooseAddress` has said. Throws an IoException if no port is free.
-std::unique_ptr<gloo::transport::Transport> makeTransport(const Placement& placement);
+std::unique_ptr<gloo::transport::Transport> makeTransport(const Placement& placement,
+                                                          const striped::Options& striping = {});
 
 }  // namespace regloo::tcp

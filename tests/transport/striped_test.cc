@@ -1,0 +1,269 @@
+// What striping adds to the contract, which conformance_test.cc checks.
+
+#include <gmock/gmock.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <sys/resource.h>
+
+#include <set>
+
+#include "gloo/transport/tcp/device.h"
+#include "tests/engine/devices.h"
+#include "tests/support/environment.h"
+#include "tests/support/hosts.h"
+#include "tests/transport/stripes.h"
+
+namespace regloo::test {
+namespace {
+
+using gloo::MakeString;
+
+constexpr size_t kPlenty = size_t{8} << 20;
+constexpr int kFurtherSockets = 5;
+
+/// This process's connected TCP sockets, and the addresses that they lead to.
+std::map<int, std::string> connectedSockets() {
+  std::map<int, std::string> sockets;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    const int fd = std::stoi(entry.path().filename());
+    if (tcp::SocketAddress::Native peer;
+        ::getpeername(fd, peer.get(), &peer.size) == 0 && peer.storage.ss_family != AF_UNIX) {
+      sockets[fd] = tcp::SocketAddress::from(peer.get()).host();
+    }
+  }
+  return sockets;
+}
+
+uint64_t bytesFrom(const std::string& host) {
+  uint64_t bytes = 0;
+  for (const auto& [fd, address] : connectedSockets()) {
+    tcp_info info{};
+    socklen_t size = sizeof info;
+    ::getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size);
+    bytes += address == host ? info.tcpi_bytes_received : 0;
+  }
+  return bytes;
+}
+
+void reset(int socket) {
+  const sockaddr nowhere{AF_UNSPEC, {}};
+  ASSERT_EQ(::connect(socket, &nowhere, sizeof nowhere), 0);
+}
+
+struct Pair {
+  std::unique_ptr<Transport> near = makeStripedTcp();
+  std::unique_ptr<Transport> far = makeStripedTcp();
+  Connection connection{*near, *far};
+};
+
+TEST(Striped, OnlyBulkDataOpensFurtherSockets) {
+  const Pair pair;
+  trust(pair.connection);
+  Flow flow(pair.connection.dialled.get(), pair.connection.accepted.get());
+  while (flow.sent < kPlenty) {
+    flow.transfer(striped::kBulkBytes - 1);
+  }
+  EXPECT_EQ(pair.far->accept(), nullptr);
+  EXPECT_EQ(sendBulk(pair.connection, *pair.far, kPlenty, false), kFurtherSockets);
+  EXPECT_TRUE(isStriped(*pair.connection.dialled));
+}
+
+TEST(Striped, ALinkWithinAHostIsAPlainSocket) {
+  const auto transport = tcp::makeTransport(tcp::chooseAddress("127.0.0.1"), {4});
+  const Connection connection(*transport, *transport);
+  EXPECT_EQ(dynamic_cast<striped::Stream*>(connection.dialled.get()), nullptr);
+  EXPECT_EQ(dynamic_cast<striped::Stream*>(connection.accepted.get()), nullptr);
+}
+
+TEST(Striped, SocketsWithAnotherSecretAreTurnedAway) {
+  const auto near = makeStripedTcp();
+  const ScopedEnvironment environment(Environment{{"REGLOO_SECRET", "another"}});
+  const auto far = makeStripedTcp();
+  const Connection connection(*near, *far);
+  trust(connection);
+  EXPECT_EQ(sendBulk(connection, *far, kPlenty), kFurtherSockets);
+  EXPECT_FALSE(isStriped(*connection.dialled));
+}
+
+TEST(Striped, EachEndKeepsToItsBudget) {
+  for (const bool diallerIsShort : {true, false}) {
+    rlimit limit{};
+    ::getrlimit(RLIMIT_NOFILE, &limit);
+    const rlimit low{128, limit.rlim_max};  // 24 links, and so 6 further descriptors.
+    ::setrlimit(RLIMIT_NOFILE, &low);
+    const auto poor = makeStripedTcp();
+    ::setrlimit(RLIMIT_NOFILE, &limit);
+    const auto rich = makeStripedTcp();
+    Transport& near = diallerIsShort ? *poor : *rich;
+    Transport& far = diallerIsShort ? *rich : *poor;
+    std::optional<Connection> first(std::in_place, near, far);
+    stripe(*first, far);
+    const Connection second(near, far);
+    trust(second);
+    sendBulk(second, far, kPlenty);
+    EXPECT_FALSE(isStriped(*second.dialled));
+    first.reset();
+    stripe(Connection(near, far), far);
+  }
+}
+
+// The sockets of both ends, one at a time.
+TEST(Striped, ABrokenSocketIsLeftOutOrReported) {
+  int reported = 0;
+  for (int index = 0; index < 2 * kFurtherSockets; index++) {
+    Pair pair;
+    const auto before = connectedSockets();
+    stripe(pair.connection, *pair.far);
+    auto further = connectedSockets();
+    std::erase_if(further, [&](const auto& socket) { return before.contains(socket.first); });
+    ASSERT_EQ(further.size(), 2 * kFurtherSockets);
+    Flow flow(pair.connection.dialled.get(), pair.connection.accepted.get());
+    const bool busy = index % 2 == 0;
+    if (busy) {
+      flow.fill();
+    }
+    reset(std::next(further.begin(), index)->first);
+    try {
+      flow.transfer(kPlenty / 4);
+    } catch (const gloo::IoException&) {
+      EXPECT_TRUE(busy || index == kFurtherSockets) << "only the guide cannot be done without";
+      reported++;
+    }
+  }
+  EXPECT_GE(reported, 2);
+}
+
+/// A socket that sends `rate` bytes a tick.
+struct Pipe final : Link {
+  explicit Pipe(size_t rate) : rate(rate) {}
+  size_t send(ByteSpan head, ByteSpan body, uint64_t /*bodyId*/) override {
+    queued += head.size + body.size;
+    return head.size + body.size;
+  }
+  ByteSpan peek(size_t /*wanted*/) override { return {}; }
+  void release(size_t /*size*/) override {}
+  size_t unsent() override { return queued; }
+  pollfd arm(bool /*sending*/) override { return {-1, 0, 0}; }
+
+  size_t rate;
+  size_t queued = 0;
+};
+
+TEST(Striped, UnequalLanesAreAllKeptBusyUnderOneWindow) {
+  constexpr size_t kWindow = size_t{1} << 20;
+  constexpr size_t kTicks = 4000;
+  striped::Stream stream(std::make_unique<Pipe>(0));
+  std::vector<Pipe*> pipes;
+  for (const size_t rate : {1000, 16000, 4000, 1000}) {
+    auto pipe = std::make_unique<Pipe>(rate);
+    pipes.push_back(pipe.get());
+    stream.adopt(pipes.size(), std::move(pipe));
+    stream.open(pipes.size());
+  }
+  const std::vector<char> piece(size_t{256} << 10);
+  size_t sent = 0;
+  for (size_t tick = 0; tick < kTicks; tick++) {
+    if (stream.unsent() < kWindow) {
+      sent += stream.send({}, {piece.data(), piece.size()}, 0);
+    }
+    for (Pipe* pipe : pipes) {
+      pipe->queued -= std::min(pipe->queued, pipe->rate);
+    }
+  }
+  EXPECT_GT(sent - stream.unsent(), kTicks * 21000 * 95 / 100);
+}
+
+TEST(Striped, ABadSettingIsRefused) {
+  for (const char* value : {"0", "17", "all:", "all4", "4x", "many"}) {
+    const ScopedEnvironment environment(Environment{{"REGLOO_STRIPES", value}});
+    EXPECT_THROW(gloo::transport::tcp::CreateDevice("127.0.0.1"), gloo::EnforceNotMet) << value;
+  }
+}
+
+/// Two hosts with two addresses each.
+class StripedHosts : public testing::Test {
+ protected:
+  static constexpr size_t kCount = size_t{1} << 20;
+
+  void SetUp() override {
+    REGLOO_SKIP_WITHOUT_HOSTS();
+    hosts_ = std::make_unique<Hosts>(2);
+    for (const int host : {0, 1}) {
+      hosts_->configure(host, MakeString("address add 10.78.0.", host + 1, "/24 dev eth0"));
+    }
+  }
+
+  Device enter(int host, const char* stripes) const {
+    hosts_->enter(host);
+    ::setenv("REGLOO_STRIPES", stripes, 1);
+    ::unsetenv("REGLOO_IFNAME");
+    ::unsetenv("GLOO_SOCKET_IFNAME");
+    return gloo::transport::tcp::CreateDevice({});
+  }
+
+  /// Sums until both ranks have so many sockets.
+  static void sumUntilThereAre(const Context& context, size_t sockets) {
+    eventually("the sockets are there", [&] {
+      expectSumWorks(context, kCount);
+      std::vector<uint32_t> lacking{connectedSockets().size() == sockets ? 0U : 1U};
+      context->run(sumOf(lacking));
+      return lacking[0] == 0;
+    });
+  }
+
+  void expectPaths(std::array<const char*, 2> stripes, size_t sockets, size_t paths) const {
+    runOn(
+        2, [&](int rank) { return enter(rank, stripes[rank]); },
+        [&](const Context& context) {
+          sumUntilThereAre(context, sockets);
+          for (const size_t count : {kCount, size_t{1}, size_t{9000}, 3 * kCount + 1}) {
+            expectSumWorks(context, count);
+          }
+          sumUntilThereAre(context, sockets);
+          std::set<std::string> addresses;
+          for (const auto& [fd, address] : connectedSockets()) {
+            addresses.insert(address);
+          }
+          EXPECT_EQ(addresses.size(), paths);
+        });
+  }
+
+  std::unique_ptr<Hosts> hosts_;
+};
+
+TEST_F(StripedHosts, FurtherAddressesAreUsedOnlyIfAsked) {
+  expectPaths({"4", "4"}, 1 + kFurtherSockets, 1);
+  expectPaths({"all:3", "all:3"}, 2 + 2 * 3, 2);
+}
+
+TEST_F(StripedHosts, EitherEndMayDecline) {
+  expectPaths({"1", "4"}, 1, 1);
+  expectPaths({"4", "1"}, 1, 1);
+}
+
+TEST_F(StripedHosts, AnAddressThatIsCutOffFailsTheCall) {
+  const TempDirectory directory;
+  Processes ranks(2, [&](int rank) {
+    const Context context = connectOn(enter(rank, "all:2"), directory, rank, 2);
+    // A socket counts before it has joined its link.
+    eventually("a lane carries data", [&] {
+      sumUntilThereAre(context, 2 + 2 * 2);
+      std::vector<uint32_t> unused{bytesFrom(MakeString("10.78.0.", 2 - rank)) > kCount ? 0U : 1U};
+      context->run(sumOf(unused));
+      return unused[0] == 0;
+    });
+    context->barrier();
+    if (rank == 0) {
+      ASSERT_EQ(std::system("ip address delete 10.78.0.1/24 dev eth0"), 0);
+    }
+    context->barrier();  // Small messages do not go that way.
+    context->setTimeout(std::chrono::seconds(1));
+    EXPECT_THAT(errorOf<gloo::IoException>([&] { expectSumWorks(context, kCount); }),
+                testing::HasSubstr(MakeString("rank ", 1 - rank)));
+  });
+  EXPECT_EQ(ranks.wait(0), 0);
+  EXPECT_EQ(ranks.wait(1), 0);
+}
+
+}  // namespace
+}  // namespace regloo::test

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "gloo/transport/link.h"
+
+// Links that begin as one socket, and take further ones once they have carried much bulk data.
+namespace regloo::striped {
+
+struct Options {
+  /// REGLOO_STRIPES.
+  static Options fromSettings();
+
+  int lanesOnPath = 1;
+  bool allPaths = false;    ///< And not only the one that the first socket took.
+  bool withinHost = false;  ///< It gains nothing there, except for tests.
+
+  bool enabled() const { return lanesOnPath > 1 || allPaths; }
+};
+
+/// What the links of one transport share.
+struct Site;
+std::shared_ptr<Site> makeSite(const Options& options);
+
+/// Starts to connect a socket to one of a device's addresses.
+using Path = std::function<std::unique_ptr<gloo::transport::Link>()>;
+
+/// `paths` begins with that of the socket.
+std::unique_ptr<gloo::transport::Link> makeDialled(std::shared_ptr<Site> site,
+                                                   std::unique_ptr<gloo::transport::Link> socket,
+                                                   std::vector<Path> paths);
+
+/// If the call is for a further socket, reading from the result makes it join its link. The result
+/// then ends, without having delivered a byte.
+std::unique_ptr<gloo::transport::Link> makeAccepted(std::shared_ptr<Site> site,
+                                                    std::unique_ptr<gloo::transport::Link> socket);
+
+}  // namespace regloo::striped

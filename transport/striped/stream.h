@@ -1,0 +1,128 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "gloo/transport/link.h"
+#include "transport/striped/poll_set.h"
+
+namespace regloo::striped {
+
+using gloo::transport::ByteSpan;
+using gloo::transport::Link;
+
+// The places of a link's sockets.
+constexpr uint32_t kFirst = 0;  ///< Carries the bytes as they are, until there is a guide.
+constexpr uint32_t kGuide = 1;  ///< Carries small sends, and says on which lane the others are.
+constexpr uint32_t kFirstLane = 2;
+constexpr uint32_t kMostLanes = 32;
+
+/// A send of this size is worth a second system call.
+constexpr size_t kBulkBytes = size_t{32} << 10;
+
+/// What a guide carries, after 8 bytes that give the number of bytes sent on the first socket.
+struct Direction {
+  uint32_t place;   ///< Where the next bytes are. On the guide itself, they follow.
+  uint32_t length;  ///< 0 says that the lane may be used from now on.
+};
+
+/// One stream of bytes over one socket, and later over several. Lanes carry nothing but data, and
+/// are read in the order that the guide gives, so early bytes wait in the kernel.
+class Stream : public Link {
+ public:
+  explicit Stream(std::unique_ptr<Link> first);
+
+  /// Throws unless `adopt` will succeed.
+  void prepareFor(uint32_t place);
+  /// Takes a socket, which is not written to until one end has called `open`.
+  void adopt(uint32_t place, std::unique_ptr<Link> socket);
+  /// For the end that knows that both have the socket. The guide comes first.
+  void open(uint32_t place);
+  bool guided() const { return sockets_.size() > kGuide && sockets_[kGuide].open; }
+
+  size_t send(ByteSpan head, ByteSpan body, uint64_t bodyId) override;
+  ByteSpan peek(size_t wanted) override;
+  void release(size_t size) override;
+  size_t receive(char* destination, size_t size) override;
+  void flush() override;
+  size_t unsent() override;
+  pollfd arm(bool sending) override;
+  void disarm(bool signalled) override;
+  size_t pieceBytes() const override { return pieceBytes_; }
+
+ protected:
+  bool armed() const { return armed_ != Armed::No; }
+  bool hasPollSet() const { return pollSet_.descriptor() >= 0; }
+  std::unique_ptr<Link>& first() { return sockets_[kFirst].link; }
+
+ private:
+  struct Socket {
+    std::unique_ptr<Link> link;
+    int descriptor = -1;
+    bool open = false;
+    bool unwritable = false;
+    bool ended = false;  // Before the other end had begun to guide.
+    bool awaited = false;
+    short watched = 0;
+    uint64_t written = 0;
+    uint64_t departed = 0;  // At least.
+    size_t recent = 0;      // Its part of `recent_`.
+  };
+  /// Bytes of the stream, which have left once a socket and the guide have sent this far.
+  struct Parcel {
+    uint32_t place;
+    uint64_t socketEnd;
+    uint64_t guideEnd;
+    size_t size;
+  };
+  /// How far a lane is below its share.
+  struct Need {
+    uint32_t place;
+    int64_t bytes;
+  };
+  enum class Armed : uint8_t { No, First, All };
+
+  // Sending, in spread.cc.
+  bool isBulk(size_t size);
+  size_t spread(ByteSpan head, ByteSpan body);
+  bool lanesAreFull();
+  void findNeeds(size_t size);
+  size_t sendOnLane(uint32_t place, ByteSpan head, ByteSpan body, size_t most);
+  size_t sendOnGuide(ByteSpan head, ByteSpan body);
+  void tell(ByteSpan bytes);
+  bool writeBacklog();
+  void noteParcel(uint32_t place, size_t size);
+  bool hasLeft(uint32_t place, uint64_t end);
+  bool awaitDeparture(Socket& socket);
+
+  // Receiving and waiting, in stream.cc.
+  bool hasGuide() const { return sockets_.size() > kGuide && sockets_[kGuide].link; }
+  template <typename Read>
+  auto read(size_t most, Read from) -> decltype(from(*first(), most));
+  bool readWord();
+  void hearStart();
+  bool hearDirection();
+  bool watch();
+
+  std::vector<Socket> sockets_;
+  size_t pieceBytes_;
+
+  std::vector<char> backlog_;  // For the guide.
+  std::vector<Parcel> parcels_;
+  size_t parcelled_ = 0;
+  std::vector<uint32_t> lanes_;  // Those that can be written to.
+  std::vector<Need> needs_;      // The greatest first.
+  size_t recent_ = 0;
+  bool inBulk_ = false;
+
+  bool following_ = false;  // The other end's guide.
+  uint32_t source_ = kFirst;
+  uint64_t left_ = UINT64_MAX;  // To be read from there.
+  uint64_t word_ = 0;
+  size_t wordBytes_ = 0;
+
+  PollSet pollSet_;
+  Armed armed_ = Armed::No;
+};
+
+}  // namespace regloo::striped
