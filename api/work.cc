@@ -53,6 +53,13 @@ const regloo::Outcome& detail::WorkState::outcome() {
   return outcome_;
 }
 
+void detail::WorkState::setTimeout(std::chrono::milliseconds timeout) {
+  const regloo::Engine::Turn turn(*engine_);
+  if (!done_) {
+    operation_->restartClock(timeout);
+  }
+}
+
 void detail::WorkState::then(Work::Callback callback) {
   {
     const regloo::Engine::Turn turn(*engine_);
@@ -78,6 +85,13 @@ void Work::wait() const {
 
 bool Work::waitFor(std::chrono::milliseconds patience) const {
   return test() || (patience.count() > 0 && state_->wait(regloo::deadlineAfter(patience)));
+}
+
+void Work::setTimeout(std::chrono::milliseconds timeout) const {
+  regloo::checkTimeout(timeout);
+  if (state_) {
+    state_->setTimeout(timeout);
+  }
 }
 
 bool Work::test() const {

@@ -22,6 +22,7 @@ class detail::WorkState final : public regloo::Listener {
     start(*state);
     if (!state->done_) {
       state->self_ = state;
+      state->operation_ = &turn.board().agenda().inFlight.back();
     }
     return Work(state);
   }
@@ -34,11 +35,13 @@ class detail::WorkState final : public regloo::Listener {
   bool wait(regloo::Deadline deadline);
   bool test();
   const regloo::Outcome& outcome();
+  void setTimeout(std::chrono::milliseconds timeout);
   void then(Work::Callback callback);
 
  private:
   std::shared_ptr<regloo::Engine> engine_;
   std::shared_ptr<WorkState> self_;
+  regloo::Operation* operation_ = nullptr;  // Until it is done.
   std::vector<const void*> inputBlocks_;
   // Made in advance, so that finishing cannot fail. They must not keep the engine alive.
   regloo::CallbackThread::Tasks tasks_;

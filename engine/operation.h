@@ -85,6 +85,15 @@ class Operation {
     }
   }
 
+  /// Has no effect on one that is bound to fail.
+  void restartClock(std::chrono::milliseconds newTimeout) {
+    if (!vigil.overdue && !vigil.missingRank) {
+      timeout = newTimeout;
+      vigil = {};
+      moveTimerTo(agenda_.unchecked);
+    }
+  }
+
   void moveTimerTo(List<Operation>& list) {
     timedHook_.unlink();
     list.pushBack(timedHook_);

@@ -98,11 +98,15 @@ Backend::Pending Backend::launch(const Request& request, c10::function_ref<void(
     const auto job =
         std::make_shared<Job>(membership_, name, device, request.results,
                               request.timeout.count() < 0 ? timeout_.load() : request.timeout);
+    const uint64_t number = ++calls_;
     // If building fails halfway, this keeps the buffers of what has started.
     Pending work =
-        c10::make_intrusive<Work>(job, request.type, request.title, request.inputs, ++calls_);
+        c10::make_intrusive<Work>(job, request.type, request.title, request.inputs, number);
     try {
       const at::AutoDispatchBelowADInplaceOrView withoutAutograd;
+      if (!c10d::isP2POp(request.type) && request.type != c10d::OpType::COALESCED) {
+        job->joinChain(number);
+      }
       build(*job);
     } catch (const std::exception&) {
       job->noteError();

@@ -204,7 +204,7 @@ Backend::Pending Backend::send(Tensors& tensors, int toRank, int tag) {
     const Element element(only(tensors).scalar_type(), /*reduced=*/false);
     const Flat& flat = job.hold({tensors, element, job.device(), Flat::Contents::Needed});
     const std::lock_guard guard(messageMutex_);
-    job.add([&] {
+    job.addMessage([&] {
       return job.context().sendAsync(flat.readable(), flat.bytes(), toRank, tag, job.stream());
     });
   });
@@ -225,7 +225,7 @@ Backend::Pending Backend::receive(Tensors& tensors, int fromRank, int tag, OpTyp
     const Flat& flat = job.holdOutput({tensors, element, job.device(), Flat::Contents::Needed});
     char* const data = flat.writable();
     const std::lock_guard guard(messageMutex_);
-    job.add(
+    job.addMessage(
         [&] { return job.context().recvAsync(data, flat.bytes(), fromRank, tag, job.stream()); });
   });
 }

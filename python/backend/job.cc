@@ -3,12 +3,16 @@
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/jit_type.h>
 #include <c10/core/StreamGuard.h>
+#include <c10/util/ScopeExit.h>
 
+#include "gloo/common/utils.h"
 #include "python/backend/completer.h"
 #include "python/backend/errors.h"
 
 namespace regloo::pytorch {
 namespace {
+
+thread_local const Job* announcing = nullptr;  // The job whose future's callbacks are running.
 
 c10::Stream currentStream(at::Device device) {
   return c10::impl::VirtualGuardImpl(device.type()).getStream(device);
@@ -49,6 +53,27 @@ Flat& Job::holdOutput(Flat flat) {
     then([&output](Job& /*job*/) { output.writeBack(); });
   }
   return output;
+}
+
+void Job::joinChain(uint64_t ownNumber) {
+  const bool inCallback = announcing != nullptr && announcing->membership_ == membership_;
+  chain_ = inCallback ? announcing->chain_ : ownNumber;
+  if (membership_->latestChain.exchange(chain_) != chain_ && inCallback &&
+      !membership_->warnedOfOrder.exchange(true)) {
+    GLOO_WARN("On rank ", context().rank, " (", gloo::getHostname(),
+              ") a future's callback has started ", name_,
+              " after other calls on its group. Ranks may then start calls in different"
+              " orders, and mix up those of equal size. With a DDP hook such as PowerSGD's, use one"
+              " bucket or wait for each before the next.");
+  }
+}
+
+void Job::startClock() {
+  const std::lock_guard guard(mutex_);
+  std::exchange(untimed_, {}).setTimeout(timeout_);
+  for (const auto& other : earlier_) {
+    other->startClock();
+  }
 }
 
 std::optional<gloo::Work> Job::advance() {
@@ -102,6 +127,13 @@ void Job::runStep() {
     if (stream_ && steps_.empty()) {
       events_.push_back(std::make_shared<c10::Event>(device_.type()));
       events_.back()->record(*stream_);
+      // An output from another stream may be dropped, and must not be reused before it is written.
+      for (const at::Tensor& result : results_) {
+        if (result.has_storage()) {
+          c10::impl::VirtualGuardImpl(device_.type())
+              .recordDataPtrOnStream(result.storage().data_ptr(), *stream_);
+        }
+      }
     }
   } catch (const std::exception&) {
     noteError();
@@ -184,6 +216,8 @@ void Job::announce() {
     if (stream_) {
       blockCurrentStream();
     }
+    const Job* const outer = std::exchange(announcing, this);
+    const auto restore = c10::make_scope_exit([outer] { announcing = outer; });
     future->markCompleted(results_);
   }
 }

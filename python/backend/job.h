@@ -17,6 +17,8 @@ namespace regloo::pytorch {
 struct Membership {
   std::shared_ptr<gloo::Context> context;
   std::atomic<bool> failed = false;
+  std::atomic<uint64_t> latestChain = 0;  ///< That of the latest collective: see `Job::joinChain`.
+  std::atomic<bool> warnedOfOrder = false;
 };
 
 /// One call of torch.distributed: calls of the library, and the steps that follow them, such as
@@ -48,6 +50,16 @@ class Job : public std::enable_shared_from_this<Job> {
     calls_.emplace_back();  // Once it has started, nothing may throw.
     calls_.back() = start();
   }
+  /// The same for a message, whose time runs only once it is waited for, as with the gloo backend.
+  template <typename Start>
+  void addMessage(Start start) {
+    add(start);
+    untimed_ = calls_.back();
+    untimed_.setTimeout(gloo::kNoTimeout);
+  }
+  /// For a collective. One that a future's callback starts joins the chain of that future's job,
+  /// and any other begins one. Warns if chains interleave, as their order then depends on timing.
+  void joinChain(uint64_t ownNumber);
   void dependOn(std::shared_ptr<Job> other) { earlier_.push_back(std::move(other)); }
   /// The step runs once all calls so far have succeeded. It may add calls and steps.
   void then(Step step) { steps_.push_back(std::move(step)); }
@@ -64,6 +76,8 @@ class Job : public std::enable_shared_from_this<Job> {
   std::optional<gloo::Work> advance();
   /// Whether it finished in that time. The waiting thread does the library's work.
   bool waitFor(std::chrono::milliseconds patience);
+  /// Starts the time of its messages.
+  void startClock();
   /// From now on it finishes without being waited for, and keeps itself alive until then.
   void attend();
   c10::intrusive_ptr<c10::ivalue::Future> future();
@@ -94,6 +108,8 @@ class Job : public std::enable_shared_from_this<Job> {
   std::mutex mutex_;
   std::list<Flat> held_;
   std::vector<gloo::Work> calls_;
+  gloo::Work untimed_;
+  uint64_t chain_ = 0;
   size_t finishedCalls_ = 0;
   std::vector<std::shared_ptr<Job>> earlier_;
   std::list<Step> steps_;

@@ -36,6 +36,9 @@ Work::~Work() {
 bool Work::wait(std::chrono::milliseconds timeout) {
   const WithoutGil unlocked;
   const bool limited = timeout.count() > 0;
+  if (!limited) {
+    job_->startClock();
+  }
   for (auto left = timeout;
        !job_->waitFor(limited ? std::min(left, kSignalInterval) : kSignalInterval);) {
     checkSignals();
@@ -46,7 +49,7 @@ bool Work::wait(std::chrono::milliseconds timeout) {
   }
   job_->announce();
   requireSuccess();
-  job_->blockCurrentStream();
+  synchronize();
   return true;
 }
 
@@ -67,11 +70,14 @@ void Work::requireSuccess() const {
 }
 
 int Work::sourceRank() const {
+  const WithoutGil unlocked;
+  job_->advance();
   requireSuccess();
   return job_->sourceRank();
 }
 
 Tensors Work::result() {
+  isCompleted();  // Nobody may have noticed its end yet.
   requireSuccess();
   return job_->results();
 }
@@ -79,6 +85,7 @@ Tensors Work::result() {
 void Work::synchronize() {
   if (job_->finished()) {
     job_->blockCurrentStream();
+    c10d::Work::synchronize();  // Takes it off torch's list of work that nobody has waited for.
   }
 }
 

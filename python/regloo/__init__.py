@@ -47,5 +47,12 @@ def link_to(rank: int, group: dist.ProcessGroup | None = None) -> str:
     raise ValueError(f"The group's backend is {dist.get_backend(group)}, not regloo.")
 
 
+class _AfterExitHandlers:
+    """Other handlers may need futures. atexit drops its arguments once all handlers have run."""
+
+    def __del__(self) -> None:
+        _backend.stop_callbacks()
+
+
 register()
-atexit.register(_backend.stop_callbacks)
+atexit.register(lambda _: None, _AfterExitHandlers())

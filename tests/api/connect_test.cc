@@ -65,7 +65,7 @@ class Connect : public testing::Test {
 TEST_F(Connect, PrefersTheStoreThatItIsHanded) {
   launch(2, {{"REGLOO_STORE", "no URL"}}, [&](int /*rank*/) {
     gloo::connectWithStore(gloo::rendezvous::openStore(store_))->barrier();
-    EXPECT_THROW(gloo::connect({}, nullptr), EnforceNotMet);
+    EXPECT_THROW(gloo::connectWithStore(nullptr), EnforceNotMet);
   });
 }
 

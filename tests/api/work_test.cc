@@ -223,6 +223,24 @@ TEST_P(WorkCallbacks, MayDropTheLastReferenceToTheContextAndDevice) {
   }
 }
 
+TEST(WorkTimeout, CanBeLiftedAndSetAnew) {
+  using namespace std::chrono_literals;
+  runThreads(2, Wiring::Shm, [](const Context& context) {
+    int value = 0;
+    if (context->rank == 1) {
+      EXPECT_THROW(context->recv(&value, 1, 0), gloo::IoException);
+      return;
+    }
+    context->setTimeout(400ms);
+    const gloo::Work work = context->recvAsync(&value, 1, 1);
+    work.setTimeout(gloo::kNoTimeout);
+    EXPECT_FALSE(work.waitFor(600ms));
+    work.setTimeout(20ms);
+    const std::string error = errorOf<gloo::IoException>([&] { work.wait(); });
+    EXPECT_NE(error.find("Timed out waiting 20ms"), std::string::npos) << error;
+  });
+}
+
 REGLOO_ON_EVERY_WIRING(WorkCallbacks);
 
 // ThreadSanitizer cannot see the reference count of an exception_ptr, so in these tests the error

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstring>
 
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 extern "C" [[gnu::visibility("default")]] FILE* fopen(const char* path, const char* mode) {
   const bool hidden =
       std::strcmp(path, "/proc/kallsyms") == 0 && ::access("/dev/infiniband", F_OK) != 0;

@@ -259,6 +259,44 @@ class Failures(RankTest):
             backend_of(group := dist.new_group()).set_timeout(SHORT)
         self.expect_the_last_rank_to_be_named(lambda: dist.all_reduce(full(0), group=group))
 
+    def test_a_receive_is_timed_from_its_wait(self):
+        backend = backend_of(dist.group.WORLD)
+        if not hasattr(backend, "set_timeout"):
+            self.skipTest("this torch cannot change a timeout")
+        if RANK == 0:
+            backend.set_timeout(timedelta(seconds=0.1))
+            work = dist.irecv(full(0), src=LAST)
+            with self.assertRaisesRegex(dist.DistBackendError, "still in flight"):
+                work.wait(timedelta(seconds=1))
+            with self.assertRaisesRegex(dist.DistBackendError, f"100ms for recv.*from rank {LAST}"):
+                work.wait()
+        self.meet("timed out")
+
+    def test_callbacks_whose_calls_may_cross_others_are_warned_of(self):
+        def call_after(first):
+            return first.get_future().then(lambda _: dist.all_reduce(full(1)))
+
+        with tempfile.TemporaryFile() as log:
+            saved = os.dup(2)
+            os.dup2(log.fileno(), 2)
+            try:
+                for crossed in (False, True):
+                    if RANK != 0:
+                        self.meet(f"chained {crossed}")
+                    first = dist.all_reduce(full(1), async_op=True)
+                    others = [dist.all_reduce(full(1), async_op=True)] if crossed else []
+                    second = call_after(first)
+                    if RANK == 0:
+                        self.meet(f"chained {crossed}")
+                    for pending in [second, *others]:
+                        pending.wait()
+                    log.seek(0)
+                    if RANK == 0:
+                        self.assertEqual(b"different orders" in log.read(), crossed)
+            finally:
+                os.dup2(saved, 2)
+                os.close(saved)
+
     def test_monitored_barrier_of_the_group(self):
         dist.group.WORLD.monitored_barrier(TIMEOUT)
         self.expect_the_last_rank_to_be_named(lambda: dist.group.WORLD.monitored_barrier(SHORT))
