@@ -21,12 +21,16 @@ void HostCombiner::prepare(const gloo::Call& call) {
 }
 
 void HostCombiner::combine(char* destination, std::span<const char* const> sources, size_t bytes) {
+  if (sources.size() == 1 && bypassCache_) {
+    return copyPastCache(destination, sources[0], bytes);
+  }
   if (sources.size() == 1) {
     std::memcpy(destination, sources[0], bytes);
     return;
   }
   if (sources.size() == 2) {
-    if (bypassCache_ && destination != sources[0] && destination != sources[1]) {
+    if (bypassCache_ && streamingKernel_ != nullptr && destination != sources[0] &&
+        destination != sources[1]) {
       streamingKernel_(destination, sources[0], sources[1], bytes / elementSize_);
     } else {
       reduce(destination, sources[0], sources[1], bytes);

@@ -15,7 +15,8 @@ class HostCombiner {
   /// The call's function must outlive the work.
   void prepare(const gloo::Call& call);
   /// Results from now on are too large for the cache, and the call will not read them again.
-  void bypassCache(bool bypass) { bypassCache_ = bypass && streamingKernel_ != nullptr; }
+  void bypassCache(bool bypass) { bypassCache_ = bypass; }
+  bool bypassesCache() const { return bypassCache_; }
   void setFunction(const gloo::ReduceFunction* function) { function_ = function; }
 
   size_t elementSize() const { return elementSize_; }

@@ -2,6 +2,8 @@
 
 #include <span>
 
+#include "transport/shm/transport.h"
+
 namespace regloo {
 
 void Round::reset() {
@@ -68,7 +70,7 @@ bool Round::gather(Step& step, size_t limit) {
   }
   const size_t left = step.bytes - step.formed;
   const size_t most = std::min(limit - step.formed, std::max(kSliceBytes, combiner_.elementSize()));
-  const bool plainReceive = sources.size() == 1 && most > 0;
+  const bool plainReceive = sources.size() == 1 && most > 0 && !copiesPastCache(step);
   const std::optional<size_t> taken =
       plainReceive ? sources[0].port.channel->read(step.result + step.formed, left, most,
                                                    limit - step.formed)
@@ -84,6 +86,12 @@ bool Round::gather(Step& step, size_t limit) {
     }
   }
   return true;
+}
+
+// Only shared memory can be read where it lies. What is to be sent on had better stay in the cache.
+bool Round::copiesPastCache(const Step& step) const {
+  return combiner_.bypassesCache() && step.destinationCount == 0 &&
+         sources_[step.firstSource].port.channel->inbox().source().peer->transport() == shm::kName;
 }
 
 std::optional<size_t> Round::combinePiece(Step& step, size_t most) {

@@ -46,6 +46,7 @@ class Round final : public Executor {
   };
 
   bool gather(Step& step, size_t limit);
+  bool copiesPastCache(const Step& step) const;
   std::optional<size_t> combinePiece(Step& step, size_t most);
   bool deliver(Step& step, size_t limit);
   bool copyPiece(const Step& step, Destination& destination, size_t limit);

@@ -66,6 +66,10 @@ ReduceKernel findStreamingKernel(gloo::DataType type, gloo::Op op) {
                                                                 : nullptr;
 }
 
+void copyPastCache(void* out, const void* in, size_t bytes) {
+  kernelsOf(gloo::DataType::Bool).streamingSum(out, in, in, bytes);  // A byte or itself.
+}
+
 void divide(gloo::DataType type, void* data, size_t count, int divisor) {
   kernelsOf(type).divide(data, count, divisor);
 }

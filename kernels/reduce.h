@@ -19,6 +19,9 @@ ReduceKernel findKernel(gloo::DataType type, gloo::Op op);
 /// quarter faster on an output that no cache holds, and slower on any other.
 ReduceKernel findStreamingKernel(gloo::DataType type, gloo::Op op);
 
+/// A copy that does not read its output into the cache.
+void copyPastCache(void* out, const void* in, size_t bytes);
+
 /// Divides in place, at any alignment: floats with one rounding, integers toward zero. The type
 /// must support `Avg`, and `divisor` must be positive.
 void divide(gloo::DataType type, void* data, size_t count, int divisor);

@@ -87,6 +87,7 @@ class TableBuilder {
     add<bool>({Op::Sum, Op::Max, Op::BitOr}, reduce<uint8_t, BitOr>);
     add<bool>({Op::Product, Op::Min, Op::BitAnd}, reduce<uint8_t, BitAnd>);
     add<bool>({Op::BitXor}, reduce<uint8_t, BitXor>);
+    row<bool>().streamingSum = stream<uint8_t, BitOr>;
   }
 
   template <typename T>
