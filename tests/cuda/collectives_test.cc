@@ -158,27 +158,35 @@ TEST_P(GpuCalls, CarryMessagesInTheOrderOfPosting) {
       const TestStream free;
       const std::array counts{kLarge, size_t{1}, size_t{0}, kSmall, kMedium};
       std::list<GpuBuffer> buffers;
-      std::vector<gloo::Work> works;
-      for (size_t index = 0; index < counts.size(); index++) {
-        buffers.emplace_back(terms(context->rank, kLarge, index),
-                             index == 0 ? held.get() : free.get());
+      while (buffers.size() < counts.size()) {
+        buffers.emplace_back(kLarge * sizeof(uint32_t), buffers.empty() ? held.get() : free.get());
       }
-      held.hold();  // The first message is the last to be ready.
-      for (const GpuBuffer& buffer : buffers) {
-        auto* const data = buffer.as<uint32_t>();
-        works.push_back(
-            context->rank == 0
-                ? context->sendAsync(data, counts[works.size()], 1, 7, buffer.stream())
-                : context->recvAsync(data, kLarge, gloo::kAnySource, 7, buffer.stream()));
-      }
-      works.back().wait();
-      held.release();
-      for (size_t index = 0; index < counts.size(); index++, buffers.pop_front()) {
-        works[index].wait();
-        std::vector<uint32_t> expected = terms(context->rank, kLarge, index);
-        std::ranges::copy(terms(0, counts[index], index), expected.begin());
-        EXPECT_EQ(works[index].receivedBytes(), counts[index] * sizeof(uint32_t));
-        EXPECT_TRUE(buffers.front().read<uint32_t>() == expected) << "message " << index;
+      // The first time maps and pins the memory, which under compute-sanitizer waits for all
+      // streams.
+      for (const bool firstIsLate : {false, true}) {
+        if (firstIsLate) {
+          held.hold();
+        }
+        std::vector<gloo::Work> works;
+        for (GpuBuffer& buffer : buffers) {
+          buffer.write(terms(context->rank, kLarge, works.size()));
+          auto* const data = buffer.as<uint32_t>();
+          works.push_back(
+              context->rank == 0
+                  ? context->sendAsync(data, counts[works.size()], 1, 7, buffer.stream())
+                  : context->recvAsync(data, kLarge, gloo::kAnySource, 7, buffer.stream()));
+        }
+        works.back().wait();
+        held.release();
+        size_t index = 0;
+        for (const GpuBuffer& buffer : buffers) {
+          works[index].wait();
+          std::vector<uint32_t> expected = terms(context->rank, kLarge, index);
+          std::ranges::copy(terms(0, counts[index], index), expected.begin());
+          EXPECT_EQ(works[index].receivedBytes(), counts[index] * sizeof(uint32_t));
+          EXPECT_TRUE(buffer.read<uint32_t>() == expected) << "message " << index;
+          index++;
+        }
       }
     });
   }
