@@ -21,24 +21,22 @@ class GpuCalls : public GpuTest {
     return real() ? std::vector{2, 3, 4} : std::vector{simulated};
   }
 
-  void tryRandomCallsOn(gloo::Context& context) const {
+  void tryRandomCallsOn(gloo::Context& context, bool lends) const {
     const TestStream stream;
     const auto place = [&](const std::vector<char>& contents) {
       return std::make_unique<GpuBuffer>(contents, stream.get());
     };
     std::mt19937_64 seeds(GTEST_FLAG_GET(random_seed) + context.size);
     tryEveryAlgorithm(context, seeds, {20000, 15, place});
-    tryEveryAlgorithm(context, seeds,
-                      {real()       ? 3000000U
-                       : kSanitized ? 250000U
-                                    : 500000U,
-                       1, place});
+    // Only large messages are lent.
+    tryEveryAlgorithm(context, seeds, {real() ? 3000000U : lends ? 700000U : 250000U, 1, place});
   }
 
   void tryRandomCalls(int size, Wiring wiring) const {
     run(size, wiring, [&](const Context& context) {
-      tryRandomCallsOn(*context);
-      EXPECT_EQ(driverCalls().opened > 0, wiring == Wiring::Shm && size > 1);
+      const bool lends = wiring == Wiring::Shm && size > 1;
+      tryRandomCallsOn(*context, lends);
+      EXPECT_EQ(driverCalls().opened > 0, lends);
     });
   }
 };
@@ -73,7 +71,7 @@ TEST_P(GpuCalls, MatchTheReferenceOnSeveralHosts) {
           while (context->rank == 1 && taken.size() < cuda::PinnedBlock::kMostLarge) {
             taken.emplace_back(cuda::Gpu::withOrdinal(0), cuda::PinnedBlock::kLargeBytes);
           }
-          tryRandomCallsOn(*context);
+          tryRandomCallsOn(*context, /*lends=*/true);
           EXPECT_GT(driverCalls().opened, 0);
         }));
 }
