@@ -287,7 +287,8 @@ class GLOO_API Context {
     return call;
   }
 
-  static Call on(DeviceStream stream, Call call) {
+  // By reference, as copying a call that has just been built stalls the core.
+  static const Call& on(DeviceStream stream, Call&& call) {
     call.stream = stream;
     return call;
   }
