@@ -4,6 +4,7 @@
 #include <limits>
 #include <numeric>
 
+#include "algorithms/pass.h"
 #include "common/errors.h"
 #include "gloo/common/string.h"
 #include "gloo/common/utils.h"

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "algorithms/pass.h"
 #include "common/hash.h"
 #include "gloo/common/string.h"
 
@@ -46,13 +47,9 @@ Field countField(int size) {
   return {kRest.shift + rootField(size).width, kRest.width - rootField(size).width};
 }
 
-bool sharesCounts(gloo::CollectiveKind kind) {
-  return kind == ReduceScatterv || kind == Allgatherv;
-}
-
 // Where a rank knows only its own counts, the length of each message is checked instead.
 bool sharesCount(gloo::CollectiveKind kind) {
-  return !sharesCounts(kind) && kind != Gatherv && kind != Alltoallv && kind != Barrier;
+  return !hasUnevenBlocks(kind) && kind != Gatherv && kind != Alltoallv && kind != Barrier;
 }
 
 std::string nameOfType(uint64_t type) {
@@ -63,11 +60,6 @@ std::string nameOfType(uint64_t type) {
 }
 
 }  // namespace
-
-bool isRooted(gloo::CollectiveKind kind) {
-  return kind == Reduce || kind == Broadcast || kind == Gather || kind == Gatherv ||
-         kind == Scatter;
-}
 
 bool reduces(gloo::CollectiveKind kind) {
   return kind == Allreduce || kind == Reduce || kind == ReduceScatter || kind == ReduceScatterv;
@@ -87,14 +79,14 @@ Fingerprint::Fingerprint(const gloo::Call& call, const Plan& plan, int size, boo
   bits_ = kOp.holding(reduces(kind) ? call.op : Op::Sum) | kKind.holding(kind) |
           kAlgorithm.holding(plan.algorithm) | kType.holding(type) |
           kSynchronises.holding(kind == Barrier || (count > 0 && !isRooted(kind)));
-  if (usualSegments && radix == 2 && typeFits && !sharesCounts(kind) &&
+  if (usualSegments && radix == 2 && typeFits && !hasUnevenBlocks(kind) &&
       count <= countField(size).most()) {
     bits_ |= rootField(size).holding(root) | countField(size).holding(count);
     return;
   }
   Hash hash;
   hash.add(root).add(count).add(radix).add(opaqueBytes).add(plan.segments);
-  for (int rank = 0; sharesCounts(kind) && rank < size; rank++) {
+  for (int rank = 0; hasUnevenBlocks(kind) && rank < size; rank++) {
     hash.add(call.counts[rank]);
   }
   bits_ |= kHashed.holding(true) | kRest.holding(hash.value());

@@ -32,7 +32,6 @@ class Fingerprint {
   uint64_t bits_ = 0;
 };
 
-bool isRooted(gloo::CollectiveKind kind);
 bool reduces(gloo::CollectiveKind kind);
 
 }  // namespace regloo
