@@ -40,6 +40,9 @@ void Collective::prepare(const gloo::Call& call) {
   gpu_.reset();
   if (call.stream.isCuda()) {
     gpu_ = onGpu([&] { return openGpuCall(call, *shape_, group.size(), agenda_); });
+    if (shape_->alternates()) {
+      scheduledSegment_.reset();
+    }
   }
   executor_ = gpu_ ? nullptr : &round_;
 }
@@ -49,9 +52,6 @@ void Collective::begin(const Key& key) {
   segment_ = nextRound_ = stepsToSkip_ = averaged_ = 0;
   inRound_ = false;
   dissent_.reset();
-  if (shape_->alternates()) {
-    scheduledSegment_.reset();
-  }
 }
 
 bool Collective::runExpress(Patience patience) {
