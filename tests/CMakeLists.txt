@@ -28,7 +28,7 @@ endfunction()
 
 # Tests are labelled with their folder: `ctest -L engine`.
 foreach(folder support common algorithms kernels transport rendezvous engine api fabric cuda fuzz guest
-               chaos tools cuda_classes install python)
+               chaos tools cuda_classes install python docs)
   add_subdirectory(${folder})
   set_property(DIRECTORY ${folder} PROPERTY LABELS ${folder})
 endforeach()
