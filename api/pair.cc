@@ -7,6 +7,7 @@ namespace regloo {
 namespace {
 
 using gloo::transport::Buffer;
+using gloo::transport::RemoteKey;
 using gloo::transport::UnboundBuffer;
 
 /// A rank has one address for all its pairs: its record.
@@ -74,6 +75,16 @@ class EnginePair final : public gloo::transport::Pair {
 
   void recv(UnboundBuffer* buf, uint64_t tag, size_t offset, size_t nbytes) override {
     checked(buf).recv(peer_, tag, offset, nbytes);
+  }
+
+  void put(UnboundBuffer* buf, const RemoteKey& key, uint64_t slot, size_t offset, size_t roffset,
+           size_t nbytes) override {
+    checked(buf).put(key, slot, offset, roffset, nbytes);
+  }
+
+  void get(UnboundBuffer* buf, const RemoteKey& key, uint64_t slot, size_t offset, size_t roffset,
+           size_t nbytes) override {
+    checked(buf).get(key, slot, offset, roffset, nbytes);
   }
 
  private:

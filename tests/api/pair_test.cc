@@ -6,6 +6,7 @@
 #include <latch>
 #include <numeric>
 
+#include "api/remote_key.h"
 #include "gloo/rendezvous/context.h"
 #include "tests/support/ranks.h"
 #include "tests/support/temp_directory.h"
@@ -174,6 +175,8 @@ TEST_P(Pairs, MisuseIsNamed) {
     rejects("cannot receive", [&] { sender->waitRecv(); });
     rejects("does not fit", [&] { sender->send(1, kInt); });
     rejects("is null", [&] { pair.send(nullptr, 0); });
+    rejects("is null", [&] { pair.put(nullptr, RegionKey(0, 0, ""), 0, 0, 0, 0); });
+    rejects("is null", [&] { pair.get(nullptr, RegionKey(0, 0, ""), 0, 0, 0, 0); });
     rejects("must be from 0 to 1", [&] { context->getPair(2); });
     EXPECT_THROW(pair.setSync(false, false), gloo::InvalidOperationException);
     EXPECT_EQ(context->getPair(context->rank), nullptr);
