@@ -1,5 +1,6 @@
 #include "api/device.h"
 
+#include <algorithm>
 #include <mutex>
 
 #include "api/cards.h"
@@ -66,10 +67,14 @@ class EngineDevice final : public Base {
   Description description_;
 };
 
+// The setting lists them, as "this, that or other".
+bool isTransport(const std::string& name) {
+  return name != "or" && std::ranges::count(splitList(kTransportSetting.allowed), name) > 0;
+}
+
 std::string chooseTransport(const std::string& given) {
   std::string name = given.empty() ? readWord(kTransportSetting).value_or("auto") : given;
-  const bool mayShare = name == "auto" || name == "shm";
-  if (!mayShare && name != "tcp" && name != "tls" && name != "ibverbs" && name != "libfabric") {
+  if (!isTransport(name)) {
     if (given.empty()) {
       rejectSetting(kTransportSetting);
     }

@@ -190,6 +190,7 @@ TEST_F(Connect, BadOptionsAreNamedWithWhatIsAllowed) {
   expectRejected({}, "rank is 2.*from 0 to 1", {2, 2, "", "", 1s});
   expectRejected({}, "size is -3.*at least 1", {0, -3, "", "", 1s});
   expectRejected({}, "\"pigeon\".*shm", {0, 1, "", "pigeon", 1s});
+  expectRejected({}, "\"or\".*shm", {0, 1, "", "or", 1s});
   expectRejected({}, "-5", {0, 1, "", "", -5ms});
 }
 
