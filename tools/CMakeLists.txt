@@ -7,6 +7,7 @@ add_library(regloo_tools STATIC
   bench/bench.cc
   bench/benchmark.cc
   bench/gloo_benchmarks.cc
+  bench/join.cc
   bench/layout.cc
   bench/measure.cc
   bench/native_benchmarks.cc

@@ -14,6 +14,7 @@
 #include "tests/support/environment.h"
 #include "tests/support/redis_server.h"
 #include "tests/tools/shell.h"
+#include "tools/bench/join.h"
 #include "tools/bench/layout.h"
 #include "tools/run/system.h"
 

@@ -13,12 +13,6 @@ namespace regloo::tools {
 /// Throws if `path` cannot be written. It leaves the file as it was.
 void checkWritable(const std::string& path);
 
-/// Puts the flags that describe the device into the environment, where the library reads them.
-void exportDeviceFlags(const BenchSettings& settings);
-
-/// Connects to the other ranks, as the settings or else the launcher say.
-std::shared_ptr<gloo::Context> joinRanks(const BenchSettings& settings);
-
 /// Runs this rank's part of the sweep; rank 0 reports to `out`. Returns the exit status, which on
 /// every rank is a failure if any element was wrong.
 int runSweep(const Benchmark& benchmark, const BenchSettings& settings,

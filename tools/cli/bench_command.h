@@ -6,6 +6,8 @@
 #include "gloo/common/string.h"
 #include "gloo/config.h"
 #include "tools/bench/bench.h"
+#include "tools/bench/join.h"
+#include "tools/cli/job_options.h"
 #include "tools/cli/options.h"
 #include "tools/quantity.h"
 
@@ -61,15 +63,15 @@ class BenchCommand {
   int execute(const Words& arguments) {
     finishSettings();
     const Benchmark& benchmark = chooseBenchmark(settings_);
-    if (!given("--ranks") || given("--launched")) {
+    if (!ownRanks_.areToStart()) {
       return runSweep(benchmark, settings_, joinRanks(settings_), std::cout);
     }
     // What can be found wrong here is said once, and not by every rank.
-    checkRanks(benchmark, settings_, launch_.ranks);
+    checkRanks(benchmark, settings_, ownRanks_.options.ranks);
     if (!settings_.jsonPath.empty()) {
       checkWritable(settings_.jsonPath);
     }
-    return relaunch(launch_, arguments);
+    return ownRanks_.start(arguments);
   }
 
  private:
@@ -78,12 +80,10 @@ class BenchCommand {
 
   void addRankOptions() {
     app_.option_defaults()->group("Ranks");
-    app_.add_option("-n,--ranks", launch_.ranks, "Start this many here; otherwise join a launcher")
-        ->check(CLI::Range(1, kMaxLocalRanks));
-    app_.add_flag("--bind", launch_.bind, "Pin them to the allowed cores in turn")
+    ownRanks_.addOptions(app_);
+    app_.add_flag("--bind", ownRanks_.options.bind, "Pin them to the allowed cores in turn")
         ->needs("--ranks");
-    app_.add_flag("--launched")->group("");
-    addParsed(app_, "-t,--transport", "NAME", settings_.transport, parseTransport, kTransports);
+    addTransportOption(app_, settings_.transport);
     addParsed(app_, "--timeout", "TIME", settings_.timeout, parseDuration,
               "For connecting and for each call; 0 waits for ever");
   }
@@ -192,7 +192,7 @@ class BenchCommand {
 
   CLI::App& app_;
   BenchSettings settings_;
-  LaunchOptions launch_;
+  OwnRanks ownRanks_;
   SizeRange sizes_;
   bool sync_ = false;
   bool busyPoll_ = false;

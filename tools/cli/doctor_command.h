@@ -2,6 +2,7 @@
 
 #include <iostream>
 
+#include "tools/cli/job_options.h"
 #include "tools/cli/options.h"
 #include "tools/doctor/doctor.h"
 #include "tools/quantity.h"
@@ -13,12 +14,10 @@ class DoctorCommand {
   explicit DoctorCommand(CLI::App& parent)
       : app_(*parent.add_subcommand("doctor", "Check this machine, or all the ranks of a job")) {
     app_.add_flag("--json", options_.json, "Print JSON instead of text");
-    app_.add_option("-n,--ranks", launch_.ranks, "Start this many here; otherwise join a launcher")
-        ->check(CLI::Range(1, kMaxLocalRanks));
+    ownRanks_.addOptions(app_);
     app_.add_flag("--alone", options_.alone, "Check only this machine, even under a launcher")
         ->excludes("--ranks");
-    app_.add_flag("--launched")->group("");
-    addParsed(app_, "-t,--transport", "NAME", options_.transport, parseTransport, kTransports);
+    addTransportOption(app_, options_.transport);
     addParsed(app_, "--timeout", "TIME", options_.timeout, parseDuration,
               "For meeting the other ranks and for each probe (30s)");
     app_.footer(
@@ -30,15 +29,14 @@ class DoctorCommand {
 
   bool chosen() const { return app_.parsed(); }
 
-  int execute(const Words& arguments) const {
-    const bool launches = app_.count("--ranks") > 0 && app_.count("--launched") == 0;
-    return launches ? relaunch(launch_, arguments) : doctor::run(options_, std::cout);
+  int execute(const Words& arguments) {
+    return ownRanks_.areToStart() ? ownRanks_.start(arguments) : doctor::run(options_, std::cout);
   }
 
  private:
   CLI::App& app_;
   doctor::Options options_;
-  LaunchOptions launch_;
+  OwnRanks ownRanks_;
 };
 
 }  // namespace regloo::tools

@@ -1,24 +1,16 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
-#include <filesystem>
 #include <limits>
 #include <stdexcept>
 #include <string>
 #include <vector>
-
-#include "tools/run/launch.h"
 
 namespace regloo::tools {
 
 using Words = std::vector<std::string>;
 
 inline constexpr int kMaxLocalRanks = 4096;
-inline constexpr const char* kTransports = "auto, shm, tcp, tls, ibverbs or libfabric";
-
-inline std::string longName(const std::string& names) {
-  return names.substr(names.find("--"));
-}
 
 // Adds an option whose value goes through `parse`, which throws to reject it.
 template <typename Value, typename Parse>
@@ -28,7 +20,7 @@ CLI::Option* addParsed(CLI::App& app, const std::string& names, const std::strin
     try {
       value = parse(text);
     } catch (const std::exception& error) {
-      throw CLI::ValidationError(longName(names), error.what());
+      throw CLI::ValidationError(names.substr(names.find("--")), error.what());
     }
   };
   return app.add_option_function<std::string>(names, store, help)->type_name(typeName);
@@ -46,24 +38,6 @@ inline std::string wrap(std::string text) {
     text[start++] = '\n';
   }
   return text;
-}
-
-inline std::string parseTransport(const std::string& text) {
-  for (const char* name : {"auto", "shm", "tcp", "tls", "ibverbs", "libfabric"}) {
-    if (text == name) {
-      return text;
-    }
-  }
-  throw std::invalid_argument("'" + text + "' is unknown; choose " + kTransports);
-}
-
-/// Starts ranks that run this same command line, with `--launched` added.
-inline int relaunch(LaunchOptions options, const Words& arguments) {
-  options.labels = false;
-  options.command = {std::filesystem::read_symlink("/proc/self/exe")};
-  options.command.insert(options.command.end(), arguments.begin(), arguments.end());
-  options.command.emplace_back("--launched");
-  return launch(options);
 }
 
 }  // namespace regloo::tools
