@@ -10,6 +10,7 @@
 #include "tools/cli/doctor_command.h"
 #include "tools/cli/run_command.h"
 #include "tools/cli/store_command.h"
+#include "tools/run/system.h"
 
 namespace regloo::tools {
 
@@ -77,7 +78,12 @@ int dispatch(const Words& arguments) {
 
 int main(int argc, char** argv) {
   try {
-    return regloo::tools::dispatch({argv + 1, argv + argc});
+    regloo::tools::fillStandardStreams();
+    const int status = regloo::tools::dispatch({argv + 1, argv + argc});
+    if (!std::cout.flush()) {
+      throw std::runtime_error("cannot write the output; is its disk full?");
+    }
+    return status;
   } catch (const std::exception& error) {
     std::cerr << gloo::MakeString("regloo: ", error.what(), "\n");  // Ranks may share the stream.
     return EXIT_FAILURE;

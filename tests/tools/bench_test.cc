@@ -254,6 +254,12 @@ TEST(Bench, ChecksTheJsonFileBeforeMeasuring) {
   EXPECT_EQ(outcome.err, "regloo: cannot write absent/out.json: No such file or directory\n");
 }
 
+TEST(Bench, FailsIfItsTableCannotBeWritten) {
+  const Outcome outcome = shell("regloo bench barrier -n 2 -i 1 >/dev/full");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("cannot write the output"));
+}
+
 // An allreduce whose result `fault(output, call)` may then spoil, on rank 1 alone.
 template <void (*fault)(std::byte*, int)>
 Operation faultyAllreduce(Workload& workload, const Benchmark& /*benchmark*/) {

@@ -191,6 +191,13 @@ TEST(Run, ReportsOutputThatCannotBeWritten) {
   EXPECT_THAT(outcome.err, HasSubstr("cannot write the output: No space left"));
 }
 
+TEST(Run, DropsOutputForAClosedStream) {
+  const std::string run = "timeout 100 regloo run -n 2 -- sh -c 'cat; echo a; echo b >&2; exit 7' ";
+  for (const char* closed : {">&-", "2>&-", "<&- >&- 2>&-"}) {
+    EXPECT_EQ(shell(run + closed).status, 7) << closed;
+  }
+}
+
 TEST(Run, BindsRanksInTurn) {
   const std::vector<int> processors = allowedProcessors();
   std::string expected;

@@ -59,6 +59,15 @@ File::~File() {
   }
 }
 
+void fillStandardStreams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    // A new descriptor is the lowest that is free.
+    if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0) {
+      throwSystemError("open /dev/null");
+    }
+  }
+}
+
 Pipe openPipe() {
   const std::string action = "open a pipe (ulimit -n must allow two for each rank)";
   std::array<int, 2> ends{-1, -1};

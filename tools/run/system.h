@@ -32,6 +32,9 @@ class File {
   int descriptor_ = -1;
 };
 
+/// Opens /dev/null for each standard stream that is closed, or the next file would take its place.
+void fillStandardStreams();
+
 /// Both ends close on exec.
 struct Pipe {
   File reader;
