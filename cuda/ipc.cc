@@ -1,7 +1,6 @@
 #include "cuda/ipc.h"
 
-#include <cstring>
-
+#include "common/bytes.h"
 #include "common/host.h"
 #include "cuda/pointers.h"
 #include "gloo/common/logging.h"
@@ -110,16 +109,15 @@ std::string ticketFor(const Gpu& gpu, const char* data, size_t bytes) {
     return {};
   }
   ticket->offset = offset;
-  return {reinterpret_cast<const char*>(&*ticket), sizeof *ticket};
+  return std::string(viewOf(*ticket));
 }
 
 std::shared_ptr<const char> Mappings::open(std::shared_ptr<Mappings>& kept, const Gpu& gpu,
                                            const std::string& ticket, size_t bytes) {
-  Ticket loan{};
-  if (ticket.size() != sizeof loan) {
+  if (ticket.size() != sizeof(Ticket)) {
     return nullptr;
   }
-  std::memcpy(&loan, ticket.data(), sizeof loan);
+  const auto loan = ByteReader(ticket).value<Ticket>();
   // Within a process nothing would keep the memory from being freed if its lender failed.
   if (loan.process == thisProcess() || bytes > loan.allocationBytes ||
       loan.offset > loan.allocationBytes - bytes) {

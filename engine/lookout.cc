@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/bytes.h"
 #include "engine/collective.h"
 #include "engine/group.h"
 
@@ -104,8 +105,7 @@ void Lookout::hear(const FrameHeader& header, const std::string& payload) {
   } else if (roster_.provisional()) {
     return;
   } else if (header.kind == FrameKind::Inquiry) {
-    int rank = -1;
-    std::memcpy(&rank, payload.data(), payload.size() == sizeof rank ? sizeof rank : 0);
+    const int rank = valueIn<int>(payload).value_or(-1);
     if (rank < 0 || rank >= roster_.size() || !key.isCollective()) {
       throw gloo::IoException("it sent a malformed inquiry");
     }

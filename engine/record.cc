@@ -1,7 +1,8 @@
 #include "engine/record.h"
 
-#include <cstring>
+#include <algorithm>
 
+#include "common/bytes.h"
 #include "common/errors.h"
 #include "common/settings.h"
 
@@ -10,81 +11,28 @@ namespace {
 
 using gloo::MakeString;
 
-class Writer {
- public:
-  template <typename T>
-  void value(const T& value) {
-    bytes += viewOf(value);
-  }
-
-  template <typename Length = uint8_t, typename Bytes>
-  void text(const Bytes& text) {
-    value(static_cast<Length>(text.size()));
-    bytes.append(text.begin(), text.end());
-  }
-
-  std::string bytes;
-};
-
-class Reader {
- public:
-  Reader(std::string_view& bytes, int rank) : bytes_(bytes), rank_(rank) {}
-
-  template <typename T>
-  void value(T& value) {
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
-  }
-
-  template <typename Length = uint8_t, typename Bytes>
-  void text(Bytes& text) {
-    Length size = 0;
-    value(size);
-    const std::string_view taken = take(size);
-    text.assign(taken.begin(), taken.end());
-  }
-
-  void require(bool condition) const {
-    if (!condition) {
-      throw gloo::IoException(MakeString("The address given for rank ", rank_,
-                                         " is not that rank's regloo address. Check that every"
-                                         " rank links regloo."));
-    }
-  }
-
- private:
-  std::string_view take(size_t size) {
-    require(size <= bytes_.size());
-    const std::string_view taken = bytes_.substr(0, size);
-    bytes_.remove_prefix(size);
-    return taken;
-  }
-
-  std::string_view& bytes_;
-  int rank_;
-};
-
-// The fields of fixed size, for a Writer or a Reader.
-template <typename Coder, typename AnyRecord>
-void codeFixedPart(Coder& coder, AnyRecord& record) {
-  coder.value(record.version);
-  coder.value(record.rank);
-  coder.value(record.size);
-  coder.value(record.group);
-  coder.value(record.forced);
-  coder.value(record.beat);
-  coder.value(record.endpoint.id);
-  coder.value(record.endpoint.key);
-  coder.value(record.endpoint.machine);
-  coder.value(record.endpoint.host);
-  coder.value(record.endpoint.cores);
-  coder.value(record.endpoint.linkBudget);
+// Has `code` write or read each field of fixed size.
+template <typename AnyRecord, typename Code>
+void codeFixedPart(AnyRecord& record, Code code) {
+  code(record.version);
+  code(record.rank);
+  code(record.size);
+  code(record.group);
+  code(record.forced);
+  code(record.beat);
+  code(record.endpoint.id);
+  code(record.endpoint.key);
+  code(record.endpoint.machine);
+  code(record.endpoint.host);
+  code(record.endpoint.cores);
+  code(record.endpoint.linkBudget);
 }
 
-// What versions after the first have added.
-template <typename Coder, typename AnyRecord>
-void codeLaterPart(Coder& coder, AnyRecord& record) {
+// Likewise for what versions after the first have added.
+template <typename AnyRecord, typename Code>
+void codeLaterPart(AnyRecord& record, Code code) {
   if (record.version >= 2) {
-    coder.value(record.endpoint.oneGpu);
+    code(record.endpoint.oneGpu);
   }
 }
 
@@ -106,45 +54,47 @@ std::string Record::name() const {
 std::string encode(const Record& record, size_t room) {
   constexpr size_t kLongestText = UINT8_MAX;
   const Endpoint& endpoint = record.endpoint;
-  Writer out;
-  out.value(kMagic);
-  codeFixedPart(out, record);
-  out.value(static_cast<uint8_t>(endpoint.addresses.size()));
+  std::string out(viewOf(kMagic));
+  const auto write = [&](const auto& field) { out += viewOf(field); };
+  codeFixedPart(record, write);
+  write(static_cast<uint8_t>(endpoint.addresses.size()));
   size_t excess = 0;
   for (const auto& [transport, bytes] : endpoint.addresses) {
-    out.text(transport);
-    out.text(bytes);
+    appendText<uint8_t>(out, transport);
+    appendText<uint8_t>(out, {bytes.data(), bytes.size()});
     excess += std::max({transport.size(), bytes.size(), kLongestText}) - kLongestText;
   }
-  const size_t needed =
-      out.bytes.size() + sizeof(uint8_t) + sizeof(uint16_t) + sizeof endpoint.oneGpu;
+  const size_t needed = out.size() + sizeof(uint8_t) + sizeof(uint16_t) + sizeof endpoint.oneGpu;
   if (excess = std::max(excess, needed - std::min(needed, room)); excess > 0) {
     throwBadArgument(MakeString("The name and address of this device's transport are ", excess,
                                 " bytes too long to publish. Shorten them."));
   }
-  out.text(endpoint.hostName.substr(0, std::min(room - needed, kLongestText)));
-  out.text<uint16_t>(record.complaint.substr(0, kMaxControlBytes));
-  codeLaterPart(out, record);
-  return out.bytes;
+  appendText<uint8_t>(out, endpoint.hostName.substr(0, std::min(room - needed, kLongestText)));
+  appendText<uint16_t>(out, record.complaint.substr(0, kMaxControlBytes));
+  codeLaterPart(record, write);
+  return out;
 }
 
 Record takeRecord(std::string_view& bytes, int rank) {
-  Reader in(bytes, rank);
-  uint32_t magic = 0;
-  in.value(magic);
-  in.require(magic == kMagic);
+  ByteReader in(bytes);
+  const auto read = [&]<typename T>(T& field) { field = in.value<T>(); };
+  const auto magic = in.value<uint32_t>();
   Record record;
-  codeFixedPart(in, record);
-  in.require(record.rank == rank);
-  uint8_t addresses = 0;
-  for (in.value(addresses); addresses > 0; addresses--) {
-    TransportAddress& address = record.endpoint.addresses.emplace_back();
-    in.text(address.transport);
-    in.text(address.bytes);
+  codeFixedPart(record, read);
+  for (auto addresses = in.value<uint8_t>(); addresses > 0; addresses--) {
+    const std::string transport(in.text<uint8_t>());
+    const std::string_view address = in.text<uint8_t>();
+    record.endpoint.addresses.push_back({transport, {address.begin(), address.end()}});
   }
-  in.text(record.endpoint.hostName);
-  in.text<uint16_t>(record.complaint);
-  codeLaterPart(in, record);
+  record.endpoint.hostName = in.text<uint8_t>();
+  record.complaint = in.text<uint16_t>();
+  codeLaterPart(record, read);
+  if (in.overrun() || magic != kMagic || record.rank != rank) {
+    throw gloo::IoException(MakeString("The address given for rank ", rank,
+                                       " is not that rank's regloo address. Check that every"
+                                       " rank links regloo."));
+  }
+  bytes = in.rest();
   return record;
 }
 

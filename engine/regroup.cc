@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/bytes.h"
 #include "engine/switchboard.h"
 #include "engine/wording.h"
 
@@ -31,12 +32,12 @@ void tellDecision(Peer& peer, const FrameHeader& poll, const std::string& decisi
 
 std::vector<Regroup::Survivor> decodeDecision(const std::string& decision, int size) {
   using Survivor = Regroup::Survivor;
-  std::vector<Survivor> survivors(decision.size() / sizeof(Survivor));
-  bool valid = !survivors.empty() && decision.size() % sizeof(Survivor) == 0;
-  for (size_t index = 0; valid && index < survivors.size(); index++) {
-    std::memcpy(&survivors[index], &decision[index * sizeof(Survivor)], sizeof(Survivor));
-    const int rank = survivors[index].rank;
-    valid = rank > (index > 0 ? survivors[index - 1].rank : -1) && rank < size;
+  std::vector<Survivor> survivors;
+  bool valid = !decision.empty();
+  for (ByteReader in(decision); valid && !in.rest().empty();) {
+    const int previous = survivors.empty() ? -1 : survivors.back().rank;
+    const int rank = survivors.emplace_back(in.value<Survivor>()).rank;
+    valid = !in.overrun() && rank > previous && rank < size;
   }
   if (!valid) {
     throw gloo::IoException("it sent a malformed list of survivors");
@@ -219,7 +220,7 @@ void Regroup::hear(Peer& peer, const FrameHeader& header, const std::string& pay
     other.delay = payload;
     other.followingSince = {};
   } else if (header.tag == kFollowing && payload.size() == sizeof other.successor) {
-    std::memcpy(&other.successor, payload.data(), payload.size());
+    other.successor = ByteReader(payload).value<uint32_t>();
     other.followingSince = other.polled;
     stirred_ = true;
   } else if (header.tag == kDecision && other.decision.size() < fates_.size() * sizeof(Survivor)) {

@@ -1,6 +1,8 @@
 #include "rendezvous/tcp_store_protocol.h"
 
-#include <algorithm>
+#include <endian.h>
+
+#include "common/bytes.h"
 
 namespace regloo::tcp_store {
 namespace {
@@ -12,34 +14,12 @@ constexpr size_t kRequestHeaderBytes = 1 + 3 * kNumberBytes;
 constexpr size_t kReplyHeaderBytes = 1 + kNumberBytes;
 
 void appendNumber(std::string& bytes, uint32_t number) {
-  for (size_t i = 0; i < kNumberBytes; i++) {
-    bytes += static_cast<char>(number >> (8 * i));
-  }
+  bytes += viewOf(htole32(number));
 }
 
-/// The caller checks that the bytes are there.
-class Reader {
- public:
-  explicit Reader(std::span<const char> bytes) : rest_(bytes.data(), bytes.size()) {}
-
-  std::string_view take(size_t size) {
-    const std::string_view taken = rest_.substr(0, size);
-    rest_.remove_prefix(taken.size());
-    return taken;
-  }
-
-  uint32_t number(size_t size = kNumberBytes) {
-    uint32_t number = 0;
-    for (int shift = 0; const unsigned char byte : take(size)) {
-      number |= uint32_t{byte} << shift;
-      shift += 8;
-    }
-    return number;
-  }
-
- private:
-  std::string_view rest_;
-};
+uint32_t takeNumber(ByteReader& reader) {
+  return le32toh(reader.value<uint32_t>());
+}
 
 }  // namespace
 
@@ -68,32 +48,32 @@ std::string encode(const Reply& reply) {
 }
 
 Decoded<Hello> decodeHello(std::span<const char> bytes) {
-  Reader reader(bytes);
+  ByteReader reader({bytes.data(), bytes.size()});
   if (!kMagic.starts_with(reader.take(kMagic.size()))) {
     return {Verdict::Malformed};
   }
   if (bytes.size() < kMagic.size() + kNumberBytes) {
     return {Verdict::Incomplete, kHelloBytes};
   }
-  Hello hello{.version = reader.number()};
+  Hello hello{.version = takeNumber(reader)};
   if (hello.version != kVersion) {
     return {Verdict::OtherVersion, 0, hello};
   }
   if (bytes.size() < kHelloBytes) {
     return {Verdict::Incomplete, kHelloBytes};
   }
-  const uint32_t hasSecret = reader.number(1);
+  const auto hasSecret = reader.value<uint8_t>();
   hello.hasSecret = hasSecret == 1;
-  std::ranges::copy(reader.take(sizeof(Nonce)), hello.nonce.begin());
+  hello.nonce = reader.value<Nonce>();
   return {hasSecret <= 1 ? Verdict::Complete : Verdict::Malformed, kHelloBytes, hello};
 }
 
 Decoded<Proof> decodeProof(std::span<const char> bytes) {
-  Proof proof{};
-  if (bytes.size() < proof.size()) {
+  ByteReader reader({bytes.data(), bytes.size()});
+  const auto proof = reader.value<Proof>();
+  if (reader.overrun()) {
     return {Verdict::Incomplete, proof.size()};
   }
-  std::ranges::copy(bytes.first(proof.size()), proof.begin());
   return {Verdict::Complete, proof.size(), proof};
 }
 
@@ -101,11 +81,11 @@ Decoded<Request> decodeRequest(std::span<const char> bytes, size_t maxValueBytes
   if (bytes.size() < kRequestHeaderBytes) {
     return {Verdict::Incomplete, kRequestHeaderBytes};
   }
-  Reader reader(bytes);
-  const auto verb = static_cast<Verb>(reader.number(1));
-  const uint32_t patienceMs = reader.number();
-  const size_t keyBytes = reader.number();
-  const size_t valueBytes = reader.number();
+  ByteReader reader({bytes.data(), bytes.size()});
+  const auto verb = reader.value<Verb>();
+  const uint32_t patienceMs = takeNumber(reader);
+  const size_t keyBytes = takeNumber(reader);
+  const size_t valueBytes = takeNumber(reader);
   if (verb > Verb::Await || keyBytes > kMaxKeyBytes || (verb >= Verb::Get && valueBytes != 0)) {
     return {Verdict::Malformed};
   }
@@ -124,9 +104,9 @@ Decoded<Reply> decodeReply(std::span<const char> bytes) {
   if (bytes.size() < kReplyHeaderBytes) {
     return {Verdict::Incomplete, kReplyHeaderBytes};
   }
-  Reader reader(bytes);
-  const auto status = static_cast<Status>(reader.number(1));
-  const size_t valueBytes = reader.number();
+  ByteReader reader({bytes.data(), bytes.size()});
+  const auto status = reader.value<Status>();
+  const size_t valueBytes = takeNumber(reader);
   if (status > Status::WrongSecret || valueBytes > kMaxValueBytes) {
     return {Verdict::Malformed};
   }

@@ -10,6 +10,7 @@
 #include <initializer_list>
 #include <mutex>
 
+#include "common/bytes.h"
 #include "rendezvous/remote_store.h"
 #include "rendezvous/store_connection.h"
 #include "rendezvous/torch_reply.h"
@@ -26,17 +27,12 @@ constexpr std::string_view kValueMark = "=";
 constexpr std::string_view kUnset = "?";
 constexpr std::string_view kRemoved = "";  // The server has no conditional delete.
 
-template <typename Value>
-std::string bytesOf(Value value) {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
-}
-
 std::string encode(Query query, const std::string& key,
                    std::initializer_list<std::string_view> values) {
-  std::string bytes = bytesOf(query) + bytesOf<uint64_t>(kKeyPrefix.size() + key.size());
-  bytes.append(kKeyPrefix).append(key);
+  std::string bytes(viewOf(query));
+  appendText<uint64_t>(bytes, std::string(kKeyPrefix) + key);
   for (const std::string_view value : values) {
-    bytes.append(bytesOf<uint64_t>(value.size())).append(value);
+    appendText<uint64_t>(bytes, value);
   }
   return bytes;
 }
@@ -77,7 +73,7 @@ class TorchStore::Client final : public RemoteStore {
     const std::lock_guard lock(mutex_);
     if (!connection_ || connection_->isSpoilt()) {
       connection_.emplace(server_);
-      queries.insert(0, bytesOf(Query::Validate) + bytesOf(kGreeting));
+      queries.insert(0, std::string(viewOf(Query::Validate)).append(viewOf(kGreeting)));
     }
     connection_->setDeadline(Clock::now() + kAttemptTime);
     connection_->send(queries);

@@ -1,6 +1,6 @@
 #include "transport/fabric/greeting.h"
 
-#include "common/proof.h"
+#include "common/bytes.h"
 #include "gloo/transport/link.h"
 #include "transport/fabric/packet.h"
 #include "transport/fabric/pool.h"
@@ -14,56 +14,37 @@ void require(bool condition) {
   }
 }
 
-void appendText(std::string& bytes, const std::string& text) {
-  bytes += viewOf(static_cast<uint16_t>(text.size()));
-  bytes += text;
-}
-
-std::string_view take(std::string_view& bytes, size_t size) {
-  require(size <= bytes.size());
-  const std::string_view taken = bytes.substr(0, size);
-  bytes.remove_prefix(size);
-  return taken;
-}
-
-template <typename T>
-T takeValue(std::string_view& bytes) {
-  T value;
-  std::memcpy(&value, take(bytes, sizeof value).data(), sizeof value);
-  return value;
-}
-
-std::string takeText(std::string_view& bytes) {
-  return std::string(take(bytes, takeValue<uint16_t>(bytes)));
-}
-
 }  // namespace
 
 std::string encode(const Greeting& greeting) {
   std::string bytes(viewOf(kVersion));
   bytes += viewOf(greeting.token);
   bytes += viewOf(greeting.packetBytes);
-  appendText(bytes, greeting.kind);
+  appendText<uint16_t>(bytes, greeting.kind);
   for (const std::string& wire : greeting.wires) {
-    appendText(bytes, wire);
+    appendText<uint16_t>(bytes, wire);
   }
   return bytes;
 }
 
 Greeting decodeGreeting(std::string_view bytes) {
-  if (const auto version = takeValue<uint32_t>(bytes); version != kVersion) {
+  ByteReader in(bytes);
+  const auto version = in.value<uint32_t>();
+  require(!in.overrun());
+  if (version != kVersion) {
     throw gloo::transport::Refusal(gloo::MakeString("the fabric protocol versions are ", version,
                                                     " and ", kVersion,
                                                     "; run one regloo release on all ranks"));
   }
   Greeting greeting;
-  greeting.token = takeValue<uint64_t>(bytes);
-  greeting.packetBytes = takeValue<uint32_t>(bytes);
-  greeting.kind = takeText(bytes);
-  while (!bytes.empty()) {
-    greeting.wires.push_back(takeText(bytes));
+  greeting.token = in.value<uint64_t>();
+  greeting.packetBytes = in.value<uint32_t>();
+  greeting.kind = in.text<uint16_t>();
+  while (!in.rest().empty()) {
+    greeting.wires.emplace_back(in.text<uint16_t>());
   }
-  require(greeting.packetBytes >= Pool::kLeastPacketBytes && !greeting.wires.empty());
+  require(!in.overrun() && greeting.packetBytes >= Pool::kLeastPacketBytes &&
+          !greeting.wires.empty());
   return greeting;
 }
 

@@ -4,7 +4,7 @@
 
 #include <typeinfo>
 
-#include "common/proof.h"
+#include "common/bytes.h"
 #include "gloo/common/utils.h"
 #include "transport/fabric/greeting.h"
 #include "transport/fabric/stream.h"
@@ -252,7 +252,7 @@ class FabricLink final : public Link, Hub::Station, Wire::Owner {
       end(note.text);
       toldWhy_ = true;
     } else if (note.kind == Kind::Farewell && note.text.size() == sizeof(uint32_t)) {
-      std::memcpy(&promised_.emplace(), note.text.data(), sizeof(uint32_t));
+      promised_ = valueIn<uint32_t>(note.text);
     } else if (end_) {
       return;
     } else if (note.kind == Kind::Hello && !stream_) {

@@ -25,6 +25,12 @@ inline bool covers(const GpuMemory::Extent& extent, const char* data, size_t siz
   return offset < extent.size && size <= extent.size - offset;
 }
 
+inline void requireWithin(const Move::Order& order, size_t regionBytes) {
+  if (order.offset > regionBytes || order.size > regionBytes - order.offset) {
+    throw gloo::IoException("the remote key does not cover the range");
+  }
+}
+
 /// The way from one card to one of a peer's.
 class Wire {
  public:

@@ -1,6 +1,6 @@
 #include "transport/fabric/side_channel.h"
 
-#include "common/proof.h"
+#include "common/bytes.h"
 
 namespace regloo::fabric {
 namespace {
@@ -46,11 +46,10 @@ bool SideChannel::fill(size_t size) {
 
 std::optional<SideChannel::Note> SideChannel::next() {
   write();
-  Head head{};
-  if (!fill(sizeof head)) {
+  if (!fill(sizeof(Head))) {
     return std::nullopt;
   }
-  std::memcpy(&head, unread_.data(), sizeof head);
+  const auto head = ByteReader(unread_).value<Head>();
   if (head.kind < Kind::Hello || head.kind > Kind::Farewell || head.size > kMostNoteBytes) {
     throw gloo::IoException("it does not speak this protocol");
   }

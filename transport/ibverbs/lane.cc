@@ -1,8 +1,8 @@
 #include "transport/ibverbs/lane.h"
 
-#include <cstring>
+#include <algorithm>
 
-#include "common/proof.h"
+#include "common/bytes.h"
 #include "transport/ibverbs/statuses.h"
 
 namespace regloo::ibverbs {
@@ -188,12 +188,12 @@ void Lane::giveUp(const std::string& cause) {
 }
 
 void Lane::hear(std::string_view note) {
-  Note head{};
-  if (note.size() <= sizeof head) {
+  ByteReader in(note);
+  const auto head = in.value<Note>();
+  note = in.rest();
+  if (note.empty()) {
     throw gloo::IoException("it sent a malformed note");
   }
-  std::memcpy(&head, note.data(), sizeof head);
-  note.remove_prefix(sizeof head);
   const auto stage = static_cast<Stage>(head.stage);
   if (stage == Stage::Failed) {
     disconnect();

@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 
+#include "common/bytes.h"
 #include "common/host.h"
-#include "common/proof.h"
 #include "common/settings.h"
 #include "gloo/common/error.h"
 
@@ -70,10 +69,7 @@ std::string QueuePair::address() const {
 }
 
 void QueuePair::connect(std::string_view address) {
-  Address remote{};
-  if (address.size() == sizeof remote) {
-    std::memcpy(&remote, address.data(), sizeof remote);
-  }
+  const Address remote = valueIn<Address>(address).value_or(Address{});
   if (remote.mtuBytes < 256 || remote.mostMessageBytes == 0) {
     throw gloo::IoException("its ibverbs address is malformed");
   }

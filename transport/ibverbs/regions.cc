@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "common/proof.h"
+#include "common/bytes.h"
 
 namespace regloo::ibverbs {
 namespace {
@@ -32,15 +32,12 @@ class EnrolledRegion final : public Region {
 }  // namespace
 
 Key Key::of(const Move::Order& order) {
-  Key key{};
-  if (order.key.size() != sizeof key) {
+  const auto key = valueIn<Key>(order.key);
+  if (!key) {
     throw gloo::IoException("the remote key is not one of ibverbs");
   }
-  std::memcpy(&key, order.key.data(), sizeof key);
-  if (order.offset > key.size || order.size > key.size - order.offset) {
-    throw gloo::IoException("the remote key does not cover the range");
-  }
-  return key;
+  fabric::requireWithin(order, key->size);
+  return *key;
 }
 
 Loan::Loan(const Card& card, char* data, size_t size, int access) {

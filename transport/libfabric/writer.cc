@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
-#include "common/proof.h"
+#include "common/bytes.h"
 
 namespace regloo::libfabric {
 
@@ -28,15 +27,14 @@ class Writer::Job final : public fabric::Move {
  public:
   Job(Writer& writer, const Order& order, void* descriptor)
       : writer(writer), source{order.local, order.size}, descriptor(descriptor) {
-    if (order.key.size() <= sizeof target) {
+    ByteReader key(order.key);
+    const auto region = key.value<fi_rma_iov>();
+    if (key.rest().empty()) {
       throw gloo::IoException("the remote key is not one of libfabric");
     }
-    std::memcpy(&target, order.key.data(), sizeof target);
-    if (order.offset > target.len || order.size > target.len - order.offset) {
-      throw gloo::IoException("the remote key does not cover the range");
-    }
-    target = {target.addr + order.offset, order.size, target.key};
-    peer = writer.endpoint_.lookUp(std::string_view(order.key).substr(sizeof target));
+    fabric::requireWithin(order, region.len);
+    target = {region.addr + order.offset, order.size, region.key};
+    peer = writer.endpoint_.lookUp(key.rest());
     writer.users_++;
   }
 
