@@ -7,6 +7,7 @@ target_sources(regloo_objects PRIVATE
   proof.cc
   settings.cc
   shared_library.cc
+  socket_address.cc
   sysfs.cc
   thread.cc
   utils.cc

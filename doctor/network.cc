@@ -32,11 +32,11 @@ void checkPlacement(Area& area) {
   if (placement.ports.first != 0) {
     tcp::makeTransport(placement);  // All of the ports may be taken.
   }
-  tcp::SocketAddresses published = placement.advertised;
+  SocketAddresses published = placement.advertised;
   published.insert(published.end(), placement.offered.begin(), placement.offered.end());
   std::vector<std::string> hosts(published.size());
-  std::ranges::transform(published, hosts.begin(), &tcp::SocketAddress::host);
-  if (std::ranges::all_of(published, &tcp::SocketAddress::isLoopback)) {
+  std::ranges::transform(published, hosts.begin(), &SocketAddress::host);
+  if (std::ranges::all_of(published, &SocketAddress::isLoopback)) {
     area.add("peers call", Status::Note, "loopback, which other hosts cannot reach", "",
              MakeString(hosts, ", "));
   } else {

@@ -12,9 +12,9 @@ target_sources(regloo_objects PRIVATE
   redis_connection.cc
   redis_store.cc
   remote_store.cc
+  server_name.cc
   shared_directory.cc
   store.cc
-  store_address.cc
   store_connection.cc
   store_errors.cc
   store_url.cc

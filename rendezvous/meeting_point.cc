@@ -6,6 +6,7 @@
 
 #include "common/errors.h"
 #include "common/hash.h"
+#include "common/socket_address.h"
 #include "gloo/common/string.h"
 #include "gloo/rendezvous/file_store.h"
 #include "rendezvous/private_directory.h"

@@ -6,7 +6,7 @@
 
 #include "common/deadline.h"
 #include "gloo/common/store.h"
-#include "rendezvous/store_address.h"
+#include "rendezvous/server_name.h"
 
 namespace regloo {
 

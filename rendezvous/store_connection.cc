@@ -1,6 +1,7 @@
 #include "rendezvous/store_connection.h"
 
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 
@@ -49,7 +50,7 @@ StoreConnection::StoreConnection(ServerName& server)
 }
 
 int StoreConnection::connectTo(const SocketAddress& address, Deadline deadline) {
-  const int made = ::socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  const int made = ::socket(address.family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
   if (made < 0 && errno == EAFNOSUPPORT) {
     return errno;
   }
@@ -57,7 +58,8 @@ int StoreConnection::connectTo(const SocketAddress& address, Deadline deadline) 
   const int fd = socket_.get();
   // The port that the kernel picks for this end may be the one that a server is about to bind.
   setSocketOption(socket_, SOL_SOCKET, SO_REUSEADDR, 1);
-  if (::connect(fd, address.get(), address.size()) != 0 && errno != EINPROGRESS) {
+  auto native = address.native();
+  if (::connect(fd, native.get(), native.size) != 0 && errno != EINPROGRESS) {
     return errno;
   }
   if (!becomesReady(fd, POLLOUT, deadline)) {
@@ -72,7 +74,7 @@ int StoreConnection::connectTo(const SocketAddress& address, Deadline deadline) 
     return error;
   }
   // While nothing listens on a local port, a socket that is given that port connects to itself.
-  if (SocketAddress::ofSocket(fd) == address) {
+  if (SocketAddress::ofSocket(socket_) == address) {
     return ECONNREFUSED;
   }
   const timeval limit{kAttemptTime.count(), 0};

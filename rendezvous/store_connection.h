@@ -6,7 +6,7 @@
 
 #include "common/deadline.h"
 #include "common/descriptor.h"
-#include "rendezvous/store_address.h"
+#include "rendezvous/server_name.h"
 
 namespace regloo {
 
@@ -44,12 +44,5 @@ class StoreConnection {
   Descriptor socket_;
   Deadline deadline_;
 };
-
-template <typename Value>
-void setSocketOption(const Descriptor& socket, int level, int name, const Value& value) {
-  if (::setsockopt(socket.get(), level, name, &value, sizeof value) != 0) {
-    throwSystemError("setsockopt");
-  }
-}
 
 }  // namespace regloo

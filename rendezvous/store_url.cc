@@ -175,8 +175,4 @@ StoreUrl parseStoreUrl(std::string_view url) {
   return Parser(url).parse();
 }
 
-std::string hostAndPort(const std::string& host, int port) {
-  return gloo::MakeString(host.find(':') == kNowhere ? host : "[" + host + "]", ":", port);
-}
-
 }  // namespace regloo

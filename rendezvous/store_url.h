@@ -28,7 +28,4 @@ StoreUrl parseStoreUrl(std::string_view url);
 /// For showing a URL, well formed or not.
 std::string withoutPassword(std::string_view url);
 
-/// `host:port`, with brackets around an IPv6 address.
-std::string hostAndPort(const std::string& host, int port);
-
 }  // namespace regloo

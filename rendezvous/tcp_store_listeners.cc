@@ -24,7 +24,7 @@ bool sameFirstLabel(const std::string& first, const std::string& second) {
 
 /// Many systems map their own name to loopback, Debian to 127.0.1.1. Other hosts know that name
 /// by another address, and there is no telling which.
-bool isOwnNameOnLoopback(const std::string& host, const std::vector<SocketAddress>& addresses) {
+bool isOwnNameOnLoopback(const std::string& host, const SocketAddresses& addresses) {
   if (in_addr ignored{};
       ::inet_aton(host.c_str(), &ignored) != 0 || sameFirstLabel(host, "localhost")) {
     return false;
@@ -37,7 +37,7 @@ bool isOwnNameOnLoopback(const std::string& host, const std::vector<SocketAddres
 
 /// Returns 0 or an errno value.
 int addListener(std::vector<Descriptor>& sockets, const SocketAddress& address, bool bothFamilies) {
-  const int fd = ::socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  const int fd = ::socket(address.family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
   if (fd < 0 && errno == EAFNOSUPPORT) {
     return EADDRNOTAVAIL;
   }
@@ -46,10 +46,11 @@ int addListener(std::vector<Descriptor>& sockets, const SocketAddress& address, 
   setSocketOption(socket, IPPROTO_TCP, TCP_NODELAY, 1);
   // Clients speak first, so a connection that is silent can stay in the kernel and take no room.
   setSocketOption(socket, IPPROTO_TCP, TCP_DEFER_ACCEPT, kSecondsToSpeak);
-  if (address.family() == AF_INET6) {
+  if (address.family == AF_INET6) {
     setSocketOption(socket, IPPROTO_IPV6, IPV6_V6ONLY, bothFamilies ? 0 : 1);
   }
-  if (::bind(socket.get(), address.get(), address.size()) != 0 ||
+  auto native = address.native();
+  if (::bind(socket.get(), native.get(), native.size) != 0 ||
       ::listen(socket.get(), kBacklog) != 0) {
     return errno;
   }
@@ -57,11 +58,11 @@ int addListener(std::vector<Descriptor>& sockets, const SocketAddress& address, 
   return 0;
 }
 
-Listeners listenEverywhere(int port) {
+Listeners listenEverywhere(uint16_t port) {
   Listeners result;
-  result.error = addListener(result.sockets, SocketAddress::wildcard(AF_INET6, port), true);
+  result.error = addListener(result.sockets, {AF_INET6, {}, port}, true);
   if (result.error == EADDRNOTAVAIL) {
-    result.error = addListener(result.sockets, SocketAddress::wildcard(AF_INET, port), false);
+    result.error = addListener(result.sockets, {AF_INET, {}, port}, false);
   }
   return result;
 }
@@ -70,16 +71,16 @@ Listeners listenEverywhere(int port) {
 
 Listeners listenAt(ServerName& name) {
   const auto addresses = name.addresses(Clock::now() + kAttemptTime);
-  int port = addresses.front().port();
+  uint16_t port = addresses.front().port;
   if (isOwnNameOnLoopback(name.host(), addresses)) {
     return listenEverywhere(port);
   }
   Listeners result;
   for (SocketAddress address : addresses) {
-    address.setPort(port);
+    address.port = port;
     const int error = addListener(result.sockets, address, false);
     if (error == 0) {
-      port = SocketAddress::ofSocket(result.sockets.back().get()).port();
+      port = SocketAddress::ofSocket(result.sockets.back()).port;
     } else if (error != EADDRNOTAVAIL && error != EINVAL) {  // EINVAL: link-local, with no scope.
       return {{}, error};
     }

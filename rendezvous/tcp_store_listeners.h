@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "common/descriptor.h"
-#include "rendezvous/store_address.h"
+#include "rendezvous/server_name.h"
 
 namespace regloo::tcp_store {
 

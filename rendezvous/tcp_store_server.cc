@@ -1,7 +1,7 @@
 #include "common/settings.h"
+#include "common/socket_address.h"
 #include "gloo/common/utils.h"
 #include "gloo/rendezvous/tcp_store.h"
-#include "rendezvous/store_url.h"
 #include "rendezvous/tcp_store_listeners.h"
 #include "rendezvous/tcp_store_protocol.h"
 #include "rendezvous/tcp_store_service.h"
@@ -28,10 +28,10 @@ TcpStoreServer::TcpStoreServer(const std::string& host, int port, const TcpStore
   if (error != 0) {
     tcp_store::throwCannotListen(name, error);
   }
-  const auto bound = regloo::SocketAddress::ofSocket(sockets.front().get());
+  const auto bound = regloo::SocketAddress::ofSocket(sockets.front());
   state_ = std::make_unique<State>();
   state_->host = host == bound.host() && bound.isWildcard() ? getHostname() : host;
-  state_->port = bound.port();
+  state_->port = bound.port;
   state_->service.emplace(std::move(sockets), limits, regloo::readText(regloo::kSecretSetting));
 }
 

@@ -22,7 +22,6 @@ target_sources(regloo_objects PRIVATE
   tcp/interfaces.cc
   tcp/link.cc
   tcp/listener.cc
-  tcp/socket_address.cc
   tcp/transport.cc
   tls/credentials.cc
   tls/link.cc

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "common/socket_address.h"
 #include "engine/fingerprint.h"
 #include "engine/record.h"
 #include "gloo/common/logging.h"
@@ -201,7 +202,7 @@ bool runCandidates(std::string_view input) {
   if (!candidates) {
     return false;
   }
-  for (const tcp::SocketAddress& address : *candidates) {
+  for (const SocketAddress& address : *candidates) {
     require(address.port != 0 && !address.text().empty(), "a candidate can be dialled");
   }
   require(tcp::decodeCandidates(tcp::encodeCandidates(*candidates)) == candidates,
@@ -210,11 +211,11 @@ bool runCandidates(std::string_view input) {
 }
 
 Inputs candidateSeeds() {
-  const tcp::SocketAddress four{AF_INET, {127, 0, 0, 1}, 4711};
-  const tcp::SocketAddress six{AF_INET6, {0xfd, 0, 0, 1}, 4712};
+  const SocketAddress four{AF_INET, {127, 0, 0, 1}, 4711};
+  const SocketAddress six{AF_INET6, {0xfd, 0, 0, 1}, 4712};
   Inputs inputs;
-  for (const tcp::SocketAddresses& list :
-       std::vector<tcp::SocketAddresses>{{four}, {six}, {four, four, six, six, six, six, six}}) {
+  for (const SocketAddresses& list :
+       std::vector<SocketAddresses>{{four}, {six}, {four, four, six, six, six, six, six}}) {
     const std::vector<char> bytes = tcp::encodeCandidates(list);
     inputs.emplace_back(bytes.begin(), bytes.end());
   }

@@ -26,9 +26,9 @@ std::map<int, std::string> connectedSockets() {
   std::map<int, std::string> sockets;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
     const int fd = std::stoi(entry.path().filename());
-    if (tcp::SocketAddress::Native peer;
+    if (SocketAddress::Native peer;
         ::getpeername(fd, peer.get(), &peer.size) == 0 && peer.storage.ss_family != AF_UNIX) {
-      sockets[fd] = tcp::SocketAddress::from(peer.get()).host();
+      sockets[fd] = SocketAddress::from(peer.get()).host();
     }
   }
   return sockets;

@@ -34,8 +34,8 @@ tcp::Attr wanted(const std::string& hostname, const std::string& interface = "",
   return attr;
 }
 
-tcp::SocketAddress at(const std::string& ip, uint16_t port) {
-  tcp::SocketAddress address = tcp::resolve(ip).addresses.at(0);
+SocketAddress at(const std::string& ip, uint16_t port) {
+  SocketAddress address = resolve(ip).addresses.at(0);
   address.port = port;
   return address;
 }
@@ -44,13 +44,13 @@ std::unique_ptr<Transport> listenAt(const tcp::Attr& attr = {}) {
   return tcp::makeTransport(tcp::chooseAddress(attr));
 }
 
-tcp::SocketAddresses published(const Transport& transport) {
-  return tcp::decodeCandidates(transport.address()).value_or(tcp::SocketAddresses());
+SocketAddresses published(const Transport& transport) {
+  return tcp::decodeCandidates(transport.address()).value_or(SocketAddresses());
 }
 
 Texts offers(const tcp::Attr& attr = {}) {
   Texts hosts;
-  for (const tcp::SocketAddress& address : published(*listenAt(attr))) {
+  for (const SocketAddress& address : published(*listenAt(attr))) {
     hosts.push_back(address.host());
   }
   return hosts;
@@ -61,13 +61,13 @@ std::string refusal(const tcp::Attr& attr) {
 }
 
 /// Dials, and reads until that fails.
-void dialInVain(Transport& transport, const tcp::SocketAddress& address) {
+void dialInVain(Transport& transport, const SocketAddress& address) {
   const auto link = transport.dial(tcp::encodeCandidates({address}));
   eventually("the call fails", [&] { return link->peek(1).size > 0; });
 }
 
 TEST(TcpCandidates, ComeBackAsTheyWereAndMalformedOnesNotAtAll) {
-  const tcp::SocketAddresses all{at("192.0.2.1", 65535), at("fd00::1", 80), at("127.0.0.1", 80)};
+  const SocketAddresses all{at("192.0.2.1", 65535), at("fd00::1", 80), at("127.0.0.1", 80)};
   const std::vector<char> bytes = tcp::encodeCandidates(all);
   EXPECT_EQ(bytes.size(), 7 + 19 + 5);
   EXPECT_EQ(tcp::decodeCandidates(bytes), all);
@@ -87,19 +87,19 @@ TEST(TcpCandidates, ComeBackAsTheyWereAndMalformedOnesNotAtAll) {
 }
 
 TEST(TcpCandidates, TooManyLoseTheLastButNoFamilyAndNotLoopback) {
-  tcp::SocketAddresses all;
+  SocketAddresses all;
   for (int host = 1; host < 30; host++) {
     all.push_back(at("192.0.2." + std::to_string(host), 80));
   }
   all.insert(all.end(), {at("fd00::1", 80), at("fd00::2", 80), at("127.0.0.1", 80)});
-  tcp::SocketAddresses expected(all.begin(), all.begin() + 11);
+  SocketAddresses expected(all.begin(), all.begin() + 11);
   expected.insert(expected.end(), {at("fd00::1", 80), at("127.0.0.1", 80)});
   EXPECT_EQ(tcp::decodeCandidates(tcp::encodeCandidates(all)), expected);
 }
 
 TEST(TcpAddress, FillsInWhatItChose) {
   const tcp::Attr chosen = tcp::completed(wanted("", "lo", AF_INET));
-  EXPECT_EQ(tcp::SocketAddress::from(reinterpret_cast<const sockaddr*>(&chosen.ai_addr)).host(),
+  EXPECT_EQ(SocketAddress::from(reinterpret_cast<const sockaddr*>(&chosen.ai_addr)).host(),
             "127.0.0.1");
   EXPECT_EQ(chosen.ai_addrlen, sizeof(sockaddr_in));
   EXPECT_EQ(chosen.ai_family, AF_INET);
@@ -198,7 +198,7 @@ TEST_F(TcpOnAHost, OnePortServesBothFamiliesAndOnlyWhatWasAskedFor) {
       const auto far = listenAt(attr);
       EXPECT_EQ(::fcntl(far->descriptor(), F_GETFD), FD_CLOEXEC);
       for (const std::string host : {"10.77.0.1", "fd77::1", "127.0.0.1"}) {
-        const tcp::SocketAddress address = at(host, published(*far).front().port);
+        const SocketAddress address = at(host, published(*far).front().port);
         if (std::ranges::count(served, host) > 0) {
           const auto link = near->dial(tcp::encodeCandidates({address}));
           pollfd listener{far->descriptor(), POLLIN, 0};
@@ -234,14 +234,14 @@ TEST_F(TcpOnAHost, ANameThatLeadsElsewhereOrNowhereIsRefused) {
 TEST_F(TcpOnAHost, LoopbackIsFirstWithinAHostAndUnusedBeyond) {
   run([] {
     const auto transport = listenAt();
-    const auto labels = [&](const tcp::SocketAddresses& candidates, bool sameHost) {
+    const auto labels = [&](const SocketAddresses& candidates, bool sameHost) {
       Texts found;
       for (const auto& route : transport->routes(tcp::encodeCandidates(candidates), sameHost)) {
         found.push_back(route.label);
       }
       return found;
     };
-    const tcp::SocketAddresses all{at("fd77::2", 80), at("10.77.0.1", 80), at("127.0.0.1", 80)};
+    const SocketAddresses all{at("fd77::2", 80), at("10.77.0.1", 80), at("127.0.0.1", 80)};
     EXPECT_THAT(labels(all, true), ElementsAre("127.0.0.1:80", "[fd77::2]:80", "10.77.0.1:80"));
     EXPECT_THAT(labels(all, false), ElementsAre("[fd77::2]:80"));
     EXPECT_THAT(errorOf<gloo::IoException>([&] { labels({all.back()}, false); }),

@@ -6,11 +6,11 @@
 #include <cctype>
 
 #include "common/settings.h"
+#include "common/socket_address.h"
 #include "gloo/common/error.h"
 #include "gloo/common/string.h"
 #include "transport/libfabric/environment.h"
 #include "transport/libfabric/errors.h"
-#include "transport/tcp/socket_address.h"
 
 namespace regloo::libfabric {
 namespace {
@@ -93,7 +93,7 @@ int addressRank(const Card& card, int family) {
       (info.addr_format != FI_SOCKADDR_IN && info.addr_format != FI_SOCKADDR_IN6)) {
     return 2;
   }
-  const auto address = tcp::SocketAddress::from(static_cast<const sockaddr*>(info.src_addr));
+  const auto address = SocketAddress::from(static_cast<const sockaddr*>(info.src_addr));
   return address.isLinkLocal() ? 3 : address.family == family ? 0 : 1;
 }
 

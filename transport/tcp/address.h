@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "common/socket_address.h"
 #include "gloo/transport/tcp/attr.h"
-#include "transport/tcp/socket_address.h"
 
 namespace regloo::tcp {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "transport/tcp/socket_address.h"
+#include "common/socket_address.h"
 
 namespace regloo::tcp {
 

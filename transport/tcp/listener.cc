@@ -17,12 +17,6 @@ namespace {
 // kernel picks for one address may be taken on the next.
 constexpr int kTriesOfEachPort = 8;
 
-void setOption(const Descriptor& socket, int level, int name, int value) {
-  if (::setsockopt(socket.get(), level, name, &value, sizeof value) != 0) {
-    throwSystemError("setsockopt");
-  }
-}
-
 // accept(2) passes on the network errors of a call that has already failed.
 bool onlyTheCallFailed() {
   return errno == ECONNABORTED || errno == EPROTO || errno == ENETDOWN || errno == ENETUNREACH ||
@@ -85,24 +79,24 @@ bool Listener::tryPort(const Placement& placement, uint16_t port) {
     const Descriptor& socket =
         sockets.emplace_back(::socket(address.family, kStreamSocket, 0), "socket");
     if (placement.ports.first != 0) {
-      setOption(socket, SOL_SOCKET, SO_REUSEADDR, 1);  // The last run's connections may linger.
+      setSocketOption(socket, SOL_SOCKET, SO_REUSEADDR,
+                      1);  // The last run's connections may linger.
     }
     if (address.family == AF_INET6) {
-      setOption(socket, IPPROTO_IPV6, IPV6_V6ONLY, placement.dualStack ? 0 : 1);
+      setSocketOption(socket, IPPROTO_IPV6, IPV6_V6ONLY, placement.dualStack ? 0 : 1);
     }
     address.port = port;
     const std::string call = "Cannot listen on " + address.text();
     auto native = address.native();
     // The kernel cuts the backlog down to net.core.somaxconn, which may be above SOMAXCONN.
     if (::bind(socket.get(), native.get(), native.size) != 0 ||
-        ::listen(socket.get(), UINT16_MAX) != 0 ||
-        ::getsockname(socket.get(), native.get(), &native.size) != 0) {
+        ::listen(socket.get(), UINT16_MAX) != 0) {
       if (errno == EADDRINUSE) {
         return false;
       }
       throwSystemError(call);
     }
-    port = SocketAddress::from(native.get()).port;
+    port = SocketAddress::ofSocket(socket).port;
   }
   sockets_ = std::move(sockets);
   port_ = port;

@@ -1,16 +1,18 @@
-#include "transport/tcp/socket_address.h"
+#include "common/socket_address.h"
 
 #include <arpa/inet.h>
 #include <netdb.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstring>
 #include <future>
 #include <memory>
 
+#include "common/errors.h"
 #include "common/thread.h"
 
-namespace regloo::tcp {
+namespace regloo {
 
 SocketAddress SocketAddress::from(const sockaddr* native) {
   SocketAddress address;
@@ -27,6 +29,14 @@ SocketAddress SocketAddress::from(const sockaddr* native) {
   address.port = ntohs(v6->sin6_port);
   address.scope = v6->sin6_scope_id;
   return address;
+}
+
+SocketAddress SocketAddress::ofSocket(const Descriptor& socket) {
+  Native native;
+  if (::getsockname(socket.get(), native.get(), &native.size) != 0) {
+    throwSystemError("getsockname");
+  }
+  return from(native.get());
 }
 
 SocketAddress::Native SocketAddress::native() const {
@@ -67,15 +77,21 @@ std::string SocketAddress::host() const {
 }
 
 std::string SocketAddress::text() const {
-  return (family == AF_INET ? host() : "[" + host() + "]") + ":" + std::to_string(port);
+  return hostAndPort(host(), port);
 }
 
-Resolution resolve(const std::string& name) {
+std::string hostAndPort(const std::string& host, int port) {
+  const bool isIPv6 = host.find(':') != std::string::npos;
+  return (isIPv6 ? "[" + host + "]" : host) + ":" + std::to_string(port);
+}
+
+Resolution resolve(const std::string& name, int flags) {
   addrinfo hints{};  // AI_ADDRCONFIG would hide a family that only the loopback interface has.
+  hints.ai_flags = flags;
   hints.ai_socktype = SOCK_STREAM;
   addrinfo* first = nullptr;
   if (const int error = ::getaddrinfo(name.c_str(), nullptr, &hints, &first); error != 0) {
-    return {{}, ::gai_strerror(error)};
+    return {{}, error == EAI_SYSTEM ? errnoText(errno) : ::gai_strerror(error)};
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(first, ::freeaddrinfo);
   Resolution found;
@@ -102,4 +118,4 @@ SocketAddresses resolveWithin(const std::string& name, std::chrono::milliseconds
   return answer.get().addresses;
 }
 
-}  // namespace regloo::tcp
+}  // namespace regloo

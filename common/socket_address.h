@@ -8,7 +8,9 @@
 #include <string>
 #include <vector>
 
-namespace regloo::tcp {
+#include "common/descriptor.h"
+
+namespace regloo {
 
 /// An IPv4 or IPv6 address, and a port.
 struct SocketAddress {
@@ -22,6 +24,8 @@ struct SocketAddress {
 
   /// From a sockaddr_in or a sockaddr_in6. An IPv4 address in IPv6 dress comes out as IPv4.
   static SocketAddress from(const sockaddr* native);
+  /// Where a socket is bound.
+  static SocketAddress ofSocket(const Descriptor& socket);
   Native native() const;
 
   size_t ipBytes() const { return family == AF_INET ? 4 : 16; }
@@ -49,10 +53,20 @@ struct Resolution {
   std::string failure;  ///< Why there are none.
 };
 
-/// The addresses of a name, or of an address in text form.
-Resolution resolve(const std::string& name);
+/// The addresses of a name, or of an address in text form. `flags` are those of getaddrinfo.
+Resolution resolve(const std::string& name, int flags = 0);
 
 /// The same, or none if the answer takes too long.
 SocketAddresses resolveWithin(const std::string& name, std::chrono::milliseconds patience);
 
-}  // namespace regloo::tcp
+/// `host:port`, with brackets around an IPv6 address.
+std::string hostAndPort(const std::string& host, int port);
+
+template <typename Value>
+void setSocketOption(const Descriptor& socket, int level, int name, const Value& value) {
+  if (::setsockopt(socket.get(), level, name, &value, sizeof value) != 0) {
+    throwSystemError("setsockopt");
+  }
+}
+
+}  // namespace regloo
