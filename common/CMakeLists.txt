@@ -4,6 +4,7 @@ target_sources(regloo_objects PRIVATE
   host.cc
   linux.cc
   logging.cc
+  mapped_memory.cc
   proof.cc
   settings.cc
   shared_library.cc

@@ -1,11 +1,8 @@
 #include "transport/fabric/pool.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <bit>
 
-#include "common/descriptor.h"
 #include "common/errors.h"
 #include "gloo/common/logging.h"
 
@@ -21,22 +18,11 @@ constexpr size_t kShareDivisor = 4;
 
 }  // namespace
 
-void Pool::Unmap::operator()(char* data) const {
-  ::munmap(data, size);
-}
-
 Pool::Pool(size_t mostPacketBytes, size_t rails, const char* call, const Pin& pin) {
   size_t bytes = std::bit_floor(std::clamp(Allowance::spare() / kShareDivisor / rails, kLeastBytes,
                                            kMostLargeSlots * mostPacketBytes));
   for (;; bytes /= 2) {
-    void* const data =
-        ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (data == MAP_FAILED) {
-      throwSystemError("mmap");
-    }
-    memory_ = {static_cast<char*>(data), Unmap{bytes}};
-    // On older kernels a fork would move the parent's pages from under the card.
-    ::madvise(data, bytes, MADV_DONTFORK);
+    memory_ = mapPrivateMemory(bytes);
     const int error = pin(memory_.get(), bytes);
     if (error == 0) {
       break;

@@ -3,10 +3,10 @@
 #include <array>
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <vector>
 
+#include "common/mapped_memory.h"
 #include "transport/fabric/pinning.h"
 
 namespace regloo::fabric {
@@ -41,15 +41,10 @@ class Pool {
   void giveBack(Slot slot) { free_[sizeOf(slot)].push_back(slot); }
 
  private:
-  struct Unmap {
-    void operator()(char* data) const;
-    size_t size;
-  };
-
   void cut(size_t bytes, size_t mostPacketBytes);
 
   Allowance allowance_;
-  std::unique_ptr<char, Unmap> memory_{nullptr, Unmap{0}};
+  MappedMemory memory_;
   size_t packetBytes_ = 0;
   Slot receiveCount_ = 0;
   Slot firstSmall_ = 0;

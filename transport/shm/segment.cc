@@ -66,17 +66,7 @@ Mapping::Mapping(const Descriptor& segment, size_t size) {
       static_cast<size_t>(status.st_size) != size) {
     throw gloo::IoException("its shared memory has another layout; run one version on all ranks");
   }
-  void* const data = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, segment.get(), 0);
-  if (data == MAP_FAILED) {
-    throwSystemError("mapping shared memory");
-  }
-  data_ = {static_cast<char*>(data), Unmap{size}};
-  // A forked child would keep the memory after the ranks are gone, and could write to it.
-  ::madvise(data, size, MADV_DONTFORK);
-}
-
-void Mapping::Unmap::operator()(char* data) const {
-  ::munmap(data, size);
+  data_ = mapSharedMemory(segment, size);
 }
 
 void sendSegment(const Descriptor& socket, const Descriptor& segment) {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
 
 #include "common/descriptor.h"
+#include "common/mapped_memory.h"
 
 namespace regloo::shm {
 
@@ -21,12 +21,7 @@ class Mapping {
   char* data() const { return data_.get(); }
 
  private:
-  struct Unmap {
-    size_t size;
-    void operator()(char* data) const;
-  };
-
-  std::unique_ptr<char, Unmap> data_{nullptr, Unmap{0}};
+  MappedMemory data_;
 };
 
 /// Passes a segment over a Unix socket that has room for it.
