@@ -122,12 +122,6 @@ Description describe(const tcp::Placement& placement) {
   return description;
 }
 
-tls::Files tlsFilesFromSettings() {
-  const auto read = [](const Setting& setting) { return readText(setting).value_or(""); };
-  return {read(kTlsKeySetting), read(kTlsCertSetting), read(kTlsCaFileSetting),
-          read(kTlsCaPathSetting)};
-}
-
 std::shared_ptr<gloo::transport::Device> makeTlsDevice(const tcp::Attr& where,
                                                        const tls::Files& files) {
   const tls::Credentials credentials = tls::loadCredentials(files);
@@ -163,7 +157,7 @@ std::shared_ptr<gloo::transport::Device> makeDevice(const gloo::transport::tcp::
                                                     std::optional<int> worldSize) {
   const std::string choice = chooseTransport(transport);
   if (choice == "tls") {
-    return makeTlsDevice(where, tlsFilesFromSettings());
+    return makeTlsDevice(where, tls::Files::fromSettings());
   }
   if (choice == "ibverbs" || choice == "libfabric") {
     const Defer defer = !worldSize       ? Defer::Faults

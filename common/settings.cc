@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <charconv>
 #include <cstdlib>
 #include <iterator>
 #include <sstream>
 
 #include "common/errors.h"
+#include "common/text.h"
 #include "gloo/common/string.h"
 
 namespace regloo {
@@ -47,22 +47,13 @@ std::span<const Setting> allSettings() {
 
 std::optional<std::string> readText(const Setting& setting) {
   const char* const raw = std::getenv(setting.name);
-  const std::string text = raw != nullptr ? raw : "";
-  const char* const blanks = " \t\r\n";
-  const size_t first = text.find_first_not_of(blanks);
-  if (first == std::string::npos) {
-    return std::nullopt;
-  }
-  return text.substr(first, text.find_last_not_of(blanks) + 1 - first);
+  const std::string_view text = withoutBlanks(raw != nullptr ? raw : "");
+  return text.empty() ? std::nullopt : std::optional<std::string>(text);
 }
 
 std::optional<std::string> readWord(const Setting& setting) {
-  auto word = readText(setting);
-  if (word) {
-    std::transform(word->begin(), word->end(), word->begin(),
-                   [](unsigned char letter) { return static_cast<char>(std::tolower(letter)); });
-  }
-  return word;
+  const auto text = readText(setting);
+  return text ? std::optional(lowerCase(*text)) : std::nullopt;
 }
 
 std::optional<bool> readSwitch(const Setting& setting) {

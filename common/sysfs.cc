@@ -1,11 +1,11 @@
 #include "common/sysfs.h"
 
 #include <algorithm>
-#include <cctype>
 #include <fstream>
 #include <iterator>
 
 #include "common/errors.h"
+#include "common/text.h"
 
 namespace regloo {
 
@@ -56,10 +56,13 @@ int Sysfs::interfaceSpeed(const std::string& name) const {
   return speed > 0 ? speed : -1;
 }
 
-fs::path Sysfs::placeInPciTree(std::string busId) const {
-  // CUDA spells bus IDs in capitals.
-  std::transform(busId.begin(), busId.end(), busId.begin(),
-                 [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+bool Sysfs::hasRdmaCards() const {
+  std::error_code absent;
+  return !fs::is_empty(root_ / "class/infiniband", absent) && !absent;
+}
+
+fs::path Sysfs::placeInPciTree(const std::string& given) const {
+  const std::string busId = lowerCase(given);  // CUDA spells it in capitals.
   std::error_code error;
   fs::path place = fs::canonical(root_ / kPciDevices / busId, error);
   if (error || place.filename() != busId) {

@@ -9,7 +9,8 @@
 
 namespace regloo {
 
-/// The queries of gloo/common/linux.h, over any tree that is laid out like /sys.
+/// What the kernel says of devices, as gloo/common/linux.h asks it, over any tree that is laid out
+/// like /sys.
 class Sysfs {
  public:
   explicit Sysfs(std::filesystem::path root = "/sys") : root_(std::move(root)) {}
@@ -20,9 +21,10 @@ class Sysfs {
   /// `deviceClass` is a folder of /sys/class, such as "net".
   std::string busIdOf(const std::string& deviceClass, const std::string& name) const;
   int interfaceSpeed(const std::string& name) const;
+  bool hasRdmaCards() const;
 
  private:
-  std::filesystem::path placeInPciTree(std::string busId) const;
+  std::filesystem::path placeInPciTree(const std::string& given) const;
 
   std::filesystem::path root_;
 };

@@ -144,9 +144,7 @@ std::set<std::string> variableNames() {
 }
 
 void checkCredentials(Area& area) {
-  const auto read = [](const Setting& setting) { return readText(setting).value_or(""); };
-  tls::loadCredentials({read(kTlsKeySetting), read(kTlsCertSetting), read(kTlsCaFileSetting),
-                        read(kTlsCaPathSetting)});
+  tls::loadCredentials(tls::Files::fromSettings());
   area.add("TLS files", Status::Ok, "load");
 }
 

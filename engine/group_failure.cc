@@ -4,6 +4,7 @@
 
 #include "engine/collective.h"
 #include "engine/group.h"
+#include "engine/wording.h"
 
 namespace regloo {
 namespace {
@@ -175,15 +176,8 @@ void Group::onMismatch(Operation& operation, const std::string& cause) {
 // The caller gets the exception itself, and everybody else its text.
 void Group::onUserException(Operation& operation) {
   const std::exception_ptr exception = std::current_exception();
-  std::string text = "not a std::exception";
-  try {
-    throw;
-  } catch (const std::exception& error) {
-    text = error.what();
-  } catch (...) {  // NOLINT(bugprone-empty-catch): the text above stands
-  }
   const std::string cause = MakeString(operation.describe(), " on ", nameOf(rank()),
-                                       " was ended by an exception: ", text);
+                                       " was ended by an exception: ", textOf(exception));
   Listener* const listener = std::exchange(operation.listener, nullptr);
   shutDown(cause, &operation);
   if (listener != nullptr) {

@@ -8,6 +8,7 @@
 #include "common/deadline.h"
 #include "common/host.h"
 #include "common/settings.h"
+#include "engine/wording.h"
 #include "gloo/common/utils.h"
 
 namespace regloo {
@@ -28,16 +29,6 @@ std::string jsonString(std::string_view text) {
     }
   }
   return json + '"';
-}
-
-std::string textOf(const std::exception_ptr& error) {
-  try {
-    std::rethrow_exception(error);
-  } catch (const std::exception& known) {
-    return known.what();
-  } catch (...) {
-    return "not a std::exception";
-  }
 }
 
 /// Real process ids repeat from host to host.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <exception>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,16 @@ std::string listRanks(std::vector<int> ranks, NameOf nameOf) {
 
 inline std::string listRanks(std::vector<int> ranks) {
   return listRanks(std::move(ranks), [](int rank) { return "rank " + std::to_string(rank); });
+}
+
+inline std::string textOf(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const std::exception& known) {
+    return known.what();
+  } catch (...) {
+    return "not a std::exception";
+  }
 }
 
 }  // namespace regloo

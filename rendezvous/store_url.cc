@@ -1,12 +1,12 @@
 #include "rendezvous/store_url.h"
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <limits>
 #include <optional>
 
 #include "common/errors.h"
+#include "common/text.h"
 
 namespace regloo {
 namespace {
@@ -23,12 +23,6 @@ std::optional<int> numberIn(std::string_view text, int base = 10) {
     return std::nullopt;
   }
   return static_cast<int>(number);
-}
-
-std::string_view withoutBlanks(std::string_view text) {
-  constexpr std::string_view kBlanks = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
 }
 
 class Parser {
@@ -68,8 +62,7 @@ class Parser {
 
   /// `text` is in lower case, and matches either.
   bool skip(std::string_view text) {
-    const auto lower = [](unsigned char letter) { return static_cast<char>(std::tolower(letter)); };
-    const bool present = std::ranges::equal(rest_.substr(0, text.size()), text, {}, lower);
+    const bool present = lowerCase(rest_.substr(0, text.size())) == text;
     rest_.remove_prefix(present ? text.size() : 0);
     return present;
   }

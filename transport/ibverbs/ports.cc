@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <charconv>
-#include <filesystem>
 
 #include "common/errors.h"
 #include "common/settings.h"
+#include "common/sysfs.h"
 #include "transport/ibverbs/library.h"
 
 namespace regloo::ibverbs {
@@ -87,8 +87,7 @@ bool matches(const Port& port, const std::string& pattern) {
 
 std::string inventory(const std::vector<Port>& ports) {
   if (ports.empty()) {
-    std::error_code error;
-    return std::filesystem::is_empty("/sys/class/infiniband", error) || error
+    return !Sysfs().hasRdmaCards()
                ? "This host has no RDMA card"
                : "This host has cards, but libibverbs finds none. In a container, pass "
                  "`--device /dev/infiniband`, and install the cards' provider (ibverbs-providers)";

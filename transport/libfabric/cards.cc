@@ -3,10 +3,10 @@
 #include <net/if.h>
 
 #include <algorithm>
-#include <cctype>
 
 #include "common/settings.h"
 #include "common/socket_address.h"
+#include "common/text.h"
 #include "gloo/common/error.h"
 #include "gloo/common/string.h"
 #include "transport/libfabric/environment.h"
@@ -20,17 +20,8 @@ using Names = std::vector<std::string>;
 constexpr Setting kProviderSetting{"FI_PROVIDER", "a list of libfabric's providers"};
 constexpr size_t kMostRailsUnasked = 4;
 
-std::string lowerCase(std::string text) {
-  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
-  return text;
-}
-
 std::string listOf(const Names& names) {
-  std::string text;
-  for (const std::string& name : names) {
-    text += (text.empty() ? "" : ", ") + name;
-  }
-  return text.empty() ? "none" : text;
+  return names.empty() ? "none" : gloo::MakeString(names, ", ");
 }
 
 Names namedProviders(const std::string& given) {

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <filesystem>
 #include <mutex>
 
 #include "common/settings.h"
+#include "common/sysfs.h"
 #include "gloo/common/error.h"
 #include "gloo/common/logging.h"
 #include "transport/ibverbs/ports.h"
@@ -34,11 +34,6 @@ void makeEfaSafeToFork() {
 int queueSize(const char* name) {
   constexpr int kDefault = 128;
   return std::max(1, readNumber({name, "a number of requests"}, INT_MAX / 2).value_or(kDefault));
-}
-
-bool hasCards() {
-  std::error_code absent;
-  return !std::filesystem::is_empty("/sys/class/infiniband", absent) && !absent;
 }
 
 // With a receive queue for each peer, ofi_rxm pins megabytes for each, and crashes if a connection
@@ -76,7 +71,7 @@ void prepareEnvironment(bool efaWanted) {
     if (efaWanted || ::access("/sys/module/efa", F_OK) == 0) {
       makeEfaSafeToFork();
     }
-    if (hasCards()) {
+    if (Sysfs().hasRdmaCards()) {
       shareOneReceiveQueue();
       fitUniverseToCards();
     } else {

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "common/errors.h"
+#include "common/settings.h"
 #include "gloo/common/error.h"
 #include "gloo/common/utils.h"
 
@@ -64,6 +65,12 @@ void loadAuthorities(SSL_CTX* context, const Files& files) {
 }
 
 }  // namespace
+
+Files Files::fromSettings() {
+  const auto read = [](const Setting& setting) { return readText(setting).value_or(""); };
+  return {read(kTlsKeySetting), read(kTlsCertSetting), read(kTlsCaFileSetting),
+          read(kTlsCaPathSetting)};
+}
 
 Credentials loadCredentials(const Files& files) {
   requireAllFiles(files);

@@ -9,6 +9,9 @@ namespace regloo::tls {
 
 /// PEM files. One of `caFile` and `caPath` may be empty.
 struct Files {
+  /// REGLOO_TLS_KEY and its like.
+  static Files fromSettings();
+
   std::string key;
   std::string certificate;
   std::string caFile;
