@@ -13,10 +13,15 @@
 
 namespace regloo {
 
-Cards ibverbsCards(const gloo::transport::ibverbs::attr& wanted) {
-  return {"ibverbs", [wanted](const tcp::Placement& /*placement*/) {
-            return ibverbs::openRails(ibverbs::choosePort(wanted));
+Cards ibverbsCards() {
+  return {"ibverbs", [](const tcp::Placement& /*placement*/) {
+            return ibverbs::openRails(ibverbs::choosePort({}));
           }};
+}
+
+Cards ibverbsCardsOn(const ibverbs::Port& port) {
+  return {"ibverbs",
+          [port](const tcp::Placement& /*placement*/) { return ibverbs::openRails(port); }};
 }
 
 Cards libfabricCards(const gloo::transport::libfabric::attr& wanted) {
@@ -37,7 +42,7 @@ std::optional<Cards> bestCards() {
   if (efa) {
     return libfabricCards({"efa"});
   }
-  return anyCard ? std::optional(ibverbsCards({})) : std::nullopt;
+  return anyCard ? std::optional(ibverbsCards()) : std::nullopt;
 }
 
 Transports cardsAlone(const Cards& cards, const tcp::Placement& placement, Defer defer) {

@@ -5,9 +5,9 @@
 #include <string>
 
 #include "engine/dial.h"
-#include "gloo/transport/ibverbs/device.h"
 #include "gloo/transport/libfabric/device.h"
 #include "transport/fabric/rail.h"
+#include "transport/ibverbs/ports.h"
 #include "transport/tcp/address.h"
 
 // The transports of a device that has RDMA cards.
@@ -19,7 +19,9 @@ struct Cards {
   std::function<fabric::Rails(const tcp::Placement&)> open;
 };
 
-Cards ibverbsCards(const gloo::transport::ibverbs::attr& wanted);
+/// The port is chosen when they are opened.
+Cards ibverbsCards();
+Cards ibverbsCardsOn(const ibverbs::Port& port);
 Cards libfabricCards(const gloo::transport::libfabric::attr& wanted);
 /// What to try unasked. It loads no library on a host that has no card.
 std::optional<Cards> bestCards();

@@ -163,7 +163,7 @@ std::shared_ptr<gloo::transport::Device> makeDevice(const gloo::transport::tcp::
     const Defer defer = !worldSize       ? Defer::Faults
                         : *worldSize > 1 ? Defer::Everything
                                          : Defer::Nothing;
-    return makeCardDevice(choice == "ibverbs" ? ibverbsCards({}) : libfabricCards({}), where, defer,
+    return makeCardDevice(choice == "ibverbs" ? ibverbsCards() : libfabricCards({}), where, defer,
                           {choice, {}});
   }
   const tcp::Placement placement = tcp::chooseAddress(where);
@@ -212,8 +212,9 @@ std::shared_ptr<Device> tcp::tls::CreateDevice(const attr& src, std::string pkey
 }
 
 std::shared_ptr<Device> ibverbs::CreateDevice(const attr& src) {
-  return regloo::makeCardDevice(regloo::ibverbsCards(src), {}, regloo::Defer::Faults,
-                                regloo::describe(regloo::ibverbs::choosePort(src)));
+  const regloo::ibverbs::Port port = regloo::ibverbs::choosePort(src);
+  return regloo::makeCardDevice(regloo::ibverbsCardsOn(port), {}, regloo::Defer::Faults,
+                                regloo::describe(port));
 }
 
 std::vector<std::string> ibverbs::getDeviceNames() try {

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <fstream>
 #include <string>
 
@@ -55,11 +56,14 @@ Cores usableCores() {
 }
 
 bool hasOneGpu() {
-  glob_t found{};
-  const bool one =
-      ::glob("/dev/nvidia[0-9]*", GLOB_NOSORT, nullptr, &found) == 0 && found.gl_pathc == 1;
-  ::globfree(&found);
-  return one;
+  static std::atomic<int> gpus = -1;  // No lock, as a fork could leave it held.
+  if (gpus < 0) {
+    glob_t found{};
+    const bool any = ::glob("/dev/nvidia[0-9]*", GLOB_NOSORT, nullptr, &found) == 0;
+    gpus = any ? static_cast<int>(found.gl_pathc) : 0;
+    ::globfree(&found);
+  }
+  return gpus == 1;
 }
 
 uint64_t randomId() {

@@ -16,7 +16,7 @@ Machine Machine::real() {
   Machine machine;
   machine.transport = readWord(kTransportSetting).value_or("auto");
   if (machine.transport == "ibverbs") {
-    machine.chosen = ibverbsCards({});
+    machine.chosen = ibverbsCards();
   } else if (machine.transport == "libfabric") {
     machine.chosen = libfabricCards({});
   } else if (machine.transport == "auto") {

@@ -69,7 +69,7 @@ std::unique_ptr<gloo::transport::Transport> makeFabricTransport(Wiring wiring, R
   if (wiring == Wiring::LibfabricVerbs && rails == RailCount::One) {
     wanted.cards = {gloo::transport::ibverbs::getDeviceNames().at(0)};
   }
-  const Cards cards = wiring == Wiring::Ibverbs ? ibverbsCards({}) : libfabricCards(wanted);
+  const Cards cards = wiring == Wiring::Ibverbs ? ibverbsCards() : libfabricCards(wanted);
   return std::move(cardsAlone(cards, tcp::chooseAddress(kLoopback), Defer::Nothing).front());
 }
 
