@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <cstring>
-#include <map>
 
 #include "cuda/fence.h"
 #include "cuda/pinned.h"
@@ -23,17 +23,6 @@ void copyAndWait(Gpu& gpu, char* to, const char* from, size_t size, CUstream str
 }
 
 }  // namespace
-
-CardMemory& CardMemory::of(Gpu& gpu) {
-  static auto& all = *new std::map<int, std::unique_ptr<CardMemory>>;  // As lasting as the GPUs.
-  static std::mutex mutex;
-  const std::lock_guard guard(mutex);
-  std::unique_ptr<CardMemory>& memory = all[gpu.ordinal()];
-  if (!memory) {
-    memory.reset(new CardMemory(gpu));
-  }
-  return *memory;
-}
 
 CardMemory::Extent CardMemory::extent() {
   const std::lock_guard guard(mutex_);

@@ -19,7 +19,7 @@ class CardMemory final : public gloo::transport::GpuMemory {
   enum Use : uint8_t { kSending, kReceiving };
 
   /// Allocates nothing yet.
-  static CardMemory& of(Gpu& gpu);
+  explicit CardMemory(Gpu& gpu) : gpu_(gpu) {}
 
   Extent extent() override;
   void store(char* to, const char* from, size_t size) override;
@@ -31,7 +31,6 @@ class CardMemory final : public gloo::transport::GpuMemory {
   void flushWrites() const;
 
  private:
-  explicit CardMemory(Gpu& gpu) : gpu_(gpu) {}
   void allocate();
 
   Gpu& gpu_;

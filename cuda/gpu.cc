@@ -5,6 +5,7 @@
 #include <map>
 
 #include "common/errors.h"
+#include "cuda/card_memory.h"
 #include "kernels/gpu_job.h"
 
 namespace regloo::cuda {
@@ -52,7 +53,7 @@ Gpu& Gpu::withOrdinal(int ordinal) {
   return *gpu;
 }
 
-Gpu::Gpu(int ordinal) : ordinal_(ordinal) {
+Gpu::Gpu(int ordinal) : ordinal_(ordinal), cardMemory_(std::make_unique<CardMemory>(*this)) {
   const Driver& cuda = driver();
   CUdevice device = 0;
   cuda.cuDeviceGet(&device, ordinal);
@@ -66,6 +67,8 @@ Gpu::Gpu(int ordinal) : ordinal_(ordinal) {
   cuda.cuStreamCreateWithPriority(&outward_, CU_STREAM_NON_BLOCKING, urgent);
   cuda.cuStreamCreateWithPriority(&inward_, CU_STREAM_NON_BLOCKING, urgent);
 }
+
+Gpu::~Gpu() = default;
 
 // A failure here shows in the call that follows.
 Gpu::Scope::Scope(CUcontext context)

@@ -9,6 +9,8 @@
 
 namespace regloo::cuda {
 
+class CardMemory;
+
 /// How the kernel treats elements.
 struct Arithmetic {
   gloo::DataType type = gloo::DataType::Opaque;
@@ -23,6 +25,7 @@ struct Arithmetic {
 class Gpu {
  public:
   static Gpu& withOrdinal(int ordinal);
+  ~Gpu();
 
   /// Makes the GPU's context current, and keeps this thread's calls out of any graph capture.
   class Scope {
@@ -57,6 +60,7 @@ class Gpu {
   Shelf<CUevent_st>::Lease takeEvent();
   /// At least this much memory, which can be lent to other processes.
   Shelf<char>::Lease takeScratch(size_t bytes);
+  CardMemory& cardMemory() const { return *cardMemory_; }
 
  private:
   explicit Gpu(int ordinal);
@@ -68,6 +72,7 @@ class Gpu {
   CUstream inward_ = nullptr;
   Shelf<CUevent_st> events_;
   std::array<Shelf<char>, 64> scratch_;  // By the logarithm of the size.
+  std::unique_ptr<CardMemory> cardMemory_;
 };
 
 }  // namespace regloo::cuda

@@ -19,7 +19,7 @@ size_t endOfPiece(size_t position, size_t messageBytes) {
 }  // namespace
 
 std::unique_ptr<DirectSender> DirectSender::open(cuda::Gpu& gpu, Outbox& outbox) {
-  CardMemory& memory = CardMemory::of(gpu);
+  CardMemory& memory = gpu.cardMemory();
   auto slot = outbox.writesFrom(memory) ? memory.takeSlot(CardMemory::kSending) : nullptr;
   return slot ? std::make_unique<DirectSender>(gpu, std::move(slot)) : nullptr;
 }
@@ -45,7 +45,7 @@ std::unique_ptr<DirectReceiver> DirectReceiver::open(cuda::Gpu& gpu, Inbox& inbo
   if (!inbox.isDirect()) {
     return nullptr;
   }
-  CardMemory& memory = CardMemory::of(gpu);
+  CardMemory& memory = gpu.cardMemory();
   auto slot = inbox.admits(memory) ? memory.takeSlot(CardMemory::kReceiving) : nullptr;
   return slot ? std::make_unique<DirectReceiver>(memory, std::move(slot)) : nullptr;
 }
@@ -83,7 +83,7 @@ ByteSpan DirectReceiver::readable(size_t position) const {
 }  // namespace regloo::gpu
 
 gloo::transport::GpuMemory* regloo::memoryForCards() try {
-  return &cuda::CardMemory::of(cuda::gpuOf(nullptr, nullptr));
+  return &cuda::gpuOf(nullptr, nullptr).cardMemory();
 } catch (const gloo::Exception&) {
   return nullptr;
 }

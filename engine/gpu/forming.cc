@@ -6,7 +6,7 @@ bool Forming::form(char* result, size_t limit) {
   const bool moved = work_.poll();
   for (Source& source : sources_) {
     if (source.receiver && work_.done() == bytes_) {
-      source.receiver->giveBackRing();
+      source.receiver->giveBackMemory();
     }
   }
   const size_t position = work_.queued();

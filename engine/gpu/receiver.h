@@ -18,8 +18,8 @@ class Receiver {
   /// Takes in what has arrived, and tells if it got on. The GPU has read the first `done` bytes.
   bool advance(Inbox& inbox, size_t done);
 
-  /// Once the GPU has read it all.
-  void giveBackRing() {
+  /// The ring or the slot, once the GPU has read it all.
+  void giveBackMemory() {
     ring_.reset();
     direct_.reset();
   }

@@ -11,22 +11,29 @@ constexpr size_t kLeastLoanBytes = size_t{256} << 10;
 }  // namespace
 
 Sender::Sender(cuda::Gpu& gpu, const char* data, size_t bytes)
-    : gpu_(gpu),
-      data_(data),
-      message_{.size = bytes, .staged = true},
-      lendable_(bytes >= kLeastLoanBytes),
-      writable_(bytes >= kLeastDirectBytes),
-      copies_(gpu, gpu.outward()) {}
+    : gpu_(gpu), data_(data), message_{.size = bytes, .staged = true}, copies_(gpu, gpu.outward()) {
+  if (bytes < kLeastLoanBytes) {
+    neverLend();
+  }
+}
+
+void Sender::neverLend() {
+  if (way_ == Way::Lend) {
+    way_ = message_.size >= kLeastDirectBytes ? Way::Write : Way::Stage;
+  }
+}
 
 bool Sender::advance(Outbox& outbox, size_t ready) {
-  if (lendable_ && !outbox.reachable()) {
-    return false;
+  if (way_ == Way::Lend) {
+    if (!outbox.reachable()) {
+      return false;
+    }
+    if (outbox.mayLend()) {
+      return ready == message_.size && lend(outbox);
+    }
+    neverLend();
   }
-  lendable_ = lendable_ && outbox.mayLend();
-  if (lendable_) {
-    return ready == message_.size && lend(outbox);
-  }
-  return writable_ ? write(outbox, ready) : stage(outbox, ready);
+  return way_ == Way::Write ? write(outbox, ready) : stage(outbox, ready);
 }
 
 bool Sender::write(Outbox& outbox, size_t ready) {
@@ -35,14 +42,14 @@ bool Sender::write(Outbox& outbox, size_t ready) {
       return false;
     }
     direct_ = DirectSender::open(gpu_, outbox);
-    writable_ = direct_ != nullptr;
-    message_.staged = !writable_;
+    message_.staged = !direct_;
+    way_ = direct_ ? Way::Write : Way::Stage;
     return true;
   }
   const bool moved = direct_->advance(outbox, message_, data_, ready);
   written_ = message_.sent - message_.sent % cuda::CardMemory::kPieceBytes;
   if (finished() || message_.staged) {
-    writable_ = false;
+    way_ = Way::Stage;
     direct_.reset();
   }
   if (message_.staged) {
@@ -58,7 +65,7 @@ bool Sender::lend(Outbox& outbox) {
   const std::optional<bool> read = ticket_.empty() ? false : outbox.lend(ticket_, message_.size);
   if (read) {
     message_.finished = *read;
-    lendable_ = false;
+    neverLend();
   }
   return read.has_value();
 }

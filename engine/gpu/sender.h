@@ -16,7 +16,7 @@ class Sender {
   Sender(cuda::Gpu& gpu, const char* data, size_t bytes);
 
   /// For data that is about to be overwritten, by a step that may be waiting for the receiver's.
-  void neverLend() { lendable_ = false; }
+  void neverLend();
 
   /// Does what it can with the first `ready` bytes, and tells if it got on.
   bool advance(Outbox& outbox, size_t ready);
@@ -30,6 +30,9 @@ class Sender {
   }
 
  private:
+  /// Each gives way only to a later one.
+  enum class Way : uint8_t { Lend, Write, Stage };
+
   bool lend(Outbox& outbox);
   bool write(Outbox& outbox, size_t ready);
   bool stage(Outbox& outbox, size_t ready);
@@ -37,8 +40,7 @@ class Sender {
   cuda::Gpu& gpu_;
   const char* data_;
   Outgoing message_;
-  bool lendable_;
-  bool writable_;
+  Way way_ = Way::Lend;
   std::string ticket_;
   std::unique_ptr<DirectSender> direct_;
   size_t written_ = 0;  // By a card, in whole pieces. Staging may yet need all the rest.

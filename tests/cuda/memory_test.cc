@@ -176,7 +176,7 @@ TEST_P(GpuMemory, ForCardsHoldsWhatIsStoredInItsLastSlot) {
     if (supported == 0) {
       ::_exit(kUnsupported);
     }
-    CardMemory& memory = CardMemory::of(cuda::Gpu::withOrdinal(0));
+    CardMemory& memory = cuda::Gpu::withOrdinal(0).cardMemory();
     std::vector<cuda::Shelf<char>::Lease> slots;
     for (const auto use : {CardMemory::kSending, CardMemory::kReceiving}) {
       while (auto slot = memory.takeSlot(use)) {

@@ -22,7 +22,7 @@ constexpr size_t kFewestBytes = kFewest * sizeof(uint32_t);
 
 size_t freeSlots(CardMemory::Use use) {
   std::vector<cuda::Shelf<char>::Lease> slots;
-  while (auto slot = CardMemory::of(cuda::Gpu::withOrdinal(0)).takeSlot(use)) {
+  while (auto slot = cuda::Gpu::withOrdinal(0).cardMemory().takeSlot(use)) {
     slots.push_back(std::move(slot));
   }
   return slots.size();
