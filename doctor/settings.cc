@@ -13,6 +13,7 @@
 #include "doctor/checks.h"
 #include "gloo/call.h"
 #include "rendezvous/store_url.h"
+#include "transport/striped/link.h"
 #include "transport/tls/credentials.h"
 
 namespace regloo::doctor {
@@ -60,6 +61,8 @@ void validate(const Setting& setting, const std::string& text) {
     readNumber(setting);
   } else if (is(kShmSetting) || is(kCudaIpcSetting) || is(kGpuDirectSetting)) {
     readSwitch(setting);
+  } else if (is(kStripesSetting)) {
+    striped::Options::fromSettings();
   } else if (is(kAlgorithmSetting)) {
     gloo::parseAlgorithm(text);
   } else if (is(kStoreSetting)) {

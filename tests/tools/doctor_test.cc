@@ -54,14 +54,15 @@ TEST(Doctor, ReportsBadAndMisspeltSettings) {
   expectReport(
       "REGLOO_TRANPSORT=tcp regloo_log=info REGLOO_SOCKET_IFNAME=lo REGLOO_ZEBRA=1 REGLOO_LOG=or "
       "REGLOO_SHM=2 REGLOO_PINNED_MIB=1G REGLOO_ALGORITHM=best REGLOO_TRACE=absent/trace "
-      "REGLOO_IFNAME=absent0 REGLOO_TRANSPORT=TLS REGLOO_RUN_ID=7 regloo doctor",
+      "REGLOO_IFNAME=absent0 REGLOO_TRANSPORT=TLS REGLOO_RUN_ID=7 REGLOO_STRIPES=99 "
+      "regloo doctor",
       1,
       {"problem +REGLOO_TRANPSORT[^>]*> Did you mean REGLOO_TRANSPORT",
        "regloo_log[^>]*> Did you mean REGLOO_LOG", "SOCKET_IFNAME[^>]*> Did you mean REGLOO_IFNAME",
        "warning +REGLOO_ZEBRA", "problem +REGLOO_LOG +or\n[^\n]*must be error, warn",
        "problem +REGLOO_SHM", "problem +REGLOO_PINNED_MIB", "problem +REGLOO_ALGORITHM",
        "problem +REGLOO_TRACE", "problem +peers call[^>]*> Network interface \"absent0\"",
-       "problem +TLS files", "note +REGLOO_RUN_ID +7", "\n10 problems"});
+       "problem +TLS files", "note +REGLOO_RUN_ID +7", "problem +REGLOO_STRIPES", "\n11 problems"});
 }
 
 TEST(Doctor, ShowsNoSecret) {
