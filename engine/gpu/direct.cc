@@ -68,7 +68,7 @@ bool DirectReceiver::advance(Inbox& inbox, size_t bytes, size_t done) {
   }
   const std::optional<size_t> placed =
       inbox.read(slot_.get() + arrived_ % kSlotBytes, 0, end - arrived_);
-  exposed_ = !placed;
+  exposed_ = !placed && inbox.isDirect();  // An offer that was declined is gone.
   if (placed) {
     memory_.flushWrites();
     arrived_ += *placed;

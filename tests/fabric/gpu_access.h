@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstddef>
+#include <cstdint>
 #include <system_error>
 
 namespace regloo::test {
@@ -18,6 +19,7 @@ struct GpuAccess {
     kCopies,      ///< libfabric only: FI_HMEM is offered, but needs calls to CUDA.
   };
   Grant grant = kNothing;
+  size_t mostWriteBytes = SIZE_MAX;  ///< libfabric only, and before the probe.
 
   /// While these are set, writes lose their last byte, fail, or stay unsent.
   std::atomic<bool> cuts = false;

@@ -192,6 +192,19 @@ TEST_P(GpuDirectCalls, MatchTheReference) {
   });
 }
 
+TEST_P(GpuDirectCalls, AreStagedIfAPieceIsTooLongForTheProvider) {
+  run(2, [](const Context& context) {
+    gpuAccess().mostWriteBytes = kFewestBytes;
+    ASSERT_TRUE(probe(context));
+    expectMessageArrives(*context, 2 * kFewest);
+    EXPECT_EQ(takeWrittenBytes(), 0);
+    EXPECT_EQ(freeSlots(CardMemory::kReceiving), CardMemory::kSlots);
+    expectMessageArrives(*context, kFewest);
+    EXPECT_EQ(takeWrittenBytes(), context->rank == 0 ? kFewestBytes : 0);
+    context->barrier();
+  });
+}
+
 REGLOO_ON_WIRINGS(GpuDirectCalls, Wiring::LibfabricTcp);
 
 }  // namespace

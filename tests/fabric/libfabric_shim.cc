@@ -369,6 +369,9 @@ int listCards(uint32_t version, const char* /*node*/, const char* /*service*/, u
       rename(info.domain_attr->name, "card" + std::to_string(card) + face.suffix);
       info.ep_attr->type = face.type;
       info.caps = hints->caps;
+      if ((info.caps & FI_HMEM) != 0) {
+        info.ep_attr->max_msg_size = gpuAccess().mostWriteBytes;
+      }
       info.mode = FI_CONTEXT2;
       info.domain_attr->mr_mode = kMemoryMode;
       info.tx_attr->size = info.rx_attr->size = kQueueSize;

@@ -80,12 +80,11 @@ const Endpoint::Window* Writer::find(const char* data, size_t size) const {
 
 std::unique_ptr<fabric::Region> Writer::admit(char* data, size_t size) {
   const Endpoint::Window* const window = failure_.empty() ? find(data, size) : nullptr;
-  if (window == nullptr) {
+  if (window == nullptr || size > endpoint_.card().info->ep_attr->max_msg_size) {
     return nullptr;
   }
   return std::make_unique<Target>(
-      *this, fi_rma_iov{window->remoteAddress + (data - window->extent.data),
-                        std::min(size, endpoint_.card().info->ep_attr->max_msg_size), window->key});
+      *this, fi_rma_iov{window->remoteAddress + (data - window->extent.data), size, window->key});
 }
 
 std::unique_ptr<fabric::Move> Writer::move(const fabric::Move::Order& order) {

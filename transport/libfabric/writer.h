@@ -16,7 +16,8 @@ class Writer {
   explicit Writer(const Card& card);
 
   void enrol(const fabric::GpuMemory::Extent& extent);
-  // Both give null for memory that has not been enrolled.
+  // Both give null for memory that has not been enrolled. A GPU takes only whole pieces, so what
+  // is too long for one write is not admitted either.
   std::unique_ptr<fabric::Region> admit(char* data, size_t size);
   std::unique_ptr<fabric::Move> move(const fabric::Move::Order& order);
 
