@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # Set-up that the scripts share. Sourcing it moves to the root of the repository.
 
+# shellcheck disable=SC2034
+CALLER_DIR=$PWD
+SCRIPT=$(realpath -m -- "$0")
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 # The Debian packages that the library and the regloo command are built with, and each check.
@@ -8,8 +11,8 @@ BUILD_PACKAGES=(g++ cmake ninja-build ccache libboost-dev libssl-dev libcli11-de
   libfabric-dev libhiredis-dev libibverbs-dev nlohmann-json3-dev)
 # shellcheck disable=SC2034
 {
-  TEST_PACKAGES=("${BUILD_PACKAGES[@]}" libgtest-dev libgmock-dev iproute2 libgloo-dev
-    libmpich-dev mpich openmpi-bin nftables openssl pkg-config python3 redis-server)
+  TEST_PACKAGES=("${BUILD_PACKAGES[@]}" libgtest-dev libgmock-dev dpkg-dev file iproute2
+    libgloo-dev libmpich-dev mpich openmpi-bin nftables openssl pkg-config python3 redis-server)
   SANITIZER_PACKAGES=(clang libclang-rt-dev llvm)
   VM_PACKAGES=(qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-providers)
   AARCH64_PACKAGES=(g++-aarch64-linux-gnu qemu-user googletest ccache)
@@ -22,6 +25,23 @@ TORCH_DIR=$CACHE_DIR/torch
 die() {
   echo "$0: $*" >&2
   exit 1
+}
+
+# Prints the comment at the top of the script.
+usage() {
+  sed -n '2,/^set /s/^# \?//p' "$SCRIPT"
+}
+
+# from_caller PATH: the absolute form of a path that the user gave.
+from_caller() {
+  (cd "$CALLER_DIR" && realpath -m -- "$1")
+}
+
+# sanitized COMMAND...
+# Clang 14's sanitizers cannot start where the kernel randomises more than 28 address bits.
+sanitized() {
+  ! setarch -R true 2>/dev/null || set -- setarch -R "$@"
+  UBSAN_OPTIONS="print_stacktrace=1 ${UBSAN_OPTIONS:-}" "$@"
 }
 
 job_count() {
