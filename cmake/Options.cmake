@@ -30,10 +30,12 @@ foreach(name REGLOO_MERGE REGLOO_PRECOMPILE)
   endif()
 endforeach()
 
+set(regloo_build_tests OFF)
 # Under add_subdirectory these belong to the enclosing project.
 if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_SHARED_LIBS "Build regloo as a shared library" ON)
   option(BUILD_TESTING "Build the tests" ON)
+  set(regloo_build_tests ${BUILD_TESTING})
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
   endif()

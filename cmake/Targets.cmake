@@ -11,13 +11,8 @@ function(regloo_add_library target)
   add_library(${target} ${ARGN} $<TARGET_OBJECTS:regloo_objects>)
   target_compile_features(${target} INTERFACE cxx_std_14)
   target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
-  target_link_libraries(${target} PUBLIC Threads::Threads PRIVATE OpenSSL::SSL OpenSSL::Crypto)
-
-  target_link_libraries(${target} PRIVATE ${regloo_redis_library} ${CMAKE_DL_LIBS})
-  target_compile_definitions(${target} INTERFACE
-                             $<BUILD_INTERFACE:GLOO_USE_CUDA=${regloo_has_cuda}>
-                             $<BUILD_INTERFACE:GLOO_USE_REDIS=${regloo_has_redis}>
-                             $<BUILD_INTERFACE:GLOO_USE_IBVERBS=${regloo_has_ibverbs}>)
+  target_link_libraries(${target} PUBLIC Threads::Threads PRIVATE ${regloo_private_libraries})
+  target_compile_definitions(${target} INTERFACE "$<BUILD_INTERFACE:${regloo_features}>")
 
   # Until 1.0 a minor release may change the binary interface.
   set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)

@@ -1,7 +1,3 @@
-find_package(CLI11 REQUIRED)
-find_package(nlohmann_json 3 REQUIRED)
-include(GNUInstallDirs)
-
 # Everything but the command line, so that tests can link it.
 add_library(regloo_tools STATIC
   bench/bench.cc

@@ -1,5 +1,3 @@
-find_package(benchmark REQUIRED)
-
 add_executable(micro_benchmarks call_benchmark.cc kernels_benchmark.cc)
 regloo_configure(micro_benchmarks)
 target_link_libraries(micro_benchmarks PRIVATE regloo_objects benchmark::benchmark_main)

@@ -13,7 +13,6 @@ regloo_add_tests(guest_tests
   scarcity_test.cc
   ../support/allocations.cc
 )
-find_package(nlohmann_json REQUIRED)
 target_link_libraries(guest_tests PRIVATE test_ranks nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_compile_definitions(guest_tests PRIVATE
   GUEST_PROGRAM="$<TARGET_FILE:guest_program>" GUEST_PLUGIN="$<TARGET_FILE:guest_plugin>")

@@ -1,7 +1,6 @@
 if(NOT REGLOO_INSTALL)
   return()
 endif()
-find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 set(flags ${CMAKE_CXX_FLAGS})
 if(REGLOO_SANITIZE)
@@ -16,7 +15,8 @@ endif()
 set(environment
   "CUDA_INCLUDE=${cuda_include}" "CUDAToolkit_ROOT=${cuda_root}"
   "CXX=${CMAKE_CXX_COMPILER}" "CXXFLAGS=${flags}" "CMAKE=${CMAKE_COMMAND}"
-  "CTEST=${CMAKE_CTEST_COMMAND}" "CMAKE_GENERATOR=${CMAKE_GENERATOR}"
+  "CPACK=${CMAKE_CPACK_COMMAND}" "CTEST=${CMAKE_CTEST_COMMAND}"
+  "VERSION=${PROJECT_VERSION}" "CMAKE_GENERATOR=${CMAKE_GENERATOR}"
   "CMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER}"
   "BUILD_DIR=${PROJECT_BINARY_DIR}" "LIBDIR=${CMAKE_INSTALL_LIBDIR}")
 
@@ -48,5 +48,6 @@ add_install_check(find_package)
 add_install_check(beside_gloo)
 add_install_check(gloo_names REGLOO_INSTALL_AS_GLOO)
 add_install_check(subdirectory)
+add_install_check(deb)
 add_install_check(command REGLOO_BUILD_TOOLS)
 add_install_check(examples REGLOO_BUILD_TOOLS)

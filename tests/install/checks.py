@@ -18,6 +18,7 @@ INCLUDE = PREFIX / "include/regloo"
 LIBDIR = os.environ["LIBDIR"]
 CMAKE = os.environ["CMAKE"]
 CXX = [os.environ["CXX"], *shlex.split(os.environ["CXXFLAGS"])]
+CHECK_SYNTAX = [*CXX, "-fsyntax-only", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{INCLUDE}"]
 CUDA_INCLUDE = [folder for folder in os.environ["CUDA_INCLUDE"].split(":") if folder]
 SKIPPED = 77
 
@@ -80,13 +81,11 @@ def check_includes() -> None:
 
 def check_headers() -> None:
     """Each header stands alone, and all of them compile in every mode that clients use."""
-    check = [*CXX, "-fsyntax-only", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{INCLUDE}"]
     source = WORK / "headers.cc"
     # MPI's needs an MPI, and tests/tools builds it as C++14 with one.
     headers = [header for header in public_headers() if "/mpi/" not in header]
-    if CUDA_INCLUDE:
-        check += [f"-isystem{folder}" for folder in CUDA_INCLUDE]
-    else:
+    check = [*CHECK_SYNTAX, *(f"-isystem{folder}" for folder in CUDA_INCLUDE)]
+    if not CUDA_INCLUDE:
         headers = [header for header in headers if not header.startswith("gloo/cuda")]
     lines = [f'#include "{header}"\n' for header in headers]
     for line in lines:
@@ -99,9 +98,8 @@ def check_headers() -> None:
 
 
 def check_idioms() -> None:
-    check = [*CXX, "-fsyntax-only", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{INCLUDE}"]
     for standard in (14, 20):
-        run(*check, f"-std=c++{standard}", CONSUMER / "idioms.cc")
+        run(*CHECK_SYNTAX, f"-std=c++{standard}", CONSUMER / "idioms.cc")
 
 
 def check_exports() -> None:
@@ -190,6 +188,27 @@ def check_subdirectory() -> None:
         rules = (folder / "regloo/cmake_install.cmake").read_text()
         for name in ("libregloo", "GlooConfig.cmake"):
             assert (name in rules) == (switch == "ON"), f"GLOO_INSTALL={switch} ignored for {name}"
+
+
+def check_deb() -> None:
+    """Only inspects the package. scripts/test-bare installs it."""
+    if not (shutil.which("dpkg-shlibdeps") and shutil.which("file")):
+        print("Making a Debian package needs dpkg-dev and file.")
+        sys.exit(SKIPPED)
+
+    folder = WORK / "deb"
+    run(os.environ["CPACK"], "--config", BUILD / "CPackConfig.cmake", "-B", folder)
+    architecture = run("dpkg", "--print-architecture").strip()
+    package = folder / f"regloo_{os.environ['VERSION']}_{architecture}.deb"
+    depends = run("dpkg-deb", "--field", package, "Depends")
+    assert "libssl" in depends and not re.search("verbs|fabric|cuda", depends), depends
+
+    def names_under(root: Path) -> set[Path]:
+        return {path.relative_to(root) for path in root.rglob("*")}
+
+    run("dpkg-deb", "--extract", package, folder / "root")
+    differences = names_under(folder / "root/usr") ^ names_under(PREFIX)
+    assert not differences, f"the package and the installed tree differ in {differences}"
 
 
 def check_command() -> None:

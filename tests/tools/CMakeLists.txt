@@ -13,9 +13,7 @@ if(TARGET regloo_cli)
   add_dependencies(tools_tests fake_cuda)
 endif()
 
-find_package(Python3 3.10 COMPONENTS Interpreter)
 add_test(NAME Comparison.Report
          COMMAND "${Python3_EXECUTABLE}" ${CMAKE_CURRENT_SOURCE_DIR}/comparison_test.py)
 set_tests_properties(Comparison.Report PROPERTIES
-  ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/benchmarks
-  DISABLED $<NOT:$<BOOL:${Python3_FOUND}>>)
+  ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/benchmarks)
