@@ -14,10 +14,7 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ
     GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 
-if(BUILD_SHARED_LIBS)
-  set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${regloo_generated_dir}/triggers)
-  file(CONFIGURE OUTPUT ${CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA} CONTENT "activate-noawait ldconfig\n")
-else()
+if(NOT BUILD_SHARED_LIBS)
   # An archive leaves its dependencies to the program that links it.
   set(CPACK_DEBIAN_PACKAGE_DEPENDS libssl-dev)
   if(regloo_has_redis)
