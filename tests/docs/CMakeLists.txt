@@ -1,5 +1,4 @@
 # Holds README.md and docs/ to the code.
-find_package(Python3 3.10 COMPONENTS Interpreter)
 find_program(REGLOO_MPICXX NAMES mpicxx.mpich mpicxx)
 
 set(environment PYTHONDONTWRITEBYTECODE=1 "CXX=${CMAKE_CXX_COMPILER}")
@@ -14,6 +13,5 @@ foreach(test Links Messages Samples CudaSamples MpiSamples)
   add_test(NAME Docs.${test}
            COMMAND "${Python3_EXECUTABLE}" ${CMAKE_CURRENT_SOURCE_DIR}/docs_test.py ${test})
   set_tests_properties(Docs.${test} PROPERTIES
-    ENVIRONMENT "${environment}" TIMEOUT 300 SKIP_REGULAR_EXPRESSION "OK \\(skipped=1\\)"
-    DISABLED $<NOT:$<BOOL:${Python3_FOUND}>>)
+    ENVIRONMENT "${environment}" TIMEOUT 300 SKIP_REGULAR_EXPRESSION "OK \\(skipped=1\\)")
 endforeach()
