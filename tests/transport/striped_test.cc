@@ -173,6 +173,22 @@ TEST(Striped, UnequalLanesAreAllKeptBusyUnderOneWindow) {
   EXPECT_GT(sent - stream.unsent(), kTicks * 21000 * 95 / 100);
 }
 
+TEST(Striped, LittleWaitsInTheHostEvenIfALaneIsIdle) {
+  striped::Stream stream(std::make_unique<Pipe>(0));
+  std::vector<Pipe*> pipes;
+  for (uint32_t place = striped::kGuide; place < striped::kFirstLane + 2; place++) {
+    auto pipe = std::make_unique<Pipe>(0);
+    pipes.push_back(pipe.get());
+    stream.adopt(place, std::move(pipe));
+    stream.open(place);
+  }
+  const std::vector<char> piece(striped::kBulkBytes);
+  pipes.back()->queued = size_t{1} << 20;
+  EXPECT_EQ(stream.send({}, {piece.data(), piece.size()}, 0), 0);
+  pipes.back()->queued = 0;
+  EXPECT_EQ(stream.send({}, {piece.data(), piece.size()}, 0), piece.size());
+}
+
 TEST(Striped, ABadSettingIsRefused) {
   for (const char* value : {"0", "17", "all:", "all4", "4x", "many"}) {
     const ScopedEnvironment environment(Environment{{"REGLOO_STRIPES", value}});

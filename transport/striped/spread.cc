@@ -4,9 +4,12 @@
 // lanes should run dry together: each is filled to its share of all that they hold. A lane that
 // drains faster gets more that way, and its share is its part of the recent bytes.
 
+#include <linux/sock_diag.h>
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 
+#include <array>
 #include <functional>
 
 #include "common/proof.h"
@@ -16,7 +19,8 @@
 namespace regloo::striped {
 namespace {
 
-// For all lanes together. Grants queue behind it, so it must be a small part of a window.
+// What all lanes together may have waiting in this host. Grants and TCP's acknowledgements queue
+// behind it, so more would slow the data that comes the other way.
 constexpr size_t kQueuedBytes = size_t{256} << 10;
 constexpr size_t kLeastPart = size_t{16} << 10;
 constexpr size_t kLeastWeight = size_t{16} << 10;  // A lane that has had nothing gets its chance.
@@ -25,6 +29,15 @@ constexpr size_t kSliverBytes = 1024;
 constexpr size_t kManyParcels = 64;
 
 // Bytes in the queue of a card or a shaper count as sent, but have yet to take their time.
+size_t queuedForCard(int descriptor) {
+  std::array<uint32_t, SK_MEMINFO_VARS> memory{};
+  socklen_t size = sizeof memory;
+  ::getsockopt(descriptor, SOL_SOCKET, SO_MEMINFO, memory.data(), &size);
+  return memory[SK_MEMINFO_WMEM_ALLOC];
+}
+
+// This sees queues beyond the host. But it also counts bytes that have arrived, while their
+// acknowledgement waits behind the other end's data, so it is used only if none has formed here.
 size_t unacknowledged(Link& lane, int descriptor) {
   int bytes = 0;
   return ::ioctl(descriptor, SIOCOUTQ, &bytes) == 0 ? bytes : lane.unsent();
@@ -72,25 +85,25 @@ bool Stream::isBulk(size_t size) {
   return inBulk_ = size >= kBulkBytes || (inBulk_ && unsent() > 0);
 }
 
-bool Stream::lanesAreFull() {
-  size_t queued = 0;
+Stream::Waiting Stream::measureLanes() {
+  Waiting waiting;
   for (const uint32_t place : lanes_) {
-    const size_t bytes = sockets_[place].link->unsent();
-    if (bytes == 0) {
-      return false;
-    }
-    queued += bytes;
+    Socket& lane = sockets_[place];
+    const size_t unsent = lane.link->unsent();
+    lane.inHost = unsent + queuedForCard(lane.descriptor);
+    waiting.unsent += unsent;
+    waiting.inHost += lane.inHost;
   }
-  return queued > kQueuedBytes;
+  return waiting;
 }
 
-void Stream::findNeeds(size_t size) {
+void Stream::findNeeds(size_t size, bool queuesInHost) {
   needs_.clear();
   size_t total = size;
   size_t weights = 0;
   for (const uint32_t place : lanes_) {
     const Socket& lane = sockets_[place];
-    const size_t held = unacknowledged(*lane.link, lane.descriptor);
+    const size_t held = queuesInHost ? lane.inHost : unacknowledged(*lane.link, lane.descriptor);
     needs_.push_back({place, -static_cast<int64_t>(held)});
     total += held;
     weights += lane.recent + kLeastWeight;
@@ -103,12 +116,14 @@ void Stream::findNeeds(size_t size) {
 }
 
 size_t Stream::spread(ByteSpan head, ByteSpan body) {
-  if (lanesAreFull()) {
+  const Waiting waiting = measureLanes();
+  awaitsCard_ = waiting.inHost > kQueuedBytes && waiting.unsent <= kQueuedBytes;
+  if (waiting.inHost > kQueuedBytes) {
     return 0;
   }
   keep(head, body, 2 * pieceBytes_);
   const size_t size = head.size + body.size;
-  findNeeds(size);
+  findNeeds(size, waiting.inHost >= kQueuedBytes / 4);
   size_t taken = 0;
   for (auto need = needs_.begin(); need != needs_.end() && taken < size; ++need) {
     const size_t part = std::max<int64_t>(need->bytes, kLeastPart);

@@ -199,7 +199,8 @@ pollfd Stream::arm(bool sending) {
       socket.awaited = awaitDeparture(socket);
     }
   }
-  return {watch() ? pollSet_.descriptor() : -1, POLLIN, 0};
+  const bool canSleep = watch() && !(sending && awaitsCard_);
+  return {canSleep ? pollSet_.descriptor() : -1, POLLIN, 0};
 }
 
 void Stream::disarm(bool signalled) {

@@ -67,6 +67,7 @@ class Stream : public Link {
     uint64_t written = 0;
     uint64_t departed = 0;  // At least.
     size_t recent = 0;      // Its part of `recent_`.
+    size_t inHost = 0;      // Its part of the latest `Waiting`.
   };
   /// Bytes of the stream, which have left once a socket and the guide have sent this far.
   struct Parcel {
@@ -80,13 +81,18 @@ class Stream : public Link {
     uint32_t place;
     int64_t bytes;
   };
+  /// Bytes on all lanes.
+  struct Waiting {
+    size_t unsent = 0;
+    size_t inHost = 0;  ///< Those, and the ones queued for a card.
+  };
   enum class Armed : uint8_t { No, First, All };
 
   // Sending, in spread.cc.
   bool isBulk(size_t size);
   size_t spread(ByteSpan head, ByteSpan body);
-  bool lanesAreFull();
-  void findNeeds(size_t size);
+  Waiting measureLanes();
+  void findNeeds(size_t size, bool queuesInHost);
   size_t sendOnLane(uint32_t place, ByteSpan head, ByteSpan body, size_t most);
   size_t sendOnGuide(ByteSpan head, ByteSpan body);
   void tell(ByteSpan bytes);
@@ -114,6 +120,7 @@ class Stream : public Link {
   std::vector<Need> needs_;      // The greatest first.
   size_t recent_ = 0;
   bool inBulk_ = false;
+  bool awaitsCard_ = false;  // Its queue has held up a send, and no event tells when that shrinks.
 
   bool following_ = false;  // The other end's guide.
   uint32_t source_ = kFirst;
