@@ -75,8 +75,9 @@ Deadline Census::gossip(Clock::time_point now) {
   Deadline next = kNever;
   for (auto& [key, count] : counts_) {
     for (int rank = 0; rank < roster_.size(); rank++) {
-      const Member& member = roster_.member(rank);
-      count.note(rank, member.ended() ? kGone : member.record ? kSilent : kLate);
+      const auto used = roster_.inUse().find(rank);
+      const bool ended = used != roster_.inUse().end() && used->second.ended();
+      count.note(rank, ended ? kGone : roster_.knows(rank) ? kSilent : kLate);
     }
     if (now >= count.pressAt) {
       press(count);

@@ -71,10 +71,10 @@ std::string Communicator::transportTo(int rank, std::chrono::milliseconds timeou
 int Communicator::localRank() {
   const Engine::Turn turn(*engine_);
   const Roster& roster = group_->roster();
+  const uint64_t host = roster.ownRecord().endpoint.host;
   int lower = 0;
   for (int other = 0; other < rank; other++) {
-    const std::optional<Record>& record = roster.member(other).record;
-    lower += record && record->endpoint.host == roster.ownRecord().endpoint.host ? 1 : 0;
+    lower += roster.knows(other) && roster.recordOf(other).endpoint.host == host ? 1 : 0;
   }
   return lower;
 }
@@ -87,12 +87,12 @@ std::optional<std::string> Communicator::firstWithout(const std::string& transpo
   }
   std::optional<std::string> lacking;
   for (int other = 0; other < size; other++) {
-    const std::optional<Record>& record = roster.member(other).record;
-    const bool has = other == rank || !record || record->endpoint.find(transport) != nullptr;
+    const bool has =
+        !roster.knows(other) || roster.recordOf(other).endpoint.find(transport) != nullptr;
     if (has && other < rank) {
       return std::nullopt;
     }
-    lacking = has || lacking ? lacking : record->name();
+    lacking = has || lacking ? lacking : roster.nameOf(other);
   }
   return lacking;
 }

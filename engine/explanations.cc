@@ -64,8 +64,7 @@ void Explanations::ofShape(Group& group, const CallShape& shape, gloo::Algorithm
 }
 
 void Explanations::ofNewLinks(Group& group) {
-  for (int rank = 0; rank < group.size(); rank++) {
-    Member& member = group.roster().member(rank);
+  for (auto& [rank, member] : group.roster().inUse()) {
     if (member.explained || member.peer == nullptr || !member.record ||
         member.peer->transport().empty()) {
       continue;

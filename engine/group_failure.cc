@@ -75,8 +75,8 @@ void Group::sayFarewell(const Key& key, uint8_t flags) {
       reach(partner);
     }
   }
-  for (int rank = 0; rank < size(); rank++) {
-    if (const Member& member = roster_.member(rank); member.peer != nullptr && !member.closed) {
+  for (const auto& [rank, member] : roster_.inUse()) {
+    if (member.peer != nullptr && !member.closed) {
       FrameHeader leave = member.frame(FrameKind::Leave, key);
       leave.flags = flags | kCloses;
       member.peer->sendControl(leave, firstCause_);

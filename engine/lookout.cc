@@ -152,8 +152,8 @@ bool Lookout::stalled() const {
 Deadline Lookout::lookForGoneRank(Clock::time_point now) {
   Deadline next = kNever;
   if (goneCause_.empty() && stalled()) {
-    for (int rank = 0; rank < roster_.size() && goneCause_.empty(); rank++) {
-      if (roster_.member(rank).ended()) {
+    for (const auto& [rank, member] : roster_.inUse()) {
+      if (goneCause_.empty() && member.ended()) {
         const Deadline blameAt = group_.blameTime(rank);
         if (blameAt <= now) {
           hearGone(group_.causeOfAbsence(rank));

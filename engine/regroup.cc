@@ -76,7 +76,7 @@ Regroup::Other* Regroup::poll(int rank, Clock::time_point now) {
     return nullptr;
   }
   if (!others_.contains(rank)) {
-    const Record& record = old_.roster().recordOf(rank);
+    const Record record = old_.roster().recordOf(rank);
     Connector& connector = board_.connector();
     others_.try_emplace(rank, connector, connector.reach(record.endpoint), FrameKind::Regroup,
                         old_.roster().ownRecord(), record);

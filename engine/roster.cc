@@ -1,7 +1,5 @@
 #include "engine/roster.h"
 
-#include <map>
-
 #include "common/errors.h"
 #include "engine/connector.h"
 #include "gloo/common/error.h"
@@ -21,19 +19,40 @@ void bind(Member& member, Peer& peer, uint32_t group) {
   }
 }
 
+/// The ranks under one kernel. Those whose masks start at different cores are taken to have
+/// separate ones.
+class Machine {
+ public:
+  void add(const Cores& cores) {
+    ranks_++;
+    limit_ = std::max<int>(limit_, cores.limit);
+    int& count = coresFrom_[cores.first];
+    count = std::max<int>(count, cores.count);
+  }
+
+  bool isCrowded() const {
+    int cores = 0;
+    for (const auto& [first, count] : coresFrom_) {
+      cores += count;
+    }
+    return ranks_ > std::min(cores, limit_);
+  }
+
+ private:
+  int ranks_ = 0;
+  int limit_ = 0;
+  std::map<int, int> coresFrom_;
+};
+
 }  // namespace
 
 Roster::Roster(const Record& own, Connector& connector)
-    : rank_(own.rank), connector_(connector), members_(own.size) {
-  for (int rank = 0; rank < own.size; rank++) {
-    members_[rank].rank = rank;
-    members_[rank].ownRank = rank_;
-  }
-  members_[rank_].record = own;
+    : rank_(own.rank), connector_(connector), members_(own.size), offsets_(own.size, kUnknown) {
+  use(rank_).record = own;
 }
 
 Roster::~Roster() {
-  for (const Member& member : members_) {
+  for (const auto& [rank, member] : inUse_) {
     if (member.peer != nullptr) {
       member.peer->users--;
     }
@@ -44,20 +63,44 @@ void Roster::introduce(Record record) {
   if (const std::string difference = disagreement(ownRecord(), record); !difference.empty()) {
     throw gloo::IoException(difference);
   }
-  members_[record.rank].record = std::move(record);
+  if (Member* const member = members_[record.rank]) {
+    member->record = std::move(record);
+  } else {
+    const size_t offset = encoded_.size();
+    encoded_ += encode(record, /*room=*/SIZE_MAX);
+    offsets_[record.rank] = offset;
+  }
 }
 
-const Record& Roster::recordOf(int rank) const {
-  const std::optional<Record>& record = members_[rank].record;
-  if (!record) {
+Record Roster::decode(int rank) const {
+  return decodeRecord(std::string_view(encoded_).substr(offsets_[rank]), rank);
+}
+
+Member& Roster::beginToUse(int rank) const {
+  std::optional<Record> record = knows(rank) ? std::optional(decode(rank)) : std::nullopt;
+  Member& member = inUse_[rank];
+  member.rank = rank;
+  member.ownRank = rank_;
+  member.record = std::move(record);
+  members_[rank] = &member;
+  return member;
+}
+
+bool Roster::knows(int rank) const {
+  const Member* const member = members_[rank];
+  return member != nullptr ? member->record.has_value() : offsets_[rank] != kUnknown;
+}
+
+Record Roster::recordOf(int rank) const {
+  if (!knows(rank)) {
     throwBadArgument(MakeString(nameOf(rank_), " is not connected to rank ", rank,
                                 ". Call connectFullMesh, or connect that pair, first."));
   }
-  return *record;
+  return members_[rank] != nullptr ? *members_[rank]->record : decode(rank);
 }
 
 void Roster::attach(Member& member) {
-  const Record& record = recordOf(member.rank);
+  const Record record = recordOf(member.rank);
   bind(member, connector_.reach(record.endpoint), record.group);
   const uint64_t replyTo = uint64_t{ownRecord().group} << 32 | static_cast<uint32_t>(member.rank);
   member.peer->sendControl(member.frame(FrameKind::Attach, {}, replyTo));
@@ -66,7 +109,7 @@ void Roster::attach(Member& member) {
 
 Member& Roster::sender(Peer& peer, const FrameHeader& header) {
   if (header.source < members_.size()) {
-    Member& member = members_[header.source];
+    Member& member = use(static_cast<int>(header.source));
     if (header.kind == FrameKind::Attach) {
       if (!member.record || member.record->endpoint.id == peer.id()) {
         bind(member, peer, header.word >> 32);
@@ -84,8 +127,8 @@ Member& Roster::sender(Peer& peer, const FrameHeader& header) {
 void Roster::reachNeighbours() {
   for (int64_t distance = 1; distance < size(); distance *= 2) {
     for (const int64_t rank : {rank_ + distance, rank_ + size() - distance}) {
-      if (const Member& member = members_[rank % size()]; member.record) {
-        confideIn(member.rank);
+      if (const auto neighbour = static_cast<int>(rank % size()); knows(neighbour)) {
+        confideIn(neighbour);
       }
     }
   }
@@ -105,87 +148,73 @@ void Roster::tellNeighbours(FrameKind kind, const Key& key, uint64_t word,
                             const std::string& payload) {
   reachNeighbours();
   for (const int rank : confidants_) {
-    if (const Member& member = members_[rank]; !member.gone()) {
+    if (const Member& member = use(rank); !member.gone()) {
       member.peer->sendControl(member.frame(kind, key, word), payload);
     }
   }
 }
 
+bool Roster::anyAcquainted() const {
+  return std::ranges::any_of(inUse_, [](const auto& entry) { return entry.second.acquainted; });
+}
+
 std::string Roster::obstacleTo(int rank) const {
-  const Peer* const peer = members_[rank].peer;
+  const Peer* const peer = use(rank).peer;
   return peer != nullptr ? connector_.obstacle(*peer) : std::string();
 }
 
 void Roster::renumber(int rank, int size) {
   // Streams may refer to any member that has spoken, so none of those can be dropped.
-  for (const Member& member : members_) {
-    if (member.peer != nullptr && (member.rank >= size || member.rank == rank)) {
+  for (const auto& [other, member] : inUse_) {
+    if (member.peer != nullptr && (other >= size || other == rank)) {
       throw gloo::IoException(MakeString(
           "Ranks disagree on the members of a new context: ", ownRecord().endpoint.hostName,
-          " has rank ", rank, " of ", size, ", and another process claims to be rank ", member.rank,
+          " has rank ", rank, " of ", size, ", and another process claims to be rank ", other,
           ". Start all ranks again."));
     }
   }
   Record own = ownRecord();
   own.rank = rank_ = rank;
   own.size = size;
-  while (this->size() > size) {
-    members_.pop_back();
-  }
-  for (Member& member : members_) {
+  inUse_.erase(inUse_.lower_bound(size), inUse_.end());
+  members_.resize(size);
+  members_.shrink_to_fit();
+  offsets_.resize(size);
+  offsets_.shrink_to_fit();
+  for (auto& [other, member] : inUse_) {
     member.ownRank = rank;
   }
-  members_[rank].record = std::move(own);
+  use(rank).record = std::move(own);
   provisional_ = false;
-}
-
-// Ranks whose masks start at different cores are taken to have separate ones.
-bool Roster::isCrowded() const {
-  struct Machine {
-    int ranks = 0;
-    int limit = 0;
-    std::map<int, int> coresFrom;
-  };
-  std::map<uint64_t, Machine> machines;
-  for (int rank = 0; rank < size(); rank++) {
-    const Endpoint& endpoint = recordOf(rank).endpoint;
-    Machine& machine = machines[endpoint.machine];
-    machine.ranks++;
-    machine.limit = std::max<int>(machine.limit, endpoint.cores.limit);
-    int& cores = machine.coresFrom[endpoint.cores.first];
-    cores = std::max<int>(cores, endpoint.cores.count);
-  }
-  return std::any_of(machines.begin(), machines.end(), [](const auto& entry) {
-    int cores = 0;
-    for (const auto& [first, count] : entry.second.coresFrom) {
-      cores += count;
-    }
-    return entry.second.ranks > std::min(cores, entry.second.limit);
-  });
 }
 
 const Topology& Roster::topology() {
   if (!topology_) {
     std::map<uint64_t, int> hosts;
-    std::vector<int> hostOfRank;
+    std::map<uint64_t, Machine> machines;
+    std::vector<int> hostOfRank(size());
     bool sharedMemory = true;
     bool oneGpu = true;
     uint16_t links = UINT16_MAX;
     for (int rank = 0; rank < size(); rank++) {
-      const Endpoint& endpoint = recordOf(rank).endpoint;
-      hostOfRank.push_back(hosts.emplace(endpoint.host, hosts.size()).first->second);
+      const Endpoint endpoint = recordOf(rank).endpoint;
+      hostOfRank[rank] = hosts.try_emplace(endpoint.host, hosts.size()).first->second;
+      machines[endpoint.machine].add(endpoint.cores);
       sharedMemory = sharedMemory && endpoint.find(shm::kName) != nullptr;
       oneGpu = oneGpu && endpoint.oneGpu != 0;
       links = std::min(links, endpoint.linkBudget);
     }
-    topology_.emplace(std::move(hostOfRank), sharedMemory, crowded_ || isCrowded(), links, oneGpu);
+    const bool crowded = crowded_ || std::ranges::any_of(machines, [](const auto& entry) {
+                           return entry.second.isCrowded();
+                         });
+    topology_.emplace(std::move(hostOfRank), sharedMemory, crowded, links, oneGpu);
+    encoded_.shrink_to_fit();  // It is complete.
   }
   return *topology_;
 }
 
 std::string Roster::nameOf(int rank) const {
-  const std::optional<Record>& record = members_[rank].record;
-  return record ? record->name() : MakeString("rank ", rank);
+  return knows(rank) ? recordOf(rank).name() : MakeString("rank ", rank);
 }
 
 }  // namespace regloo

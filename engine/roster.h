@@ -1,7 +1,7 @@
 #pragma once
 
 #include <algorithm>
-#include <deque>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,7 +13,8 @@ namespace regloo {
 
 class Connector;
 
-/// Who is in a group: a map from ranks to endpoints, whose connections open on first use.
+/// Who is in a group: a map from ranks to endpoints, whose connections open on first use. A rank
+/// of a large group uses few others, so the rest are kept only as their encoded records.
 class Roster {
  public:
   Roster(const Record& own, Connector& connector);
@@ -24,18 +25,24 @@ class Roster {
   const Connector& connector() const { return connector_; }
   int rank() const { return rank_; }
   int size() const { return static_cast<int>(members_.size()); }
-  const Record& ownRecord() const { return *members_[rank_].record; }
-  /// Throws EnforceNotMet if the rank was never introduced.
-  const Record& recordOf(int rank) const;
-  Member& member(int rank) { return members_[rank]; }
-  const Member& member(int rank) const { return members_[rank]; }
+  const Record& ownRecord() const { return *members_[rank_]->record; }
+  /// Whether the rank has been introduced.
+  bool knows(int rank) const;
+  /// Throws EnforceNotMet if it has not.
+  Record recordOf(int rank) const;
+
+  /// Puts the member in use, so it is not for a scan of all ranks. It stays at its address.
+  Member& member(int rank) { return use(rank); }
+  const Member& member(int rank) const { return use(rank); }
+  /// By rank. They include all that have a peer or have left.
+  std::map<int, Member>& inUse() { return inUse_; }
 
   /// Throws an IoException if the record's owner was started differently from this rank.
   void introduce(Record record);
 
   /// The member, with its connection under way. Throws EnforceNotMet if it was never introduced.
   Member& reach(int rank) {
-    Member& found = members_[rank];
+    Member& found = use(rank);
     if (!found.attached) {
       attach(found);
     }
@@ -52,7 +59,7 @@ class Roster {
   bool confideIn(int rank);
   void tellNeighbours(FrameKind kind, const Key& key, uint64_t word, const std::string& payload);
   /// Whether any other rank has begun to use the group.
-  bool anyAcquainted() const { return std::ranges::any_of(members_, &Member::acquainted); }
+  bool anyAcquainted() const;
   /// Why there is no link to a rank that has been reached for, or "".
   std::string obstacleTo(int rank) const;
 
@@ -70,12 +77,21 @@ class Roster {
   std::string nameOf(int rank) const;
 
  private:
+  static constexpr size_t kUnknown = SIZE_MAX;
+
+  Member& use(int rank) const {
+    return members_[rank] != nullptr ? *members_[rank] : beginToUse(rank);
+  }
+  Member& beginToUse(int rank) const;
+  Record decode(int rank) const;
   void attach(Member& member);
-  bool isCrowded() const;
 
   int rank_;
   Connector& connector_;
-  std::deque<Member> members_;
+  mutable std::map<int, Member> inUse_;
+  mutable std::vector<Member*> members_;  // Null unless in use.
+  std::string encoded_;                   // The records of those that were not, when introduced.
+  std::vector<size_t> offsets_;           // Of each rank's in there.
   std::vector<int> confidants_;
   std::optional<Topology> topology_;
   bool crowded_ = false;

@@ -7,6 +7,7 @@ regloo_add_tests(engine_tests
   link_choice_test.cc
   meeting_test.cc
   resources_test.cc
+  roster_test.cc
   shrink_test.cc
   ../support/allocations.cc
 )
