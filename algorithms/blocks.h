@@ -39,10 +39,12 @@ class Blocks {
     longBlocks_ = units % parts;
   }
 
-  /// The same blocks, for a team with one more member in front, whose block is empty.
-  Blocks afterEmptyRoot() const {
+  /// The same blocks in a larger team, at every `stride`-th member from `first`. The other members
+  /// have empty ones.
+  Blocks spreadOut(size_t first, size_t stride) const {
     Blocks blocks = *this;
-    blocks.emptyInFront_++;
+    blocks.first_ = first;
+    blocks.stride_ = stride;
     return blocks;
   }
 
@@ -56,7 +58,8 @@ class Blocks {
   static constexpr size_t kFewestLines = 4;
 
   size_t cut(size_t member) const {
-    const size_t index = member - std::min(member, emptyInFront_);
+    const size_t behind = member - std::min(member, first_);
+    const size_t index = stride_ == 1 ? behind : divideRoundingUp(behind, stride_);
     if (index >= parts_) {
       return whole_.end;
     }
@@ -72,7 +75,8 @@ class Blocks {
   size_t unit_ = 1;
   size_t unitsEach_ = 0;
   size_t longBlocks_ = 0;  ///< The first blocks have one unit more.
-  size_t emptyInFront_ = 0;
+  size_t first_ = 0;
+  size_t stride_ = 1;
 };
 
 }  // namespace regloo

@@ -4,7 +4,7 @@
 // a rank always holds exactly one block for each d, and those with the round's bit set leave in one
 // message. Between hops, block d waits in the output where the last one will stay: at rank - d.
 // Blocks are packed from the farthest down, so that neighbours in the output take one copy, and all
-// rounds together have O(P) steps.
+// rounds together have O(P) steps. Blocks travel independently, so a cohort is a range of d.
 
 #include "algorithms/patterns.h"
 
@@ -56,12 +56,17 @@ void bruckAlltoall(const Pass& pass) {
   };
   Schedule& schedule = pass.schedule;
   Copier copier(schedule);
+  const int cohortSize = divideRoundingUp(world.size(), pass.plan.cohorts);
+  const int nearest = pass.cohort() * cohortSize;
+  const int farthest = std::min(nearest + cohortSize, world.size()) - 1;
 
-  copier.copy(count, input(offsetAhead(0)), output(offsetAhead(0)));
+  if (nearest == 0) {
+    copier.copy(count, input(offsetAhead(0)), output(offsetAhead(0)));
+  }
   for (int hop = 1; hop < world.size(); hop *= 2) {
     size_t packed = 0;
     const auto forEachHopping = [&](auto visit) {
-      for (int distance = world.size() - 1; distance >= hop; distance--) {
+      for (int distance = farthest; distance >= std::max(hop, nearest); distance--) {
         if ((distance & hop) != 0) {
           visit(distance, scratch(packed));
           packed += count;

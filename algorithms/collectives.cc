@@ -71,7 +71,7 @@ void broadcast(const Builder& builder, const Team& team, gloo::AlgorithmKind alg
   // once.
   const Blocks blocks = builder.cut(range, team.size() - 1);
   const Place dealt = team.self() == 0 ? source : result;
-  treeScatter(builder, team, TreeShape::Binomial, blocks.afterEmptyRoot(), dealt, dealt);
+  treeScatter(builder, team, TreeShape::Binomial, blocks.spreadOut(1, 1), dealt, dealt);
   if (team.self() == 0) {
     builder.copy(range, source, result);
     builder.endRound();

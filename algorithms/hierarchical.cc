@@ -21,18 +21,12 @@ using enum gloo::CollectiveKind;
 
 namespace {
 
-/// The ranks of this host, led by the root if it is one of them.
 Team hostTeam(const Pass& pass) {
-  const int host = pass.topology.hostOf(pass.rank);
-  const std::vector<int>& ranks = pass.topology.ranksOf(host);
-  const bool hasRoot = pass.topology.hostOf(pass.call.root) == host;
-  return Team(ranks, pass.rank).rootedAt(hasRoot ? Team::indexIn(ranks, pass.call.root) : 0);
+  return Team::ofHost(pass.topology, pass.topology.hostOf(pass.rank), pass.call.root, pass.rank);
 }
 
-/// The leaders of all hosts, led by the root.
 Team leaderTeam(const Pass& pass) {
-  return Team::acrossHosts(pass.topology, pass.rank, 0, pass.call.root)
-      .rootedAt(pass.topology.hostOf(pass.call.root));
+  return Team::alongRail(pass.topology, pass.rank, 0, pass.call.root);
 }
 
 /// The three stages of an allreduce, each for one chunk of about `bytes`.
@@ -56,7 +50,7 @@ class AllreduceStages {
 
   void allreduceAlongRail(Range chunk, Place result) const {
     if (host_.self() < rails_) {
-      allreduce(builder_, Team::acrossHosts(pass_.topology, pass_.rank, host_.self()),
+      allreduce(builder_, Team::alongRail(pass_.topology, pass_.rank, host_.self(), 0),
                 choose(Allreduce, Fabric::acrossHosts(pass_.topology), bytes_ / rails_),
                 pass_.call.radix, builder_.cut(chunk, rails_)[host_.self()], result, result);
     }
@@ -115,6 +109,9 @@ void hierarchicalAllreduce(const Pass& pass, Range range, Place source, Place re
 }
 
 void hierarchicalReduce(const Pass& pass, Range range, Place source, Place sum) {
+  if (const int rails = chooseRelayRails(pass.call, pass.topology); rails > 0) {
+    return relayReduce(pass, rails, range);
+  }
   const Builder builder(pass);
   const Team host = hostTeam(pass);
   reduce(builder, host,
@@ -127,6 +124,9 @@ void hierarchicalReduce(const Pass& pass, Range range, Place source, Place sum) 
 }
 
 void hierarchicalBroadcast(const Pass& pass, Range range, Place source, Place result) {
+  if (const int rails = chooseRelayRails(pass.call, pass.topology); rails > 0) {
+    return relayBroadcast(pass, rails, range);
+  }
   const Builder builder(pass);
   const Team host = hostTeam(pass);
   if (host.self() == 0) {

@@ -11,6 +11,10 @@ void hierarchicalAllreduce(const Pass& pass, Range range, Place source, Place re
 void hierarchicalReduce(const Pass& pass, Range range, Place source, Place sum);
 void hierarchicalBroadcast(const Pass& pass, Range range, Place source, Place result);
 
+// What the last two do with large data.
+void relayReduce(const Pass& pass, int rails, Range range);
+void relayBroadcast(const Pass& pass, int rails, Range range);
+
 void hierarchicalReduceScatter(const Pass& pass);
 void hierarchicalAllgather(const Pass& pass);
 void hierarchicalGather(const Pass& pass);

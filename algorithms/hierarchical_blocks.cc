@@ -6,12 +6,16 @@
 // rail, are one range whatever the placement. An allgather then gathers each crew's range at its
 // leader, allgathers each rail's range along the rail, and allgathers the rails' ranges within each
 // host. A reduce-scatter is its mirror image. Gather and scatter use one rail, led by the root.
+//
+// A cohort is the ranks of every c-th host from the root's. The other hosts take part with empty
+// blocks, so all segments use the same links, and none needs a table of all ranks. As its hosts are
+// evenly spaced, halving the ranks halves the data, until one host's is left.
 
-#include <algorithm>
 #include <vector>
 
 #include "algorithms/collectives.h"
 #include "algorithms/hierarchical.h"
+#include "algorithms/segments.h"
 #include "algorithms/selection.h"
 
 namespace regloo {
@@ -20,22 +24,26 @@ using enum gloo::CollectiveKind;
 
 namespace {
 
-/// All ranks, crew by crew.
+/// Appends the crew of a host for one rail, leader first.
+void appendCrew(const Topology& topology, int host, int rail, int rails, int root,
+                std::vector<int>& ranks) {
+  const Team seats = Team::ofHost(topology, host, root);
+  for (int seat = rail; seat < seats.size(); seat += rails) {
+    ranks.push_back(seats.rankOf(seat));
+  }
+}
+
+/// The ranks of a segment's cohort, crew by crew.
 struct Crews {
   std::vector<int> ranks;
   std::vector<size_t> starts;  ///< Of each crew in `ranks`, and the end of the last.
 
-  Crews(const Topology& topology, int rails, int root) {
+  Crews(const Pass& pass, int rails, int root) {
     for (int rail = 0; rail < rails; rail++) {
-      for (int index = 0; index < topology.hostCount(); index++) {
+      forEachHostOfCohort(pass.topology, root, pass.cohort(), pass.plan.cohorts, [&](int host) {
         starts.push_back(ranks.size());
-        const int host = (topology.hostOf(root) + index) % topology.hostCount();
-        const std::vector<int>& local = topology.ranksOf(host);
-        const size_t leader = index == 0 ? Team::indexIn(local, root) : 0;
-        for (size_t seat = rail; seat < local.size(); seat += rails) {
-          ranks.push_back(local[(leader + seat) % local.size()]);
-        }
-      }
+        appendCrew(pass.topology, host, rail, rails, root, ranks);
+      });
     }
     starts.push_back(ranks.size());
   }
@@ -54,19 +62,21 @@ class Stages {
   Stages(const Pass& pass, int rails, int root)
       : pass_(pass),
         rails_(rails),
-        crews_(pass.topology, rails, root),
-        order_(crews_.ranks, pass.rank),
-        layout_(pass, order_),
-        packs_(shouldPack(pass.bytes(), layout_.runCount())) {
+        root_(root),
+        bytes_(pass.bytes()),
+        crews_(pass, rails, root),
+        layout_(pass, Team(crews_.ranks, pass.rank)),
+        packs_(shouldPack(bytes_, layout_.runCount())) {
+    const Topology& topology = pass.topology;
+    const int host = topology.hostOf(pass.rank);
+    rail_ = Team::ofHost(topology, host, root, pass.rank).self() % rails;
+    appendCrew(topology, host, rail_, rails, root, crew_);
+
     const std::vector<size_t>& starts = crews_.starts;
-    const size_t hosts = pass.topology.hostCount();
-    crew_ = std::upper_bound(starts.begin(), starts.end(), order_.self()) - starts.begin() - 1;
-    const size_t firstOfRail = crew_ - crew_ % hosts;
-    for (size_t crew = firstOfRail; crew < firstOfRail + hosts; crew++) {
-      leaders_.push_back(crews_.ranks[starts[crew]]);
+    const size_t hosts = (starts.size() - 1) / rails;
+    for (size_t crew = rail_ * hosts; crew <= (rail_ + 1) * hosts; crew++) {
       crewCuts_.push_back(layout_.cuts()[starts[crew]]);
     }
-    crewCuts_.push_back(layout_.cuts()[starts[firstOfRail + hosts]]);
     for (size_t crew = 0; crew < starts.size(); crew += hosts) {
       railCuts_.push_back(layout_.cuts()[starts[crew]]);
     }
@@ -74,27 +84,28 @@ class Stages {
   Stages(const Stages&) = delete;
   Stages& operator=(const Stages&) = delete;
 
-  bool leads() const { return crews_.ranks[crews_.starts[crew_]] == pass_.rank; }
+  bool leads() const { return crew_[0] == pass_.rank; }
 
   Stage crew() const {
-    const size_t start = crews_.starts[crew_];
-    const size_t size = crews_.starts[crew_ + 1] - start;
-    const Team team(std::span(crews_.ranks).subspan(start, size), pass_.rank);
-    return {team, Blocks(layout_.cuts().subspan(start, size + 1)),
-            choose(Gather, Fabric::withinHost(pass_.topology, team.size()),
-                   pass_.bytes() / order_.size() * size)};
+    const Team team(crew_, pass_.rank);
+    const size_t start = Team::indexIn(crews_.ranks, crew_[0]);
+    const size_t members = start < crews_.ranks.size() ? crew_.size() : 0;
+    const size_t sliceBytes = bytes_ * pass_.plan.cohorts / pass_.topology.size();
+    return {
+        team, Blocks(layout_.cuts().subspan(start, members + 1)),
+        choose(Gather, Fabric::withinHost(pass_.topology, team.size()), sliceBytes * crew_.size())};
   }
   /// For leaders only.
   Stage rail() const {
-    return {
-        Team(leaders_, pass_.rank), Blocks(crewCuts_),
-        choose(pass_.call.collective, Fabric::acrossHosts(pass_.topology), pass_.bytes() / rails_)};
+    return {Team::alongRail(pass_.topology, pass_.rank, rail_, root_),
+            Blocks(crewCuts_).spreadOut(pass_.cohort(), pass_.plan.cohorts),
+            choose(pass_.call.collective, Fabric::acrossHosts(pass_.topology), bytes_ / rails_)};
   }
   /// Ranks that lead no crew have empty blocks, so `uneven` is the collective's "v" form.
   Stage host(gloo::CollectiveKind uneven) const {
     const Team team(pass_.topology.ranksOf(pass_.topology.hostOf(pass_.rank)), pass_.rank);
     return {team, Blocks(railCuts_),
-            choose(uneven, Fabric::withinHost(pass_.topology, team.size()), pass_.bytes())};
+            choose(uneven, Fabric::withinHost(pass_.topology, team.size()), bytes_)};
   }
 
   // Blocks that are small and out of order would each be a message, so they travel packed in
@@ -115,13 +126,14 @@ class Stages {
 
   const Pass& pass_;
   int rails_;
+  int root_;
+  size_t bytes_;
   Crews crews_;
-  Team order_;
   Layout layout_;
   bool packs_;
-  size_t crew_ = 0;
-  std::vector<int> leaders_;      ///< Of the crews on this rank's rail.
-  std::vector<size_t> crewCuts_;  ///< Between those crews' ranges.
+  int rail_ = 0;                  ///< This rank's.
+  std::vector<int> crew_;         ///< Likewise.
+  std::vector<size_t> crewCuts_;  ///< Between the ranges of the cohort's crews on that rail.
   std::vector<size_t> railCuts_;
 };
 
@@ -146,13 +158,13 @@ void hierarchicalAllgather(const Pass& pass) {
 
 void hierarchicalReduceScatter(const Pass& pass) {
   const Stages stages(pass, chooseRails(pass.topology, pass.bytes()), 0);
-  const Builder builder = stages.builder();
   const Place sums = Stages::staging();
 
   stages.pack();
   const Stage host = stages.host(ReduceScatterv);
-  reduceScatter(builder, host.team, host.algorithm, host.blocks,
+  reduceScatter(stages.builder(), host.team, host.algorithm, host.blocks,
                 {stages.all(Operand::Input), sums, sums});
+  const Builder builder(pass);  // From here on the data is packed, so a range is one message.
   if (stages.leads()) {
     const Stage rail = stages.rail();
     reduceScatter(builder, rail.team, rail.algorithm, rail.blocks, {sums, sums, sums});

@@ -1,20 +1,19 @@
 #include "algorithms/layout.h"
 
+#include <numeric>
+
 namespace regloo {
 
 Layout::Layout(const Pass& pass, const Team& order) {
   const size_t size = order.size();
-  const std::span<size_t> tables = pass.schedule.workspace(4 * size + 1);
-  const std::span<size_t> blockOffsets = tables.subspan(0, size);
-  runEnds_ = tables.subspan(size, size);
-  runOffsets_ = tables.subspan(2 * size, size);
-  cuts_ = tables.subspan(3 * size);
-
-  size_t offset = 0;
-  for (int rank = 0; rank < order.size(); rank++) {
-    blockOffsets[rank] = offset;
-    offset += blockCount(pass.call, rank);
-  }
+  const gloo::Call& call = pass.call;
+  const size_t uneven = hasUnevenBlocks(call.collective) ? pass.topology.size() : 0;
+  const std::span<size_t> tables = pass.schedule.workspace(3 * size + 1 + uneven);
+  runEnds_ = tables.subspan(0, size);
+  runOffsets_ = tables.subspan(size, size);
+  cuts_ = tables.subspan(2 * size, size + 1);
+  const std::span<size_t> unevenOffsets = tables.last(uneven);
+  std::exclusive_scan(call.counts, call.counts + uneven, unevenOffsets.begin(), size_t{0});
 
   size_t runs = 0;
   size_t runEndOffset = 0;
@@ -30,11 +29,12 @@ Layout::Layout(const Pass& pass, const Team& order) {
     if (slice.count() == 0) {
       continue;
     }
-    if (runs == 0 || blockOffsets[rank] + slice.begin != runEndOffset) {
-      runOffsets_[runs++] = blockOffsets[rank] + slice.begin;
+    const size_t blockOffset = uneven != 0 ? unevenOffsets[rank] : rank * call.count;
+    if (runs == 0 || blockOffset + slice.begin != runEndOffset) {
+      runOffsets_[runs++] = blockOffset + slice.begin;
     }
     runEnds_[runs - 1] = cuts_[member + 1];
-    runEndOffset = blockOffsets[rank] + slice.end;
+    runEndOffset = blockOffset + slice.end;
   }
   runEnds_ = runEnds_.first(runs);
   runOffsets_ = runOffsets_.first(runs);

@@ -47,11 +47,11 @@ class Place {
   size_t shift_;  ///< Modulo 2^64.
 };
 
-/// Strings one segment's slices of all blocks into one vector, in an order that suits a pattern,
+/// Strings one segment's slices of the blocks into one vector, in an order that suits a pattern,
 /// and remembers where each came from. Its tables live in the schedule's workspace.
 class Layout {
  public:
-  /// `order` has all the ranks.
+  /// `order` has the ranks whose blocks the segment covers, and this one need not be among them.
   Layout(const Pass& pass, const Team& order);
 
   /// Where each slice starts, in the given order, and where the last one ends.

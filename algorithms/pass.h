@@ -44,7 +44,7 @@ inline size_t totalCount(const gloo::Call& call, int size) {
   return blockCount(call, 0) * (hasBlocks(call.collective) ? size : 1);
 }
 
-/// One rank's part in one segment of a call. Segment s covers the s-th slice of every block.
+/// One rank's part in one segment of a call. That covers one slice of every block of a cohort.
 struct Pass {
   const gloo::Call& call;
   const Topology& topology;
@@ -53,10 +53,15 @@ struct Pass {
   size_t segment;
   Schedule& schedule;
 
-  /// What this segment covers of the block of `owner`, counted from the start of that block.
+  int cohort() const { return static_cast<int>(segment % plan.cohorts); }
+
+  /// What this segment covers of the block of `owner`, counted from the start of that block, if
+  /// that is in its cohort.
   Range slice(int owner) const {
     const Range block{0, blockCount(call, owner)};
-    return plan.segments == 1 ? block : Blocks(block, plan.segments, call.elementSize)[segment];
+    return plan.segments == 1 ? block
+                              : Blocks(block, plan.segments / plan.cohorts,
+                                       call.elementSize)[segment / plan.cohorts];
   }
 
   /// The size of the average segment. Choices rest on this, so that all segments choose alike.

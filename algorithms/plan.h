@@ -14,6 +14,9 @@ struct Plan {
   size_t segments;                ///< Schedules to run, one after another; at least 1.
   const char* reason = "";        ///< For the log: a clause that can follow "because".
   int root = 0;  ///< Of an algorithm that needs one, in a collective that has none.
+  /// Among very many ranks, the blocks are dealt into so many cohorts, and a segment slices those
+  /// of one. It divides `segments`.
+  int cohorts = 1;
 };
 
 // Neither function reads the call's buffers, type, operator, tag or timeout.

@@ -85,6 +85,7 @@ class Schedule {
   /// Lets more steps join the round just closed.
   void reopenRound() { roundEnds_.pop_back(); }
 
+  size_t stepCount() const { return steps_.size(); }
   size_t operandCount() const { return operands_.size(); }
   std::span<const Operand> operands() const { return operands_; }
   size_t roundCount() const { return roundEnds_.size(); }

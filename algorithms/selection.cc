@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <limits>
 
 #include "algorithms/catalog.h"
 #include "algorithms/links.h"
 #include "algorithms/pass.h"
 #include "algorithms/plan.h"
+#include "algorithms/segments.h"
+#include "common/aligned_buffer.h"
 
 namespace regloo {
 
@@ -51,7 +54,11 @@ constexpr size_t kRailBytes = 32 * kKiB;
 constexpr size_t kChunkBytes = kModestSize * kLargeBlockBytes;
 /// A pipeline hides the local stages of all its chunks but one.
 constexpr size_t kMostChunks = 8;
-/// Runs shorter than this on average are packed.
+/// With this much for each level of its trees, a relay spends longer flowing than filling.
+constexpr size_t kRelayBytesPerLevel = 256 * kKiB;
+/// Of a relay on hosts whose ranks do not all talk to each other.
+constexpr int kFewRails = 8;
+/// Runs shorter than this on average are packed, and cohorts keep slices from being thinner.
 constexpr size_t kPackedRunBytes = 4 * kKiB;
 
 /// A round on a GPU takes so long to start and to drain that segments must be far larger.
@@ -183,21 +190,6 @@ Choice chooseAffordable(gloo::CollectiveKind collective, Fabric fabric, size_t b
   return choice;
 }
 
-Choice chooseForGroup(const gloo::Call& call, const Topology& topology, Fabric fabric,
-                      size_t bytes) {
-  const Choice flat = chooseAffordable(call.collective, fabric, bytes);
-  const bool twoLevels = topology.hostCount() > 1 && topology.hostCount() < topology.size();
-  // These send each block over the network once at most, which no hierarchy improves on.
-  const bool crossesOnce =
-      call.collective == Alltoall ||
-      (flat.algorithm == Direct && (call.collective == Gather || call.collective == Scatter));
-  // Every stage can fall back on a tree or a ring.
-  const bool affordable = mostPeers(Gather, Tree, fabric.size) <= Fabric::stageBudget(topology);
-  return twoLevels && !crossesOnce && affordable
-             ? Choice{Hierarchical, "ranks that share a host can share its network traffic"}
-             : flat;
-}
-
 /// Blocks too large to be packed need no scratch, and slicing them thinly would multiply the steps.
 size_t hierarchicalAllgatherLimit(const gloo::Call& call, Fabric fabric, size_t bytes) {
   const bool mayPack = call.segmentBytes != 0 || shouldPack(bytes, fabric.size);
@@ -225,26 +217,26 @@ size_t segmentLimit(const gloo::Call& call, gloo::AlgorithmKind algorithm, Fabri
   }
 }
 
-/// Enough segments that none has more than `limit` elements, or else one element of each block.
-size_t countSegments(const gloo::Call& call, int size, size_t total, size_t limit) {
-  const int blocks = hasBlocks(call.collective) ? size : 1;
-  size_t longest = 0;
-  for (int rank = 0; rank < blocks; rank++) {
-    longest = std::max(longest, blockCount(call, rank));
+Choice chooseForGroup(const gloo::Call& call, const Topology& topology, Fabric fabric,
+                      size_t bytes) {
+  const Choice flat = chooseAffordable(call.collective, fabric, bytes);
+  const bool twoLevels = topology.hostCount() > 1 && topology.hostCount() < topology.size();
+  // These send each block over the network once at most, which no hierarchy improves on.
+  const bool crossesOnce =
+      call.collective == Alltoall ||
+      (flat.algorithm == Direct && (call.collective == Gather || call.collective == Scatter));
+  // Every stage can fall back on a tree or a ring.
+  const bool affordable = mostPeers(Gather, Tree, fabric.size) <= Fabric::stageBudget(topology);
+  if (crossesOnce || !affordable) {
+    return flat;
   }
-  // Slices are rounded, so the first guess can fall short.
-  for (size_t segments = divideRoundingUp(total, limit); segments < longest;
-       segments += segments / 16 + 1) {
-    size_t largest = 0;
-    for (int rank = 0; rank < blocks; rank++) {
-      const Blocks slices({0, blockCount(call, rank)}, segments, call.elementSize);
-      largest += std::max(slices[0].count(), slices[segments - 1].count());
-    }
-    if (largest <= limit) {
-      return segments;
-    }
+  if (twoLevels) {
+    return {Hierarchical, "ranks that share a host can share its network traffic"};
   }
-  return longest;
+  const size_t limit = segmentLimit(call, flat.algorithm, fabric, bytes);
+  return countCohorts(call, topology, Hierarchical, limit, kPackedRunBytes) > 1
+             ? Choice{Hierarchical, "a flat algorithm would slice so many blocks too thinly"}
+             : flat;
 }
 
 Plan choosePlan(const gloo::Call& call, const Topology& topology) {
@@ -253,8 +245,7 @@ Plan choosePlan(const gloo::Call& call, const Topology& topology) {
   if (call.collective == Gatherv || call.collective == Alltoallv) {
     return {Direct, 1, chooseFastest(call.collective, fabric, 0).reason};
   }
-  const size_t total = totalCount(call, topology.size());
-  const size_t bytes = total * call.elementSize;
+  const size_t bytes = totalCount(call, topology.size()) * call.elementSize;
   if (call.stream.isCuda() && bytes > kHostPathBytes) {
     fabric.memory = topology.oneGpu() ? Memory::SharedGpu : Memory::OwnGpus;
   }
@@ -263,19 +254,22 @@ Plan choosePlan(const gloo::Call& call, const Topology& topology) {
                                        : Choice{call.algorithm, "the call asks for it"};
 
   size_t limit = segmentLimit(call, algorithm, fabric, bytes);
+  if (const int rails = chooseRelayRails(call, topology); rails > 0 && algorithm == Hierarchical) {
+    const size_t lines = kCacheLine * call.elementSize;  // Rails are never cut more coarsely.
+    limit = std::max(kScratchBytes, kScratchBytes / lines * lines * rails);
+  }
   if (fabric.memory != Memory::Host) {
     // An allreduce needs no scratch, and a loan costs no more for being large.
     const bool whole = call.collective == Allreduce && lendsGpuMemory(fabric);
     limit = std::max(limit, whole ? kUnlimited : kGpuSegmentBytes);
   }
+  Plan plan{algorithm, 1, reason};
+  plan.cohorts = countCohorts(call, topology, algorithm, limit, kPackedRunBytes);
   if (call.segmentBytes != 0) {
     limit = std::min(limit, call.segmentBytes);
   }
-  if (bytes <= limit) {
-    return {algorithm, 1, reason};
-  }
-  const size_t elements = std::max<size_t>(limit / call.elementSize, 1);
-  return {algorithm, countSegments(call, topology.size(), total, elements), reason};
+  plan.segments = countSegments(call, topology, plan, limit);
+  return plan;
 }
 
 }  // namespace
@@ -291,6 +285,30 @@ int chooseRails(const Topology& topology, size_t bytes) {
 int chooseChunks(const gloo::Call& call, size_t railBytes) {
   const size_t most = call.stream.isCuda() ? 1 : kMostChunks;  // See kGpuSegmentBytes.
   return static_cast<int>(std::clamp<size_t>(railBytes / kChunkBytes, 1, most));
+}
+
+int chooseRelayRails(const gloo::Call& call, const Topology& topology) {
+  if ((call.collective != Broadcast && call.collective != Reduce) || topology.hostCount() == 1) {
+    return 0;
+  }
+  const size_t bytes = call.count * call.elementSize;
+  const size_t levels = std::bit_width(static_cast<unsigned>(topology.hostCount() - 1));
+  const bool onGpu = call.stream.isCuda() && bytes > kHostPathBytes;  // See kGpuSegmentBytes.
+  if (bytes < kRelayBytesPerLevel * levels || onGpu) {
+    return 0;
+  }
+  int rails = chooseRails(topology, bytes);
+  if (!relaysInStars(topology, topology.largestHost())) {
+    // The root needs a link to each rail, and a rank of a reduce would need scratch for them all.
+    const int most = call.collective == Broadcast ? kFewRails : 0;
+    rails = std::min({rails, most, Fabric::stageBudget(topology)});
+  }
+  return rails / 2 * 2;
+}
+
+bool relaysInStars(const Topology& topology, int hostSize) {
+  const Fabric host = Fabric::withinHost(topology, hostSize);
+  return allowsDirect(host) && hostSize <= host.linkBudget + 1;
 }
 
 bool shouldPack(size_t bytes, size_t runs) {

@@ -21,13 +21,21 @@ class Team {
     ranks_ = ranks.data();
   }
 
-  /// The rank at place `rail` of each host, except that `root`, if any, stands for its own host.
-  static Team acrossHosts(const Topology& topology, int rank, int rail, int root = -1) {
+  /// The ranks of a host, numbered from `root` if that is one of them. Without `rank` it is only a
+  /// list.
+  static Team ofHost(const Topology& topology, int host, int root, int rank = -1) {
+    const std::vector<int>& ranks = topology.ranksOf(host);
+    return Team(ranks, rank).rootedAt(topology.hostOf(root) == host ? indexIn(ranks, root) : 0);
+  }
+
+  /// Member `rail` of each host's team, numbered from the host of `root`.
+  static Team alongRail(const Topology& topology, int rank, int rail, int root) {
+    const int rootsHost = topology.hostOf(root);
     Team team(topology.hostCount(), topology.hostOf(rank));
     team.topology_ = &topology;
     team.rail_ = rail;
-    team.root_ = root;
-    return team;
+    team.root_ = ofHost(topology, rootsHost, root).rankOf(rail);
+    return team.rootedAt(rootsHost);
   }
 
   static int indexIn(std::span<const int> ranks, int rank) {
@@ -68,8 +76,7 @@ class Team {
     if (topology_ == nullptr) {
       return ranks_ == nullptr ? index : ranks_[index];
     }
-    const bool rootsHost = root_ >= 0 && topology_->hostOf(root_) == index;
-    return rootsHost ? root_ : topology_->ranksOf(index)[rail_];
+    return topology_->hostOf(root_) == index ? root_ : topology_->ranksOf(index)[rail_];
   }
 
   Operand peerAt(int member) const { return peer(rankOf(member)); }
@@ -83,7 +90,7 @@ class Team {
   const int* ranks_ = nullptr;
   const Topology* topology_ = nullptr;
   int rail_ = 0;
-  int root_ = -1;
+  int root_ = 0;  ///< Stands for its host on the rail.
 };
 
 }  // namespace regloo

@@ -18,6 +18,7 @@ Topology::Topology(std::vector<int> hostOfRank, bool sharedMemory, bool crowded,
   }
   for (const std::vector<int>& ranks : ranksOfHost_) {
     smallestHost_ = std::min(smallestHost_, static_cast<int>(ranks.size()));
+    largestHost_ = std::max(largestHost_, static_cast<int>(ranks.size()));
   }
 }
 

@@ -22,6 +22,7 @@ class Topology {
   const std::vector<int>& ranksOf(int host) const { return ranksOfHost_[host]; }
   /// The fewest ranks that a host has.
   int smallestHost() const { return smallestHost_; }
+  int largestHost() const { return largestHost_; }
   bool sharedMemory() const { return sharedMemory_; }
   bool crowded() const { return crowded_; }
   int linkBudget() const { return linkBudget_; }
@@ -31,6 +32,7 @@ class Topology {
   std::vector<int> hostOfRank_;
   std::vector<std::vector<int>> ranksOfHost_;
   int smallestHost_ = std::numeric_limits<int>::max();
+  int largestHost_ = 0;
   bool sharedMemory_;
   bool crowded_;
   int linkBudget_;

@@ -6,64 +6,14 @@
 // The subtree of a member is a run of members that starts with it, and its children's subtrees
 // tile the rest of that run. So each member is reached once, and a subtree's blocks are one range.
 
-#include <algorithm>
-#include <bit>
-
 #include "algorithms/patterns.h"
+#include "algorithms/tree_node.h"
 
 namespace regloo {
-namespace {
-
-/// One member's place in a tree.
-class Node {
- public:
-  Node(const Team& team, TreeShape shape) : team_(team), shape_(shape), end_(team.size()) {
-    const int self = team.self();
-    if (isRoot() || shape == TreeShape::Chain) {
-      parent_ = self - 1;
-    } else if (shape == TreeShape::Star) {
-      end_ = self + 1;
-    } else {
-      const int lowestBit = self & -self;
-      parent_ = self - lowestBit;
-      end_ = std::min(end_, self + lowestBit);
-    }
-  }
-
-  bool isRoot() const { return team_.self() == 0; }
-  bool hasChildren() const { return end_ > team_.self() + 1; }
-  Operand parent() const { return team_.peerAt(parent_); }
-  Range subtree(const Blocks& blocks) const { return blocks.between(team_.self(), end_); }
-
-  /// Visits each child with the end of its subtree, farthest first: those have most to do.
-  template <typename Visit>
-  void forEachChild(Visit visit) const {
-    for (int end = end_; end > team_.self() + 1;) {
-      const int child = team_.self() + lastChildWithin(end - team_.self() - 1);
-      visit(child, end);
-      end = child;
-    }
-  }
-
- private:
-  int lastChildWithin(int distance) const {
-    if (shape_ == TreeShape::Binomial) {
-      return static_cast<int>(std::bit_floor(static_cast<unsigned>(distance)));
-    }
-    return shape_ == TreeShape::Star ? distance : 1;
-  }
-
-  const Team& team_;
-  TreeShape shape_;
-  int parent_ = 0;
-  int end_;
-};
-
-}  // namespace
 
 void treeReduce(const Builder& builder, const Team& team, TreeShape shape, Range range,
                 Place source, Place sum) {
-  const Node node(team, shape);
+  const TreeNode node(team, shape);
   if (node.hasChildren()) {
     Schedule& step = builder.step(range.count()).from(source.at(range));
     node.forEachChild([&](int child, int /*end*/) { step.from(team.peerAt(child)); });
@@ -81,7 +31,7 @@ void treeReduce(const Builder& builder, const Team& team, TreeShape shape, Range
 
 void treeBroadcast(const Builder& builder, const Team& team, TreeShape shape, Range range,
                    Place source, Place result) {
-  const Node node(team, shape);
+  const TreeNode node(team, shape);
   if (team.size() > 1) {
     Schedule& step = builder.step(range.count());
     if (node.isRoot()) {
@@ -99,7 +49,7 @@ void treeBroadcast(const Builder& builder, const Team& team, TreeShape shape, Ra
 
 void treeGather(const Builder& builder, const Team& team, TreeShape shape, const Blocks& blocks,
                 Place own, Place all) {
-  const Node node(team, shape);
+  const TreeNode node(team, shape);
   const bool collects = node.isRoot() || node.hasChildren();
   if (collects) {
     builder.copy(blocks[team.self()], own, all);
@@ -116,7 +66,7 @@ void treeGather(const Builder& builder, const Team& team, TreeShape shape, const
 
 void treeScatter(const Builder& builder, const Team& team, TreeShape shape, const Blocks& blocks,
                  Place all, Place own) {
-  const Node node(team, shape);
+  const TreeNode node(team, shape);
   const bool distributes = node.isRoot() || node.hasChildren();
   if (!node.isRoot()) {
     builder.receive(node.subtree(blocks), node.parent(), distributes ? all : own);

@@ -106,15 +106,19 @@ class Report {
     showCall(Allreduce, kMiB);
     showCall(Allreduce, 32 * kMiB);
     showCall(Broadcast, 8);
-    showCall(Broadcast, 32 * kMiB);
+    showCall(Broadcast, 16 * kMiB);
+    showCall(Reduce, 16 * kMiB);
   }
 
   void showSchedules() const {
-    heading("Rank 0's schedules: steps in a call, memory, connections");
+    heading("Rank 0's schedules: steps in a call, time to build them, memory, connections");
     showSchedule(Allreduce, 256 * kMiB);
     showSchedule(Gather, 8);
+    showSchedule(Gather, 64 * kKiB);
     showSchedule(Alltoall, 8);
+    showSchedule(Alltoall, 64 * kKiB);
     showSchedule(Allgather, 8);
+    showSchedule(Allgather, kKiB);
     showSchedule(Allgather, 64 * kKiB);
     showSchedule(ReduceScatter, 64 * kKiB);
   }
@@ -155,20 +159,24 @@ class Report {
       const gloo::Call call = callOf(collective, bytes);
       const Plan plan = makePlan(call, job);
       const size_t before = heapBytes();
+      const auto start = std::chrono::steady_clock::now();
       Schedule schedule;
       buildSchedule(call, job, plan, 0, 0, schedule);
-      const size_t memory = heapBytes() - before;
-      size_t steps = 0;
-      for (size_t round = 0; round < schedule.roundCount(); round++) {
-        steps += schedule.round(round).size();
+      size_t steps = schedule.stepCount();
+      for (size_t segment = 1; segment < plan.segments; segment++) {
+        buildSchedule(call, job, plan, 0, segment, schedule);
+        steps += schedule.stepCount();
       }
+      const std::chrono::duration<double> building = std::chrono::steady_clock::now() - start;
+      const size_t memory = heapBytes() - before;
       std::set<size_t> peers;
       for (const Operand operand : schedule.operands()) {
         if (operand.isPeer()) {
           peers.insert(operand.index);
         }
       }
-      return printed("%zu, %s, %zu", steps * plan.segments, inBytes(memory).c_str(), peers.size());
+      return printed("%zu, %s, %s, %zu", steps, inSeconds(building.count()).c_str(),
+                     inBytes(memory).c_str(), peers.size());
     });
   }
 

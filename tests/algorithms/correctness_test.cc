@@ -5,6 +5,7 @@
 #include <random>
 
 #include "algorithms/checker.h"
+#include "algorithms/selection.h"
 #include "tests/algorithms/scenario.h"
 
 namespace regloo {
@@ -167,6 +168,66 @@ TEST(Correctness, PipelinedAllreduceOnEveryPlacement) {
         EXPECT_NO_THROW(Ranks(scenario).check()) << scenario.describe();
       }
     }
+  }
+}
+
+TEST(Correctness, RelaysOnEveryNumberOfHostsAndEveryPlacement) {
+  std::mt19937 random(1);
+  int relays = 0;
+  for (const gloo::CollectiveKind collective : {Broadcast, Reduce}) {
+    for (int hosts = 2; hosts <= 34; hosts++) {
+      for (const int ranksPerHost : {2, 5, hosts <= 4 ? 18 : 4}) {
+        const int size = hosts * ranksPerHost;
+        const Scenario scenario{.collective = collective,
+                                .size = size,
+                                .count = 600'001 + random() % 3'000'000,
+                                .elementSize = random() % 2 == 0 ? 4U : 12U,
+                                .root = static_cast<int>(random() % size),
+                                .glooSemantics = random() % 2 == 0,
+                                .placement = kPlacements[random() % 3],
+                                .ranksPerHost = ranksPerHost};
+        ASSERT_TRUE(passes(scenario));
+        const Ranks ranks(scenario);
+        relays += chooseRelayRails(ranks.calls()[0], ranks.topology()) > 0 ? 1 : 0;
+      }
+    }
+  }
+  EXPECT_GT(relays, 100);
+}
+
+TEST(Correctness, CohortsOfEverySizeOnEveryPlacement) {
+  std::mt19937 random(1);
+  for (const gloo::CollectiveKind collective :
+       {ReduceScatter, ReduceScatterv, Allgather, Allgatherv, Gather, Scatter, Alltoall}) {
+    for (const Placement placement : kPlacements) {
+      for (const int size : {7, 24, 57}) {
+        Scenario scenario{.collective = collective,
+                          .algorithm = collective == Alltoall ? Bruck : Hierarchical,
+                          .size = size,
+                          .placement = placement,
+                          .ranksPerHost = 3};
+        const int hosts = Ranks(scenario).topology().hostCount();
+        for (; scenario.cohorts <= hosts; scenario.cohorts += 1 + scenario.cohorts / 4) {
+          scenario.count = std::array<size_t, 4>{0, 1, 131, 100'003}[random() % 4];
+          scenario.root = static_cast<int>(random() % size);
+          scenario.segments = 1 + random() % 2;
+          scenario.glooSemantics = random() % 2 == 0;
+          ASSERT_TRUE(passes(scenario));
+        }
+      }
+    }
+  }
+}
+
+TEST(Correctness, ThePlannedCohortsOfALargeGroup) {
+  for (const gloo::CollectiveKind collective : {ReduceScatter, Scatter}) {
+    const Scenario scenario{.collective = collective,
+                            .size = 600,
+                            .count = 2001,
+                            .root = 333,
+                            .placement = Placement::Consecutive};
+    EXPECT_EQ(Ranks(scenario).plan().cohorts, 2);
+    EXPECT_TRUE(passes(scenario));
   }
 }
 

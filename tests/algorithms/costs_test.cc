@@ -160,25 +160,60 @@ TEST(Costs, ScratchIsBoundedAndAllreduceNeedsNone) {
   }
 }
 
-size_t countSteps(const Scenario& scenario) {
-  const Ranks ranks(scenario);
-  Schedule schedule;
-  size_t steps = 0;
-  for (size_t segment = 0; segment < ranks.plan().segments; segment++) {
-    ranks.build(0, segment, schedule);
-    for (size_t round = 0; round < schedule.roundCount(); round++) {
-      steps += schedule.round(round).size();
+TEST(Costs, StepsGrowNoFasterThanTheData) {
+  constexpr int kSize = 16'001;
+  std::vector<int> hostOfRank(kSize);
+  std::vector<size_t> counts(kSize);
+  for (const int ranksPerHost : {1, 8}) {
+    for (int rank = 0; rank < kSize; rank++) {
+      hostOfRank[rank] = rank / ranksPerHost;
+    }
+    const Topology topology(hostOfRank, true, false, 192);
+    for (const gloo::CollectiveKind collective :
+         {ReduceScatter, ReduceScatterv, Allgather, Gather, Scatter, Alltoall}) {
+      for (const size_t bytes : {8, 1000, 16384}) {
+        for (int rank = 0; rank < kSize; rank++) {
+          counts[rank] = bytes - rank % 3;
+        }
+        gloo::Call call;
+        call.collective = collective;
+        call.elementSize = 1;
+        call.count = bytes;
+        call.counts = counts.data();
+        const Plan plan = makePlan(call, topology);
+        Schedule schedule;
+        size_t steps = 0;
+        size_t scratchBytes = 0;
+        for (size_t segment = 0; segment < plan.segments; segment++) {
+          buildSchedule(call, topology, plan, 0, segment, schedule);
+          steps += schedule.stepCount();
+          scratchBytes = std::max(scratchBytes, schedule.scratchCount());
+        }
+        SCOPED_TRACE(testing::Message()
+                     << gloo::toString(collective) << " of " << bytes << " with " << ranksPerHost);
+        EXPECT_LE(steps, kSize * (3 + 2 * bytes / 4096));
+        EXPECT_LE(scratchBytes, 4 * kMiB);
+      }
     }
   }
-  return steps;
 }
 
-TEST(Costs, StepsGrowNoFasterThanTheBlocks) {
-  constexpr int kSize = 4096;
-  EXPECT_LE(countSteps({.collective = Alltoall, .size = kSize, .count = 2}), 4 * kSize);
-  const Scenario allgather{
-      .collective = Allgather, .size = kSize, .count = 16384, .placement = Placement::Consecutive};
-  EXPECT_LE(countSteps(allgather), 2 * kSize);
+TEST(Costs, ARelayCrossesEachUplinkOnceAndKeepsToItsScratch) {
+  for (const gloo::CollectiveKind collective : {Reduce, Broadcast}) {
+    for (int hosts = 2; hosts <= 20; hosts++) {
+      for (const size_t elementSize : {4, 12}) {
+        const Scenario scenario{.collective = collective,
+                                .size = 4 * hosts,
+                                .count = 32 * kMiB / elementSize,
+                                .elementSize = elementSize,
+                                .root = hosts,
+                                .placement = Placement::RoundRobin};
+        const Costs costs = Ranks(scenario).costs();
+        EXPECT_LE(costs.networkBytes, 32 * kMiB + 4096) << scenario.describe();
+        EXPECT_LE(costs.scratchBytes, 4 * kMiB) << scenario.describe();
+      }
+    }
+  }
 }
 
 TEST(Costs, AllgatherAcrossManyHostsKeepsToItsScratch) {
@@ -262,6 +297,19 @@ TEST(Simulator, LocalStagesOfALargeAllreduceHideBehindTheNetwork) {
   slowCores.coreRate = 8 * kMiB;
   // The network needs 48 seconds, and the local stages would add 10.
   EXPECT_LT(ranks.simulate(slowCores).seconds, 52);
+}
+
+TEST(Simulator, LocalStagesOfARelayHideBehindTheNetwork) {
+  Cluster slowCores = kOnlyUplinks;
+  slowCores.coreRate = 4 * kMiB;
+  for (const gloo::CollectiveKind collective : {Reduce, Broadcast}) {
+    const Ranks ranks({.collective = collective,
+                       .size = 16,
+                       .count = 4 * kMiB,
+                       .placement = Placement::RoundRobin});
+    // The network needs 16 seconds, and a local stage through one rank would add 8 or more.
+    EXPECT_LT(ranks.simulate(slowCores).seconds, 23) << gloo::toString(collective);
+  }
 }
 
 TEST(Simulator, ReportsADeadlock) {

@@ -64,9 +64,10 @@ std::string Scenario::describe() const {
   text << gloo::toString(collective) << " " << gloo::toString(algorithm) << " size=" << size
        << " count=" << count << " elementSize=" << elementSize << " root=" << root
        << " radix=" << radix << " segmentBytes=" << segmentBytes << " segments=" << segments
-       << " glooSemantics=" << glooSemantics << " placement=" << static_cast<int>(placement)
-       << " ranksPerHost=" << ranksPerHost << " sharedMemory=" << sharedMemory
-       << " crowded=" << crowded << " linkBudget=" << linkBudget;
+       << " cohorts=" << cohorts << " glooSemantics=" << glooSemantics
+       << " placement=" << static_cast<int>(placement) << " ranksPerHost=" << ranksPerHost
+       << " sharedMemory=" << sharedMemory << " crowded=" << crowded
+       << " linkBudget=" << linkBudget;
   return text.str();
 }
 
@@ -110,7 +111,8 @@ Ranks::Ranks(const Scenario& scenario)
   }
   if (scenario.segments != 0 && scenario.collective != Gatherv &&
       scenario.collective != Alltoallv) {
-    plan_.segments = scenario.segments;
+    plan_.segments = scenario.segments * scenario.cohorts;
+    plan_.cohorts = scenario.cohorts;
   }
 }
 

@@ -28,6 +28,7 @@ struct Scenario {
   int radix = 2;
   size_t segmentBytes = 0;
   size_t segments = 0;  ///< Replaces the plan's, if not 0.
+  int cohorts = 1;      ///< Then there are that many for each of these.
   bool glooSemantics = false;
   Placement placement = Placement::OneHost;
   int ranksPerHost = 4;
