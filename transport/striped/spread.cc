@@ -119,7 +119,11 @@ size_t Stream::spread(ByteSpan head, ByteSpan body) {
   const Waiting waiting = measureLanes();
   awaitsCard_ = waiting.inHost > kQueuedBytes && waiting.unsent <= kQueuedBytes;
   if (waiting.inHost > kQueuedBytes) {
-    return 0;
+    // A lane that has been reset never drains, and only a send reveals that.
+    const uint32_t fullest =
+        std::ranges::max(lanes_, {}, [&](uint32_t place) { return sockets_[place].inHost; });
+    sendOnLane(fullest, {}, {}, 0);
+    return sockets_[fullest].unwritable ? spread(head, body) : 0;
   }
   keep(head, body, 2 * pieceBytes_);
   const size_t size = head.size + body.size;
