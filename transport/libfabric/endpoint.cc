@@ -32,7 +32,7 @@ size_t mostPacketBytes(const Card& card) {
 // These call a send complete once a socket has it. If that socket also receives, a process that
 // ends may reset it, and the packet is lost. Asking for acknowledgements doubles latency.
 bool needsOneWaySockets(const Card& card) {
-  return card.provider() == "tcp" || card.provider() == "net";
+  return card.coreProvider() == "tcp" || card.coreProvider() == "net";
 }
 
 bool accepted(ssize_t result, const char* call) {
