@@ -5,10 +5,13 @@
 #include <string_view>
 #include <type_traits>
 
-#include "common/proof.h"
-
 // Plain values as bytes, in the host's byte order.
 namespace regloo {
+
+template <typename T>
+std::string_view viewOf(const T& plain) {
+  return {reinterpret_cast<const char*>(&plain), sizeof plain};
+}
 
 /// Takes fields off the front of some bytes. Past their end a text comes out short and a value is
 /// padded with zeros, so that one look at `overrun` can follow many fields.

@@ -4,6 +4,8 @@
 #include <initializer_list>
 #include <string_view>
 
+#include "common/bytes.h"
+
 // The parts of a challenge and response.
 namespace regloo {
 
@@ -17,10 +19,5 @@ Proof prove(std::string_view key, std::initializer_list<std::string_view> parts)
 
 /// Takes the same time wherever they differ.
 bool sameProof(const Proof& first, const Proof& second);
-
-template <typename T>
-std::string_view viewOf(const T& plain) {
-  return {reinterpret_cast<const char*>(&plain), sizeof plain};
-}
 
 }  // namespace regloo

@@ -43,7 +43,7 @@ class Budget {
 
 /// What one engine has to do next, and the resources that its parts share.
 struct Agenda {
-  List<Operation> unchecked;  ///< The same, before their time has been looked at.
+  List<Operation> unchecked;  ///< As `timed`, before their time has been looked at.
   List<Operation> inFlight;
   List<Lookout> alerted;
   List<Operation> runnable;
