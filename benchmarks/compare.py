@@ -19,6 +19,7 @@ from pathlib import Path
 from comparison import ComparisonError
 from comparison.cases import CASES, COLLECTIVES
 from comparison.install import SOURCES, provide_matplotlib
+from comparison.placement import Placement
 from comparison.programs import Programs
 from comparison.race import Race
 from comparison.report import to_markdown
@@ -28,6 +29,7 @@ from comparison.targets import verdicts
 
 EXAMPLE = """one cell, while tuning: compare.py --cases shm --collectives allgather --sizes 1M
 --contenders regloo,mpich-ucx --no-plots"""
+MAKE_UP_ROUNDS = 4
 CELL_SECONDS = 15  # For each 128 MiB of the largest size.
 
 
@@ -171,18 +173,25 @@ def main() -> int:
     folder = arguments.output or arguments.build_dir
     folder.mkdir(parents=True, exist_ok=True)
 
+    placement, prune = Placement(), not arguments.all_rounds
     races = [
-        Race([t for t in tables if t.case is case], runner, prune=not arguments.all_rounds)
+        Race([t for t in tables if t.case is case], runner, placement, prune=prune)
         for case in CASES
         if any(table.case is case for table in tables)
     ]
     # Each case's rounds lie minutes apart, and an interrupted run leaves something to --render.
-    for number in range(arguments.rounds):
+    for number in range(arguments.rounds + MAKE_UP_ROUNDS):
         for race in races:
             if number == 0:
                 race.check(programs)
-            race.run_round(number)
-            save(tables, setting, number + 1, folder / "comparison.json")
+            if number < arguments.rounds:
+                race.run_round(number)
+            else:
+                race.make_up(number, least=arguments.rounds // 2 + 1)
+            for other in races:
+                other.settle()
+            setting["core to core"] = f"{placement.usual_distance:.0f} ns"
+            save(tables, setting, min(number + 1, arguments.rounds), folder / "comparison.json")
     render(folder / "comparison.json", folder, plots=plots)
     return int(any(result.failed for result in results))
 

@@ -2,8 +2,6 @@
 
 #pragma once
 
-#include <sched.h>
-
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -13,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "sweep_cores.h"
 #include "sweep_library.h"
 #include "sweep_workload.h"
 
@@ -21,7 +20,7 @@ namespace sweep {
 inline std::string fromLauncher(const std::string& variable) {
   const char* value = std::getenv(variable.c_str());
   if (value == nullptr) {
-    throw std::runtime_error(variable + " is not set; start this program with 'regloo run'");
+    throw std::runtime_error(variable + " is not set; start this program with its launcher");
   }
   return value;
 }
@@ -30,19 +29,10 @@ inline Place placeFromLauncher() {
   return {std::stoi(fromLauncher("RANK")), std::stoi(fromLauncher("WORLD_SIZE"))};
 }
 
-/// Gives the rank one of the allowed cores to itself, or returns false if there are too few.
-/// Launchers all bind differently, so none of them is asked to.
-inline bool bindToCore(Place place) {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) < place.size) {
-    return false;
-  }
-  for (int core = 0, seen = 0; core < CPU_SETSIZE; core++) {
-    if (CPU_ISSET(core, &allowed) && seen++ != place.rank) {
-      CPU_CLR(core, &allowed);
-    }
-  }
-  return sched_setaffinity(0, sizeof allowed, &allowed) == 0;
+inline Place placeFromMpiexec() {
+  const std::string prefix =
+      std::getenv("OMPI_COMM_WORLD_RANK") != nullptr ? "OMPI_COMM_WORLD_" : "PMI_";
+  return {std::stoi(fromLauncher(prefix + "RANK")), std::stoi(fromLauncher(prefix + "SIZE"))};
 }
 
 /// All that has crossed the loopback interface.
@@ -71,7 +61,7 @@ inline double measure(Library& library, Workload& workload, double budget) {
     return library.max(nowMicroseconds() - start);
   };
 
-  batch(1);  // Opens connections and allocates scratch memory.
+  batch(workload.cycle());  // Opens connections and allocates scratch memory.
   const double share = budget / kBatches;
   int calls = 1;
   std::vector<double> times;
@@ -91,7 +81,8 @@ inline double measure(Library& library, Workload& workload, double budget) {
 }
 
 /// The arguments are the milliseconds for a cell, and the cells. Rank 0 prints "started", and then
-/// "time CELL MICROSECONDS LOOPBACK_BYTES [ALGORITHM]", for one call, once all have verified it.
+/// "time CELL MICROSECONDS LOOPBACK_BYTES DISTANCE_BEFORE DISTANCE_AFTER [ALGORITHM]", for one
+/// call, once all have verified it.
 inline void run(Library& library, Place place, const std::vector<std::string>& arguments) {
   if (arguments.size() < 2) {
     throw std::invalid_argument("expected MILLISECONDS COLLECTIVE:BYTES[:VARIANT]...");
@@ -112,13 +103,16 @@ inline void run(Library& library, Place place, const std::vector<std::string>& a
     Workload workload(library, place, cell, input, output);
     const std::string algorithm = library.prepare(cell, workload.count());
     const double legs = cell.collective == Collective::Pingpong ? 2 : 1;
+    const double distanceBefore = surveyCores(library, place);
     const size_t before = loopbackBytes();
     const double microseconds = measure(library, workload, budget) / legs;
     const size_t crossed = (loopbackBytes() - before) / workload.calls();
+    const double distanceAfter = surveyCores(library, place);
     workload.verify();
     library.max(0);
     print("time " + *text + " " + std::to_string(microseconds) + " " + std::to_string(crossed) +
-          " " + algorithm);
+          " " + std::to_string(distanceBefore) + " " + std::to_string(distanceAfter) + " " +
+          algorithm);
   }
 }
 

@@ -44,11 +44,9 @@ class Mpi final : public sweep::Library {
 };
 
 void runRank(const std::vector<std::string>& arguments) {
+  const sweep::Place place = sweep::placeFromMpiexec();
+  sweep::bindToCore(place);  // First, as MPI_Init chooses algorithms by where the ranks lie.
   MPI_Init(nullptr, nullptr);
-  sweep::Place place{};
-  MPI_Comm_rank(MPI_COMM_WORLD, &place.rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &place.size);
-  sweep::bindToCore(place);
   Mpi library;
   sweep::run(library, place, arguments);
   MPI_Finalize();

@@ -68,6 +68,8 @@ class Workload {
   }
 
   size_t count() const { return count_; }
+  /// The calls after which the roles repeat.
+  int cycle() const { return is(Collective::Broadcast) ? place_.size : 1; }
   unsigned calls() const { return calls_; }
 
   void call() {

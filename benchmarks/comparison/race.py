@@ -2,18 +2,19 @@
 
 import sys
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 from .cases import Contender
+from .placement import Placement, lies_at
 from .programs import Programs
 from .results import Result, Table, format_size
 from .runner import Run, Runner, Timing
 
-# How far behind the best a rival must be to sit out a cell's later rounds. Short calls vary with
-# where the cores lie, and cost little to time.
+# How far behind the best a rival must be to sit out a cell's later rounds. Short calls vary
+# more, and cost little to time.
 LONG_CALL_MICROSECONDS = 2000
-BEHIND_IN_LONG_CALLS = 1.5
+BEHIND_IN_LONG_CALLS = 1.7
 BEHIND_IN_SHORT_CALLS = 4
 TCP_HEADER_BYTES = 40
 
@@ -23,6 +24,7 @@ class Cell:
     table: Table
     result: Result
     size: int
+    timings: list[Timing] = field(default_factory=list)
 
     def __str__(self) -> str:
         """As the sweep programs spell it."""
@@ -36,13 +38,22 @@ class Cell:
             self.result.note = f"did not use tcp at {format_size(self.size)}"
             self.result.failed = True
             return
-        self.result.rounds.setdefault(self.size, []).append(timing.microseconds)
+        self.timings.append(timing)
         if timing.algorithm:
             self.result.algorithms[self.size] = timing.algorithm
 
+    def settle(self, distance: float) -> None:
+        """Enters the timings that were made at this distance between the cores, or else all."""
+        if self.timings:
+            kept = [t.microseconds for t in self.timings if lies_at(t, distance)]
+            others = [t.microseconds for t in self.timings if not lies_at(t, distance)]
+            self.result.rounds[self.size] = kept or others
+            self.result.elsewhere[self.size] = others
+
     def is_far_behind(self) -> bool:
         contender = self.result.contender
-        if self.size not in self.result.rounds or not (contender.is_peer or contender.is_forced):
+        is_rival = contender.is_peer or contender.is_forced
+        if not is_rival or not self.result.comparable_rounds(self.size):
             return False
         best = (self.table.best_peer if contender.is_peer else self.table.best_forced)(self.size)
         assert best is not None
@@ -57,9 +68,12 @@ def _launched_name(contender: Contender) -> str:
 
 
 class Race:
-    def __init__(self, tables: Sequence[Table], runner: Runner, *, prune: bool) -> None:
+    def __init__(
+        self, tables: Sequence[Table], runner: Runner, placement: Placement, *, prune: bool
+    ) -> None:
         self._case = tables[0].case
         self._runner = runner
+        self._placement = placement
         self._prune = prune
         # Variants follow one another at each size, so that they meet the machine in one state.
         self._cells: dict[str, list[Cell]] = {}
@@ -84,11 +98,29 @@ class Race:
                 cells.clear()
                 self._log(name, note)
 
+    def settle(self) -> None:
+        distance = self._placement.usual_distance
+        for cells in self._cells.values():
+            for cell in cells:
+                cell.settle(distance)
+
     def run_round(self, number: int) -> None:
+        self._run(number, lambda _: True)
+
+    def make_up(self, number: int, least: int) -> None:
+        """A round for the cells that have too few timings at the usual distance."""
+        self._run(number, lambda cell: cell.result.comparable_rounds(cell.size) < least)
+
+    def _run(self, number: int, wanted: Callable[[Cell], bool]) -> None:
+        self.settle()
         # Alternating the order cancels a steady drift in the machine's speed.
         for name in reversed(self._cells) if number % 2 else self._cells:
             start = time.monotonic()
-            cells = [c for c in self._cells[name] if not (self._prune and c.is_far_behind())]
+            cells = [
+                cell
+                for cell in self._cells[name]
+                if wanted(cell) and not (self._prune and cell.is_far_behind())
+            ]
             pending = cells
             while pending:
                 pending = self._launch(name, pending)
@@ -103,6 +135,8 @@ class Race:
         for cell in cells:
             if str(cell) in times:
                 cell.record(times[str(cell)])
+                self._placement.distances += times[str(cell)].distances
+        self.settle()
         pending = [cell for cell in cells if str(cell) not in times]
         if not pending:
             if run.failure or run.timed_out:

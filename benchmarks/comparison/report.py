@@ -8,14 +8,17 @@ from .targets import SELECTION_COST, verdicts
 WORST_CELLS = 20
 LEGEND = (
     "Times are in microseconds: the median over {rounds} rounds, each the median over batches of"
-    " the slowest rank, with the result verified. A peer or a forced algorithm that is far behind"
+    " the slowest rank, with the result verified. Only timings with the cores at their usual"
+    " distance count, and further rounds make up for the rest; a cell that still has none is marked"
+    " with ~. A peer or a forced algorithm that is far behind"
     " in a cell may sit out its later rounds. A size is that of the larger buffer, with at least"
     " one element for each rank. Reductions are out-of-place float32 sums, a broadcast's root"
     " changes with each call, and ping-pong is half a round trip, in pairs of ranks. The best peer"
     " at each size is in bold. A ratio is that peer's time over the contender's, and the mean is"
     " geometric. `regloo` uses its own interface, `regloo-gloo-api` is Gloo's program compiled"
     " against regloo, and `regloo:NAME` forces a type or an algorithm. `floor` is a bare loop with"
-    " no library around it, and is not a peer."
+    " no library around it, and is not a peer. An automatic choice that is the best forced one"
+    " costs 1."
 )
 
 
@@ -98,6 +101,8 @@ def _times_row(table: Table, result: Result) -> list[str]:
     cells = [result.contender.name]
     for size in table.sizes:
         time = _format_time(result.medians.get(size))
+        if size in result.rounds and not result.comparable_rounds(size):
+            time = f"~{time}"
         cells.append(f"**{time}**" if table.best_peer(size) is result else time)
     if (summary := table.mean_and_worst(result)) is None:
         return [*cells, "-", "-"]

@@ -17,9 +17,18 @@ class Result:
     algorithms: dict[int, str] = field(default_factory=dict)  # Only regloo tells.
     note: str = ""
     failed: bool = False
+    # With the cores at an unusual distance. They are in `rounds` too if it would else have none.
+    elsewhere: dict[int, list[float]] = field(default_factory=dict)
 
     def fail(self, reason: str) -> None:
-        self.rounds, self.note, self.failed = {}, reason, True
+        """A crash leaves the times that were verified. A wrong result voids them."""
+        self.note, self.failed = reason, True
+        if "wrong result" in reason:
+            self.rounds = {}
+
+    def comparable_rounds(self, size: int) -> int:
+        times = self.rounds.get(size, [])
+        return 0 if times == self.elsewhere.get(size) else len(times)
 
     @property
     def medians(self) -> dict[int, float]:
@@ -100,6 +109,7 @@ class Table:
             "link": result.contender.link,
             "environment": dict(result.contender.environment),
             "rounds_us": result.rounds,
+            "elsewhere_us": result.elsewhere,
             "median_us": result.medians,
             "algorithms": result.algorithms,
             "ratio": self.ratios(result),
@@ -129,6 +139,7 @@ def _result_from_json(result: dict[str, Any]) -> Result:
         {int(size): name for size, name in result["algorithms"].items()},
         result["note"],
         result["failed"],
+        {int(size): times for size, times in result.get("elsewhere_us", {}).items()},
     )
 
 

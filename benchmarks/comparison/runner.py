@@ -26,6 +26,8 @@ SETTING_PREFIXES = (
     "UCX_",
     "UCC_",
     "MPIR_",
+    "MPICH_",
+    "HYDRA_",
     "FI_",
     "I_MPI_",
     "CCL_",
@@ -52,6 +54,7 @@ class Timing:
 
     microseconds: float
     loopback_bytes: int
+    distances: tuple[float, float]  # Nanoseconds from core to core, before the calls and after.
     algorithm: str
 
 
@@ -64,8 +67,12 @@ class Run:
     @property
     def times(self) -> dict[str, Timing]:
         """The cells that were finished and verified."""
-        rows = re.findall(r"^time (\S+) ([\d.]+) (\d+) (\w*)$", self.output, re.MULTILINE)
-        return {cell: Timing(float(us), int(crossed), name) for cell, us, crossed, name in rows}
+        pattern = r"^time (\S+) ([\d.]+) (\d+) ([\d.]+) ([\d.]+) (\w*)$"
+        rows = re.findall(pattern, self.output, re.MULTILINE)
+        return {
+            cell: Timing(float(us), int(crossed), (float(before), float(after)), name)
+            for cell, us, crossed, before, after, name in rows
+        }
 
     @property
     def started(self) -> bool:

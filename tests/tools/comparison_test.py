@@ -8,6 +8,7 @@ import unittest
 
 from comparison import report
 from comparison.cases import CASES, COLLECTIVES
+from comparison.placement import Placement
 from comparison.race import Race
 from comparison.results import Result, Table
 from comparison.runner import Run
@@ -77,23 +78,27 @@ class TargetTest(unittest.TestCase):
 class ScriptedRunner:
     """Every cell takes 100 us and crosses no network, until `fatal` ends the launch."""
 
-    def __init__(self, fatal="", *, timed_out=False):
-        self.fatal, self.timed_out, self.launches = fatal, timed_out, []
+    def __init__(self, fatal="", *, timed_out=False, said="wrong result on rank 1", timings=()):
+        self.fatal, self.timed_out, self.said, self.launches = fatal, timed_out, said, []
+        self.timings = iter(timings)
 
     def sweep(self, _case, contender, cells):
         self.launches.append((contender.name, cells))
         done = cells[: cells.index(self.fatal)] if self.fatal in cells else cells
-        output = "started\n" + "".join(f"time {cell} 100.0 0 \n" for cell in done)
+        rows = (f"time {cell} {next(self.timings, '100.0 0 250 250')} \n" for cell in done)
+        output = "started\n" + "".join(rows)
         if done == cells:
             return Run(output, 0, False)
-        return Run(output + "sweep: wrong result on rank 1\n", 1, self.timed_out)
+        return Run(f"{output}sweep: {self.said}\n", 1, self.timed_out)
 
 
-def race(tables, runner, rounds=1):
-    contest = Race(tables, runner, prune=True)
+def race(tables, runner, rounds=1, make_ups=0):
+    contest = Race(tables, runner, Placement(), prune=True)
     with contextlib.redirect_stderr(io.StringIO()):
         for number in range(rounds):
             contest.run_round(number)
+        for number in range(make_ups):
+            contest.make_up(number, least=1)
     return [table.results[0] for table in tables]
 
 
@@ -106,6 +111,19 @@ class RaceTest(unittest.TestCase):
         self.assertEqual((wrong.rounds, wrong.failed), ({}, True))
         self.assertIn("wrong result on rank 1", wrong.note)
         self.assertEqual(right.rounds, {8: [100.0] * 2, 1024: [100.0] * 2})
+
+    def test_a_crash_leaves_the_verified_times(self):
+        crashed, _ = race(self.two_collectives(), ScriptedRunner("allreduce:1024", said="Aborted"))
+        self.assertEqual((crashed.rounds, crashed.failed), ({8: [100.0]}, True))
+
+    def test_timings_at_an_unusual_distance_are_marked_until_they_are_made_up(self):
+        for make_ups, shown in ((0, "~7.00"), (3, "100")):
+            tables = self.two_collectives()
+            runner = ScriptedRunner(timings=["7.0 0 250 60"])
+            result, _ = race(tables, runner, make_ups=make_ups)
+            self.assertIn(f"| mpich-ucx | **{shown}** |", report.times(tables[0]))
+            self.assertEqual(result.elsewhere, {8: [7.0], 1024: []})
+        self.assertEqual(runner.launches[1:], [("mpich-ucx", ["allreduce:8"])])
 
     def test_a_slow_contender_keeps_its_smaller_sizes(self):
         runner = ScriptedRunner("allreduce:1024", timed_out=True)
