@@ -9,6 +9,7 @@ target_sources(regloo_objects PRIVATE
   fabric/sorter.cc
   fabric/stream.cc
   fabric/transport.cc
+  shm/distance.cc
   shm/link.cc
   shm/pool.cc
   shm/segment.cc

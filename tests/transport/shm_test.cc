@@ -4,11 +4,13 @@
 #include <sys/socket.h>
 
 #include <fstream>
+#include <numeric>
 
 #include "tests/support/flow.h"
 #include "tests/support/hosts.h"
 #include "tests/support/ranks.h"
 #include "tests/support/sanitizer.h"
+#include "transport/shm/distance.h"
 #include "transport/shm/link.h"
 #include "transport/shm/pool.h"
 #include "transport/shm/transport.h"
@@ -58,6 +60,35 @@ TEST(Shm, ABodyForSeveralPeersIsStoredOnce) {
   EXPECT_EQ(pool.store({body.data(), 4000}, 7), slot);
   EXPECT_NE(pool.store({body.data(), 5000}, 7), slot);
   EXPECT_NE(pool.store({body.data(), 4000}, 0), pool.store({body.data(), 4000}, 0));
+}
+
+TEST(Shm, ABodyForAFarCoreArrivesWholeAtAnyAlignment) {
+  Pool pool;
+  std::vector<char> bytes(Pool::kSlotBytes + kCacheLine);
+  std::iota(bytes.begin(), bytes.end(), 0);
+  for (const size_t skip : {0, 1, 63}) {
+    for (const size_t size : {size_t{1}, size_t{1201}, Pool::kSlotBytes}) {
+      const char* const body = bytes.data() + skip;
+      const uint32_t slot = pool.store({body, size}, 0, true).value_or(0);
+      const char* const stored = pool.data() + Pool::offsetOf(slot, Pool::skewOf(body));
+      EXPECT_TRUE(std::equal(body, body + size, stored)) << size << " bytes after " << skip;
+    }
+  }
+}
+
+TEST(Shm, ADistanceFollowsItsPeerAndIgnoresStrayTimings) {
+  shm::Distance distance;
+  const auto isFarAfterEach = [&](int slowOneIn) {
+    std::vector<bool> verdicts;
+    for (int load = 1; load <= 60; load++) {
+      distance.note(load % slowOneIn == 0);
+      verdicts.push_back(distance.isFar());
+    }
+    return std::vector(verdicts.begin() + 40, verdicts.end());
+  };
+  EXPECT_THAT(isFarAfterEach(10), testing::Each(false));
+  EXPECT_THAT(isFarAfterEach(2), testing::Each(true));
+  EXPECT_THAT(isFarAfterEach(10), testing::Each(false));
 }
 
 TEST(Shm, MemoryOfAnotherSizeOrThatCouldShrinkIsRefused) {

@@ -5,6 +5,7 @@
 #include <bitset>
 
 #include "gloo/common/error.h"
+#include "transport/shm/distance.h"
 #include "transport/shm/ring.h"
 
 namespace regloo::shm {
@@ -16,7 +17,18 @@ using gloo::transport::ByteSpan;
 // cache.
 constexpr uint32_t kMostSlotsInFlight = 3;
 constexpr size_t kMostLoans = kMostSlotsInFlight + 1;
+// Up to here a message is quickest from cache to cache, however far the reader is.
+constexpr size_t kMostCachedRun = size_t{1} << 20;
 constexpr size_t kRingsBytes = 2 * sizeof(Ring);
+
+// GCC's builtin would fetch the line for reading, unless told which processor it is for.
+void prefetchForWriting(const char* line) {
+#if defined(__x86_64__)
+  asm volatile("prefetchw %0" : : "m"(*line));
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
 
 struct Slot {
   SlotKind kind = SlotKind::None;
@@ -169,16 +181,24 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
            (!wantsSlot || slotsInFlight_ < kMostSlotsInFlight);
   }
 
+  // The link is not told of messages, but the bodies of a long one follow each other in memory.
+  size_t extendRun(ByteSpan body) {
+    const auto start = reinterpret_cast<uintptr_t>(body.data);
+    runBytes_ = (start == runEnd_ ? runBytes_ : 0) + body.size;
+    runEnd_ = start + body.size;
+    return runBytes_;
+  }
+
   // Only our own pool can serve several peers.
   Slot store(ByteSpan body, uint64_t bodyId) {
+    const bool far = extendRun(body) > kMostCachedRun && distance_.isFar();
     if (bodyId == 0 && !borrowed_.empty()) {
       const uint16_t index = borrowed_.back();
       borrowed_.pop_back();
-      std::memcpy(peerPool_.data() + Pool::offsetOf(index, Pool::skewOf(body.data)), body.data,
-                  body.size);
+      Pool::fill(peerPool_.data(), index, body, far);
       return {SlotKind::Returned, index};
     }
-    const auto index = pool_.store(body, bodyId);
+    const auto index = pool_.store(body, bodyId, far);
     if (!index) {
       return {};
     }
@@ -206,7 +226,17 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
     cell.skew = Pool::skewOf(body.data);
     cell.stamp.store(++written_, std::memory_order_release);
     hasWritten_ = true;
+    claimNextCell(headBytes + bodyBytes);
     return headBytes + bodyBytes + slotBytes;
+  }
+
+  // Taking its lines out of the reader's cache now saves the next send of this size from waiting.
+  void claimNextCell(size_t inlineBytes) const {
+    const Cell& next = out_->cells[written_ % Ring::kCells];
+    const auto* const first = reinterpret_cast<const char*>(&next);
+    for (const char* line = first; line < next.bytes.data() + inlineBytes; line += kCacheLine) {
+      prefetchForWriting(line);
+    }
   }
 
   void openCell() {
@@ -252,7 +282,8 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
   }
 
   void reclaim() override {
-    const uint32_t read = out_->read.load(std::memory_order_acquire);
+    const uint32_t read = slotsInFlight_ > 0 ? distance_.load(out_->read, reclaimed_)
+                                             : out_->read.load(std::memory_order_acquire);
     if (read - reclaimed_ <= written_ - reclaimed_) {
       reclaimUpTo(read);
     }
@@ -299,6 +330,9 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
   std::bitset<Pool::kSlots> lent_;
   std::vector<uint16_t> borrowed_;  // The one read last is at the back.
   bool hasWritten_ = false;
+  Distance distance_;
+  uintptr_t runEnd_ = 0;
+  size_t runBytes_ = 0;
 
   Ring* in_ = nullptr;
   uint32_t read_ = 0;

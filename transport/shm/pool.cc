@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "kernels/reduce.h"
+
 namespace regloo::shm {
 
 Pool::Pool() : segment_(createSegment(kBytes)), memory_(segment_, kBytes) {
@@ -10,7 +12,17 @@ Pool::Pool() : segment_(createSegment(kBytes)), memory_(segment_, kBytes) {
   }
 }
 
-std::optional<uint32_t> Pool::store(gloo::transport::ByteSpan body, uint64_t bodyId) {
+void Pool::fill(char* pool, uint32_t slot, gloo::transport::ByteSpan body, bool forFarCore) {
+  char* const destination = pool + offsetOf(slot, skewOf(body.data));
+  if (forFarCore) {
+    copyPastCache(destination, body.data, body.size);
+  } else {
+    std::memcpy(destination, body.data, body.size);
+  }
+}
+
+std::optional<uint32_t> Pool::store(gloo::transport::ByteSpan body, uint64_t bodyId,
+                                    bool forFarCore) {
   const uint8_t skew = skewOf(body.data);
   for (uint32_t slot = 0; bodyId != 0 && slot < kSlots; slot++) {
     if (const Slot& stored = slots_[slot]; stored.bodyId == bodyId && stored.holds > 0 &&
@@ -28,7 +40,7 @@ std::optional<uint32_t> Pool::store(gloo::transport::ByteSpan body, uint64_t bod
   const uint32_t slot = free_.back();
   free_.pop_back();
   slots_[slot] = {bodyId, body.size, skew, 1};
-  std::memcpy(memory_.data() + offsetOf(slot, skew), body.data, body.size);
+  fill(memory_.data(), slot, body, forFarCore);
   return slot;
 }
 

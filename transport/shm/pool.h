@@ -26,6 +26,9 @@ class Pool {
   static uint8_t skewOf(const char* body) { return reinterpret_cast<uintptr_t>(body) % kCacheLine; }
   static size_t offsetOf(uint32_t slot, uint8_t skew) { return slot * kStride + skew % kCacheLine; }
 
+  /// Writes a body to a slot of any pool: to memory for a far core, and else to the cache.
+  static void fill(char* pool, uint32_t slot, gloo::transport::ByteSpan body, bool forFarCore);
+
   /// A link that holds slots until its peer has read them.
   class Holder {
    public:
@@ -42,7 +45,8 @@ class Pool {
   void enrol(Hook<Holder>& holder) { holders_.pushBack(holder); }
 
   /// Takes a hold on a slot that contains `body`, unless all slots are in use.
-  std::optional<uint32_t> store(gloo::transport::ByteSpan body, uint64_t bodyId);
+  std::optional<uint32_t> store(gloo::transport::ByteSpan body, uint64_t bodyId,
+                                bool forFarCore = false);
   void release(uint32_t slot);
   const char* data() const { return memory_.data(); }
 
