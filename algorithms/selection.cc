@@ -82,12 +82,20 @@ bool hasLargeBlocks(Fabric fabric, size_t bytes) {
   return bytes >= kLargeBlockBytes * fabric.size;
 }
 
+/// Whether a modest number of ranks take turns on the cores of one host, and pay the kernel for
+/// each message. A call then lasts as long as all its messages together, whatever its rounds.
+bool paysForEachMessage(Fabric fabric) {
+  return fabric.crowded && !fabric.spansHosts && !fabric.sharedMemory && !allowsDirect(fabric) &&
+         fabric.size <= kModestSize;
+}
+
 struct Choice {
   gloo::AlgorithmKind algorithm;
   const char* reason;
 };
 
 constexpr Choice kDirectAmongFew{Direct, "so few ranks can all exchange data in one round"};
+constexpr const char* kFewestMessages = "the ranks share cores, so few messages matter most";
 constexpr const char* kFewestRounds = "the data is small, so few rounds matter most";
 
 /// Both send the fewest bytes. The ring keeps to one neighbour, but takes P - 1 rounds. Those cost
@@ -136,6 +144,9 @@ Choice chooseRooted(gloo::CollectiveKind collective, Fabric fabric, size_t bytes
   if (fabric.size <= 2 || (allowsDirect(fabric) && (rootCopes || isSmall(fabric, bytes)))) {
     return kDirectAmongFew;
   }
+  if (collective == Broadcast && paysForEachMessage(fabric)) {
+    return {hasLargeBlocks(fabric, bytes) ? Ring : Tree, kFewestMessages};
+  }
   return isSmall(fabric, bytes) ? Choice{Tree, kFewestRounds} : chooseForBandwidth(fabric, bytes);
 }
 
@@ -166,7 +177,11 @@ Choice chooseFastest(gloo::CollectiveKind collective, Fabric fabric, size_t byte
                  : Choice{HalvingDoubling, "each round of a ring would wait for the largest block"};
     case Gather:
     case Scatter: return chooseRoute(Tree, fabric, hasLargeBlocks(fabric, bytes));
-    case Alltoall: return chooseRoute(Bruck, fabric, bytes > kBruckBlockBytes * fabric.size);
+    case Alltoall: {
+      const bool largeBlocks = bytes > kBruckBlockBytes * fabric.size;
+      return !largeBlocks && paysForEachMessage(fabric) ? Choice{Bruck, kFewestMessages}
+                                                        : chooseRoute(Bruck, fabric, largeBlocks);
+    }
     case Gatherv:
     case Alltoallv: break;
   }

@@ -120,6 +120,23 @@ TEST(Plan, FollowsSizeAndTopology) {
   EXPECT_EQ(Ranks(overTcp).plan().algorithm, Hierarchical);
 }
 
+TEST(Plan, SendsFewMessagesAmongCrowdedRanksWithoutSharedMemory) {
+  const auto choice = [](gloo::CollectiveKind collective, size_t count, bool crowded) {
+    const Scenario scenario{.collective = collective,
+                            .size = 4,
+                            .count = count,
+                            .sharedMemory = false,
+                            .crowded = crowded};
+    return Ranks(scenario).plan().algorithm;
+  };
+  EXPECT_EQ(choice(Alltoall, 2, false), Direct);
+  EXPECT_EQ(choice(Alltoall, 2, true), Bruck);
+  EXPECT_EQ(choice(Alltoall, kMiB, true), Direct);
+  EXPECT_EQ(choice(Broadcast, kMiB / 16, false), HalvingDoubling);
+  EXPECT_EQ(choice(Broadcast, kMiB / 16, true), Tree);
+  EXPECT_EQ(choice(Broadcast, kMiB, true), Ring);
+}
+
 TEST(Plan, StreamsSingleRoundsInOneSegment) {
   for (Scenario scenario : allAlgorithms()) {
     scenario.size = 4;
