@@ -145,10 +145,7 @@ Call Context::uneven(Call call, const Counts& counts, const Counts* receiveCount
 void Context::sendBytes(const void* data, size_t count, size_t elementSize, int toRank,
                         uint64_t tag, DeviceStream stream) {
   regloo::Communicator& communicator = Access::communicator(*this);
-  communicator.await([&](regloo::Listener& listener) {
-    communicator.group().send(messageFor(*this, data, count, elementSize, tag, stream), toRank,
-                              listener);
-  });
+  communicator.send(messageFor(*this, data, count, elementSize, tag, stream), toRank);
 }
 
 Work Context::startSend(const void* data, size_t count, size_t elementSize, int toRank,
@@ -163,10 +160,12 @@ Work Context::startSend(const void* data, size_t count, size_t elementSize, int 
 Received Context::recvBytes(void* data, size_t count, size_t elementSize, int fromRank,
                             uint64_t tag, DeviceStream stream) {
   regloo::Communicator& communicator = Access::communicator(*this);
-  const regloo::Outcome outcome = communicator.await([&](regloo::Listener& listener) {
-    postReceive(communicator.group(), messageFor(*this, data, count, elementSize, tag, stream),
-                fromRank, listener);
-  });
+  const regloo::Message message = messageFor(*this, data, count, elementSize, tag, stream);
+  const auto fromAny = [&](regloo::Listener& listener) {
+    postReceive(communicator.group(), message, fromRank, listener);
+  };
+  const regloo::Outcome outcome = fromRank == kAnySource ? communicator.await(fromAny)
+                                                         : communicator.receive(message, fromRank);
   return {outcome.rank, outcome.bytes};
 }
 

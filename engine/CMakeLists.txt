@@ -17,6 +17,7 @@ target_sources(regloo_objects PRIVATE
   express.cc
   fingerprint.cc
   group.cc
+  group_express.cc
   group_failure.cc
   group_timeouts.cc
   handshake.cc

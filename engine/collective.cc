@@ -7,9 +7,6 @@
 namespace regloo {
 namespace {
 
-// An output of this size has left the cache by the time that its caller reads it.
-constexpr size_t kUncachedBytes = size_t{8} << 20;
-
 auto lowerBound(std::vector<std::unique_ptr<Channel>>& channels, int rank) {
   return std::lower_bound(channels.begin(), channels.end(), rank,
                           [](const auto& channel, int wanted) { return channel->rank < wanted; });

@@ -9,6 +9,9 @@
 
 namespace regloo {
 
+/// An output of this size has left the cache by the time that its caller reads it.
+constexpr size_t kUncachedBytes = size_t{8} << 20;
+
 /// The local part of a step, in host memory.
 class HostCombiner {
  public:

@@ -47,6 +47,24 @@ void Communicator::run(const gloo::Call& call, std::chrono::milliseconds timeout
   }
 }
 
+void Communicator::send(const Message& message, int rank) {
+  Awaited awaited;
+  Engine::Turn turn(*engine_);
+  if (!group_->sendOrStart(message, rank, awaited, turn.patience())) {
+    awaited.wait(turn);
+  }
+}
+
+Outcome Communicator::receive(const Message& message, int rank) {
+  Awaited awaited;
+  Engine::Turn turn(*engine_);
+  if (auto outcome = group_->receiveOrStart(message, rank, awaited, turn.patience())) {
+    return *std::move(outcome);
+  }
+  awaited.wait(turn);
+  return std::move(awaited.outcome);
+}
+
 gloo::AlgorithmKind Communicator::algorithmFor(const gloo::Call& call) {
   const Engine::Turn turn(*engine_);
   return CallShape(call, rank, group_->topology(), group_->forcedAlgorithm()).plan().algorithm;

@@ -34,6 +34,9 @@ class Communicator {
 
   /// Makes a collective call and waits for it.
   void run(const gloo::Call& call, std::chrono::milliseconds timeout);
+  /// These wait likewise.
+  void send(const Message& message, int rank);
+  Outcome receive(const Message& message, int rank);
   gloo::AlgorithmKind algorithmFor(const gloo::Call& call);
   /// The name of the transport to a rank, once the connection is up.
   std::string transportTo(int rank, std::chrono::milliseconds timeout);

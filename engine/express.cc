@@ -8,9 +8,6 @@
 namespace regloo {
 namespace {
 
-// Larger messages gain more from being cut into pieces that overlap.
-constexpr size_t kMostBytes = size_t{128} << 10;
-
 bool hasRepeats(std::vector<Member*>& members) {
   std::sort(members.begin(), members.end());
   return std::adjacent_find(members.begin(), members.end()) != members.end();
@@ -42,7 +39,7 @@ void Express::compile(const Schedule& schedule, size_t elementSize, const FrameH
   for (size_t round = 0; round < schedule.roundCount(); round++) {
     for (const regloo::Step& step : schedule.round(round)) {
       const size_t bytes = step.count * elementSize;
-      if (schedule.scratchCount() > 0 || bytes > kMostBytes) {
+      if (schedule.scratchCount() > 0 || bytes > kMostExpressBytes) {
         return clear();
       }
       steps_.push_back({bytes, place(schedule.sources(step), bytes, false),

@@ -11,6 +11,9 @@ namespace regloo {
 
 class Group;
 
+/// Larger messages gain more from being cut into pieces that overlap.
+constexpr size_t kMostExpressBytes = size_t{128} << 10;
+
 /// The small-message path. It runs a schedule's steps one after another, straight on the links,
 /// for as long as each message is a single frame and is the next to arrive. It decides nothing: at
 /// the first surprise or delay it stops between two steps, and the executor goes on from there.

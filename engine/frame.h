@@ -107,9 +107,12 @@ struct FrameHeader {
 
   Key key() const { return {space, ordinal, tag}; }
   bool has(FrameFlag flag) const { return (flags & flag) != 0; }
+  bool sameKindOfFrame(const FrameHeader& other) const {
+    return kind == other.kind && flags == other.flags && space == other.space &&
+           group == other.group && source == other.source && tag == other.tag;
+  }
   bool sameExceptCredit(const FrameHeader& other) const {
-    return kind == other.kind && flags == other.flags && length == other.length &&
-           group == other.group && source == other.source && key() == other.key() &&
+    return sameKindOfFrame(other) && length == other.length && ordinal == other.ordinal &&
            word == other.word;
   }
   /// An empty frame that only opens a stream or asks for a grant is free.

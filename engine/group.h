@@ -62,6 +62,11 @@ class Group {
                   const std::optional<Patience>& patience);
   void send(const Message& message, int rank, Listener& listener);
   void receive(const Message& message, std::span<const int> ranks, Listener& listener);
+  /// As `runOrStart`. These return the outcome if they have finished on the spot.
+  std::optional<Outcome> sendOrStart(const Message& message, int rank, Listener& listener,
+                                     const std::optional<Patience>& patience);
+  std::optional<Outcome> receiveOrStart(const Message& message, int rank, Listener& listener,
+                                        std::optional<Patience> patience);
   void access(const gloo::transport::Move::Order& order, int rank, Listener& listener);
 
   /// Whether a receive for this message is posted, and has not been abandoned.
@@ -128,6 +133,9 @@ class Group {
   void finish(Operation& operation, const Outcome& outcome);
   Inbox* openStream(Member& source, const FrameHeader& header);
   Inbox* findStream(const FrameHeader& header);
+
+  // group_express.cc
+  Member* expressPartner(const Message& message, int rank);
 
   // group_failure.cc
   void onLeave(Member& member, const FrameHeader& header, const std::string& cause);

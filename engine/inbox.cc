@@ -4,6 +4,7 @@
 
 #include "engine/operation.h"
 #include "gloo/common/error.h"
+#include "transport/shm/transport.h"
 
 namespace regloo {
 
@@ -130,6 +131,10 @@ std::optional<size_t> Inbox::read(char* destination, size_t size, size_t room) {
   }
   consumedFromLink(received);
   return received;
+}
+
+bool Inbox::sharesMemory() const {
+  return peer().transport() == shm::kName;
 }
 
 void Inbox::consumedFromLink(size_t size) {

@@ -64,6 +64,8 @@ class Inbox {
   bool returnLoan();
   /// Whether the front is on offer or has been placed, so that `read` copies nothing.
   bool isDirect() const { return !placed_.empty() || (parked_.empty() && offerIsNext()); }
+  /// Whether `peek` gives the data where the sender put it. Other links copy it for that.
+  bool sharesMemory() const;
   /// Whether the sender can write to this memory.
   bool admits(gloo::transport::GpuMemory& memory) const {
     return !peer().lost() && peer().link().reaches(memory);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/combiner.h"
 #include "engine/group.h"
 
 namespace regloo {
@@ -67,6 +68,12 @@ Send::~Send() {
     next.bucket_.pushBack(next.indexHook_);
     next.wake();
   }
+}
+
+void Send::skipToDeparture() {
+  outgoing_.sent = outgoing_.size;
+  outgoing_.finished = true;
+  outbox_.coverEarlierFrames();
 }
 
 void Send::sendPiece() {
@@ -198,11 +205,15 @@ bool Receive::receivePiece() {
         MakeString("wrote ", received_ + front->size, " bytes or more at offset ", word));
   }
   std::optional<size_t> size;
-  if (!discarding_) {
+  const bool pastCache = !isWrite && word >= kUncachedBytes && inbox_->sharesMemory();
+  if (!discarding_ && !pastCache) {
     size = inbox_->read(message_.data + offset, front->size, front->size);
-  } else if (const size_t arrived = inbox_->peek().size; arrived > 0 || front->size == 0) {
-    inbox_->consume(arrived);
-    size = arrived;
+  } else if (const ByteSpan arrived = inbox_->peek(); arrived.size > 0 || front->size == 0) {
+    if (!discarding_) {
+      copyPastCache(message_.data + offset, arrived.data, arrived.size);
+    }
+    inbox_->consume(arrived.size);
+    size = arrived.size;
   }
   received_ += size.value_or(0);
   complete_ = front->endsMessage && size == front->size;

@@ -58,6 +58,9 @@ class Send final : public Operation {
        uint32_t serial);
   ~Send() override;
 
+  /// For a message that has been sent already, but has yet to leave the process.
+  void skipToDeparture();
+
   bool lingering() const override {
     return !message_.confirmed || (listener == nullptr && !outgoing_.finished);
   }

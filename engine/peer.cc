@@ -230,30 +230,49 @@ bool Peer::readHeader() {
   return true;
 }
 
-Peer::Arrival Peer::expectWhole(const FrameHeader& expected, const char*& payload) {
+template <typename Suits>
+Peer::Arrival Peer::expect(size_t likelyLength, Suits suits, const char*& payload) {
   if (!link_ || open_) {
     return Arrival::Other;
   }
   return onLink([&] {
     if (headerBytes_ == 0) {
-      const ByteSpan arrived = link_->peek(sizeof header_ + expected.length);
+      const ByteSpan arrived = link_->peek(sizeof header_ + likelyLength);
       if (arrived.size == 0) {
         return Arrival::Pending;
       }
       // The usual case: header and payload lie together, and stay in the link for now.
-      if (arrived.size >= sizeof header_ + expected.length) {
+      if (arrived.size >= sizeof header_) {
         std::memcpy(&header_, arrived.data, sizeof header_);
-        payload = arrived.data + sizeof header_;
-        return header_.sameExceptCredit(expected) ? Arrival::Whole : Arrival::Other;
+        if (!suits()) {
+          return Arrival::Other;
+        }
+        if (arrived.size - sizeof header_ >= header_.length) {
+          payload = arrived.data + sizeof header_;
+          return Arrival::Whole;
+        }
       }
     }
-    if (!readHeader() || !header_.sameExceptCredit(expected)) {
+    if (!readHeader() || !suits()) {
       return Arrival::Other;
     }
     const ByteSpan arrived = header_.length > 0 ? link_->peek(header_.length) : ByteSpan{};
     payload = arrived.data;
     return arrived.size >= header_.length ? Arrival::Whole : Arrival::Other;
   });
+}
+
+Peer::Arrival Peer::expectWhole(const FrameHeader& expected, const char*& payload) {
+  return expect(
+      expected.length, [&] { return header_.sameExceptCredit(expected); }, payload);
+}
+
+Peer::Arrival Peer::expectMessage(const FrameHeader& longest, const char*& payload) {
+  const auto suits = [&] {
+    return header_.sameKindOfFrame(longest) && header_.length <= longest.length &&
+           header_.word == header_.length;
+  };
+  return expect(0, suits, payload);
 }
 
 void Peer::takeWhole() {

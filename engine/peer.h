@@ -102,6 +102,8 @@ class Peer {
   enum class Arrival : uint8_t { Pending, Whole, Other };
   /// Tells whether the next frame is `expected`, credit aside, and all in one piece at `payload`.
   Arrival expectWhole(const FrameHeader& expected, const char*& payload);
+  /// The same for a message, which may have any serial number, and be shorter.
+  Arrival expectMessage(const FrameHeader& longest, const char*& payload);
   void takeWhole();
 
   // Progress.
@@ -124,6 +126,8 @@ class Peer {
   void wakeSenders(bool all);
   bool needed(bool drain) const { return drain || demand_ > 0 || unwritable_; }
   bool readHeader();
+  template <typename Suits>
+  Arrival expect(size_t likelyLength, Suits suits, const char*& payload);
   void openFrame();
   bool readControl();
   bool setAside();

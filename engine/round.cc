@@ -2,8 +2,6 @@
 
 #include <span>
 
-#include "transport/shm/transport.h"
-
 namespace regloo {
 
 void Round::reset() {
@@ -88,10 +86,10 @@ bool Round::gather(Step& step, size_t limit) {
   return true;
 }
 
-// Only shared memory can be read where it lies. What is to be sent on had better stay in the cache.
+// What is to be sent on had better stay in the cache.
 bool Round::copiesPastCache(const Step& step) const {
   return combiner_.bypassesCache() && step.destinationCount == 0 &&
-         sources_[step.firstSource].port.channel->inbox().source().peer->transport() == shm::kName;
+         sources_[step.firstSource].port.channel->inbox().sharesMemory();
 }
 
 std::optional<size_t> Round::combinePiece(Step& step, size_t most) {

@@ -314,6 +314,41 @@ TEST_P(Messages, BadArgumentsAreNamed) {
   });
 }
 
+// Blocking calls have a short cut, which must not change what matches what.
+TEST_P(Messages, BlockingAndAsyncCallsMatchInTheOrderOfPosting) {
+  constexpr int kRounds = 30;
+  const auto countIn = [](int round) { return size_t{round % 5 == 4 ? 40000U : 37U} * round / 29; };
+  run(
+      [&](const Context& context) {
+        for (int round = 0; round < kRounds; round++) {
+          const Ints first = counting(countIn(round), round);
+          const gloo::Work work = context->sendAsync(first.data(), first.size(), 1, 7);
+          for (const int tag : {7, 8, 9, 9}) {
+            context->send(&tag, 1, 1, tag);
+          }
+          work.wait();
+          int echo = -1;
+          EXPECT_EQ(context->recv(&echo, 1, 1).bytes, kInt);
+          EXPECT_EQ(echo, round);
+        }
+      },
+      [&](const Context& context) {
+        for (int round = 0; round < kRounds; round++) {
+          Ints first(countIn(round));
+          Ints rest(5, -1);
+          const gloo::Work work = context->recvAsync(first.data(), first.size(), 0, 7);
+          context->recv(rest.data(), 1, 0, 7);
+          work.wait();
+          context->recv(&rest[1], 1, 0, 9);
+          context->recv(&rest[2], 1, 0, 8);
+          EXPECT_EQ(context->recv(&rest[3], 2, 0, 9).bytes, kInt);
+          EXPECT_TRUE(first == counting(first.size(), round));
+          EXPECT_EQ(rest, (Ints{7, 9, 8, 9, -1}));
+          context->send(&round, 1, 0);
+        }
+      });
+}
+
 TEST_P(Messages, ContextMethodsTellTheSourceAndTheSize) {
   runThreads(4, GetParam(), [](const Context& context) {
     const auto messageOf = [](int rank) { return counting(largeCount() / 9 * rank * rank, rank); };

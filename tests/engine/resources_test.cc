@@ -83,23 +83,37 @@ TEST_P(Resources, WaitingForALatePeerCostsAlmostNoProcessorTime) {
 
 // A rank that is kept waiting takes in frames ahead of their call, and that does allocate. So on a
 // busy machine only some stretches are steady.
-TEST_P(Resources, ASmallAllreduceAllocatesNothingInSteadyState) {
+int longestStretchWithoutAllocation(const std::function<void()>& call) {
+  int steadyCalls = 0;
+  int longestStretch = 0;
+  for (int calls = 0; calls < 2000; calls++) {
+    const size_t before = allocationCount();
+    call();
+    steadyCalls = allocationCount() == before ? steadyCalls + 1 : 0;
+    longestStretch = std::max(longestStretch, steadyCalls);
+  }
+  return longestStretch;
+}
+
+TEST_P(Resources, SmallCallsAllocateNothingInSteadyState) {
   REGLOO_SKIP_IF_SANITIZED("the sanitizer replaces operator new, so nothing can be counted");
   runProcesses(2, GetParam(), [](const Context& context) {
     ASSERT_GT(allocationCount(), 0);
     std::array<float, 16> data{};
-    int steadyCalls = 0;
-    int longestStretch = 0;
-    for (int call = 0; call < 2000; call++) {
-      const size_t before = allocationCount();
+    const auto allreduce = [&] {
       gloo::AllreduceOptions options(context);
       options.setOutput(data.data(), data.size());
       options.setReduceFunction(&gloo::sum<float>);
       gloo::allreduce(options);
-      steadyCalls = allocationCount() == before ? steadyCalls + 1 : 0;
-      longestStretch = std::max(longestStretch, steadyCalls);
-    }
-    EXPECT_GE(longestStretch, 20);
+    };
+    EXPECT_GE(longestStretchWithoutAllocation(allreduce), 20);
+
+    // The general path allocates for every message, so one pair without shows the short cut.
+    const auto exchange = [&] {
+      context->send(data.data(), data.size(), 1 - context->rank);
+      context->recv(data.data(), data.size(), 1 - context->rank);
+    };
+    EXPECT_GE(longestStretchWithoutAllocation(exchange), 1);
   });
 }
 
