@@ -93,6 +93,14 @@ struct BareRail final : fabric::Wire::Owner, fabric::Rail::Events {
   int arrived = 0;
 };
 
+// In the test's own process and with no peer, so that a leak can only be ours.
+TEST(LibfabricRail, OpensAndClosesWithReceivesPosted) {
+  BareRail bare("tcp");
+  bare.poll();
+  expectAllIn(bare.rail->name(), {"provider tcp", " on lo"});
+  EXPECT_EQ(bare.arrived, 0);
+}
+
 class Libfabric : public testing::Test {
  protected:
   void onRanks(int size, const std::function<void()>& body) {
