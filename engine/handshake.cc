@@ -60,7 +60,8 @@ bool Handshake::greet(uint64_t ownId, uint64_t remoteId) {
     return false;
   }
   if (heard_.hello.magic != kMagic || heard_.hello.from != remoteId) {
-    throw gloo::IoException("another process answers there");
+    throw gloo::IoException(
+        "another process answers there; name the right interface in REGLOO_IFNAME");
   }
   checkVersion(heard_.hello.version);
   return true;

@@ -58,7 +58,8 @@ std::string Attendee::callRoll() {
       missing.push_back(rank);
       askChildrenOf(rank);
       if (!notice.empty()) {
-        details.push_back(gloo::MakeString(" The key of rank ", rank, " holds no regloo record."));
+        details.push_back(gloo::MakeString(" The key of rank ", rank,
+                                           " holds no regloo record. Does it link Gloo instead?"));
       }
     }
     Engine::Turn turn(engine_);

@@ -81,8 +81,9 @@ class TorchStore::Client final : public RemoteStore {
     auto reply = receiveTorchReply(*connection_);
     if (!reply) {
       connection_.reset();
-      throw gloo::IoException("Cannot use " + server_.description() +
-                              ": what answers there is not a PyTorch TCPStore.");
+      throw gloo::IoException(
+          "Cannot use " + server_.description() +
+          ": what answers there is not a PyTorch TCPStore. Check MASTER_ADDR and MASTER_PORT.");
     }
     return std::move(*reply);
   }

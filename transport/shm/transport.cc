@@ -71,7 +71,7 @@ class ShmTransport final : public gloo::transport::Transport {
     }
     Descriptor socket = openSocket(remote.id, ::connect, "connect");
     if (!isSameUser(socket)) {
-      throw gloo::IoException("it runs as another user");
+      throw gloo::IoException("it runs as another user; run all ranks as one, or set REGLOO_SHM=0");
     }
     return makeLink(std::move(socket), Side::Dialler, pool_);
   }
