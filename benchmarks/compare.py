@@ -77,6 +77,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--sizes", type=parse_sizes, default="8,1K,64K,1M,16M,128M", help="default: %(default)s")
     add("--rounds", type=parse_positive, default=3, help="default: %(default)s")
+    add("--distance", type=parse_positive, help="ns from core to core; default: the usual one")
     add("--all-rounds", action="store_true", help="repeat even the cells of rivals far behind")
     add("--cell-ms", type=parse_positive, default=28, help="for a cell's batches (%(default)s)")
     add("--time-limit", type=parse_positive, default=120, help="seconds a sweep (%(default)s)")
@@ -173,7 +174,7 @@ def main() -> int:
     folder = arguments.output or arguments.build_dir
     folder.mkdir(parents=True, exist_ok=True)
 
-    placement, prune = Placement(), not arguments.all_rounds
+    placement, prune = Placement(arguments.distance), not arguments.all_rounds
     races = [
         Race([t for t in tables if t.case is case], runner, placement, prune=prune)
         for case in CASES

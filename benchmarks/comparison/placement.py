@@ -14,11 +14,12 @@ TOLERANCE = 1.8
 
 @dataclass
 class Placement:
+    chosen_distance: float | None = None  # In place of the usual one.
     distances: list[float] = field(default_factory=list)
 
     @property
     def usual_distance(self) -> float:
-        return statistics.median_high(self.distances) if self.distances else 0
+        return self.chosen_distance or statistics.median_high(self.distances or [0])
 
 
 def lies_at(timing: Timing, distance: float) -> bool:

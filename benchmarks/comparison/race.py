@@ -56,7 +56,8 @@ class Cell:
         if not is_rival or not self.result.comparable_rounds(self.size):
             return False
         best = (self.table.best_peer if contender.is_peer else self.table.best_forced)(self.size)
-        assert best is not None
+        if best is None or not best.comparable_rounds(self.size):
+            return False
         fastest = min(self.result.rounds[self.size])
         long = fastest > LONG_CALL_MICROSECONDS and best.medians[self.size] > LONG_CALL_MICROSECONDS
         factor = BEHIND_IN_LONG_CALLS if long else BEHIND_IN_SHORT_CALLS

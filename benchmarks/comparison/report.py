@@ -94,7 +94,7 @@ def _absences(tables: Sequence[Table]) -> str:
         [name, note, ", ".join(f"{c} {on[0]}" if len(on) == 1 else c for c, on in cases.items())]
         for (name, note), cases in places.items()
     ]
-    return _section("## Left out", ["Contender", "Reason", "Where"], rows, 3)
+    return _section("## Left out, wholly or in part", ["Contender", "Reason", "Where"], rows, 3)
 
 
 def _times_row(table: Table, result: Result) -> list[str]:

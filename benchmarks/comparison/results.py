@@ -34,6 +34,10 @@ class Result:
     def medians(self) -> dict[int, float]:
         return {size: statistics.median(times) for size, times in self.rounds.items()}
 
+    @property
+    def comparable_medians(self) -> dict[int, float]:
+        return {size: time for size, time in self.medians.items() if self.comparable_rounds(size)}
+
 
 @dataclass
 class Table:
@@ -58,10 +62,13 @@ class Table:
         return self._best(size, lambda contender: contender.is_forced)
 
     def ratios(self, result: Result | None) -> dict[int, float]:
-        """The best peer's time over this contender's, so that above 1 is faster."""
+        """The best peer's time over this contender's, so that above 1 is faster.
+
+        A peer with no comparable timing still competes, as leaving it out could only flatter.
+        """
         return {
             size: best.medians[size] / time
-            for size, time in (result.medians if result else {}).items()
+            for size, time in (result.comparable_medians if result else {}).items()
             if (best := self.best_peer(size))
         }
 
@@ -77,13 +84,14 @@ class Table:
         ours, theirs = self.named("regloo"), self.named(name)
         if ours is None or theirs is None:
             return {}
-        return {s: time / ours.medians[s] for s, time in theirs.medians.items() if s in ours.rounds}
+        own = ours.comparable_medians
+        return {s: time / own[s] for s, time in theirs.comparable_medians.items() if s in own}
 
     def selection_costs(self) -> dict[int, float]:
         """The automatic choice's time over the best forced one's. The same algorithm costs 1."""
         ours = self.named("regloo")
         costs = {}
-        for size, time in (ours.medians if ours else {}).items():
+        for size, time in (ours.comparable_medians if ours else {}).items():
             if ours and (best := self.best_forced(size)):
                 same = best.contender.variant == ours.algorithms.get(size)
                 costs[size] = 1.0 if same else time / best.medians[size]

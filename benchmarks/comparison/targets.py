@@ -68,6 +68,9 @@ def verdicts(table: Table) -> Iterator[Verdict]:
     entered = {result.contender.name: result.contender for result in table.results}
     if "regloo" not in entered:
         return
+    if any(result.failed for result in table.results if result.contender.name == "regloo"):
+        yield Verdict("Finishes every call", margin=0)
+        return
     if any(contender.is_peer for contender in entered.values()):
         yield from _against_peers(table)
 

@@ -49,6 +49,13 @@ class TargetTest(unittest.TestCase):
     def test_a_missing_size_gives_no_verdict(self):
         self.assertEqual(met(table_of({"regloo": {8: [0.1]}, **PEERS})), [None, None])
 
+    def test_a_time_of_ours_at_an_unusual_distance_or_a_crash_meets_nothing(self):
+        table = table_of({"regloo": {8: [0.1], 1024: [0.1]}, **PEERS})
+        table.results[0].elsewhere = {8: [0.1]}
+        self.assertEqual(met(table), [None, None])
+        table.results[0].fail("exited with status 1")
+        self.assertEqual(met(table), [False])
+
     def test_only_small_messages_are_held_to_the_bare_loop(self):
         for small, expected in ((11.0, True), (12.0, False)):
             rounds = {"regloo": {8: [small], MIB: [99.0]}, "floor": {8: [10.0], MIB: [1.0]}}
