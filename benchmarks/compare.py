@@ -128,10 +128,15 @@ def save(tables: list[Table], setting: dict[str, str], rounds: int, path: Path) 
     path.write_text(json.dumps(document, indent=1) + "\n")
 
 
-def render(path: Path, folder: Path, *, plots: bool) -> None:
+def render(path: Path, folder: Path, distance: int | None, *, plots: bool) -> None:
     try:
         document = json.loads(path.read_text())
         tables = [Table.from_json(table) for table in document["cases"]]
+        if distance:
+            document["setting"]["core to core"] = f"{distance} ns"
+            for table in tables:
+                for result in table.results:
+                    result.settle(distance)
         markdown = to_markdown(tables, document["setting"], document["rounds"])
     except (ValueError, KeyError, TypeError) as error:
         raise ComparisonError(f"{path} is not from this version of compare.py: {error!r}") from None
@@ -150,7 +155,8 @@ def main() -> int:
     arguments = parse_arguments()
     plots = not arguments.no_plots
     if arguments.render:
-        render(arguments.render, arguments.output or arguments.render.parent, plots=plots)
+        folder = arguments.output or arguments.render.parent
+        render(arguments.render, folder, arguments.distance, plots=plots)
         return 0
 
     programs = Programs(arguments.build_dir.resolve())
@@ -193,7 +199,7 @@ def main() -> int:
                 other.settle()
             setting["core to core"] = f"{placement.usual_distance:.0f} ns"
             save(tables, setting, min(number + 1, arguments.rounds), folder / "comparison.json")
-    render(folder / "comparison.json", folder, plots=plots)
+    render(folder / "comparison.json", folder, None, plots=plots)
     return int(any(result.failed for result in results))
 
 

@@ -6,10 +6,21 @@ two share a cache, and so only timings from one placement can be compared.
 
 import statistics
 from dataclasses import dataclass, field
-
-from .runner import Timing
+from typing import NamedTuple
 
 TOLERANCE = 1.8
+
+
+class Sample(NamedTuple):
+    """The time of a call, and the nanoseconds from core to core at either end of its timing."""
+
+    microseconds: float
+    before: float
+    after: float
+
+    def lies_at(self, distance: float) -> bool:
+        ends = (self.before, self.after)
+        return all(distance / TOLERANCE <= end <= distance * TOLERANCE for end in ends)
 
 
 @dataclass
@@ -20,7 +31,3 @@ class Placement:
     @property
     def usual_distance(self) -> float:
         return self.chosen_distance or statistics.median_high(self.distances or [0])
-
-
-def lies_at(timing: Timing, distance: float) -> bool:
-    return all(distance / TOLERANCE <= end <= distance * TOLERANCE for end in timing.distances)

@@ -3,10 +3,10 @@
 import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from .cases import Contender
-from .placement import Placement, lies_at
+from .placement import Placement, Sample
 from .programs import Programs
 from .results import Result, Table, format_size
 from .runner import Run, Runner, Timing
@@ -24,7 +24,6 @@ class Cell:
     table: Table
     result: Result
     size: int
-    timings: list[Timing] = field(default_factory=list)
 
     def __str__(self) -> str:
         """As the sweep programs spell it."""
@@ -38,17 +37,10 @@ class Cell:
             self.result.note = f"did not use tcp at {format_size(self.size)}"
             self.result.failed = True
             return
-        self.timings.append(timing)
+        sample = Sample(timing.microseconds, *timing.distances)
+        self.result.samples.setdefault(self.size, []).append(sample)
         if timing.algorithm:
             self.result.algorithms[self.size] = timing.algorithm
-
-    def settle(self, distance: float) -> None:
-        """Enters the timings that were made at this distance between the cores, or else all."""
-        if self.timings:
-            kept = [t.microseconds for t in self.timings if lies_at(t, distance)]
-            others = [t.microseconds for t in self.timings if not lies_at(t, distance)]
-            self.result.rounds[self.size] = kept or others
-            self.result.elsewhere[self.size] = others
 
     def is_far_behind(self) -> bool:
         contender = self.result.contender
@@ -73,6 +65,7 @@ class Race:
         self, tables: Sequence[Table], runner: Runner, placement: Placement, *, prune: bool
     ) -> None:
         self._case = tables[0].case
+        self._results = [result for table in tables for result in table.results]
         self._runner = runner
         self._placement = placement
         self._prune = prune
@@ -101,9 +94,8 @@ class Race:
 
     def settle(self) -> None:
         distance = self._placement.usual_distance
-        for cells in self._cells.values():
-            for cell in cells:
-                cell.settle(distance)
+        for result in self._results:
+            result.settle(distance)
 
     def run_round(self, number: int) -> None:
         self._run(number, lambda _: True)

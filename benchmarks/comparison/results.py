@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .cases import Case, Contender, Program
+from .placement import Sample
 
 
 @dataclass
@@ -17,18 +18,24 @@ class Result:
     algorithms: dict[int, str] = field(default_factory=dict)  # Only regloo tells.
     note: str = ""
     failed: bool = False
-    # With the cores at an unusual distance. They are in `rounds` too if it would else have none.
-    elsewhere: dict[int, list[float]] = field(default_factory=dict)
+    samples: dict[int, list[Sample]] = field(default_factory=dict)  # At every distance.
+    misplaced: set[int] = field(default_factory=set)  # Sizes with none at the one compared.
+
+    def settle(self, distance: float) -> None:
+        """Makes `rounds` the samples at this distance between the cores, or else all."""
+        for size, samples in self.samples.items():
+            kept = [sample for sample in samples if sample.lies_at(distance)]
+            self.rounds[size] = [sample.microseconds for sample in kept or samples]
+            (self.misplaced.discard if kept else self.misplaced.add)(size)
 
     def fail(self, reason: str) -> None:
         """A crash leaves the times that were verified. A wrong result voids them."""
         self.note, self.failed = reason, True
         if "wrong result" in reason:
-            self.rounds = {}
+            self.rounds, self.samples = {}, {}
 
     def comparable_rounds(self, size: int) -> int:
-        times = self.rounds.get(size, [])
-        return 0 if times == self.elsewhere.get(size) else len(times)
+        return 0 if size in self.misplaced else len(self.rounds.get(size, []))
 
     @property
     def medians(self) -> dict[int, float]:
@@ -117,7 +124,8 @@ class Table:
             "link": result.contender.link,
             "environment": dict(result.contender.environment),
             "rounds_us": result.rounds,
-            "elsewhere_us": result.elsewhere,
+            "samples": result.samples,
+            "misplaced": sorted(result.misplaced),
             "median_us": result.medians,
             "algorithms": result.algorithms,
             "ratio": self.ratios(result),
@@ -147,7 +155,8 @@ def _result_from_json(result: dict[str, Any]) -> Result:
         {int(size): name for size, name in result["algorithms"].items()},
         result["note"],
         result["failed"],
-        {int(size): times for size, times in result.get("elsewhere_us", {}).items()},
+        {int(size): [Sample(*s) for s in of] for size, of in result.get("samples", {}).items()},
+        set(result.get("misplaced", [])),
     )
 
 

@@ -51,7 +51,7 @@ class TargetTest(unittest.TestCase):
 
     def test_a_time_of_ours_at_an_unusual_distance_or_a_crash_meets_nothing(self):
         table = table_of({"regloo": {8: [0.1], 1024: [0.1]}, **PEERS})
-        table.results[0].elsewhere = {8: [0.1]}
+        table.results[0].misplaced = {8}
         self.assertEqual(met(table), [None, None])
         table.results[0].fail("exited with status 1")
         self.assertEqual(met(table), [False])
@@ -129,8 +129,17 @@ class RaceTest(unittest.TestCase):
             runner = ScriptedRunner(timings=["7.0 0 250 60"])
             result, _ = race(tables, runner, make_ups=make_ups)
             self.assertIn(f"| mpich-ucx | **{shown}** |", report.times(tables[0]))
-            self.assertEqual(result.elsewhere, {8: [7.0], 1024: []})
+            self.assertEqual(result.samples[8][0], (7.0, 250, 60))
         self.assertEqual(runner.launches[1:], [("mpich-ucx", ["allreduce:8"])])
+
+    def test_a_saved_run_can_be_judged_at_another_distance(self):
+        table = table_of({"regloo": {}}, sizes=[8])
+        timings = ["9.0 0 250 250", "3.0 0 60 60", "8.0 0 240 260"]
+        (result,) = race([table], ScriptedRunner(timings=timings), rounds=3)
+        self.assertEqual(result.rounds, {8: [9.0, 8.0]})
+        (reread,) = Table.from_json(json.loads(json.dumps(table.to_json()))).results
+        reread.settle(65)
+        self.assertEqual(reread.rounds, {8: [3.0]})
 
     def test_a_slow_contender_keeps_its_smaller_sizes(self):
         runner = ScriptedRunner("allreduce:1024", timed_out=True)
