@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/errors.h"
+#include "common/text.h"
 
 namespace regloo {
 
@@ -81,14 +82,6 @@ constexpr std::array kAlgorithmNames{"auto",
 static_assert(kCollectiveNames.size() == static_cast<size_t>(CollectiveKind::Barrier) + 1);
 static_assert(kAlgorithmNames.size() == static_cast<size_t>(AlgorithmKind::Bruck) + 1);
 
-/// Unlike `std::tolower`, this does not depend on the locale.
-char canonical(char letter) {
-  if (letter >= 'A' && letter <= 'Z') {
-    return static_cast<char>(letter - 'A' + 'a');
-  }
-  return letter == '-' ? '_' : letter;
-}
-
 }  // namespace
 
 const char* toString(CollectiveKind collective) {
@@ -107,8 +100,8 @@ std::vector<AlgorithmKind> algorithmsFor(CollectiveKind collective) {
 }
 
 AlgorithmKind parseAlgorithm(const std::string& name) {
-  std::string spelling = name;
-  std::transform(name.begin(), name.end(), spelling.begin(), canonical);
+  std::string spelling = regloo::lowerCase(name);
+  std::ranges::replace(spelling, '-', '_');
   std::string allowed;
   for (size_t index = 0; index < kAlgorithmNames.size(); index++) {
     if (spelling == kAlgorithmNames[index]) {

@@ -82,6 +82,10 @@ bool hasLargeBlocks(Fabric fabric, size_t bytes) {
   return bytes >= kLargeBlockBytes * fabric.size;
 }
 
+bool staysOnGpu(const gloo::Call& call, size_t bytes) {
+  return call.stream.isCuda() && bytes > kHostPathBytes;
+}
+
 /// Whether a modest number of ranks take turns on the cores of one host, and pay the kernel for
 /// each message. A call then lasts as long as all its messages together, whatever its rounds.
 bool paysForEachMessage(Fabric fabric) {
@@ -261,7 +265,7 @@ Plan choosePlan(const gloo::Call& call, const Topology& topology) {
     return {Direct, 1, chooseFastest(call.collective, fabric, 0).reason};
   }
   const size_t bytes = totalCount(call, topology.size()) * call.elementSize;
-  if (call.stream.isCuda() && bytes > kHostPathBytes) {
+  if (staysOnGpu(call, bytes)) {
     fabric.memory = topology.oneGpu() ? Memory::SharedGpu : Memory::OwnGpus;
   }
   const auto [algorithm, reason] = call.algorithm == Auto
@@ -308,8 +312,7 @@ int chooseRelayRails(const gloo::Call& call, const Topology& topology) {
   }
   const size_t bytes = call.count * call.elementSize;
   const size_t levels = std::bit_width(static_cast<unsigned>(topology.hostCount() - 1));
-  const bool onGpu = call.stream.isCuda() && bytes > kHostPathBytes;  // See kGpuSegmentBytes.
-  if (bytes < kRelayBytesPerLevel * levels || onGpu) {
+  if (bytes < kRelayBytesPerLevel * levels || staysOnGpu(call, bytes)) {  // See kGpuSegmentBytes.
     return 0;
   }
   int rails = chooseRails(topology, bytes);
