@@ -33,7 +33,7 @@ class BoundBuffer : public gloo::transport::Buffer, protected Completions {
     if (const auto cause =
             communicator().waitOrExplain(turn, over, *this, what, binding_.timeout)) {
       group.disconnect(peer(), *cause);
-      turn.board().pass();  // Fails this buffer's operations, so that they let go of it.
+      turn.drain();  // Fails this buffer's operations, so that they let go of it.
       throw gloo::IoException(
           gloo::MakeString(what, " failed on ", group.nameOf(group.rank()), ". ", *cause));
     }

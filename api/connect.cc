@@ -72,6 +72,9 @@ std::shared_ptr<Context> join(const ConnectOptions& options,
   auto context = std::make_shared<rendezvous::Context>(rank, size);
   context->setTimeout(options.timeout);
   context->setRunId(options.runId);
+  if (options.rank == -1 && options.size == -1 && launcher.keepsToHost()) {
+    detail::ContextAccess::assumeOneHost(*context);
+  }
   auto device = regloo::makeDevice({}, options.transport, size);
 
   const auto url = !options.store.empty() ? options.store : regloo::readText(regloo::kStoreSetting);

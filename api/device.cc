@@ -12,6 +12,8 @@
 #include "gloo/transport/tcp/device.h"
 #include "gloo/transport/tcp/tls/device.h"
 #include "gloo/transport/uv/device.h"
+#include "rendezvous/launcher.h"
+#include "rendezvous/secret.h"
 #include "transport/ibverbs/ports.h"
 #include "transport/shm/transport.h"
 #include "transport/tcp/transport.h"
@@ -49,7 +51,9 @@ class EngineDevice final : public Base {
 
   std::shared_ptr<gloo::transport::Context> createContext(int rank, int size) override {
     checkRankAndSize(rank, size);
-    return std::make_shared<TransportContext>(std::make_shared<Communicator>(engine(), rank, size));
+    auto communicator = std::make_shared<Communicator>(engine(), rank, size);
+    communicator->oneHost = launchedOnOneHost(rank, size);
+    return std::make_shared<TransportContext>(std::move(communicator));
   }
 
  private:
@@ -72,6 +76,15 @@ bool isTransport(const std::string& name) {
   return name != "or" && std::ranges::count(splitList(kTransportSetting.allowed), name) > 0;
 }
 
+// Its other values name what `auto` covers.
+bool pyTorchAsksForTls() {
+  const std::string word = readWord(kPyTorchTransportSetting).value_or("tcp");
+  if (word != "tcp" && word != "tcp_tls" && word != "uv" && word != "ibverbs") {
+    rejectSetting(kPyTorchTransportSetting);
+  }
+  return word == "tcp_tls";
+}
+
 std::string chooseTransport(const std::string& given) {
   std::string name = given.empty() ? readWord(kTransportSetting).value_or("auto") : given;
   if (!isTransport(name)) {
@@ -80,6 +93,13 @@ std::string chooseTransport(const std::string& given) {
     }
     throwBadArgument("The transport is \"" + given + "\", but must be " +
                      kTransportSetting.allowed + ".");
+  }
+  if (pyTorchAsksForTls()) {
+    if (name != "auto" && name != "tls") {
+      throwBadArgument("GLOO_DEVICE_TRANSPORT asks for TLS, but the transport is " + name +
+                       ", which does not encrypt. Change one of them.");
+    }
+    return "tls";
   }
   if (!readSwitch(kShmSetting).value_or(true) && name == "shm") {
     throwBadArgument("The transport is shm, but REGLOO_SHM turns that off. Change one of them.");
@@ -107,7 +127,9 @@ Transports makeTransports(const tcp::Placement& placement, const std::string& ch
   if (cards) {
     std::ranges::move(cardsOrTcp(*cards, placement), std::back_inserter(transports));
   } else if (choice != "shm") {
-    transports.push_back(tcp::makeTransport(placement, striped::Options::fromSettings()));
+    striped::Options striping = striped::Options::fromSettings();
+    striping.secret = findSecret().text;
+    transports.push_back(tcp::makeTransport(placement, striping));
   }
   return transports;
 }

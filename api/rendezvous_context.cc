@@ -22,11 +22,18 @@ Context::Context(int rank, int size, int base) : ::gloo::Context(rank, size, bas
 
 Context::~Context() = default;
 
+void Context::setParent(const ::gloo::Context& parent) {
+  oneHost_ = detail::ContextAccess::communicator(parent).metOnOneHost();
+}
+
 void Context::connectFullMesh(std::shared_ptr<Store> store,
                               std::shared_ptr<transport::Device>& dev) {
   auto connected = createOn(dev, *this);
   if (auto* const ours = dynamic_cast<regloo::TransportContext*>(connected.get())) {
     ours->runId = runId_;
+    // A run id of the program's own is how a group spans several launches.
+    bool& oneHost = ours->communicator().oneHost;
+    oneHost = oneHost_ || (oneHost && runId_.empty());
   }
   connected->createAndConnectAllPairs(std::move(store));
   device_ = dev;

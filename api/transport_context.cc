@@ -11,7 +11,14 @@
 namespace regloo {
 
 TransportContext::TransportContext(std::shared_ptr<Communicator> communicator)
-    : Context(communicator->rank, communicator->size), communicator_(std::move(communicator)) {}
+    : Context(communicator->rank, communicator->size), communicator_(std::move(communicator)) {
+  communicator_->setTimeout(timeout_);
+}
+
+void TransportContext::setTimeout(std::chrono::milliseconds timeout) {
+  Context::setTimeout(timeout);
+  communicator_->setTimeout(timeout);
+}
 
 TransportContext& TransportContext::from(gloo::transport::Context& context) {
   if (typeid(context) != typeid(TransportContext)) {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engine/communicator.h"
-#include "gloo/context.h"
+#include "gloo/rendezvous/context.h"
 
 namespace regloo {
 
@@ -18,6 +18,7 @@ class TransportContext final : public gloo::transport::Context {
   /// Throws unless the context comes from one of this library's devices.
   static TransportContext& from(gloo::transport::Context& context);
 
+  void setTimeout(std::chrono::milliseconds timeout) override;
   std::unique_ptr<gloo::transport::Pair>& getPair(int peer) override;
   std::unique_ptr<gloo::transport::Pair>& createPair(int peer) override { return getPair(peer); }
   void createAndConnectAllPairs(std::shared_ptr<gloo::IStore> store) override;
@@ -48,6 +49,7 @@ struct detail::ContextAccess {
   static regloo::Communicator& communicator(const Context& context) {
     return regloo::TransportContext::from(transport(context)).communicator();
   }
+  static void assumeOneHost(rendezvous::Context& context) { context.oneHost_ = true; }
   /// A new context like `parent`, over a connected transport context.
   static std::shared_ptr<Context> derive(const Context& parent,
                                          std::shared_ptr<transport::Device> device,

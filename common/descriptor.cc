@@ -77,20 +77,23 @@ class OpenDescriptors {
 
 }  // namespace
 
-// Delegating makes the destructor run if the body throws.
-Descriptor::Descriptor(int fd, const char* call) : Descriptor() {
-  fd_ = fd;
+Descriptor::Descriptor(int fd, const char* call) : fd_(fd) {
   if (fd < 0) {
     throwSystemError(call);
   }
-  if (fd <= STDERR_FILENO) {
-    const int moved = ::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    if (moved < 0) {
-      throwSystemError(call);
+  try {
+    if (fd <= STDERR_FILENO) {
+      const int moved = ::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+      if (moved < 0) {
+        throwSystemError(call);
+      }
+      ::close(std::exchange(fd_, moved));
     }
-    ::close(std::exchange(fd_, moved));
+    OpenDescriptors::instance().add(fd_);
+  } catch (...) {
+    ::close(fd_);
+    throw;
   }
-  OpenDescriptors::instance().add(fd_);
 }
 
 Descriptor::~Descriptor() {

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <atomic>
 #include <fstream>
+#include <sstream>
 #include <string>
 
 #include "common/descriptor.h"
@@ -64,6 +65,31 @@ bool hasOneGpu() {
     ::globfree(&found);
   }
   return gpus == 1;
+}
+
+std::chrono::milliseconds processAge() {
+  constexpr int kFieldsBeforeStart = 19;  // After the name, which may hold any character.
+  std::string line;
+  std::getline(std::ifstream("/proc/self/stat"), line, '\0');
+  std::istringstream fields(line.substr(line.rfind(')') + 1));
+  for (int field = 0; field < kFieldsBeforeStart; field++) {
+    fields >> line;
+  }
+  int64_t startTicks = 0;
+  fields >> startTicks;
+  timespec now{};
+  ::clock_gettime(CLOCK_BOOTTIME, &now);
+  return std::chrono::milliseconds(now.tv_sec * 1000 + now.tv_nsec / 1000000 -
+                                   startTicks * 1000 / ::sysconf(_SC_CLK_TCK));
+}
+
+uint64_t commandLineId() {
+  Hash hash;
+  std::ifstream words("/proc/self/cmdline");
+  for (std::string word; std::getline(words, word, '\0');) {
+    hash.add(word).add(word.size());
+  }
+  return hash.value();
 }
 
 uint64_t randomId() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 
 namespace regloo {
@@ -20,6 +21,12 @@ Cores usableCores();
 
 /// Whether the machine shows exactly one NVIDIA GPU. It does not load the driver.
 bool hasOneGpu();
+
+/// How long this process has been running.
+std::chrono::milliseconds processAge();
+
+/// A hash of this process's command line.
+uint64_t commandLineId();
 
 /// 64 bits from the kernel's generator.
 uint64_t randomId();

@@ -36,6 +36,9 @@ class List {
   T& front() const { return *head_.next_->owner_; }
   T& back() const { return *head_.previous_->owner_; }
 
+  /// Null for the last.
+  static T* after(const Hook<T>& hook) { return hook.next_->owner_; }
+
   /// Does nothing if the hook is already in a list.
   void pushBack(Hook<T>& hook) {
     if (!hook.linked()) {

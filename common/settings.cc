@@ -3,13 +3,15 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <cstdlib>
 #include <iterator>
+#include <map>
 #include <sstream>
 
 #include "common/errors.h"
 #include "common/text.h"
-#include "gloo/common/string.h"
+#include "gloo/common/error.h"
 
 namespace regloo {
 
@@ -33,6 +35,7 @@ std::span<const Setting> allSettings() {
       kShmSetting,
       kStoreSetting,
       kStripesSetting,
+      kTimeoutSetting,
       kTlsCaFileSetting,
       kTlsCaPathSetting,
       kTlsCertSetting,
@@ -84,6 +87,26 @@ std::optional<int> readNumber(const Setting& setting, int most) {
   return number;
 }
 
+std::optional<std::chrono::milliseconds> readDuration(const Setting& setting) {
+  const auto word = readWord(setting);
+  if (!word) {
+    return std::nullopt;
+  }
+  const std::map<std::string_view, double> units{
+      {"ms", 1}, {"", 1e3}, {"s", 1e3}, {"sec", 1e3}, {"m", 6e4}, {"min", 6e4}, {"h", 3.6e6}};
+  constexpr double kMostMilliseconds = 1e15;
+  double number = 0;
+  const char* const end = word->data() + word->size();
+  const auto parsed = std::from_chars(word->data(), end, number, std::chars_format::fixed);
+  const auto unit = units.find(withoutBlanks({parsed.ptr, end}));
+  if (parsed.ec != std::errc() || unit == units.end() || std::isnan(number) || number < 0) {
+    rejectSetting(setting);
+  }
+  // Zero means for ever, so nothing else may be rounded to it.
+  const double count = std::clamp(number * unit->second, number > 0 ? 1.0 : 0, kMostMilliseconds);
+  return std::chrono::milliseconds(std::llround(count));
+}
+
 std::vector<std::string> splitList(std::string text) {
   std::replace(text.begin(), text.end(), ',', ' ');
   std::istringstream words(text);
@@ -100,3 +123,7 @@ void rejectSetting(const Setting& setting) {
 }
 
 }  // namespace regloo
+
+std::chrono::milliseconds gloo::defaultTimeout() {
+  return regloo::readDuration(regloo::kTimeoutSetting).value_or(std::chrono::seconds(30));
+}

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <climits>
 #include <optional>
 #include <span>
@@ -32,6 +33,7 @@ inline constexpr Setting kSecretSetting{"REGLOO_SECRET", "any text that only the
 inline constexpr Setting kShmSetting{"REGLOO_SHM", "0 or 1"};
 inline constexpr Setting kStoreSetting{"REGLOO_STORE", "a URL such as file:///shared/directory"};
 inline constexpr Setting kStripesSetting{"REGLOO_STRIPES", "N, all or all:N, with N from 1 to 16"};
+inline constexpr Setting kTimeoutSetting{"REGLOO_TIMEOUT", "a time, such as 90, 500ms or 10min"};
 inline constexpr Setting kTlsCaFileSetting{"REGLOO_TLS_CA_FILE", "a file of PEM certificates"};
 inline constexpr Setting kTlsCaPathSetting{"REGLOO_TLS_CA_PATH", "a directory of PEM certificates"};
 inline constexpr Setting kTlsCertSetting{"REGLOO_TLS_CERT", "a PEM certificate file"};
@@ -40,6 +42,10 @@ inline constexpr Setting kTraceSetting{"REGLOO_TRACE", "the path of a file"};
 inline constexpr Setting kTrafficClassSetting{"REGLOO_TRAFFIC_CLASS", "a number from 0 to 255"};
 inline constexpr Setting kTransportSetting{"REGLOO_TRANSPORT",
                                            "auto, shm, tcp, tls, ibverbs or libfabric"};
+
+/// How PyTorch's gloo backend is asked for encryption.
+inline constexpr Setting kPyTorchTransportSetting{"GLOO_DEVICE_TRANSPORT",
+                                                  "TCP, TCP_TLS, UV or IBVERBS"};
 
 /// Every REGLOO_* setting. A test holds docs/settings.md to this table.
 std::span<const Setting> allSettings();
@@ -50,6 +56,8 @@ std::optional<std::string> readText(const Setting& setting);
 std::optional<std::string> readWord(const Setting& setting);
 std::optional<bool> readSwitch(const Setting& setting);
 std::optional<int> readNumber(const Setting& setting, int most = INT_MAX);
+/// A number with a unit from ms to h. Without one it is in seconds.
+std::optional<std::chrono::milliseconds> readDuration(const Setting& setting);
 /// The items between commas and blanks.
 std::vector<std::string> splitList(std::string text);
 std::vector<std::string> readList(const Setting& setting);

@@ -15,7 +15,9 @@ namespace regloo::doctor {
 Machine Machine::real() {
   Machine machine;
   machine.transport = readWord(kTransportSetting).value_or("auto");
-  if (machine.transport == "ibverbs") {
+  if (readWord(kPyTorchTransportSetting) == "tcp_tls") {
+    machine.transport = "tls";
+  } else if (machine.transport == "ibverbs") {
     machine.chosen = ibverbsCards();
   } else if (machine.transport == "libfabric") {
     machine.chosen = libfabricCards({});

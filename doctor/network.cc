@@ -30,7 +30,8 @@ void listInterfaces(const Machine& machine, Area& area) {
 void checkPlacement(Area& area) {
   const tcp::Placement placement = tcp::chooseAddress({});
   if (placement.ports.first != 0) {
-    tcp::makeTransport(placement);  // All of the ports may be taken.
+    // All of the ports may be taken.
+    tcp::makeTransport(placement)->setScope(gloo::transport::Transport::Scope::Network);
   }
   SocketAddresses published = placement.advertised;
   published.insert(published.end(), placement.offered.begin(), placement.offered.end());

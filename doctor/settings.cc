@@ -61,6 +61,8 @@ void validate(const Setting& setting, const std::string& text) {
     readNumber(setting);
   } else if (is(kShmSetting) || is(kCudaIpcSetting) || is(kGpuDirectSetting)) {
     readSwitch(setting);
+  } else if (is(kTimeoutSetting)) {
+    readDuration(setting);
   } else if (is(kStripesSetting)) {
     striped::Options::fromSettings();
   } else if (is(kAlgorithmSetting)) {

@@ -13,6 +13,7 @@ target_sources(regloo_objects PRIVATE
   dial.cc
   direct.cc
   engine.cc
+  exit_hook.cc
   explanations.cc
   express.cc
   fingerprint.cc
@@ -23,6 +24,8 @@ target_sources(regloo_objects PRIVATE
   handshake.cc
   helper.cc
   inbox.cc
+  job_identity.cc
+  liveness.cc
   loan.cc
   lookout.cc
   meeting.cc

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <new>
 #include <utility>
 #include <vector>
 
@@ -59,12 +60,43 @@ struct Agenda {
 
   /// Links to close once nobody sleeps on them.
   std::vector<std::unique_ptr<gloo::transport::Link>> retired;
-  /// If this throws, the caller keeps the link, on which someone may be asleep.
+  size_t openLinks = 0;
+  /// Takes note of a new link, so that `retire` will need no memory.
+  std::unique_ptr<gloo::transport::Link> track(std::unique_ptr<gloo::transport::Link> link) {
+    if (link) {
+      retired.reserve(retired.size() + openLinks + 1);
+      openLinks++;
+    }
+    return link;
+  }
   void retire(std::unique_ptr<gloo::transport::Link>&& link) {
     if (link) {
       retired.push_back(std::move(link));
+      openLinks--;
     }
     moved = true;
+  }
+
+  /// Work was interrupted for lack of memory, so the engine must break down before it goes on.
+  bool outOfMemory = false;
+  /// For work that would leave the engine inconsistent if it stopped halfway.
+  template <typename Work>
+  decltype(auto) critical(Work work) {
+    try {
+      return work();
+    } catch (const std::bad_alloc&) {
+      outOfMemory = true;
+      throw;
+    }
+  }
+  /// The same, where nothing may be thrown.
+  template <typename Work>
+  void cleanUp(Work work) noexcept {
+    try {
+      work();
+    } catch (const std::exception&) {
+      outOfMemory = true;
+    }
   }
 
   Budget credit{size_t{4} << 20, 8, size_t{2} << 10};    ///< For data sent unasked, by peer.

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "engine/job_identity.h"
+#include "gloo/common/logging.h"
+
 namespace regloo {
 namespace {
 
@@ -15,12 +18,13 @@ constexpr auto kSlowestBeat = 2s;
 constexpr auto kFirstLook = 20ms;
 constexpr auto kSlowestLook = 250ms;
 constexpr auto kOutagePause = 20ms;
+constexpr auto kClaimPoll = 100ms;
 // A new container's network may take this long to come up.
 constexpr auto kLongestSetback = 5s;
 
 }  // namespace
 
-Attendee::Attendee(Engine& engine, const Group& group, Noticeboard& board,
+Attendee::Attendee(Engine& engine, const Group& group, Record own, Noticeboard& board,
                    std::chrono::milliseconds timeout)
     : engine_(engine),
       group_(group),
@@ -31,9 +35,11 @@ Attendee::Attendee(Engine& engine, const Group& group, Noticeboard& board,
           std::clamp<std::chrono::milliseconds>(deadline_ == kNever ? 1s : timeout / 4, 250ms, 1s)),
       beatInterval_(kFirstBeat),
       lookInterval_(kFirstLook) {
+  own = withJobIdentity(std::move(own));
+  own_ = own;
   const Engine::Turn turn(engine_);
-  own_ = group.roster().ownRecord();
-  meeting_.emplace(turn.board(), own_);
+  meeting_.emplace(turn.board(), std::move(own), /*holds=*/!board.hasRunId());
+  own_.endpoint.key = meeting_->startUpKey();
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): the constructor has shown that a turn can be had
@@ -44,7 +50,7 @@ Attendee::~Attendee() {
     meeting_.reset();
     if (failed) {
       // The process may be about to end, and others should hear why.
-      turn.wait([&] { return turn.board().flushed(); }, Clock::now() + kFirstLook);
+      turn.poll([&] { return turn.board().flushed(); }, Clock::now() + kFirstLook);
     }
   }
   if (!posted_.empty()) {
@@ -67,12 +73,16 @@ std::vector<Record> Attendee::attend() {
     if (Clock::now() >= nextLook_ && !look([&] { return over() || settled(); })) {
       seekParent();
     }
+    const Deadline releaseAt = releaseTable();
     Engine::Turn turn(engine_);
     const bool wasSettled = settled();
-    turn.wait([&] { return over() || settled() != wasSettled; },
-              std::min({deadline_, nextBeat_, wasSettled ? kNever : nextLook_}));
+    turn.wait(
+        [&] { return over() || settled() != wasSettled || meeting_->heldSince() != heldSince_; },
+        std::min({deadline_, nextBeat_, releaseAt, wasSettled ? kNever : nextLook_}));
     if (meeting_->concluded()) {
-      return meeting_->table();
+      std::vector<Record> table = meeting_->table();
+      rememberJob(table);
+      return table;
     }
     if (over() || Clock::now() >= deadline_) {
       break;
@@ -81,23 +91,57 @@ std::vector<Record> Attendee::attend() {
   giveUp();
 }
 
+// Rank 0 lets the meeting conclude once no second claim has come. Returns when to call it again.
+Deadline Attendee::releaseTable() {
+  const auto heldSince = look([&] { return meeting_->heldSince(); });
+  if (std::exchange(heldSince_, heldSince) != heldSince && heldSince) {
+    const Clock::duration wait = look([&] { return waitForSecondClaims(meeting_->table()); });
+    releaseAt_ = *heldSince + std::min(wait, (deadline_ - *heldSince) / 2);
+  }
+  if (!heldSince) {
+    return kNever;
+  }
+  // Another rank 0 is in a tree of its own, and shows only by overwriting our key.
+  if (releaseAt_ > *heldSince && readOwnKey()) {
+    releaseAt_ = std::max(releaseAt_, Clock::now() + grace_);
+  }
+  if (Clock::now() < releaseAt_) {
+    return std::min(releaseAt_, Clock::now() + kClaimPoll);
+  }
+  look([&] {
+    if (!over() && meeting_->heldSince() == heldSince) {
+      meeting_->conclude();
+    }
+  });
+  return kNever;
+}
+
+// Returns whether it shows a claim to our rank that is new.
+bool Attendee::readOwnKey() {
+  const std::string notice = board_.read(own_.rank, Clock::now());
+  const auto found = tryDecodeRecord(notice, own_.rank);
+  if (found && found->sameOwner(own_) && !found->complaint.empty()) {
+    posted_ = notice;
+    look([&] { meeting_->fail(found->complaint); });
+  }
+  if (!found || found->sameOwner(own_) || (rival_ != nullptr && rival_->record.sameOwner(*found))) {
+    return false;
+  }
+  rival_ = look([&] { return &meeting_->ask(*found); });
+  return true;
+}
+
 void Attendee::beat() {
   // A plain store cannot be asked for a key that may not be there.
   if (board_.reusable() || !posted_.empty()) {
-    const std::string notice = board_.read(own_.rank, Clock::now());
-    const auto found = tryDecodeRecord(notice, own_.rank);
-    if (found && found->sameOwner(own_) && !found->complaint.empty()) {
-      posted_ = notice;
-      return look([&] { meeting_->fail(found->complaint); });
-    }
-    if (found && !found->sameOwner(own_) && !(rival_ && rival_->sameOwner(*found))) {
-      rival_ = found;
-      look([&] { meeting_->ask(*found); });
-    }
+    readOwnKey();
+  }
+  if (look([&] { return !meeting_->failure().empty(); })) {
+    return;
   }
   if (board_.reusable() || posted_.empty()) {
     own_.beat++;
-    if (!board_.outage().empty() || !board_.post(own_.rank, encode(own_))) {
+    if (!board_.outage().empty() || !post()) {
       nextBeat_ = nextLook_ = Clock::now() + std::max<Clock::duration>(kOutagePause, lookInterval_);
       lookInterval_ = std::min<Clock::duration>(lookInterval_ * 5 / 4, kSlowestLook);
       return;
@@ -106,6 +150,22 @@ void Attendee::beat() {
   }
   nextBeat_ = Clock::now() + beatInterval_;
   beatInterval_ = std::min<Clock::duration>(beatInterval_ * 2, kSlowestBeat);
+}
+
+// A plain store may refuse because another job has the key. That job must then hear of us.
+bool Attendee::post() try {
+  return board_.post(own_.rank, encode(own_));
+} catch (const std::exception&) {
+  const std::exception_ptr refusal = std::current_exception();
+  try {
+    if (!board_.reusable() && readOwnKey()) {
+      Engine::Turn(engine_).wait([&] { return rival_->settled() || over(); },
+                                 Clock::now() + grace_);
+    }
+  } catch (const std::exception& error) {
+    GLOO_DEBUG("The key that could not be set cannot be read either: ", error.what());
+  }
+  std::rethrow_exception(refusal);
 }
 
 void Attendee::seekParent() {
@@ -179,8 +239,8 @@ void Attendee::giveUp() {
     }
   }
   const std::string missing = !explain ? "" : board_.untimed() ? recallRoll() : callRoll();
-  const Engine::Turn turn(engine_);
-  turn.board().drain();  // A rank that seemed to be missing may have left us the cause.
+  Engine::Turn turn(engine_);
+  turn.drain();  // A rank that seemed to be missing may have left us the cause.
   meeting_->fail(
       MakeString("Timed out after ", timeout_.count(), " ms on ", own_.name(), ".", missing));
   throw gloo::IoException(

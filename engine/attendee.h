@@ -14,7 +14,7 @@ namespace regloo {
 /// only tells where to call: a rank posts its own record, and reads its parent's.
 class Attendee {
  public:
-  Attendee(Engine& engine, const Group& group, Noticeboard& board,
+  Attendee(Engine& engine, const Group& group, Record own, Noticeboard& board,
            std::chrono::milliseconds timeout);
   Attendee(const Attendee&) = delete;
   Attendee& operator=(const Attendee&) = delete;
@@ -35,9 +35,12 @@ class Attendee {
   template <typename Look>
   auto look(Look look) {
     const Engine::Turn turn(engine_);
-    return look();
+    return turn.board().agenda().critical(look);
   }
   void beat();
+  bool readOwnKey();
+  bool post();
+  Deadline releaseTable();
   void seekParent();
   void reconsiderParent(const Record& record);
   [[noreturn]] void giveUp();
@@ -55,16 +58,18 @@ class Attendee {
   const std::chrono::milliseconds timeout_;
   const Deadline deadline_;
   const Clock::duration grace_;  // For each step of explaining a failure.
-  Record own_;
+  Record own_;                   // As it is posted.
   std::optional<Meeting> meeting_;
 
   std::string posted_;
-  std::optional<Record> rival_;
+  const Meeting::Asked* rival_ = nullptr;  // The latest other claim to our rank.
   Deadline nextBeat_{};
   Clock::duration beatInterval_;
   Deadline nextLook_{};
   Clock::duration lookInterval_;
   std::optional<Setback> setback_;
+  std::optional<Clock::time_point> heldSince_;
+  Deadline releaseAt_;
 };
 
 }  // namespace regloo

@@ -32,14 +32,11 @@ void Engine::breakDown(const char* cause) noexcept {
 
 void Engine::failEverything() noexcept {
   wakeDriver();
-  try {
-    while (!board_.agenda().inFlight.empty()) {
-      board_.agenda().inFlight.front().forsake(breakdown_);
-    }
-    board_.hangUp();
-    board_.disarm(nullptr);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the helper's tick tries again
+  while (!board_.agenda().inFlight.empty()) {
+    board_.agenda().inFlight.front().forsake(breakdown_);
   }
+  board_.hangUp();
+  board_.agenda().cleanUp([&] { board_.disarm(nullptr); });
   wakeFollowers();
 }
 

@@ -41,7 +41,7 @@ void Census::begin(const Key& key, Standing own) {
 // Ranks that have left pass nothing on, so those not heard of are asked in person.
 void Census::press(Count& count) {
   for (int rank = 0, pressed = 0; rank < roster_.size() && pressed < kMostPressed; rank++) {
-    if (count.standings[rank] == kSilent) {
+    if (count.standings[rank] == kSilent && roster_.knows(rank)) {
       roster_.confideIn(rank);
       count.changed = true;
       pressed++;
@@ -56,9 +56,7 @@ void Census::hear(const FrameHeader& header, const std::string& payload, Standin
     throw gloo::IoException("it sent a census of ranks that do not exist");
   }
   if (Count* const count = join(header.key(), own)) {
-    if (const Member& sender = roster_.member(static_cast<int>(header.source)); sender.record) {
-      count->changed |= roster_.confideIn(sender.rank);
-    }
+    count->changed |= roster_.confideIn(static_cast<int>(header.source));
     for (size_t index = 0; index < payload.size(); index++) {
       count->note(header.word + index, payload[index]);
     }
@@ -77,7 +75,7 @@ Deadline Census::gossip(Clock::time_point now) {
     for (int rank = 0; rank < roster_.size(); rank++) {
       const auto used = roster_.inUse().find(rank);
       const bool ended = used != roster_.inUse().end() && used->second.ended();
-      count.note(rank, ended ? kGone : roster_.knows(rank) ? kSilent : kLate);
+      count.note(rank, ended ? kGone : kSilent);
     }
     if (now >= count.pressAt) {
       press(count);
@@ -95,7 +93,13 @@ Deadline Census::gossip(Clock::time_point now) {
 
 std::string Census::standings(const Key& key) const {
   const auto count = counts_.find(key);
-  return count != counts_.end() ? count->second.standings : std::string();
+  std::string standings = count != counts_.end() ? count->second.standings : std::string();
+  // A rank that was never introduced cannot have been asked.
+  for (int rank = 0; rank < std::ssize(standings); rank++) {
+    standings[rank] =
+        roster_.knows(rank) ? standings[rank] : std::max<char>(standings[rank], kLate);
+  }
+  return standings;
 }
 
 }  // namespace regloo

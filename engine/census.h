@@ -30,6 +30,8 @@ class Census {
   void begin(const Key& key, Standing own);
   void hear(const FrameHeader& header, const std::string& payload, Standing own);
   void enter(const Key& key, Standing own);
+  /// For a call that has got further since.
+  void forget(const Key& key) { counts_.erase(key); }
   /// Tells the neighbours what has changed. Returns when it must next be called.
   Deadline gossip(Clock::time_point now);
 

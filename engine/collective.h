@@ -43,6 +43,13 @@ class Collective final : public Operation {
   std::vector<int> partners() const;
 
   bool advance() override;
+  uint64_t departures() override {
+    uint64_t sum = 0;
+    for (Channel* channel : open_) {
+      sum += channel->outbox.departures();
+    }
+    return sum;
+  }
   void leaveGpu() noexcept override { gpu_.reset(); }
   bool adopt(std::unique_ptr<Inbox>& stream) override;
   Inbox* inboxFor(const FrameHeader& header) override;

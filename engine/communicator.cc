@@ -35,7 +35,11 @@ Communicator::Communicator(std::shared_ptr<Engine> engine, Group& group)
 Communicator::~Communicator() {
   if (!engine_->inherited()) {
     close();
-    turn().board().destroyGroup(*group_);
+    const Engine::Turn turn(*engine_);
+    turn.board().destroyGroup(*group_);
+    if (opensNetwork_) {
+      turn.board().connector().closeToNetwork();
+    }
   }
 }
 
@@ -129,14 +133,29 @@ std::optional<std::string> Communicator::waitOrExplain(Engine::Turn& turn, Condi
   if (condition.holds()) {
     return std::nullopt;
   }
-  const Countdown countdown(timeout, Clock::now());
-  if (turn.wait(condition, countdown.censusAt)) {
-    return std::nullopt;
-  }
-  const Key census = group_->takeCensus(nullptr);
-  const Deadline verdictBy = Clock::now() + countdown.silence;
-  if (turn.wait(condition, countdown.deadline)) {
-    return std::nullopt;
+  Key census{};
+  Deadline verdictBy;
+  auto since = Clock::now();
+  const auto progressed = [&] {
+    const auto before = std::exchange(since, std::max(since, group_->progressOf(listener)));
+    return since > before;
+  };
+  for (;;) {
+    const Countdown countdown(timeout, since);
+    if (turn.wait(condition, countdown.censusAt)) {
+      return std::nullopt;
+    }
+    if (progressed()) {
+      continue;
+    }
+    census = group_->takeCensus(nullptr);
+    verdictBy = Clock::now() + countdown.silence;
+    if (turn.wait(condition, countdown.deadline)) {
+      return std::nullopt;
+    }
+    if (!progressed()) {
+      break;
+    }
   }
   const std::vector<int> awaited = group_->awaitedBy(listener);
   turn.wait([&] { return group_->censusComplete(census) || group_->closed(); }, verdictBy);
@@ -150,10 +169,19 @@ void Communicator::abort(const std::string& reason) {
                 (reason.empty() ? "." : ": " + reason));
 }
 
+void Communicator::setTimeout(std::chrono::milliseconds timeout) {
+  if (!engine_->inherited()) {
+    const Engine::Turn turn(*engine_);
+    group_->timeout = timeout;
+  }
+}
+
 void Communicator::close() {
   Engine::Turn turn(*engine_);
-  turn.wait([&] { return !group_->lingering(); }, Clock::now() + kLinger);
+  turn.poll([&] { return !group_->lingering(); }, Clock::now() + kLinger);
+  group_->awaitDelivery();
   group_->close();
+  turn.poll([&] { return !turn.board().connector().delivering(); });
 }
 
 }  // namespace regloo

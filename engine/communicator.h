@@ -51,11 +51,17 @@ class Communicator {
   std::optional<std::string> waitOrExplain(Engine::Turn& turn, Condition condition,
                                            const Listener& listener, const char* what,
                                            std::chrono::milliseconds timeout);
+  /// That of the context.
+  void setTimeout(std::chrono::milliseconds timeout);
   void close();
   void abort(const std::string& reason);
 
   // Start-up.
 
+  /// Whether all ranks are known beforehand to be on this host, so that no port need be opened.
+  bool oneHost = false;
+  /// Whether they have turned out to be.
+  bool metOnOneHost();
   /// In the size of a Gloo address.
   std::vector<char> record();
   void introduce(int rank, std::span<const char> record);
@@ -100,6 +106,9 @@ class Communicator {
   using Embryo = std::unique_ptr<Group, Discard>;
 
   Communicator(std::shared_ptr<Engine> engine, Group& group);
+  Record publish();
+  void introduce(Record record);
+  void confirmMembers(std::chrono::milliseconds timeout);
   void finishStartUp(std::chrono::milliseconds timeout);
   Embryo conceive();
   /// `numbers` has each member's number for the new group, by its rank in this one.
@@ -111,6 +120,8 @@ class Communicator {
   std::shared_ptr<Engine> engine_;
   Group* group_;
   bool shrunk_ = false;
+  bool published_ = false;
+  bool opensNetwork_ = false;  // And will close it again.
 };
 
 template <typename T>

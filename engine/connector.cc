@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "common/descriptor.h"
-#include "common/settings.h"
 #include "engine/loopback.h"
 #include "gloo/common/logging.h"
 #include "gloo/common/utils.h"
@@ -12,6 +11,7 @@ namespace regloo {
 namespace {
 
 using namespace std::chrono_literals;
+using Scope = gloo::transport::Transport::Scope;
 
 // Generous, since a real caller may be starved of processor time; a silent one costs little.
 constexpr auto kHelloTimeout = 2min;
@@ -19,6 +19,8 @@ constexpr auto kHelloTimeout = 2min;
 constexpr size_t kMostIncoming = 32;
 // How long the last words of a destroyed group wait for their connection.
 constexpr auto kUnusedDialTimeout = 5s;
+// A refusal says more than this proof does, and has come by now unless a firewall drops it.
+constexpr auto kLivenessCheckTime = 200ms;
 constexpr auto kLongestAcceptFailure = 1s;
 
 template <typename Ask>
@@ -37,50 +39,115 @@ Connector::Connector(Transports transports, Agenda& agenda, Router& router)
       agenda_(agenda),
       router_(router),
       endpoint_{randomId(),   randomNonce(), machineId(),         hostId(), usableCores(),
-                linkBudget(), hasOneGpu(),   gloo::getHostname(), {}},
-      secret_(readText(kSecretSetting).value_or("")) {
+                linkBudget(), hasOneGpu(),   gloo::getHostname(), {}} {
   for (const auto& transport : transports_) {
-    endpoint_.addresses.push_back({transport->name(), transport->address()});
+    endpoint_.addresses.push_back({transport->name(), {}});
   }
+  setScope(secret_.text.empty() ? Scope::ThisUser : Scope::ThisHost);
 }
 
 Connector::~Connector() {
   outgoing_.clear();
+  lifelineDials_.clear();
   agenda_.retired.clear();  // Links go before their transports.
 }
 
-Peer& Connector::peerFor(uint64_t id) {
-  Peer& peer = peers_.try_emplace(id, id, agenda_, router_).first->second;
-  if (peer.users == 0) {
-    peer.forgetFailedDial();
+void Connector::setScope(Scope scope) {
+  for (const auto& transport : transports_) {
+    transport->setScope(scope);
   }
-  return peer;
+  for (size_t index = 0; index < transports_.size(); index++) {
+    endpoint_.addresses[index].bytes = transports_[index]->address();
+  }
+}
+
+void Connector::openToNetwork() {
+  if (openings_ == 0) {
+    agenda_.critical([&] { setScope(Scope::Network); });
+  }
+  openings_++;
+}
+
+void Connector::closeToNetwork() noexcept {
+  if (--openings_ == 0) {
+    agenda_.cleanUp([&] { setScope(secret_.text.empty() ? Scope::ThisUser : Scope::ThisHost); });
+  }
+}
+
+Nonce Connector::issueStartUpKey() {
+  return keys_.emplace_back(randomNonce());
+}
+
+void Connector::withdrawStartUpKey(const Nonce& key) noexcept {
+  std::erase(keys_, key);
+  for (auto call = incoming_.begin(); call != incoming_.end();) {
+    if (call->handshake.proven() && call->handshake.key() == key) {
+      agenda_.retire(std::move(call->handshake.link));
+      call = incoming_.erase(call);
+    } else {
+      ++call;
+    }
+  }
+}
+
+void Connector::dropAdmittedBy(const Nonce& key, const std::set<uint64_t>& except) {
+  for (auto& [id, peer] : peers_) {
+    if (peer.admittedBy == key && peer.connected() && !except.contains(id)) {
+      peer.lose("it called during a start-up that it had no part in", Loss::Refused);
+    }
+  }
+}
+
+// Groups that have used a lost peer must go on seeing it lost, as frames of theirs may be missing.
+Peer& Connector::peerFor(uint64_t id) {
+  if (const auto found = peers_.find(id); found != peers_.end() && found->second.lost()) {
+    replacedPeers_.insert(peers_.extract(found));
+  }
+  return peers_.try_emplace(id, id, agenda_, router_).first->second;
 }
 
 Peer& Connector::reach(const Endpoint& remote) {
   Peer& peer = peerFor(remote.id);
-  if (peer.connected() || peer.lost()) {
+  if (peer.connected()) {
     return peer;
   }
   if (remote.id == endpoint_.id) {
-    peer.connect(std::make_unique<Loopback>(), "self", peer.offeredCredit(), {});
+    peer.connect(agenda_.track(std::make_unique<Loopback>()), "self", peer.offeredCredit(), {});
   } else {
-    outgoing_.try_emplace(remote.id, Dial::Origin{transports_, endpoint_, secret_, agenda_},
-                          remote);
+    const Dial::Origin origin{transports_, endpoint_, secret_, agenda_};
+    outgoing_.try_emplace(remote.id, origin, remote, LinkUse::Frames, peer.offeredCredit())
+        .first->second.fallBackOn(remote);
     agenda_.moved = true;
   }
   return peer;
 }
 
-void Connector::release(Peer& peer) {
-  if (peer.users == 0 && outgoing_.erase(peer.id()) > 0) {
+void Connector::release(Peer& peer) noexcept {
+  if (peer.users == 0 && !peer.lost() && outgoing_.erase(peer.id()) > 0) {
     peer.lose("nobody needs it", Loss::Unreachable);
   }
 }
 
+void Connector::watch(const Endpoint& remote) {
+  if (endpoint_.id < remote.id && !liveness_.observes(remote) &&
+      liveness_.hasRoom(lifelineDials_.size())) {
+    lifelineDials_.try_emplace(remote.id, Dial::Origin{transports_, endpoint_, secret_, agenda_},
+                               remote, LinkUse::Lifeline, 0);
+  }
+}
+
+void Connector::hangUp() noexcept {
+  for (auto& [id, peer] : peers_) {
+    if (!peer.lost()) {
+      peer.lose({}, Loss::Closed);
+    }
+  }
+  liveness_.end();
+}
+
 std::string Connector::obstacle(const Peer& peer) const {
   const auto dial = outgoing_.find(peer.id());
-  return dial != outgoing_.end() ? dial->second.report() : peer.lossCause();
+  return dial != outgoing_.end() && !peer.lost() ? dial->second.report() : peer.lossCause();
 }
 
 std::unique_ptr<gloo::transport::Region> Connector::expose(char* data, size_t size) const {
@@ -96,12 +163,19 @@ std::unique_ptr<gloo::transport::Move> Connector::moveWithin(
 
 bool Connector::advance(Dial& dial, Clock::time_point now) {
   Peer& peer = peerFor(dial.remote().id);
-  const Dial::State state = dial.advance(peer, now);
+  const Dial::State state = dial.advance(now);
   if (state == Dial::State::Answered) {
+    peer.connect(std::move(dial.answer().link), dial.transportName(),
+                 dial.answer().remoteTerms().credit, {});
     if (!dial.failures().empty() && !std::exchange(warnedOfFallback_, true)) {
       GLOO_WARN("Using ", peer.transport(), " to reach ", dial.remote().hostName, ", after ",
                 dial.failures());
     }
+    return true;
+  }
+  if (state == Dial::State::Ringing && now - dial.began() > kLivenessCheckTime &&
+      liveness_.stateOf(dial.remote()) == Liveness::State::Ended) {
+    peer.lose(dial.report(), Loss::Closed);
     return true;
   }
   if (state == Dial::State::Ringing &&
@@ -110,7 +184,8 @@ bool Connector::advance(Dial& dial, Clock::time_point now) {
   }
   agenda_.moved = true;
   const auto isItsCall = [&](const Incoming& call) {
-    return call.handshake.proven() && call.handshake.remoteId() == peer.id();
+    return call.handshake.proven() && call.handshake.remoteId() == peer.id() &&
+           call.handshake.remoteTerms().use == LinkUse::Frames;
   };
   if (std::ranges::none_of(incoming_, isItsCall)) {
     peer.lose(dial.report(), dial.loss());
@@ -118,17 +193,26 @@ bool Connector::advance(Dial& dial, Clock::time_point now) {
   return true;
 }
 
+bool Connector::advanceLifeline(Dial& dial, Clock::time_point now) {
+  const Dial::State state = dial.advance(now);
+  if (state == Dial::State::Answered) {
+    keepLifeline(dial.answer());
+  }
+  return state != Dial::State::Ringing || now - dial.began() > kHelloTimeout;
+}
+
 bool Connector::advance(Incoming& call, Clock::time_point now) {
   Handshake& handshake = call.handshake;
   const size_t before = handshake.progress();
   try {
-    if (handshake.examine({endpoint_.id, endpoint_.key, secret_}) ? !admit(call)
-                                                                  : now < call.deadline) {
+    if ((!handshake.examine(endpoint_.id, keys_) || !admit(call)) && now < call.deadline) {
       agenda_.moved |= handshake.progress() != before;
       return false;
     }
   } catch (const Refusal& refusal) {
     latestRefusal_ = refusal.what();
+  } catch (const std::bad_alloc&) {
+    throw;
   } catch (const std::exception& error) {
     GLOO_DEBUG("Dropped a connection before its handshake: ", error.what());
   }
@@ -138,22 +222,44 @@ bool Connector::advance(Incoming& call, Clock::time_point now) {
 
 bool Connector::admit(Incoming& call) {
   Handshake& handshake = call.handshake;
-  Peer& peer = peerFor(handshake.remoteId());
-  if (peer.connected() || peer.lost()) {
-    return true;
+  if (handshake.remoteTerms().use == LinkUse::Lifeline) {
+    return admitLifeline(handshake);
   }
-  if (endpoint_.id < peer.id() && outgoing_.contains(peer.id())) {
+  Peer& peer = peerFor(handshake.remoteId());
+  // Either its call has crossed ours, or it knows already that the link is broken.
+  if (peer.connected() && !std::exchange(call.probed, true)) {
+    peer.probe();
+  }
+  if (peer.connected() || (endpoint_.id < peer.id() && outgoing_.contains(peer.id()))) {
     handshake.link->peek(1);  // Throws once the caller has given up.
     return false;
   }
   outgoing_.erase(peer.id());
-  const auto answer =
-      handshake.welcome({endpoint_.id, endpoint_.key, secret_}, peer.offeredCredit());
+  const auto answer = handshake.welcome(peer.offeredCredit());
   const std::string own = handshake.link->transportName();
   peer.connect(std::move(handshake.link),
                own.empty() ? endpoint_.addresses[call.transport].transport : own,
-               handshake.remoteCredit(), {viewOf(answer).data(), sizeof answer});
+               handshake.remoteTerms().credit, {viewOf(answer).data(), sizeof answer});
+  if (handshake.key() != endpoint_.key) {
+    peer.admittedBy = handshake.key();
+  }
   return true;
+}
+
+bool Connector::admitLifeline(Handshake& handshake) {
+  if (handshake.key() != endpoint_.key || !liveness_.hasRoom(lifelineDials_.size())) {
+    return true;
+  }
+  if (!handshake.sayWelcome()) {
+    return false;
+  }
+  keepLifeline(handshake);
+  return true;
+}
+
+void Connector::keepLifeline(Handshake& handshake) {
+  liveness_.keep(handshake.remoteId(), std::move(handshake.link));
+  agenda_.moved = true;
 }
 
 void Connector::dropLeastPromisingCall() {
@@ -169,16 +275,18 @@ void Connector::acceptCalls(Clock::time_point now) {
     try {
       // Dropped links close only after the pass, so a flood is taken a few at a time.
       for (size_t count = 0; count < kMostIncoming / 4; count++) {
-        auto link = transports_[index]->accept();
+        auto link = agenda_.track(transports_[index]->accept());
         if (!link) {
           break;
         }
         if (incoming_.size() == kMostIncoming) {
           dropLeastPromisingCall();
         }
-        incoming_.push_back({Handshake(std::move(link)), index, now + kHelloTimeout});
+        incoming_.push_back({Handshake(std::move(link), secret_), index, now + kHelloTimeout});
         agenda_.moved = true;
       }
+    } catch (const std::bad_alloc&) {
+      throw;
     } catch (const std::exception& error) {
       failing = true;
       if (!acceptFailingSince_) {
@@ -203,11 +311,13 @@ Deadline Connector::progress() {
   // Calls to us come first: a peer that has answered ours by its own may since have exited.
   incoming_.remove_if([&](Incoming& call) { return advance(call, now); });
   Deadline next = kNever;
-  for (auto dial = outgoing_.begin(); dial != outgoing_.end();) {
-    if (advance(dial->second, now)) {
-      dial = outgoing_.erase(dial);
-    } else {
-      next = std::min(next, dial++->second.nextStep());
+  for (auto* const dials : {&outgoing_, &lifelineDials_}) {
+    for (auto dial = dials->begin(); dial != dials->end();) {
+      if (dials == &outgoing_ ? advance(dial->second, now) : advanceLifeline(dial->second, now)) {
+        dial = dials->erase(dial);
+      } else {
+        next = std::min(next, dial++->second.nextStep());
+      }
     }
   }
   return next;
@@ -218,9 +328,17 @@ bool Connector::flushed() {
                      [](auto& entry) { return entry.second.departed(entry.second.position()); });
 }
 
+bool Connector::delivering() {
+  const auto now = Clock::now();
+  return std::ranges::any_of(peers_, [&](auto& entry) { return entry.second.delivering(now); });
+}
+
 void Connector::watchAll() {
-  std::erase_if(peers_,
-                [](const auto& entry) { return entry.second.lost() && entry.second.users == 0; });
+  const auto forgotten = [](const auto& entry) {
+    return entry.second.lost() && entry.second.users == 0;
+  };
+  std::erase_if(peers_, forgotten);
+  std::erase_if(replacedPeers_, forgotten);
   for (auto& [id, peer] : peers_) {
     if (peer.connected()) {
       peer.watch();
@@ -238,8 +356,10 @@ void Connector::arm(Watchlist& watchlist) {
       watchlist.add(peer.link(), peer.sending());
     }
   }
-  for (const auto& [id, dial] : outgoing_) {
-    dial.arm(watchlist);
+  for (const auto* const dials : {&outgoing_, &lifelineDials_}) {
+    for (const auto& [id, dial] : *dials) {
+      dial.arm(watchlist);
+    }
   }
   for (const Incoming& call : incoming_) {
     watchlist.add(*call.handshake.link, call.handshake.sending());

@@ -2,9 +2,11 @@
 
 #include <list>
 #include <map>
+#include <set>
 #include <string>
 
 #include "engine/dial.h"
+#include "engine/liveness.h"
 
 namespace regloo {
 
@@ -19,14 +21,32 @@ class Connector {
 
   const Endpoint& endpoint() const { return endpoint_; }
 
-  /// The peer for an endpoint. If it is new, it is dialled.
+  /// The peer for an endpoint. If there is none, or only one that is lost, it is dialled.
   Peer& reach(const Endpoint& remote);
   /// Stops dialling a peer that nobody uses.
-  void release(Peer& peer);
+  void release(Peer& peer) noexcept;
   /// Why there is no link to a peer, or none yet.
   std::string obstacle(const Peer& peer) const;
   /// What was wrong with the latest caller that seemed to be a rank but was not let in.
   const std::string& latestRefusal() const { return latestRefusal_; }
+
+  // Who is let in.
+
+  /// Other hosts can call while any group has opened the endpoint. That can change its addresses.
+  void openToNetwork();
+  void closeToNetwork() noexcept;
+  /// A key to post in a store. It lets callers in until it is withdrawn.
+  Nonce issueStartUpKey();
+  void withdrawStartUpKey(const Nonce& key) noexcept;
+  /// Hangs up on those whom a start-up key has let in, except these endpoints.
+  void dropAdmittedBy(const Nonce& key, const std::set<uint64_t>& except);
+
+  // Who has ended.
+
+  Liveness& liveness() { return liveness_; }
+  /// Sees to a lifeline, if the other endpoint is on another host and does the same.
+  void watch(const Endpoint& remote);
+  bool openingLifelines() const { return !lifelineDials_.empty(); }
 
   // Null unless one of the transports has one-sided moves.
   std::unique_ptr<gloo::transport::Region> expose(char* data, size_t size) const;
@@ -44,9 +64,10 @@ class Connector {
   }
   /// Whether all frames have left this host, or never can.
   bool flushed();
-  void hangUp() {
-    std::ranges::for_each(peers_, [](auto& entry) { entry.second.lose({}, Loss::Ended); });
-  }
+  /// Whether any peer is.
+  bool delivering();
+  /// Closes every link, for good.
+  void hangUp() noexcept;
   /// Accepts calls and advances handshakes. Returns when it must next be called.
   Deadline progress();
   /// Has the next pass visit every connected peer, and forgets those that are lost and unused.
@@ -58,12 +79,17 @@ class Connector {
     Handshake handshake;
     size_t transport;
     Deadline deadline;
+    bool probed = false;
   };
 
+  void setScope(gloo::transport::Transport::Scope scope);
   Peer& peerFor(uint64_t id);
   bool advance(Dial& dial, Clock::time_point now);
+  bool advanceLifeline(Dial& dial, Clock::time_point now);
   bool advance(Incoming& call, Clock::time_point now);
   bool admit(Incoming& call);
+  bool admitLifeline(Handshake& handshake);
+  void keepLifeline(Handshake& handshake);
   void acceptCalls(Clock::time_point now);
   void dropLeastPromisingCall();
 
@@ -71,9 +97,14 @@ class Connector {
   Agenda& agenda_;
   Router& router_;
   Endpoint endpoint_;
-  std::string secret_;
+  Secret secret_ = findSecret();
+  std::vector<Nonce> keys_{endpoint_.key};  // And then the start-up keys.
+  int openings_ = 0;
+  Liveness liveness_{endpoint_, agenda_};
   std::map<uint64_t, Peer> peers_;
+  std::multimap<uint64_t, Peer> replacedPeers_;  // Lost, and still in use.
   std::map<uint64_t, Dial> outgoing_;
+  std::map<uint64_t, Dial> lifelineDials_;
   std::list<Incoming> incoming_;
   std::string latestRefusal_;
   std::optional<Clock::time_point> acceptFailingSince_;

@@ -18,8 +18,20 @@ void append(std::string& list, const std::string& item) {
 
 }  // namespace
 
-Dial::Dial(const Origin& origin, Endpoint remote) : origin_(origin), remote_(std::move(remote)) {
+Dial::Dial(const Origin& origin, Endpoint remote, LinkUse use, size_t credit)
+    : origin_(origin),
+      remote_(std::move(remote)),
+      use_(use),
+      credit_(credit),
+      transport_(use == LinkUse::Lifeline ? origin.transports.size() - 1 : 0) {
   findRoutes();
+}
+
+void Dial::fallBackOn(const Endpoint& remote) {
+  if (remote.key != remote_.key &&
+      std::ranges::count(fallbacks_, remote.key, &Endpoint::key) == 0) {
+    fallbacks_.push_back(remote);
+  }
 }
 
 Dial::~Dial() {
@@ -52,8 +64,8 @@ void Dial::launchRoute(Clock::time_point now) {
   const auto& [address, label] = routes_[nextRoute_++];
   nextLaunch_ = now;
   try {
-    if (auto link = origin_.transports[transport_]->dial(address)) {
-      attempts_.push_back({Handshake(std::move(link)), label});
+    if (auto link = origin_.agenda.track(origin_.transports[transport_]->dial(address))) {
+      attempts_.push_back({Handshake(std::move(link), origin_.secret), label});
       nextLaunch_ = now + kHeadStart;
     }
   } catch (const std::exception& error) {
@@ -66,14 +78,14 @@ void Dial::noteFailure(const std::string& label, const std::exception& error, bo
   const std::string what = error.what();
   const bool labelled = what.find(label) != std::string::npos;
   append(roundFailures_, transportName() + ": " + (labelled ? "" : label + ": ") + what);
-  const Loss loss = dynamic_cast<const Refusal*>(&error) != nullptr ? Loss::Refused : lossOf(error);
+  const Loss loss = lossOf(error);
   loss_ = std::max(loss_.value_or(loss), loss);
   congested_ |= dynamic_cast<const gloo::transport::Congested*>(&error) != nullptr;
-  cutOff_ |= cutOff && loss == Loss::Ended;
+  cutOff_ |= cutOff && loss == Loss::Closed;
 }
 
-// Returns whether the attempt is over.
-bool Dial::advance(Attempt& attempt, Peer& peer) {
+// Returns whether the attempt has failed.
+bool Dial::advance(Attempt& attempt) {
   Handshake& handshake = attempt.handshake;
   const size_t before = handshake.progress();
   try {
@@ -81,12 +93,11 @@ bool Dial::advance(Attempt& attempt, Peer& peer) {
     if (handshake.greet(origin_.endpoint.id, remote_.id) && chosen_ == nullptr) {
       chosen_ = &attempt;
     }
-    if (chosen_ != &attempt ||
-        !handshake.convince({remote_.id, remote_.key, origin_.secret}, peer.offeredCredit())) {
-      origin_.agenda.moved |= handshake.progress() != before;
-      return false;
+    if (chosen_ == &attempt) {
+      handshake.convince(remote_.key, use_, credit_);
     }
-    peer.connect(std::move(handshake.link), transportName(), handshake.remoteCredit(), {});
+    origin_.agenda.moved |= handshake.progress() != before;
+    return false;
   } catch (const std::exception& error) {
     const bool stranger = handshake.greeted() && chosen_ != &attempt;
     noteFailure(attempt.label, error, handshake.established() && !stranger);
@@ -112,13 +123,31 @@ bool Dial::scheduleRetry(Clock::time_point now) {
   return true;
 }
 
-Dial::State Dial::advance(Peer& peer, Clock::time_point now) {
+// Takes the next transport, or else the next record. Returns false if there is neither.
+bool Dial::moveOn() {
+  if (transport_ + 1 < origin_.transports.size()) {
+    append(failures_, std::exchange(roundFailures_, {}));
+    transport_++;
+  } else if (!fallbacks_.empty()) {
+    remote_ = std::move(fallbacks_.back());
+    fallbacks_.pop_back();
+    failures_.clear();
+    loss_.reset();
+    transport_ = 0;
+  } else {
+    return false;
+  }
+  findRoutes();
+  return true;
+}
+
+Dial::State Dial::advance(Clock::time_point now) {
   for (;;) {
     if (now >= nextStep()) {
       launchRoute(now);
     }
-    attempts_.remove_if([&](Attempt& next) { return !peer.connected() && advance(next, peer); });
-    if (peer.connected()) {
+    attempts_.remove_if([&](Attempt& next) { return !answered() && advance(next); });
+    if (answered()) {
       return State::Answered;
     }
     if (now >= nextStep()) {
@@ -127,12 +156,9 @@ Dial::State Dial::advance(Peer& peer, Clock::time_point now) {
     if (!attempts_.empty() || nextRoute_ < routes_.size() || scheduleRetry(now)) {
       return State::Ringing;
     }
-    if (transport_ + 1 == origin_.transports.size()) {
+    if (!moveOn()) {
       return State::Failed;
     }
-    append(failures_, std::exchange(roundFailures_, {}));
-    transport_++;
-    findRoutes();
   }
 }
 

@@ -23,18 +23,23 @@ class Dial {
   struct Origin {
     const Transports& transports;
     const Endpoint& endpoint;
-    const std::string& secret;
+    const Secret& secret;
     Agenda& agenda;
   };
   enum class State : uint8_t { Ringing, Answered, Failed };
 
-  Dial(const Origin& origin, Endpoint remote);
+  /// A lifeline takes only the last transport, which is the plainest.
+  Dial(const Origin& origin, Endpoint remote, LinkUse use, size_t credit);
   Dial(const Dial&) = delete;
   Dial& operator=(const Dial&) = delete;
   ~Dial();
 
-  /// If the endpoint answers, `peer` gets the link.
-  State advance(Peer& peer, Clock::time_point now);
+  /// Another record of the same endpoint, to try if this one turns out to be stale.
+  void fallBackOn(const Endpoint& remote);
+  State advance(Clock::time_point now);
+  /// The finished handshake, whose link the caller may take.
+  Handshake& answer() { return chosen_->handshake; }
+  const std::string& transportName() const;
   void arm(Watchlist& watchlist) const;
   /// When `advance` has something to do although nothing has arrived.
   Deadline nextStep() const;
@@ -53,15 +58,19 @@ class Dial {
     std::string label;
   };
 
-  const std::string& transportName() const;
   void findRoutes();
   void launchRoute(Clock::time_point now);
-  bool advance(Attempt& attempt, Peer& peer);
+  bool advance(Attempt& attempt);
+  bool answered() const { return chosen_ != nullptr && chosen_->handshake.proven(); }
+  bool moveOn();
   void noteFailure(const std::string& label, const std::exception& error, bool cutOff);
   bool scheduleRetry(Clock::time_point now);
 
   Origin origin_;
   Endpoint remote_;
+  std::vector<Endpoint> fallbacks_;
+  LinkUse use_;
+  size_t credit_;
   Clock::time_point began_ = Clock::now();
   size_t transport_ = 0;
   std::string failures_;
@@ -72,7 +81,7 @@ class Dial {
   size_t nextRoute_ = 0;
   Deadline nextLaunch_{};
   std::list<Attempt> attempts_;
-  const Attempt* chosen_ = nullptr;
+  Attempt* chosen_ = nullptr;
   std::string roundFailures_;
   bool congested_ = false;
   bool cutOff_ = false;

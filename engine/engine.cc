@@ -14,6 +14,7 @@ constexpr auto kCallerYields = 2ms;
 constexpr auto kHelperYields = 50us;  // Its core is wanted for the caller's computation.
 constexpr auto kGlanceInterval = 200us;
 constexpr auto kLongestNap = 500us;  // While something has no descriptor to sleep on.
+constexpr auto kLongestPoll = 8ms;
 constexpr auto kLongestSleep = 10s;
 
 }  // namespace
@@ -54,16 +55,29 @@ bool Engine::Turn::wait(Condition condition, Deadline deadline) {
       engine.drive(Driver::Caller, condition, deadline);
     });
     if (engine.breakdown_ && !condition.holds()) {
-      if (deadline == kNever) {
-        std::rethrow_exception(engine.breakdown_);
-      }
-      return false;
+      std::rethrow_exception(engine.breakdown_);
     }
     if (deadline != kNever && Clock::now() >= deadline) {
       return condition.holds();
     }
   }
   return true;
+}
+
+void Engine::Turn::drain() {
+  engine_.guarded([&] { engine_.board_.drain(); });
+  if (engine_.breakdown_) {
+    std::rethrow_exception(engine_.breakdown_);
+  }
+}
+
+void Engine::Turn::poll(Condition condition, Deadline deadline) noexcept {
+  engine_.board_.agenda().cleanUp([&] {
+    for (auto pause = 1ms; !engine_.breakdown_ && !condition.holds() && Clock::now() < deadline;
+         pause = std::min(pause * 2, kLongestPoll)) {
+      wait(condition, std::min(deadline, Clock::now() + pause));
+    }
+  });
 }
 
 void Engine::follow(Condition condition, Deadline deadline) {

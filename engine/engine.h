@@ -10,6 +10,7 @@
 #include "common/doorbell.h"
 #include "engine/callback_thread.h"
 #include "engine/engine_lock.h"
+#include "engine/exit_hook.h"
 #include "engine/patience.h"
 #include "engine/switchboard.h"
 
@@ -60,11 +61,19 @@ class Engine {
       return Patience(engine_.lock_, engine_.board_.crowded());
     }
     /// Lets other threads in until the condition holds. Returns false if the deadline came first.
+    /// Throws if the engine has broken down.
     bool wait(Condition condition, Deadline deadline = kNever);
+    /// The same for a condition that no event announces. Trouble ends the wait.
+    void poll(Condition condition, Deadline deadline = kNever) noexcept;
+    /// Takes in all that has arrived. Throws if the engine has broken down.
+    void drain();
 
    private:
     Engine& engine_;
   };
+
+  /// For the end of the process: waits until what calls have sent has reached its hosts.
+  void deliverBeforeExit() noexcept;
 
   /// To be used only during a turn.
   CallbackThread& callbacks() { return callbacks_; }
@@ -134,6 +143,7 @@ class Engine {
   std::atomic<bool> stopping_ = false;
 
   std::thread helperThread_;
+  std::optional<ExitHook> exitHook_;
 };
 
 }  // namespace regloo

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <atomic>
+#include <chrono>
 #include <mutex>
 
 namespace regloo {
@@ -17,6 +18,17 @@ class EngineLock {
       mutex_.lock();
       contenders_.fetch_sub(1, std::memory_order_relaxed);
     }
+  }
+
+  /// For a thread that may hold the lock itself, as one that calls `exit` in a signal handler may.
+  bool tryLockUntil(std::chrono::steady_clock::time_point deadline) {
+    contenders_.fetch_add(1, std::memory_order_relaxed);
+    bool locked = false;
+    while (!(locked = mutex_.try_lock()) && std::chrono::steady_clock::now() < deadline) {
+      ::sched_yield();
+    }
+    contenders_.fetch_sub(1, std::memory_order_relaxed);
+    return locked;
   }
 
   void unlock() { mutex_.unlock(); }

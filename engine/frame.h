@@ -14,7 +14,7 @@ namespace regloo {
 using gloo::transport::ByteSpan;
 
 /// Covers member records, the handshake, frames and schedules. Raise it when any of them changes.
-constexpr uint32_t kProtocolVersion = 3;
+constexpr uint32_t kProtocolVersion = 4;
 constexpr uint32_t kMagic = 0x6f6c6772;
 
 /// Tags in different spaces never meet.
@@ -74,7 +74,8 @@ enum class FrameKind : uint8_t {
   Gone,     ///< Some rank has ended. The payload says which and how.
   Doom,     ///< The collective of this key cannot finish, with the cause. `word`: ranks disagree on
             ///< it.
-  Census,   ///< The standing of the ranks from `word` on.
+  Progress,  ///< Data still moves in the collective of this key. `word` grows with each such news.
+  Census,    ///< The standing of the ranks from `word` on.
 
   // Parleys.
   Meet,
@@ -119,6 +120,16 @@ struct FrameHeader {
   bool isAnnouncement() const { return length == 0 && !has(kLast); }
 };
 static_assert(sizeof(FrameHeader) == 40);
+
+/// The answer to an Attach that comes too late.
+inline FrameHeader leaveFor(const FrameHeader& attach, uint8_t flags) {
+  FrameHeader leave{};
+  leave.kind = FrameKind::Leave;
+  leave.flags = flags;
+  leave.group = attach.word >> 32;
+  leave.source = static_cast<uint32_t>(attach.word);
+  return leave;
+}
 
 /// A data frame costs its payload and this much, so that empty messages are limited too.
 constexpr size_t kFrameCost = 128;

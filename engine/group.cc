@@ -57,7 +57,9 @@ Collective& Group::prepare(const gloo::Call& call) {
   Collective& collective = collectiveIn(*slot);
   collective.prepare(call);
   const Space space = spaceOf(call);
-  collective.begin({space, ordinals_.next(counterOf(space, call.tag)), call.tag});
+  collective.begin({space,
+                    agenda_.critical([&] { return ordinals_.next(counterOf(space, call.tag)); }),
+                    call.tag});
   lookout_.remember(collective.key(), collective.fingerprint());
   return collective;
 }
@@ -84,7 +86,8 @@ void Group::start(const gloo::Call& call, std::chrono::milliseconds timeout, Lis
 bool Group::runOrStart(const gloo::Call& call, std::chrono::milliseconds timeout,
                        Listener& listener, const std::optional<Patience>& patience) {
   Collective& collective = prepare(call);
-  if (patience && early_.empty() && !lookout_.expecting() && collective.runExpress(*patience)) {
+  if (patience && early_.empty() && !lookout_.expecting() &&
+      agenda_.critical([&] { return collective.runExpress(*patience); })) {
     return true;
   }
   launchPrepared(collective, timeout, listener);
@@ -95,7 +98,7 @@ void Group::launchPrepared(Collective& collective, std::chrono::milliseconds tim
                            Listener& listener) {
   launch(idle_, idle_.begin(), timeout, listener);
   if (lookout_.expecting()) {
-    lookout_.onEnter(collective.key(), collective.fingerprint());
+    agenda_.critical([&] { lookout_.onEnter(collective.key(), collective.fingerprint()); });
   }
 }
 
@@ -143,9 +146,10 @@ void Group::launch(Operations& from, Operation::Slot slot, std::chrono::millisec
   active.splice(active.end(), from, slot);
   operation.slot = slot;
   operation.launch(listener, timeout);
+  started_.pushBack(operation.startedHook);
   for (auto stream = early_.begin();
        operation.role != Operation::kSend && stream != early_.end();) {
-    if (!operation.adopt(*stream)) {
+    if (!agenda_.critical([&] { return operation.adopt(*stream); })) {
       ++stream;
       continue;
     }
@@ -164,10 +168,17 @@ void Group::run(Operation& operation) {
     return;
   }
   try {
-    if (!operation.advance()) {
+    const bool movedBefore = std::exchange(agenda_.moved, false);
+    const bool complete = operation.advance();
+    if (!complete) {
+      if (agenda_.moved) {
+        operation.noteProgress(Operation::Progress::Own);
+      }
+      agenda_.moved |= movedBefore;
       return;
     }
   } catch (const RankGone& gone) {
+    agenda_.moved = true;
     return onRankGone(operation, gone.rank);
   } catch (const Dissent& dissent) {
     const Collective& collective = *asCollective(operation);
@@ -180,6 +191,9 @@ void Group::run(Operation& operation) {
     return shutDown(nameOf(rank()) + " had a " + error.what(), &operation);
   } catch (...) {
     return onUserException(operation);
+  }
+  if (Operation* const next = List<Operation>::after(operation.startedHook)) {
+    next->noteProgress(Operation::Progress::Elsewhere);
   }
   finish(operation, operation.success());
 }
@@ -209,14 +223,27 @@ bool Group::receiving(const Message& message, int rank) const {
   });
 }
 
-void Group::abandon(const Listener& listener) {
+void Group::abandon(const Listener& listener) noexcept {
+  bool intact = true;
   for (const auto role : {Operation::kSend, Operation::kReceive}) {
     active_[role].remove_if([&](const std::unique_ptr<Operation>& operation) {
       if (operation->listener != &listener) {
         return false;
       }
       operation->listener = nullptr;
-      return !operation->abandon();
+      try {
+        return !operation->abandon();
+      } catch (const std::bad_alloc&) {
+        intact = false;
+        return true;
+      }
+    });
+  }
+  if (!intact) {
+    agenda_.cleanUp([&] {
+      fail(nameOf(rank()) +
+           " destroyed a buffer with a send in flight, and had no memory to keep a copy. Wait for"
+           " sends before destroying their buffers.");
     });
   }
 }
@@ -240,11 +267,11 @@ Inbox* Group::route(Peer& peer, const FrameHeader& header) {
   if (closed_) {
     return nullptr;
   }
-  Member& source = roster_.sender(peer, header);
-  if (source.left) {
+  Member* const source = roster_.sender(peer, header);
+  if (source == nullptr || source->left) {
     return nullptr;
   }
-  Inbox* const inbox = header.has(kFirst) ? openStream(source, header) : findStream(header);
+  Inbox* const inbox = header.has(kFirst) ? openStream(*source, header) : findStream(header);
   if (inbox != nullptr) {
     inbox->admit(header);
   }
@@ -288,7 +315,14 @@ Inbox* Group::findStream(const FrameHeader& header) {
 }
 
 void Group::control(Peer& peer, const FrameHeader& header, const std::string& payload) {
-  Member& source = roster_.sender(peer, header);
+  Member* const sender = roster_.sender(peer, header);
+  if (sender == nullptr) {
+    if (header.kind == FrameKind::Attach) {
+      peer.sendControl(leaveFor(header, 0), causeOfAbsence(static_cast<int>(header.source)));
+    }
+    return;
+  }
+  Member& source = *sender;
   if (header.kind == FrameKind::Leave) {
     onLeave(source, header, payload);
   } else if (header.kind > FrameKind::Leave) {

@@ -21,9 +21,9 @@ struct Fault : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// The moments of a wait that has a timeout.
+/// The moments of a wait that has a timeout, if there is no further progress.
 struct Countdown {
-  Countdown(std::chrono::milliseconds timeout, Clock::time_point began);
+  Countdown(std::chrono::milliseconds timeout, Clock::time_point since);
 
   Clock::duration silence;  ///< How long a census may take.
   Deadline deadline;
@@ -72,7 +72,7 @@ class Group {
   /// Whether a receive for this message is posted, and has not been abandoned.
   bool receiving(const Message& message, int rank) const;
   /// Makes a listener's sends and receives let go of it and of their buffers.
-  void abandon(const Listener& listener);
+  void abandon(const Listener& listener) noexcept;
   /// Whether sends that nobody will wait for are still on their way.
   bool lingering() const;
 
@@ -82,32 +82,40 @@ class Group {
   bool aborted() const { return aborted_; }
   /// Throws an IoException with the reason, if the group is closed.
   void requireOpen() const;
-  void close();
+  /// Has the peers await the delivery of what calls have sent, unless the group has failed.
+  void awaitDelivery() noexcept;
+  void close() noexcept;
   /// Ends the connection with one rank only.
   void disconnect(int rank, const std::string& cause = {});
-  void fail(const std::string& cause) { shutDown(cause, nullptr); }
+  void fail(const std::string& cause) {
+    agenda_.critical([&] { shutDown(cause, nullptr); });
+  }
   /// Fails the group on every rank.
   void abort(const std::string& cause);
 
   // Explaining a timeout.
 
+  /// The latest progress of a listener's operations, or of any that were started before them.
+  Clock::time_point progressOf(const Listener& listener);
   /// Null stands for sends and receives.
   Key takeCensus(const Collective* collective);
   bool censusComplete(const Key& census) const { return lookout_.census().complete(census); }
   std::vector<int> awaitedBy(const Listener& listener) const;
   std::string describeTimeout(const std::string& what, std::chrono::milliseconds timeout,
-                              const std::vector<int>& awaited, const Key& census) const;
+                              const std::vector<int>& awaited, const Key& census);
 
   // For the lookout.
 
   bool hasEntered(const Key& key) const;
   Census::Standing standingIn(const Key& key) const;
   Collective* findCollective(const Key& key) const;
+  /// Other ranks move data in this call, which any later one with its tag may be waiting for.
+  void noteProgressElsewhere(const Key& key);
   /// Fails the group if it is in this call.
   void failCall(const Key& key, const std::string& cause);
   /// For a rank that is gone: what to report, and from when, as a better cause may yet arrive.
-  std::string causeOfAbsence(int rank) const;
-  Deadline blameTime(int rank) const;
+  std::string causeOfAbsence(int rank);
+  Deadline blameTime(int rank, Clock::time_point now);
 
   // For the switchboard.
 
@@ -119,6 +127,14 @@ class Group {
   void control(Peer& peer, const FrameHeader& header, const std::string& payload);
   /// What ranks that come too late are told.
   const std::string& firstCause() const { return firstCause_; }
+
+  /// The context's. It bounds the wait for delivery.
+  std::chrono::milliseconds timeout = gloo::kNoTimeout;
+  /// Ranks that the shrink which made this group left out, but that may be running. They count
+  /// against a quorum until all members are known to have joined.
+  std::vector<Endpoint> outsiders;
+  /// The other ranks have shrunk the group without this one.
+  bool leftOut = false;
 
  private:
   using Operations = std::list<std::unique_ptr<Operation>>;
@@ -137,7 +153,13 @@ class Group {
   // group_express.cc
   Member* expressPartner(const Message& message, int rank);
 
+  // group_timeouts.cc
+  void recordProgress(Operation& operation, Clock::time_point now);
+  void shareProgress(Clock::time_point now);
+  Deadline lookIntoWait(Operation& operation, Clock::time_point now);
+
   // group_failure.cc
+  bool seemsToRun(const Member& member);
   void onLeave(Member& member, const FrameHeader& header, const std::string& cause);
   void onRankGone(Operation& operation, int rank);
   void onMismatch(Operation& operation, const std::string& cause);
@@ -157,8 +179,10 @@ class Group {
   MessageIndex messages_;
 
   std::array<Operations, Operation::kRoleCount> active_;  // Each in the order of posting.
-  Operations idle_;                                       // Collectives, the latest used first.
-  std::list<std::unique_ptr<Inbox>> early_;               // Streams that await their operation.
+  List<Operation> started_;                               // All of those, likewise.
+  Clock::time_point sharedAt_;
+  Operations idle_;                          // Collectives, the latest used first.
+  std::list<std::unique_ptr<Inbox>> early_;  // Streams that await their operation.
   std::unique_ptr<Inbox> spare_;
 
   bool closed_ = false;

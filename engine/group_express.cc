@@ -40,7 +40,7 @@ std::optional<Outcome> Group::sendOrStart(const Message& message, int rank, List
       return Outcome{nullptr, rank, message.size};
     }
   }
-  send(message, rank, listener);
+  agenda_.critical([&] { send(message, rank, listener); });
   if (sent) {
     static_cast<Send&>(*active_[Operation::kSend].back()).skipToDeparture();
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/collective.h"
+#include "engine/connector.h"
 #include "engine/group.h"
 #include "engine/wording.h"
 
@@ -12,7 +13,11 @@ namespace {
 using gloo::MakeString;
 
 // A rank that has exited after somebody else's failure could tell only those that it knew of.
+// Likewise a process that is ending may close a link before the proof of its end comes.
 constexpr std::chrono::milliseconds kAlibiTime{200};
+constexpr std::chrono::milliseconds kProofPoll{2};
+// An outage that lasts longer is no short one.
+constexpr std::chrono::milliseconds kLongestDelivery{60'000};
 
 }  // namespace
 
@@ -23,10 +28,21 @@ void Group::requireOpen() const {
   }
 }
 
-void Group::close() {
+void Group::awaitDelivery() noexcept {
+  const Deadline deadline = std::min(deadlineAfter(timeout), deadlineAfter(kLongestDelivery));
+  for (const auto& [rank, member] : roster_.inUse()) {
+    if (!closed_ && member.peer != nullptr && !member.closed) {
+      agenda_.cleanUp([&, peer = member.peer] { peer->awaitDelivery(deadline); });
+    }
+  }
+}
+
+void Group::close() noexcept {
   if (!closed_) {
-    sayFarewell({}, 0);
-    endOperations("This rank closed its connections, or destroyed its context.");
+    agenda_.cleanUp([&] {
+      sayFarewell({}, 0);
+      endOperations("This rank closed its connections, or destroyed its context.");
+    });
   }
 }
 
@@ -34,14 +50,16 @@ void Group::abort(const std::string& cause) {
   if (std::exchange(aborted_, true)) {
     return;
   }
-  if (!closed_ || firstCause_.empty()) {
-    firstCause_ = cause;
-  }
-  roster_.reachNeighbours();
-  sayFarewell({}, kAborts);
-  if (!closed_) {
-    endOperations(cause);
-  }
+  agenda_.critical([&] {
+    if (!closed_ || firstCause_.empty()) {
+      firstCause_ = cause;
+    }
+    roster_.reachNeighbours();
+    sayFarewell({}, kAborts);
+    if (!closed_) {
+      endOperations(cause);
+    }
+  });
 }
 
 void Group::disconnect(int rank, const std::string& cause) {
@@ -53,8 +71,8 @@ void Group::disconnect(int rank, const std::string& cause) {
     reach(rank).peer->sendControl(member.frame(FrameKind::Leave, {}), cause);
   }
   member.left = true;
-  member.firstCause = cause;
   wakeAll();
+  member.firstCause = cause;
 }
 
 void Group::shutDown(const std::string& cause, Operation* culprit) {
@@ -118,13 +136,23 @@ void Group::failCall(const Key& key, const std::string& cause) {
   }
 }
 
-Deadline Group::blameTime(int rank) const {
-  const Member& member = roster_.member(rank);
-  const bool clear = member.left || member.acquainted || !firstCause_.empty();
-  return clear ? Deadline() : member.peer->lostAt() + kAlibiTime;
+bool Group::seemsToRun(const Member& member) {
+  return member.peer->loss() == Loss::Closed && member.record &&
+         roster_.connector().liveness().stateOf(member.record->endpoint) == Liveness::State::Alive;
 }
 
-std::string Group::causeOfAbsence(int rank) const {
+Deadline Group::blameTime(int rank, Clock::time_point now) {
+  const Member& member = roster_.member(rank);
+  if (member.left || !firstCause_.empty()) {
+    return {};
+  }
+  const Deadline latest = member.peer->lostAt() + kAlibiTime;
+  return !member.acquainted   ? latest
+         : seemsToRun(member) ? std::min(latest, now + kProofPoll)
+                              : now;
+}
+
+std::string Group::causeOfAbsence(int rank) {
   const Member& member = roster_.member(rank);
   // A rank that went without a word after we had heard of a failure most likely went because of it.
   if (const std::string& earlier = member.firstCause.empty() ? firstCause_ : member.firstCause;
@@ -138,20 +166,25 @@ std::string Group::causeOfAbsence(int rank) const {
            " calls before it ends.";
   }
   return text + " cannot be reached (" + member.peer->lossCause() + ")." +
-         (member.peer->loss() == Loss::Ended
+         (seemsToRun(member) ? " Its process is running, so the connection was broken on the way."
+                               " Check firewalls, NAT and proxies between the two."
+          : member.peer->loss() == Loss::Closed
               ? " Its process has probably ended or crashed: see that rank's output."
               : " Check the network between the hosts, and that rank's settings.");
 }
 
 void Group::onRankGone(Operation& operation, int rank) {
+  const auto now = Clock::now();
+  if (const Deadline blameAt = blameTime(rank, now);
+      blameAt > now &&
+      (operation.role == Operation::kCollective || seemsToRun(roster_.member(rank)))) {
+    operation.vigil.missingRank = rank;
+    operation.vigil.checkAt = blameAt;
+    operation.moveTimerTo(agenda_.unchecked);
+    return;
+  }
   const std::string cause = causeOfAbsence(rank);
   if (operation.role == Operation::kCollective) {
-    if (const Deadline blameAt = blameTime(rank); blameAt > Clock::now()) {
-      operation.vigil.missingRank = rank;
-      operation.vigil.checkAt = blameAt;
-      operation.moveTimerTo(agenda_.unchecked);
-      return;
-    }
     return shutDown(cause, &operation);
   }
   // Messages between the remaining ranks go on.
@@ -179,7 +212,7 @@ void Group::onUserException(Operation& operation) {
   const std::string cause = MakeString(operation.describe(), " on ", nameOf(rank()),
                                        " was ended by an exception: ", textOf(exception));
   Listener* const listener = std::exchange(operation.listener, nullptr);
-  shutDown(cause, &operation);
+  agenda_.cleanUp([&] { shutDown(cause, &operation); });
   if (listener != nullptr) {
     listener->finished({exception});
   }

@@ -14,12 +14,18 @@ using gloo::MakeString;
 
 constexpr auto kStall = 250ms;  // A collective that takes longer makes an inquiry.
 constexpr auto kCensusPoll = 5ms;
+constexpr auto kSharingInterval = 10ms;
+
+// How often a long call's progress is looked for, and told to other ranks.
+Clock::duration progressInterval(std::chrono::milliseconds timeout) {
+  return timeout == gloo::kNoTimeout ? kStall : std::clamp(timeout / 4, 1ms, kStall);
+}
 
 }  // namespace
 
-Countdown::Countdown(std::chrono::milliseconds timeout, Clock::time_point began)
+Countdown::Countdown(std::chrono::milliseconds timeout, Clock::time_point since)
     : silence(silenceFor(timeout)),
-      deadline(deadlineAfter(timeout, began)),
+      deadline(deadlineAfter(timeout, since)),
       censusAt(deadline == kNever ? kNever
                                   : deadline - std::min<Clock::duration>(silence, timeout / 2)) {}
 
@@ -31,33 +37,109 @@ void Group::check(Operation& operation, Clock::time_point now) {
     }
     return;
   }
+  if (!vigil.overdue) {
+    recordProgress(operation, now);
+  }
+  const Deadline next = lookIntoWait(operation, now);
+  if (!closed_) {
+    // Nothing tells when a link has sent some more.
+    vigil.checkAt =
+        vigil.departures == 0 ? next : std::min(next, now + progressInterval(operation.timeout));
+  }
+}
+
+void Group::recordProgress(Operation& operation, Clock::time_point now) {
+  using Progress = Operation::Progress;
+  Operation::Vigil& vigil = operation.vigil;
+  const uint64_t departures = std::exchange(vigil.departures, operation.departures());
+  if (departures != 0 && departures != vigil.departures) {
+    vigil.progress = Progress::Own;
+  }
   if (!vigil.began) {
     vigil.began = now;
   }
-  const Countdown countdown(operation.timeout, *vigil.began);
+  const Progress progress = std::exchange(vigil.progress, Progress::None);
+  if (progress != Progress::None) {
+    vigil.progressAt = now;
+  } else if (now >= Countdown(operation.timeout, vigil.since()).censusAt) {
+    shareProgress(now);
+  }
+  const Clock::duration interval = progressInterval(operation.timeout);
+  if (const Collective* const collective = asCollective(operation);
+      collective != nullptr && progress == Progress::Own && now - *vigil.began >= interval) {
+    lookout_.announceProgress(collective->key(), now, interval);
+  }
+}
+
+// An operation may be queued behind earlier ones, here or on another rank.
+void Group::shareProgress(Clock::time_point now) {
+  if (now - sharedAt_ >= kSharingInterval) {
+    sharedAt_ = now;
+    Clock::time_point latest;
+    started_.forEach([&](Operation& operation) {
+      Operation::Vigil& vigil = operation.vigil;
+      latest =
+          vigil.progress != Operation::Progress::None ? now : std::max(latest, vigil.progressAt);
+      vigil.progressAt = vigil.overdue ? vigil.progressAt : latest;
+    });
+  }
+}
+
+Clock::time_point Group::progressOf(const Listener& listener) {
+  shareProgress(Clock::now());
+  Clock::time_point latest;
+  started_.forEach([&](const Operation& operation) {
+    latest = operation.listener == &listener ? operation.vigil.progressAt : latest;
+  });
+  return latest;
+}
+
+void Group::noteProgressElsewhere(const Key& key) {
+  const auto follows = [&](const Operation& operation) {
+    const Collective* const collective = asCollective(operation);
+    return collective != nullptr && collective->key().space == key.space &&
+           collective->key().tag == key.tag &&
+           static_cast<int32_t>(collective->key().ordinal - key.ordinal) >= 0;
+  };
+  if (Operation* const operation = started_.find(follows)) {
+    operation->noteProgress(Operation::Progress::Elsewhere);
+  }
+}
+
+// Returns when to look again.
+Deadline Group::lookIntoWait(Operation& operation, Clock::time_point now) {
+  Operation::Vigil& vigil = operation.vigil;
+  const Countdown countdown(operation.timeout, vigil.since());
   const auto* const collective = asCollective(operation);
-  const Deadline stallAt = std::min(*vigil.began + kStall, countdown.censusAt);
   if (collective != nullptr && !vigil.inquired) {
-    vigil.checkAt = stallAt;
-    if (now >= stallAt) {
-      vigil.inquired = true;
-      lookout_.inquire(collective->key(), collective->fingerprint());
+    if (const Deadline stallAt = std::min(*vigil.began + kStall, countdown.censusAt);
+        now < stallAt) {
+      return stallAt;
     }
-  } else if (now < countdown.censusAt) {
-    vigil.checkAt = countdown.censusAt;
-  } else if (!vigil.census) {
+    vigil.inquired = true;
+    lookout_.inquire(collective->key(), collective->fingerprint());
+  }
+  if (now < countdown.censusAt || closed_) {
+    vigil.census.reset();
+    return countdown.censusAt;
+  }
+  if (!vigil.census) {
     vigil.census = takeCensus(collective);
-    vigil.checkAt = countdown.deadline;
     // This rank may itself have been stopped, and the others get their full time to answer.
     vigil.verdictBy = now + countdown.silence;
-  } else if (now < vigil.verdictBy && !censusComplete(*vigil.census)) {
-    vigil.overdue = true;
-    vigil.checkAt = now + kCensusPoll;
-  } else {
-    const std::string cause =
-        describeTimeout(describe(operation), operation.timeout, operation.awaited(), *vigil.census);
-    shutDown(cause, &operation);
+    return countdown.deadline;
   }
+  if (now < countdown.deadline) {
+    return countdown.deadline;
+  }
+  if (now < vigil.verdictBy && !censusComplete(*vigil.census)) {
+    vigil.overdue = true;
+    return now + kCensusPoll;
+  }
+  shutDown(
+      describeTimeout(describe(operation), operation.timeout, operation.awaited(), *vigil.census),
+      &operation);
+  return kNever;
 }
 
 // Messages have no key in common, so those that are due together share one that is made up.
@@ -90,7 +172,7 @@ std::vector<int> Group::awaitedBy(const Listener& listener) const {
 }
 
 std::string Group::describeTimeout(const std::string& what, std::chrono::milliseconds timeout,
-                                   const std::vector<int>& awaited, const Key& census) const {
+                                   const std::vector<int>& awaited, const Key& census) {
   const std::string standings = lookout_.census().standings(census);
   std::vector<int> silent;
   std::vector<int> late;
@@ -99,6 +181,7 @@ std::string Group::describeTimeout(const std::string& what, std::chrono::millise
     const bool needed = census.isCollective() || std::ranges::count(awaited, other) > 0;
     if (needed && standings[other] == Census::kSilent) {
       silent.push_back(other);
+      roster_.presumeDown(other);
     } else if (census.isCollective() && standings[other] == Census::kLate) {
       late.push_back(other);
     } else if (standings[other] == Census::kHeld) {
@@ -129,7 +212,7 @@ std::string Group::describeTimeout(const std::string& what, std::chrono::millise
     text += " " + nameOf(rank()) + " was waiting for " +
             (awaited.empty() ? "nobody" : listRanks(awaited, withObstacle)) + ".";
     if (census.isCollective() && !standings.empty()) {
-      text += " No rank is late or silent, so the transfer is slow or one link is broken.";
+      text += " No rank is late or silent, but no data has moved, so one link is broken.";
     }
   }
   return !silent.empty() ? text

@@ -1,6 +1,6 @@
 #include "engine/handshake.h"
 
-#include "common/settings.h"
+#include <algorithm>
 
 namespace regloo {
 namespace {
@@ -12,9 +12,8 @@ void checkVersion(uint32_t version) {
   }
 }
 
-[[noreturn]] void refuseProof() {
-  throw Refusal(gloo::MakeString("it does not know this rank's secret; give all ranks the same ",
-                                 kSecretSetting.name));
+uint64_t nameOf(const Nonce& key) {
+  return ByteReader(viewOf(prove(viewOf(key), {"name"}))).value<uint64_t>();
 }
 
 }  // namespace
@@ -47,11 +46,19 @@ bool Handshake::hear(size_t total) {
   return true;
 }
 
-Proof Handshake::proofBy(Role role, Role own, const Credentials& acceptor, uint64_t credit) const {
+Handshake::Answer Handshake::answerBy(Role role, Role own, const Terms& terms) const {
   const bool dialled = own == Role::Dialler;
-  return prove(std::string(viewOf(acceptor.key)) + acceptor.secret,
-               {viewOf(role), viewOf(dialled ? hello_ : heard_.hello),
-                viewOf(dialled ? heard_.hello : hello_), viewOf(credit)});
+  return {prove(std::string(viewOf(key_)) + secret_.text,
+                {viewOf(role), viewOf(dialled ? hello_ : heard_.hello),
+                 viewOf(dialled ? heard_.hello : hello_), viewOf(terms), link->channelBinding()}),
+          terms};
+}
+
+void Handshake::refuseProof() const {
+  throw Refusal(
+      "it does not know this rank's secret" +
+      std::string(link->channelBinding().empty() ? "" : ", or a proxy decrypts the link") + "; " +
+      secret_.remedy);
 }
 
 bool Handshake::greet(uint64_t ownId, uint64_t remoteId) {
@@ -67,22 +74,26 @@ bool Handshake::greet(uint64_t ownId, uint64_t remoteId) {
   return true;
 }
 
-bool Handshake::convince(const Credentials& remote, size_t credit) {
+bool Handshake::convince(const Nonce& key, LinkUse use, size_t credit) {
   if (saying_.size() == sizeof(Hello)) {
-    saying_ += viewOf(Answer{proofBy(Role::Dialler, Role::Dialler, remote, credit), credit});
+    key_ = key;
+    saying_ += viewOf(answerBy(Role::Dialler, Role::Dialler, {nameOf(key), use, credit}));
   }
   speak();
   if (!hear(sizeof heard_)) {
     return false;
   }
-  const Proof expected = proofBy(Role::Acceptor, Role::Dialler, remote, heard_.answer.credit);
-  if (!sameProof(heard_.answer.proof, expected)) {
+  if (remoteTerms().keyName != nameOf(key)) {
+    throw Refusal("it is not joining, and takes that key no longer");
+  }
+  if (!sameProof(heard_.answer.proof,
+                 answerBy(Role::Acceptor, Role::Dialler, remoteTerms()).proof)) {
     refuseProof();
   }
   return proven_ = true;
 }
 
-bool Handshake::examine(const Credentials& own) {
+bool Handshake::examine(uint64_t ownId, std::span<const Nonce> keys) {
   if (proven_ || !hear(sizeof(Hello))) {
     return proven_;
   }
@@ -90,8 +101,8 @@ bool Handshake::examine(const Credentials& own) {
     throw gloo::IoException("it does not speak this protocol");
   }
   // Even a caller who wants another endpoint is answered, so that it can try its next address.
-  sayHello(own.id, heard_.hello.from);
-  const bool meant = heard_.hello.to == own.id && heard_.hello.from != own.id;
+  sayHello(ownId, heard_.hello.from);
+  const bool meant = heard_.hello.to == ownId && heard_.hello.from != ownId;
   if (sending()) {
     return false;
   }
@@ -102,17 +113,36 @@ bool Handshake::examine(const Credentials& own) {
   if (!hear(sizeof heard_)) {
     return false;
   }
-  const Proof expected = proofBy(Role::Dialler, Role::Acceptor, own, heard_.answer.credit);
-  if (!sameProof(heard_.answer.proof, expected)) {
-    saying_ += viewOf(Answer{});  // Tells a refusal from a crash, and gives nothing away.
+  // An answer with no proof tells a refusal from a crash.
+  const auto turnAway = [&](uint64_t keyName) {
+    saying_ += viewOf(Answer{{}, {keyName, {}, 0}});
     speak();
+  };
+  const auto key = std::ranges::find(keys, remoteTerms().keyName, nameOf);
+  if (key == keys.end()) {
+    turnAway(0);
+    throw gloo::IoException("it has none of this device's keys");
+  }
+  key_ = *key;
+  if (!sameProof(heard_.answer.proof,
+                 answerBy(Role::Dialler, Role::Acceptor, remoteTerms()).proof)) {
+    turnAway(remoteTerms().keyName);
     refuseProof();
   }
   return proven_ = true;
 }
 
-Handshake::Answer Handshake::welcome(const Credentials& own, size_t credit) const {
-  return {proofBy(Role::Acceptor, Role::Acceptor, own, credit), credit};
+Handshake::Answer Handshake::welcome(size_t credit) const {
+  return answerBy(Role::Acceptor, Role::Acceptor,
+                  {remoteTerms().keyName, remoteTerms().use, credit});
+}
+
+bool Handshake::sayWelcome() {
+  if (saying_.size() == sizeof(Hello)) {
+    saying_ += viewOf(welcome(0));
+  }
+  speak();
+  return !sending() && link->unsent() == 0;
 }
 
 }  // namespace regloo

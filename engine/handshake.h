@@ -1,24 +1,21 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 
 #include "common/proof.h"
 #include "engine/frame.h"
+#include "rendezvous/secret.h"
 
 namespace regloo {
 
 using gloo::transport::Refusal;
 
-/// What an endpoint's callers must know: the key in its record, and REGLOO_SECRET if that is set.
-struct Credentials {
-  uint64_t id;
-  Nonce key;
-  const std::string& secret;
-};
+enum class LinkUse : uint64_t { Frames, Lifeline };
 
-/// The exchange that opens a link. No frame is read until both ends have proved that they know the
-/// acceptor's credentials:
+/// The exchange that opens a link. No frame is read until both ends have proved that they know one
+/// of the acceptor's keys, and the job's secret if it has one:
 ///
 ///     dialler -> Hello,  acceptor -> Hello,  dialler -> Answer,  acceptor -> Answer
 ///
@@ -33,30 +30,41 @@ class Handshake {
     uint64_t to;
     Nonce nonce;
   };
-  struct Answer {
-    Proof proof;
+  struct Terms {
+    uint64_t keyName;  ///< Tells which key is used, and gives nothing of it away.
+    LinkUse use;
     uint64_t credit;
   };
+  struct Answer {
+    Proof proof;
+    Terms terms;
+  };
 
-  explicit Handshake(std::unique_ptr<gloo::transport::Link> link) : link(std::move(link)) {}
+  Handshake(std::unique_ptr<gloo::transport::Link> link, const Secret& secret)
+      : link(std::move(link)), secret_(secret) {}
 
   // The dialler's steps.
   bool greet(uint64_t ownId, uint64_t remoteId);
-  bool convince(const Credentials& remote, size_t credit);
+  bool convince(const Nonce& key, LinkUse use, size_t credit);
 
-  // The acceptor's steps. The caller sends the welcome, once it has chosen to take the call.
-  bool examine(const Credentials& own);
-  Answer welcome(const Credentials& own, size_t credit) const;
+  // The acceptor's steps. Once it has chosen to take the call, it sends the welcome itself or has
+  // `sayWelcome` do so.
+  bool examine(uint64_t ownId, std::span<const Nonce> keys);
+  Answer welcome(size_t credit) const;
+  bool sayWelcome();
 
   bool sending() const { return said_ < saying_.size(); }
   /// Whether the link has carried anything in either direction.
   bool established() const { return said_ > 0 || heardBytes_ > 0; }
   bool greeted() const { return heardBytes_ >= sizeof(Hello); }
   bool proven() const { return proven_; }
-  uint64_t remoteId() const { return heard_.hello.from; }
-  size_t remoteCredit() const { return heard_.answer.credit; }
   /// Grows with every byte that moves.
   size_t progress() const { return said_ + heardBytes_; }
+
+  // Once it is proven.
+  uint64_t remoteId() const { return heard_.hello.from; }
+  const Terms& remoteTerms() const { return heard_.answer.terms; }
+  const Nonce& key() const { return key_; }
 
   std::unique_ptr<gloo::transport::Link> link;
 
@@ -66,8 +74,11 @@ class Handshake {
   void sayHello(uint64_t from, uint64_t to);
   void speak();
   bool hear(size_t total);
-  Proof proofBy(Role role, Role own, const Credentials& acceptor, uint64_t credit) const;
+  Answer answerBy(Role role, Role own, const Terms& terms) const;
+  [[noreturn]] void refuseProof() const;
 
+  const Secret& secret_;
+  Nonce key_{};
   Hello hello_{};
   std::string saying_;
   size_t said_ = 0;

@@ -24,6 +24,7 @@ std::shared_ptr<Engine> Engine::create(Transports transports) {
 Engine::Engine(Transports transports)
     : generation_(forkGeneration()), board_(std::move(transports)) {
   helper_.descriptors.reserve(1);  // For its doorbell: standing by must not allocate.
+  exitHook_.emplace([this] { deliverBeforeExit(); });
   helperThread_ = startThread("regloo", [this] { help(); });
 }
 
@@ -31,19 +32,33 @@ void Engine::destroy(Engine* engine) {
   if (engine->inherited()) {
     return;  // Its lock may be held for good, and its links are the parent's.
   }
+  engine->exitHook_.reset();
   {
     Turn turn(*engine);
-    // Nothing wakes a sleeper when the kernel has sent its last bytes, hence the short waits.
-    const auto flushed = [&] { return engine->board_.flushed(); };
-    const Deadline end = Clock::now() + kLinger;
-    while (!engine->breakdown_ && !flushed() && Clock::now() < end) {
-      turn.wait(flushed, Clock::now() + kIdleTick);
-    }
+    turn.poll([&] { return engine->board_.flushed(); }, Clock::now() + kLinger);
     engine->stopping_ = true;
     engine->helper_.doorbell.ring();
   }
   engine->helperThread_.join();
   delete engine;
+}
+
+// It does not drive, as it may have interrupted the thread that does.
+void Engine::deliverBeforeExit() noexcept {
+  for (bool first = true; lock_.tryLockUntil(Clock::now() + kLinger); first = false) {
+    bool delivering = false;
+    guarded([&] {
+      if (first) {
+        board_.awaitDelivery();
+      }
+      delivering = board_.connector().delivering();
+    });
+    lock_.unlock();
+    if (!delivering) {
+      return;
+    }
+    std::this_thread::sleep_for(kAttentiveTick);
+  }
 }
 
 void Engine::leaveToHelper() {

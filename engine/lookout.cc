@@ -83,6 +83,27 @@ void Lookout::hearInquiry(const Key& key, Witness witness) {
   }
 }
 
+Lookout::ProgressNews* Lookout::progressNewsOf(const Key& key, Clock::time_point now) {
+  const Key tag{key.space, 0, key.tag};
+  if (progress_.size() == kMostRemembered && !progress_.contains(tag)) {
+    std::erase_if(progress_,
+                  [&](const auto& entry) { return now - entry.second.heard > kInquiryLifetime; });
+  }
+  return progress_.size() < kMostRemembered || progress_.contains(tag) ? &progress_[tag] : nullptr;
+}
+
+void Lookout::spreadProgress(const Key& key, ProgressNews& news, ProgressNews latest) {
+  news = latest;
+  census_.forget(key);
+  roster_.tellNeighbours(FrameKind::Progress, key, news.serial, {});
+}
+
+void Lookout::announceProgress(const Key& key, Clock::time_point now, Clock::duration interval) {
+  if (ProgressNews* const news = progressNewsOf(key, now); news && now - news->heard >= interval) {
+    spreadProgress(key, *news, {news->serial + 1, now});
+  }
+}
+
 void Lookout::onStray(int rank, const FrameHeader& header) {
   const Witness theirs{rank, Fingerprint(header.word)};
   if (const auto own = ownCall(header.key());
@@ -104,6 +125,12 @@ void Lookout::hear(const FrameHeader& header, const std::string& payload) {
     hearDoom(key, payload, header.word != 0);
   } else if (roster_.provisional()) {
     return;
+  } else if (header.kind == FrameKind::Progress) {
+    const auto now = Clock::now();
+    if (ProgressNews* const news = progressNewsOf(key, now); news && header.word > news->serial) {
+      spreadProgress(key, *news, {header.word, now});
+      group_.noteProgressElsewhere(key);
+    }
   } else if (header.kind == FrameKind::Inquiry) {
     const int rank = valueIn<int>(payload).value_or(-1);
     if (rank < 0 || rank >= roster_.size() || !key.isCollective()) {
@@ -154,7 +181,7 @@ Deadline Lookout::lookForGoneRank(Clock::time_point now) {
   if (goneCause_.empty() && stalled()) {
     for (const auto& [rank, member] : roster_.inUse()) {
       if (goneCause_.empty() && member.ended()) {
-        const Deadline blameAt = group_.blameTime(rank);
+        const Deadline blameAt = group_.blameTime(rank, now);
         if (blameAt <= now) {
           hearGone(group_.causeOfAbsence(rank));
         }

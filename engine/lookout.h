@@ -38,6 +38,8 @@ class Lookout {
   }
   void onEnter(const Key& key, Fingerprint call);
   void inquire(const Key& key, Fingerprint call);
+  /// Tells all ranks that data moves in this call, unless somebody has within `interval`.
+  void announceProgress(const Key& key, Clock::time_point now, Clock::duration interval);
   /// For data that comes for a call which this rank has finished.
   void onStray(int rank, const FrameHeader& header);
   void hear(const FrameHeader& header, const std::string& payload);
@@ -71,6 +73,13 @@ class Lookout {
     bool mismatch;
   };
 
+  struct ProgressNews {
+    uint64_t serial = 0;
+    Clock::time_point heard;
+  };
+
+  ProgressNews* progressNewsOf(const Key& key, Clock::time_point now);
+  void spreadProgress(const Key& key, ProgressNews& news, ProgressNews latest);
   void hearInquiry(const Key& key, Witness witness);
   bool agree(const Key& key, Witness first, Witness second);
   std::optional<Fingerprint> ownCall(const Key& key) const;
@@ -91,6 +100,7 @@ class Lookout {
   size_t openInquiries_ = 0;
   std::string goneCause_;
   std::map<Key, Doom> dooms_;
+  std::map<Key, ProgressNews> progress_;  // By space and tag.
 };
 
 }  // namespace regloo

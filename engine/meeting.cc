@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/switchboard.h"
-
 namespace regloo {
 namespace {
 
@@ -21,21 +19,23 @@ enum Say : uint64_t {
 
 }  // namespace
 
-Meeting::Meeting(Switchboard& board, Record own)
-    : board_(board), own_(std::move(own)), encoded_(encode(own_)) {
-  board_.enter(FrameKind::Meet, own_.group, *this);
+Meeting::Meeting(Switchboard& board, Record own, bool holds)
+    : board_(board), own_(std::move(own)), encoded_(encode(own_)), public_(own_), holds_(holds) {
   report();
+  public_.endpoint.key = board_.connector().issueStartUpKey();
 }
 
 Meeting::~Meeting() {
-  board_.leave(FrameKind::Meet, own_.group);
+  board_.connector().withdrawStartUpKey(public_.endpoint.key);
   if (!concluded_ && failure_.empty()) {
-    if (parent_) {
-      parent_->send(kAbsent);
-    }
-    for (auto& [rank, child] : children_) {
-      child.send(kAbsent);
-    }
+    board_.agenda().cleanUp([&] {
+      if (parent_) {
+        parent_->send(kAbsent);
+      }
+      for (auto& [rank, child] : children_) {
+        child.send(kAbsent);
+      }
+    });
   }
 }
 
@@ -64,7 +64,7 @@ void Meeting::join(const Record& parent) {
 const Meeting::Asked& Meeting::ask(const Record& record) {
   Connector& connector = board_.connector();
   asked_.emplace_back(connector, connector.reach(record.endpoint), FrameKind::Meet, own_, record)
-      .send(kAsk, encoded_);
+      .send(kAsk, encode(public_));
   return asked_.back();
 }
 
@@ -94,7 +94,7 @@ void Meeting::report() {
   }
   reported_ = complete;
   if (!complete) {
-    return parent_->send(kRetract);
+    return own_.rank == 0 ? heldSince_.reset() : parent_->send(kRetract);
   }
   std::string records = encoded_;
   for (const auto& [rank, child] : children_) {
@@ -102,7 +102,7 @@ void Meeting::report() {
   }
   if (own_.rank == 0) {
     table_ = std::move(records);
-    return conclude();
+    return holds_ ? void(heldSince_ = Clock::now()) : conclude();
   }
   parent_->sendInParts(kRecords, records);
   parent_->send(kRecordsEnd);
@@ -110,12 +110,16 @@ void Meeting::report() {
 
 void Meeting::conclude() {
   concluded_ = true;
+  heldSince_.reset();
+  std::set<uint64_t> callers;
   // The largest subtree first, as it has the furthest to go.
   // NOLINTNEXTLINE(modernize-loop-convert): Clang 14 cannot compile the views of libstdc++ 12.
   for (auto child = children_.rbegin(); child != children_.rend(); ++child) {
     child->second.sendInParts(kRecords, table_);
     child->second.send(kRecordsEnd);
+    callers.insert(child->second.peer.id());
   }
+  board_.connector().dropAdmittedBy(public_.endpoint.key, callers);
 }
 
 std::vector<Record> Meeting::table() const {
@@ -185,7 +189,7 @@ void Meeting::hear(Peer& peer, const FrameHeader& header, const std::string& pay
     }
     peer.sendControl(replyTo(header, subtreeComplete() ? kAllPresent : kPresent), trouble());
     if (message == kJoin) {
-      adopt(peer, record, payload);
+      adopt(peer, record);
     }
     return;
   }
@@ -214,7 +218,7 @@ void Meeting::hear(Peer& peer, const FrameHeader& header, const std::string& pay
   }
 }
 
-void Meeting::adopt(Peer& peer, const Record& record, const std::string& encoded) {
+void Meeting::adopt(Peer& peer, const Record& record) {
   const int rank = record.rank;
   if (rank <= 0 || rank >= own_.size || parentOf(rank) != own_.rank) {
     throw gloo::IoException(gloo::MakeString("it claims to be rank ", rank));
@@ -224,8 +228,9 @@ void Meeting::adopt(Peer& peer, const Record& record, const std::string& encoded
     if (const Record& incumbent = earlier->second.record; !incumbent.sameOwner(record)) {
       Record rival = record;
       rival.group = own_.group;
+      rival.endpoint.key = {};
       Contact(board_.connector(), earlier->second.peer, FrameKind::Meet, rival, incumbent)
-          .send(kAsk, encoded);
+          .send(kAsk, encode(rival));
     }
     children_.erase(earlier);
   }

@@ -6,11 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "engine/parley.h"
+#include "engine/switchboard.h"
 
 namespace regloo {
-
-class Switchboard;
 
 /// One rank's part in gathering the records of a new group over live connections.
 ///
@@ -30,10 +28,14 @@ class Meeting final : Party {
     std::string trouble;
   };
 
-  Meeting(Switchboard& board, Record own);
+  /// With `holds`, rank 0 sends the table down only when it is told to.
+  Meeting(Switchboard& board, Record own, bool holds = false);
   Meeting(const Meeting&) = delete;
   Meeting& operator=(const Meeting&) = delete;
   ~Meeting();
+
+  /// The key for this rank's record in a store. It works only while the meeting lasts.
+  const Nonce& startUpKey() const { return public_.endpoint.key; }
 
   static int parentOf(int rank) { return rank & (rank - 1); }
   static std::vector<int> childrenOf(int rank, int size);
@@ -63,8 +65,12 @@ class Meeting final : Party {
   /// Whether the failure was found here, so that others may not have heard of it.
   bool foundFailure() const { return foundFailure_; }
 
+  /// Since when rank 0 has held the whole table back.
+  const std::optional<Clock::time_point>& heldSince() const { return heldSince_; }
+  void conclude();
   bool concluded() const { return concluded_; }
-  /// Everybody's records, once it has concluded. Throws an IoException if they are malformed.
+  /// Everybody's records, once it has concluded or is held. Throws an IoException if they are
+  /// malformed.
   std::vector<Record> table() const;
 
  private:
@@ -78,15 +84,17 @@ class Meeting final : Party {
   void onPeerLost() override;
   void hearParent(uint64_t message, const std::string& payload);
   void hearChild(Child& child, uint64_t message, const std::string& payload);
-  void adopt(Peer& peer, const Record& record, const std::string& encoded);
+  void adopt(Peer& peer, const Record& record);
   void collect(std::string& records, const std::string& part) const;
   void report();
-  void conclude();
   void spread(const std::string& cause);
 
   Switchboard& board_;
   const Record own_;
   const std::string encoded_;
+  Record public_;
+  bool holds_;
+  std::optional<Clock::time_point> heldSince_;
   std::optional<Asked> parent_;
   std::string earlierObstacle_;  // To the same parent.
   std::map<int, Child> children_;
@@ -97,6 +105,7 @@ class Meeting final : Party {
   bool expired_ = false;
   std::string failure_;
   bool foundFailure_ = false;
+  Switchboard::Subscription subscription_{board_, FrameKind::Meet, own_.group, *this};
 };
 
 }  // namespace regloo

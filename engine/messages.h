@@ -70,6 +70,7 @@ class Send final : public Operation {
     return outbox_.answers(header) ? &outbox_ : nullptr;
   }
   bool abandon() override;
+  uint64_t departures() override { return outbox_.departures(); }
   void leaveGpu() noexcept override { gpu_.reset(); }
   std::string describe() const override;
   std::vector<int> awaited() const override { return {outbox_.destination().rank}; }

@@ -38,6 +38,7 @@ std::unique_ptr<Communicator> Communicator::deliver(Embryo embryo, std::vector<i
     if (group_->topology().crowded()) {
       roster.assumeCrowded();
     }
+    roster.watchMembers();
   }
   std::unique_ptr<Communicator> child(new Communicator(engine_, *embryo.release()));
   child->parentRanks = std::move(ranks);
@@ -74,6 +75,7 @@ std::unique_ptr<Communicator> Communicator::shrink(std::chrono::milliseconds tim
   Embryo embryo = conceive();
   std::vector<int> ranks;
   std::vector<uint32_t> numbers(size);
+  bool unconfirmed = false;
   {
     Engine::Turn turn(*engine_);
     const std::string name = group_->nameOf(rank);
@@ -84,26 +86,47 @@ std::unique_ptr<Communicator> Communicator::shrink(std::chrono::milliseconds tim
     group_->abort(group_->firstCause().empty() ? name + " has called shrink, as all ranks now must."
                                                : std::string(group_->firstCause()));
     Regroup regroup(turn.board(), *group_, embryo->number(), silenceFor(timeout));
-    for (regroup.step(); !regroup.decided(); regroup.step()) {
+    Agenda& agenda = turn.board().agenda();
+    const auto step = [&] {
+      agenda.critical([&] { regroup.step(); });
+      return regroup.decided() || regroup.leftOut();
+    };
+    while (!step()) {
       if (Clock::now() >= deadline) {
         throw gloo::IoException(MakeString("Timed out waiting ", timeout.count(),
                                            "ms for shrink on ", name, ". ", regroup.describeDelay(),
                                            " Every survivor must call shrink, or end."));
       }
       turn.wait([&] { return regroup.stirred() || regroup.decided(); }, Clock::now() + kStep);
-      turn.board().drain();  // Nobody is called silent whose answer is lying unread.
+      turn.drain();  // Nobody is called silent whose answer is lying unread.
     }
-    for (const auto& [survivor, number] : regroup.survivors()) {
-      ranks.push_back(survivor);
-      numbers[survivor] = number;
-    }
-    if (numbers[rank] != embryo->number()) {
+    if (regroup.leftOut()) {
       throw gloo::IoException("shrink failed on " + name +
                               ": the other ranks got no answer from it, and have gone on without"
                               " it. Its process was stopped, or its network was down.");
     }
+    embryo->outsiders = group_->outsiders;
+    for (const auto& [member, number] : regroup.verdicts()) {
+      numbers[member] = number;
+      if (number != 0) {
+        ranks.push_back(member);
+      } else {
+        embryo->outsiders.push_back(group_->roster().recordOf(member).endpoint);
+        unconfirmed = true;
+      }
+    }
   }
-  return deliver(std::move(embryo), std::move(ranks), numbers);
+  std::unique_ptr<Communicator> child = deliver(std::move(embryo), std::move(ranks), numbers);
+  // A member may have turned to the other side of a partition before it heard of the decision.
+  try {
+    if (unconfirmed) {
+      child->confirmMembers(timeout);
+      const Engine::Turn turn(*engine_);
+      child->group_->outsiders.clear();
+    }
+  } catch (const gloo::IoException&) {  // NOLINT(bugprone-empty-catch): its first call says why
+  }
+  return child;
 }
 
 }  // namespace regloo

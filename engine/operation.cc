@@ -47,11 +47,10 @@ void Operation::reportGpuFailure() {
   }
 }
 
-void Operation::forsake(const std::exception_ptr& error) {
+void Operation::forsake(const std::exception_ptr& error) noexcept {
   leaveGpu();
-  if (listener != nullptr) {
-    listener->finished({error});
-    listener = nullptr;
+  if (Listener* const waiting = std::exchange(listener, nullptr)) {
+    agenda_.cleanUp([&] { waiting->finished({error}); });
   }
   land({error});
 }

@@ -61,6 +61,9 @@ class Operation {
   /// Whether closing now would lose a message that its sender is not going to wait for.
   virtual bool lingering() const { return false; }
 
+  /// Changes as the links that it waits for take its data away. 0 if it waits for none to do so.
+  virtual uint64_t departures() { return 0; }
+
   /// For errors: "allreduce of 1024 float32".
   virtual std::string describe() const = 0;
   /// For errors: the ranks that it is waiting for.
@@ -75,9 +78,7 @@ class Operation {
     listener = &newListener;
     timeout = newTimeout;
     vigil = {};
-    if (timeout != gloo::kNoTimeout || role == kCollective) {
-      agenda_.unchecked.pushBack(timedHook_);
-    }
+    agenda_.unchecked.pushBack(timedHook_);
     agenda_.inFlight.pushBack(inFlightHook_);
     wake();
     if (agenda_.trace) {
@@ -94,6 +95,15 @@ class Operation {
     }
   }
 
+  enum class Progress : uint8_t { None, Elsewhere, Own };
+  /// It reads no clock, but has the next look at the timers do so.
+  void noteProgress(Progress progress) {
+    if (vigil.began && progress > vigil.progress) {
+      vigil.progress = progress;
+      moveTimerTo(agenda_.unchecked);
+    }
+  }
+
   void moveTimerTo(List<Operation>& list) {
     timedHook_.unlink();
     list.pushBack(timedHook_);
@@ -101,6 +111,7 @@ class Operation {
 
   void land(const Outcome& outcome) {
     inFlightHook_.unlink();
+    startedHook.unlink();
     runnableHook_.unlink();
     timedHook_.unlink();
     if (span_ || agenda_.explanations) {
@@ -109,11 +120,12 @@ class Operation {
   }
 
   /// Fails it behind its group's back, for an engine that will never advance it again.
-  void forsake(const std::exception_ptr& error);
+  void forsake(const std::exception_ptr& error) noexcept;
 
   Group& group;
   const Role role;
-  Slot slot;                     ///< Its place in the group's list.
+  Slot slot;  ///< Its place in the group's list.
+  Hook<Operation> startedHook{this};
   Listener* listener = nullptr;  ///< Null once abandoned.
   std::chrono::milliseconds timeout{};
 
@@ -121,12 +133,18 @@ class Operation {
   struct Vigil {
     Deadline checkAt{};
     std::optional<Clock::time_point> began;
+    Progress progress = Progress::None;  // Since it was last looked at.
+    Clock::time_point progressAt{};
+    uint64_t departures = 0;
     bool inquired = false;
     std::optional<Key> census;
     Deadline verdictBy{};
     // In either case it is bound to fail, and waits only to learn the cause.
     bool overdue = false;
     std::optional<int> missingRank;
+
+    /// When its timeout began to run.
+    Clock::time_point since() const { return std::max(*began, progressAt); }
   } vigil;
 
  protected:

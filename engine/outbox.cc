@@ -127,6 +127,15 @@ bool Outbox::departed() {
   return true;
 }
 
+uint64_t Outbox::departures() {
+  const bool awaitsRoom = hook_.linked() && !demand_.isSet();
+  if ((end_ == 0 && !awaitsRoom) || !peer().connected()) {
+    return 0;
+  }
+  const uint64_t position = peer().departedPosition();
+  return awaitsRoom || position < end_ ? position + 1 : 0;
+}
+
 void Outbox::onAnswer(const FrameHeader& header, const std::string& payload) {
   if (header.kind == FrameKind::Ack) {
     acknowledged_ = true;

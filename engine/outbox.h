@@ -49,6 +49,8 @@ class Outbox {
   void coverEarlierFrames() { end_ = peer().position(); }
   /// Whether everything sent has left this process.
   bool departed();
+  /// As `Operation::departures`.
+  uint64_t departures();
 
   /// Whether the destination, which is reachable, may be offered GPU memory to read.
   bool mayLend() const;

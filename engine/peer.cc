@@ -4,7 +4,7 @@
 
 #include "engine/inbox.h"
 #include "engine/outbox.h"
-#include "gloo/common/error.h"
+#include "gloo/common/logging.h"
 
 namespace regloo {
 namespace {
@@ -16,17 +16,17 @@ ByteSpan bytesOf(const FrameHeader& header) {
   return {reinterpret_cast<const char*>(&header), sizeof header};
 }
 
-void append(std::vector<char>& bytes, ByteSpan span, size_t skip = 0) {
-  if (skip < span.size) {
-    bytes.insert(bytes.end(), span.data + skip, span.data + span.size);
-  }
-}
-
 }  // namespace
 
 Loss lossOf(const std::exception& error) {
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
+    throw std::bad_alloc();
+  }
+  if (dynamic_cast<const gloo::transport::Refusal*>(&error) != nullptr) {
+    return Loss::Refused;
+  }
   const bool unreachable = dynamic_cast<const gloo::transport::Unreachable*>(&error) != nullptr;
-  return unreachable ? Loss::Unreachable : Loss::Ended;
+  return unreachable ? Loss::Unreachable : Loss::Closed;
 }
 
 Peer::Peer(uint64_t id, Agenda& agenda, Router& router)
@@ -47,15 +47,9 @@ void Peer::connect(std::unique_ptr<gloo::transport::Link> link, std::string tran
   watch();
 }
 
-void Peer::forgetFailedDial() {
-  if (transport_.empty()) {
-    lossCause_.clear();
-    loss_ = Loss::Ended;
-  }
-}
-
-void Peer::lose(const std::string& cause, Loss loss) {
-  lossCause_ = cause.empty() ? "the link broke" : cause;
+void Peer::lose(std::string_view cause, Loss loss) noexcept {
+  lost_ = true;
+  agenda_.cleanUp([&] { lossCause_ = cause.empty() ? "the link broke" : cause; });
   loss_ = std::max(loss_, loss);
   lostAt_ = Clock::now();
   agenda_.retire(std::move(link_));
@@ -70,7 +64,7 @@ auto Peer::onLink(Action action) -> decltype(action()) {
   try {
     return action();
   } catch (const std::exception& error) {
-    lose(transport_ + ": " + error.what(), lossOf(error));
+    agenda_.critical([&] { lose(transport_ + ": " + error.what(), lossOf(error)); });
     return decltype(action())();
   }
 }
@@ -85,11 +79,23 @@ size_t Peer::write(ByteSpan head, ByteSpan body, uint64_t bodyId) {
     agenda_.moved |= written > 0;
     return written;
   } catch (const std::exception& error) {
-    loss_ = lossOf(error);
     // What the peer sent before it went may still be unread. Reading will find the end.
     unwritable_ = agenda_.moved = true;
+    loss_ = agenda_.critical([&] { return lossOf(error); });
     return 0;
   }
+}
+
+// Queues all but the first `skip` bytes. Nothing may follow a frame that is cut short.
+void Peer::keep(ByteSpan head, ByteSpan body, size_t skip) try {
+  for (const ByteSpan part : {head, body}) {
+    const size_t skipped = std::min(skip, part.size);
+    backlog_.insert(backlog_.end(), part.data + skipped, part.data + part.size);
+    skip -= skipped;
+  }
+} catch (const std::bad_alloc&) {
+  unwritable_ = agenda_.outOfMemory = true;
+  throw;
 }
 
 bool Peer::writeBacklog() {
@@ -122,8 +128,7 @@ bool Peer::trySend(FrameHeader& header, const char* payload, uint64_t bodyId) {
   position_ += sizeof header + body.size;
   // Keeping a copy of the rest means that a cancelled call leaves no frame half written.
   if (written < sizeof header + body.size) {
-    append(backlog_, bytesOf(header), written);
-    append(backlog_, body, written - std::min(written, sizeof header));
+    keep(bytesOf(header), body, written);
   }
   return true;
 }
@@ -135,8 +140,7 @@ void Peer::send(FrameHeader& header, const char* payload, uint64_t bodyId) {
   header.credit = owed_;
   used_ -= std::exchange(owed_, 0);
   position_ += sizeof header + header.length;
-  append(backlog_, bytesOf(header));
-  append(backlog_, {payload, header.length});
+  keep(bytesOf(header), {payload, header.length}, 0);
   watch();
 }
 
@@ -145,12 +149,35 @@ void Peer::sendControl(FrameHeader header, const std::string& payload) {
   send(header, payload.data(), 0);
 }
 
-bool Peer::departed(uint64_t position) {
+// Nothing waits for a peer that is lost.
+uint64_t Peer::departedPosition() {
+  const size_t unsent = link_ ? onLink([&] { return link_->unsent(); }) : 0;
   if (!link_) {
-    return lost();
+    return lost() ? UINT64_MAX : 0;
   }
-  const size_t unsent = onLink([&] { return link_->unsent(); });
-  return lost() || backlog_.size() - backlogSent_ + unsent <= position_ - position;
+  return position_ - std::min<uint64_t>(position_, backlog_.size() - backlogSent_ + unsent);
+}
+
+void Peer::awaitDelivery(Deadline deadline) {
+  deliveryEnd_ = link_ ? departedPosition() : 0;
+  deliverBy_ = std::max(deliverBy_, deadline);
+}
+
+bool Peer::delivering(Clock::time_point now) {
+  if (deliveryEnd_ != 0 && link_ && !unwritable_ && !presumedDown_) {
+    const uint64_t written = position_ - std::min(position_, backlog_.size() - backlogSent_);
+    const size_t onTheWay = onLink([&] { return link_->unacknowledged(); });
+    if (link_ && written - std::min<uint64_t>(written, onTheWay) < deliveryEnd_) {
+      if (now < deliverBy_) {
+        return true;
+      }
+      presumedDown_ = true;
+      GLOO_WARN("Closing although a peer's host has not acknowledged all that was sent to it over ",
+                transport_, ". Its network is probably down, and its calls will fail.");
+    }
+  }
+  deliveryEnd_ = 0;
+  return false;
 }
 
 void Peer::awaitRoom(Hook<Outbox>& outbox) {
@@ -285,6 +312,7 @@ void Peer::takeWhole() {
 
 void Peer::openFrame() {
   open_ = true;
+  presumedDown_ = false;
   credit_ += header_.credit;
   payloadLeft_ = header_.length;
   if (header_.kind != FrameKind::Data) {
@@ -368,7 +396,7 @@ void Peer::endPass(bool drain) {
 
 void Peer::flush() {
   if (owed_ > offered_ / 2) {
-    sendControl({FrameKind::Credit, 0, Space::Message, 0, 0, 0, 0, 0, 0, 0, 0});
+    probe();
   }
   if (link_) {
     onLink([&] { link_->flush(); });

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "common/deadline.h"
+#include "common/proof.h"
 #include "engine/agenda.h"
 #include "engine/frame.h"
 
@@ -26,11 +28,12 @@ class Router {
 
 /// Why there is no link to a peer. Of several findings, the latest in this list counts.
 enum class Loss : uint8_t {
-  Ended,        ///< Nobody is there any more.
+  Closed,       ///< It was hung up, reset or refused. That need not mean that the peer has ended.
   Unreachable,  ///< It may be running, beyond a broken network.
   Refused,      ///< It is set up so that the two cannot connect.
 };
 
+/// Throws std::bad_alloc for one, which is no fault of the link.
 Loss lossOf(const std::exception& error);
 
 /// The connection to another endpoint, which all groups share: frames and credit over one Link.
@@ -45,7 +48,8 @@ class Peer {
 
   uint64_t id() const { return id_; }
   bool connected() const { return link_ != nullptr; }
-  bool lost() const { return !lossCause_.empty(); }
+  /// A peer stays lost. A new link to its endpoint gets a new peer.
+  bool lost() const { return lost_; }
   const std::string& lossCause() const { return lossCause_; }
   Clock::time_point lostAt() const { return lostAt_; }
   Loss loss() const { return loss_; }
@@ -57,14 +61,14 @@ class Peer {
   /// `greeting` goes out ahead of any frame.
   void connect(std::unique_ptr<gloo::transport::Link> link, std::string transport, size_t credit,
                ByteSpan greeting);
-  void lose(const std::string& cause, Loss loss);
-  /// Makes a peer that was never connected as good as new.
-  void forgetFailedDial();
+  void lose(std::string_view cause, Loss loss) noexcept;
 
   /// The number of group members that refer to this peer.
   int users = 0;
   /// A failed write from a GPU costs the peer a slot for good, so there is no second try.
   bool gpuWriteFailed = false;
+  /// The start-up key that let it in, if one did.
+  std::optional<Nonce> admittedBy;
 
   // Sending.
 
@@ -78,7 +82,16 @@ class Peer {
   /// The position in the outgoing bytes just after the latest frame.
   uint64_t position() const { return position_; }
   /// Whether all up to `position` would arrive even if this process ended now.
-  bool departed(uint64_t position);
+  bool departed(uint64_t position) { return departedPosition() >= position; }
+  uint64_t departedPosition();
+  /// Has `delivering` hold until the peer's host has all that has departed so far, which covers
+  /// every call that has finished.
+  void awaitDelivery(Deadline deadline);
+  bool delivering(Clock::time_point now);
+  /// Nothing is waited for any more, unless the peer is heard from again.
+  void presumeDown() { presumedDown_ = true; }
+  /// Sends a frame that says nothing, which shows whether the link has been reset.
+  void probe() { sendControl({FrameKind::Credit, 0, Space::Message, 0, 0, 0, 0, 0, 0, 0, 0}); }
   /// These wake the outbox when it is worth trying again.
   void awaitRoom(Hook<Outbox>& outbox);
   void awaitCredit(Hook<Outbox>& outbox) { awaitingCredit_.pushBack(outbox); }
@@ -121,6 +134,7 @@ class Peer {
 
   template <typename Action>
   auto onLink(Action action) -> decltype(action());
+  void keep(ByteSpan head, ByteSpan body, size_t skip);
   size_t write(ByteSpan head, ByteSpan body, uint64_t bodyId);
   bool writeBacklog();
   void wakeSenders(bool all);
@@ -139,9 +153,10 @@ class Peer {
   Hook<Peer> watchHook_{this};
   std::unique_ptr<gloo::transport::Link> link_;
   std::string transport_;
+  bool lost_ = false;
   std::string lossCause_;
   Clock::time_point lostAt_;
-  Loss loss_ = Loss::Ended;
+  Loss loss_ = Loss::Closed;
 
   size_t credit_ = 0;  // What we may send unasked.
   size_t offered_;     // What the peer may, at most;
@@ -152,6 +167,9 @@ class Peer {
   size_t backlogSent_ = 0;
   uint64_t position_ = 0;
   bool unwritable_ = false;
+  uint64_t deliveryEnd_ = 0;
+  Deadline deliverBy_{};
+  bool presumedDown_ = false;
   List<Outbox> awaitingRoom_;
   List<Outbox> awaitingCredit_;
 

@@ -34,6 +34,10 @@ void codeLaterPart(AnyRecord& record, Code code) {
   if (record.version >= 2) {
     code(record.endpoint.oneGpu);
   }
+  if (record.version >= 4) {
+    code(record.jobId);
+    code(record.commandLine);
+  }
 }
 
 }  // namespace
@@ -64,7 +68,8 @@ std::string encode(const Record& record, size_t room) {
     appendText<uint8_t>(out, {bytes.data(), bytes.size()});
     excess += std::max({transport.size(), bytes.size(), kLongestText}) - kLongestText;
   }
-  const size_t needed = out.size() + sizeof(uint8_t) + sizeof(uint16_t) + sizeof endpoint.oneGpu;
+  size_t needed = out.size() + sizeof(uint8_t) + sizeof(uint16_t);
+  codeLaterPart(record, [&](const auto& field) { needed += sizeof field; });
   if (excess = std::max(excess, needed - std::min(needed, room)); excess > 0) {
     throwBadArgument(MakeString("The name and address of this device's transport are ", excess,
                                 " bytes too long to publish. Shorten them."));

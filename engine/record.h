@@ -20,7 +20,7 @@ struct TransportAddress {
 /// One engine, as others know it. It may serve many ranks of many groups.
 struct Endpoint {
   uint64_t id = 0;
-  Nonce key{};  ///< A caller must prove that it knows this.
+  Nonce key{};  ///< A caller must prove that it knows this. In a store it is a start-up key.
   uint64_t machine = 0;
   uint64_t host = 0;
   Cores cores{};
@@ -41,6 +41,10 @@ struct Record {
   gloo::AlgorithmKind forced = gloo::AlgorithmKind::Auto;
   Endpoint endpoint;
   uint32_t version = kProtocolVersion;
+
+  // These help to tell two jobs apart that have no run id.
+  uint32_t jobId = 0;  ///< The same in processes that have met before.
+  uint16_t commandLine = 0;
 
   // Only in a store.
   uint8_t beat = 0;         ///< Changes while its owner waits.

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "common/bytes.h"
-#include "engine/switchboard.h"
 #include "engine/wording.h"
 
 namespace regloo {
@@ -17,10 +16,11 @@ constexpr std::chrono::milliseconds kPromptAnswer{100};
 enum Say : uint64_t {
   kPoll = kAbsent + 1,  // With the cause of the old group's end.
   kElsewhere,           // Alive, but not following the asker. With what it is waiting for.
-  kFollowing,           // With its number for the new group.
-  kDecision,            // Part of the list of survivors.
+  kFollowing,  // With its number for the new group, and the ranks that it knows to have ended.
+  kDecision,   // Part of the list of verdicts.
   kDecisionEnd,
   kNoQuorum,  // From a leader to its followers, with its reason.
+  kLeftOut,   // The addressee is in no group with the sender, which has gone on without it.
 };
 
 void tellDecision(Peer& peer, const FrameHeader& poll, const std::string& decision) {
@@ -30,68 +30,118 @@ void tellDecision(Peer& peer, const FrameHeader& poll, const std::string& decisi
   peer.sendControl(replyTo(poll, kDecisionEnd));
 }
 
-std::vector<Regroup::Survivor> decodeDecision(const std::string& decision, int size) {
-  using Survivor = Regroup::Survivor;
-  std::vector<Survivor> survivors;
+std::vector<Regroup::Verdict> decodeDecision(const std::string& decision, int size) {
+  std::vector<Regroup::Verdict> verdicts;
   bool valid = !decision.empty();
   for (ByteReader in(decision); valid && !in.rest().empty();) {
-    const int previous = survivors.empty() ? -1 : survivors.back().rank;
-    const int rank = survivors.emplace_back(in.value<Survivor>()).rank;
+    const int previous = verdicts.empty() ? -1 : verdicts.back().rank;
+    const int rank = verdicts.emplace_back(in.value<Regroup::Verdict>()).rank;
     valid = !in.overrun() && rank > previous && rank < size;
   }
   if (!valid) {
     throw gloo::IoException("it sent a malformed list of survivors");
   }
-  return survivors;
+  return verdicts;
 }
 
 }  // namespace
 
-void Regroup::answerFor(Group* group, const std::string* decision, Peer& peer,
-                        const FrameHeader& header, const std::string& payload) {
-  if (header.tag != kPoll) {
+void Regroup::answerFor(Switchboard& board, Peer& peer, const FrameHeader& header,
+                        const std::string& payload) {
+  Group* const group = board.findGroup(header.group);
+  const bool isMember = group != nullptr && group->roster().isAt(header.source, peer);
+  if (header.tag == kLeftOut && isMember) {
+    group->leftOut = true;
+  } else if (header.tag != kPoll) {
     return;
-  }
-  if (decision != nullptr) {
-    return tellDecision(peer, header, *decision);
-  }
-  if (group != nullptr) {
+  } else if (const std::string* const decision = board.decisionOf(header.group)) {
+    tellDecision(peer, header, *decision);
+  } else if (group == nullptr) {
+    peer.sendControl(replyTo(header, kAbsent));
+  } else if (isMember || group->roster().provisional()) {
     group->abort(payload);
+    peer.sendControl(replyTo(header, kElsewhere));
+  } else {
+    peer.sendControl(replyTo(header, kLeftOut));
   }
-  peer.sendControl(replyTo(header, group != nullptr ? kElsewhere : kAbsent));
 }
 
 Regroup::Regroup(Switchboard& board, Group& old, uint32_t successor, Clock::duration silence)
     : board_(board), old_(old), successor_(successor), silence_(silence), fates_(old.size()) {
-  board_.enter(FrameKind::Regroup, old_.number(), *this);
+  for (int rank = 0; rank < old_.size(); rank++) {
+    if (Record record = old_.roster().recordOf(rank);
+        rank != old_.rank() && board_.connector().liveness().observes(record.endpoint)) {
+      observed_.push_back(std::move(record));
+    }
+  }
 }
 
-Regroup::~Regroup() {
-  board_.leave(FrameKind::Regroup, old_.number());
+// A link that breaks is dialled again, so that only a rank which cannot be reached is left out.
+Regroup::Other& Regroup::contact(int rank) {
+  if (const auto known = others_.find(rank); known != others_.end()) {
+    if (const Peer& peer = known->second.peer;
+        !peer.lost() || peer.transport().empty() || peer.loss() == Loss::Refused) {
+      return known->second;
+    }
+    others_.erase(known);
+  }
+  const Record record = old_.roster().recordOf(rank);
+  Connector& connector = board_.connector();
+  return others_
+      .try_emplace(rank, connector, connector.reach(record.endpoint), FrameKind::Regroup,
+                   old_.roster().ownRecord(), record)
+      .first->second;
 }
 
-// Returns null if the rank is lost.
+// Returns null if the rank is out of reach.
 Regroup::Other* Regroup::poll(int rank, Clock::time_point now) {
   if (fates_[rank] != Fate::Unknown) {
     return nullptr;
   }
-  if (!others_.contains(rank)) {
-    const Record record = old_.roster().recordOf(rank);
-    Connector& connector = board_.connector();
-    others_.try_emplace(rank, connector, connector.reach(record.endpoint), FrameKind::Regroup,
-                        old_.roster().ownRecord(), record);
-  }
-  Other& other = others_.at(rank);
+  Other& other = contact(rank);
   if (other.peer.lost()) {
-    fates_[rank] = other.peer.loss() == Loss::Ended ? Fate::Ended : Fate::Silent;
+    fates_[rank] = Fate::Silent;
+    proofsDueBy_ = now + silence_;
+    nextProofs_ = {};
   } else if (other.awaitingAnswer && now - std::max(other.polled, other.heard) > silence_) {
     fates_[rank] = Fate::Silent;
+    other.peer.presumeDown();
   } else if (!other.awaitingAnswer && now - other.polled >= kPollInterval) {
     other.send(kPoll, old_.firstCause());
     other.polled = now;
     other.awaitingAnswer = true;
   }
   return fates_[rank] == Fate::Unknown ? &other : nullptr;
+}
+
+void Regroup::lookForProofs(Clock::time_point now) {
+  if (now < nextProofs_) {
+    return;
+  }
+  nextProofs_ = now + kPollInterval;
+  // The leader sees for itself who has ended on its host.
+  const uint64_t leadersHost = old_.roster().recordOf(leader_).endpoint.host;
+  std::erase_if(observed_, [&](const Record& record) {
+    const bool needless = leader_ != old_.rank() && record.rank != leader_ &&
+                          record.endpoint.host == leadersHost &&
+                          leadersHost == old_.roster().ownRecord().endpoint.host;
+    if (needless || (others_.contains(record.rank) && fates_[record.rank] == Fate::Unknown &&
+                     others_.at(record.rank).peer.connected())) {
+      return false;  // What it said before it ended is read first.
+    }
+    const bool ended =
+        board_.connector().liveness().stateOf(record.endpoint) == Liveness::State::Ended;
+    fates_[record.rank] = ended ? Fate::Ended : fates_[record.rank];
+    return ended;
+  });
+}
+
+std::string Regroup::followingText() const {
+  std::string text(viewOf(successor_));
+  for (int rank = 0; rank < old_.size() && text.size() < kMaxControlBytes; rank++) {
+    text += fates_[rank] == Fate::Ended ? viewOf(rank) : "";
+  }
+  return text;
 }
 
 // A follower that has answered gives its leader `silence_` before it turns to another.
@@ -118,7 +168,11 @@ void Regroup::step() {
   if (!decided() && !refusal_.empty()) {
     giveUp();
   }
+  if (leftOut()) {
+    return;
+  }
   const auto now = Clock::now();
+  lookForProofs(now);
   while (!decided() && leader_ != old_.rank() && poll(leader_, now) == nullptr) {
     leader_++;
   }
@@ -133,33 +187,43 @@ void Regroup::step() {
     const Other* const other = poll(rank, now);
     unanimous &= other == nullptr || follows(*other, now);
   }
-  if (unanimous) {
-    requireQuorum();
+  if (unanimous && (lookForProofs(now), hasQuorum(now))) {
     decide();
   }
 }
 
 // Of two sides of a partition at most one may go on: the larger, or of equals the lower.
-void Regroup::requireQuorum() {
+// Returns false while a proof may yet come that makes the difference.
+bool Regroup::hasQuorum(Clock::time_point now) {
   std::vector<int> silent;
   for (int rank = 0; rank < old_.size(); rank++) {
     if (fates_[rank] == Fate::Silent) {
       silent.push_back(rank);
     }
   }
+  const auto outsiders = std::ranges::count_if(old_.outsiders, [&](const Endpoint& outsider) {
+    return board_.connector().liveness().stateOf(outsider) != Liveness::State::Ended;
+  });
   const auto present = std::ranges::count(fates_, Fate::Unknown);
-  if (present < std::ssize(silent) || (present == std::ssize(silent) && silent[0] < leader_)) {
-    refusal_ = MakeString("it reaches only ", present, " of ", present + silent.size(),
-                          " ranks that may be running, so the rest may go on without it. ",
-                          listRanks(silent, [&](int rank) { return old_.nameOf(rank); }),
-                          " stopped answering. Check the network, and start these ranks again.");
-    for (auto& [rank, other] : others_) {
-      if (fates_[rank] == Fate::Unknown) {
-        other.send(kNoQuorum, refusal_);
-      }
-    }
-    giveUp();
+  const auto absent = std::ssize(silent) + outsiders;
+  if (present > absent || (present == absent && outsiders == 0 && silent[0] > leader_)) {
+    return true;
   }
+  if (now < proofsDueBy_) {
+    return false;
+  }
+  refusal_ =
+      MakeString("it reaches only ", present, " of ", present + absent,
+                 " ranks that may be running, so the rest may go on without it. ",
+                 silent.empty() ? "Those that the last shrink left out"
+                                : listRanks(silent, [&](int rank) { return old_.nameOf(rank); }),
+                 " stopped answering. Check the network, and start these ranks again.");
+  for (auto& [rank, other] : others_) {
+    if (fates_[rank] == Fate::Unknown) {
+      other.send(kNoQuorum, refusal_);
+    }
+  }
+  giveUp();
 }
 
 void Regroup::giveUp() const {
@@ -167,10 +231,13 @@ void Regroup::giveUp() const {
 }
 
 void Regroup::decide() {
-  std::string decision(viewOf(Survivor{leader_, successor_}));
-  for (const auto& [rank, other] : others_) {
-    if (fates_[rank] == Fate::Unknown) {
-      decision += viewOf(Survivor{rank, other.successor});
+  std::string decision;
+  for (int rank = 0; rank < old_.size(); rank++) {
+    if (fates_[rank] != Fate::Ended) {
+      decision +=
+          viewOf(Verdict{rank, rank == leader_                ? successor_
+                               : fates_[rank] == Fate::Silent ? 0
+                                                              : others_.at(rank).successor});
     }
   }
   adopt(std::move(decision));
@@ -179,22 +246,52 @@ void Regroup::decide() {
 void Regroup::adopt(std::string decision) {
   decision_ = std::move(decision);
   board_.keepDecision(old_.number(), decision_);
-  // A leader may be gone before its followers poll again.
-  for (auto& [rank, other] : others_) {
-    if (rank > old_.rank() && fates_[rank] == Fate::Unknown) {
-      other.sendInParts(kDecision, decision_);
-      other.send(kDecisionEnd);
+  if (leftOut()) {
+    return;
+  }
+  for (const auto& [rank, group] : verdicts()) {
+    const auto other = others_.find(rank);
+    if (group == 0) {
+      // It may come to shrink only when we have finished, and must not think that we have died.
+      board_.connector().liveness().revoke(old_.roster().recordOf(rank).endpoint.id);
+      if (other != others_.end()) {
+        other->second.send(kLeftOut);
+      }
+    } else if (other != others_.end() && rank > old_.rank()) {
+      // A leader may be gone before its followers poll again.
+      other->second.sendInParts(kDecision, decision_);
+      other->second.send(kDecisionEnd);
     }
   }
 }
 
-std::vector<Regroup::Survivor> Regroup::survivors() const {
+std::vector<Regroup::Verdict> Regroup::verdicts() const {
   return decodeDecision(decision_, old_.size());
 }
 
+bool Regroup::leftOut() const {
+  const auto isOurs = [&](const Verdict& verdict) {
+    return verdict.rank == old_.rank() && verdict.group == successor_;
+  };
+  return decided() ? std::ranges::none_of(verdicts(), isOurs) : old_.leftOut;
+}
+
+void Regroup::hearFollower(Other& other, const std::string& payload) {
+  ByteReader in(payload);
+  other.successor = in.value<uint32_t>();
+  other.followingSince = other.polled;
+  while (in.rest().size() >= sizeof(int)) {
+    if (const int rank = in.value<int>(); rank >= 0 && rank < old_.size() && rank != old_.rank()) {
+      fates_[rank] = Fate::Ended;
+    }
+  }
+  stirred_ = true;
+}
+
 void Regroup::hear(Peer& peer, const FrameHeader& header, const std::string& payload) {
-  if (decided()) {
-    return answerFor(&old_, &decision_, peer, header, payload);
+  if (decided() || header.tag == kLeftOut || !old_.roster().isAt(header.source, peer)) {
+    stirred_ = true;
+    return answerFor(board_, peer, header, payload);
   }
   const auto rank = static_cast<int>(header.source);
   if (header.tag == kPoll) {
@@ -203,7 +300,7 @@ void Regroup::hear(Peer& peer, const FrameHeader& header, const std::string& pay
       leader->second.heard = Clock::now();
     }
     return peer.sendControl(replyTo(header, following ? kFollowing : kElsewhere),
-                            following ? std::string(viewOf(successor_)) : describeDelay());
+                            following ? followingText() : describeDelay());
   }
   // A rank that has been given up on has no say any more.
   const auto found = others_.find(rank);
@@ -219,11 +316,9 @@ void Regroup::hear(Peer& peer, const FrameHeader& header, const std::string& pay
   } else if (header.tag == kElsewhere) {
     other.delay = payload;
     other.followingSince = {};
-  } else if (header.tag == kFollowing && payload.size() == sizeof other.successor) {
-    other.successor = ByteReader(payload).value<uint32_t>();
-    other.followingSince = other.polled;
-    stirred_ = true;
-  } else if (header.tag == kDecision && other.decision.size() < fates_.size() * sizeof(Survivor)) {
+  } else if (header.tag == kFollowing && payload.size() >= sizeof other.successor) {
+    hearFollower(other, payload);
+  } else if (header.tag == kDecision && other.decision.size() < fates_.size() * sizeof(Verdict)) {
     other.decision += payload;
   } else if (header.tag == kDecisionEnd) {
     // A follower has promised its leader to take no decision from anybody else.

@@ -1,44 +1,44 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "engine/parley.h"
+#include "engine/switchboard.h"
 
 namespace regloo {
 
-class Group;
-class Switchboard;
-
 /// One rank's part in agreeing who has survived a group.
 ///
-/// Each follows the lowest rank that it does not believe lost, and polls it. That leader polls all
-/// the rest, and decides once each is lost or follows it. A rank that has a decision answers every
+/// Each follows the lowest rank that it can reach, and polls it. That leader polls all the rest,
+/// and decides once each follows it or is out of reach. A rank that has a decision answers every
 /// poll with it, and the asker adopts it: so if a leader dies having told only some, the next one
 /// learns the same decision from them.
+///
+/// A rank that is out of reach counts against the quorum, unless some rank has proof of its end.
 class Regroup final : Party {
  public:
-  struct Survivor {
+  struct Verdict {
     int rank;        ///< In the old group.
-    uint32_t group;  ///< Its number for the new one.
+    uint32_t group;  ///< Its number for the new one; 0 if it is left out, but may be running.
   };
 
-  /// Answers for a rank that is not regrouping. `group` and `decision` are null if it has none.
-  static void answerFor(Group* group, const std::string* decision, Peer& peer,
-                        const FrameHeader& header, const std::string& payload);
+  /// Answers for a rank that is not regrouping.
+  static void answerFor(Switchboard& board, Peer& peer, const FrameHeader& header,
+                        const std::string& payload);
 
   Regroup(Switchboard& board, Group& old, uint32_t successor, Clock::duration silence);
-  Regroup(const Regroup&) = delete;
-  Regroup& operator=(const Regroup&) = delete;
-  ~Regroup();
 
   /// Polls, and decides if it can. Throws an IoException if too many ranks are out of reach.
   void step();
   /// Whether `step` may get further than it did.
   bool stirred() const { return stirred_; }
   bool decided() const { return !decision_.empty(); }
-  std::vector<Survivor> survivors() const;
+  /// On the ranks that have not ended, in order.
+  std::vector<Verdict> verdicts() const;
+  /// Whether the others have gone on without this rank.
+  bool leftOut() const;
   /// Who is holding things up, as a sentence.
   std::string describeDelay() const;
 
@@ -56,12 +56,16 @@ class Regroup final : Party {
   };
 
   void hear(Peer& peer, const FrameHeader& header, const std::string& payload) override;
+  void hearFollower(Other& other, const std::string& payload);
   void onPeerLost() override { stirred_ = true; }
+  Other& contact(int rank);
   Other* poll(int rank, Clock::time_point now);
+  void lookForProofs(Clock::time_point now);
+  std::string followingText() const;
   bool follows(const Other& other, Clock::time_point now) const;
   void pollSuccessors(Clock::time_point now);
   bool heeds(int rank) const;
-  void requireQuorum();
+  bool hasQuorum(Clock::time_point now);
   [[noreturn]] void giveUp() const;
   void decide();
   void adopt(std::string decision);
@@ -71,11 +75,15 @@ class Regroup final : Party {
   const uint32_t successor_;
   const Clock::duration silence_;
   std::vector<Fate> fates_;
+  std::vector<Record> observed_;  // Those whose end this rank can see, but has not yet.
+  Deadline nextProofs_{};
+  Deadline proofsDueBy_{};  // Of the ranks whose links have been lost.
   std::map<int, Other> others_;
   int leader_ = 0;
   bool stirred_ = false;
   std::string decision_;
   std::string refusal_;  // Why this side of a partition may not go on.
+  Switchboard::Subscription subscription_{board_, FrameKind::Regroup, old_.number(), *this};
 };
 
 }  // namespace regloo

@@ -63,6 +63,7 @@ void Roster::introduce(Record record) {
   if (const std::string difference = disagreement(ownRecord(), record); !difference.empty()) {
     throw gloo::IoException(difference);
   }
+  const bool isNew = !knows(record.rank);
   if (Member* const member = members_[record.rank]) {
     member->record = std::move(record);
   } else {
@@ -70,6 +71,7 @@ void Roster::introduce(Record record) {
     encoded_ += encode(record, /*room=*/SIZE_MAX);
     offsets_[record.rank] = offset;
   }
+  known_ += isNew ? 1 : 0;
 }
 
 Record Roster::decode(int rank) const {
@@ -107,7 +109,7 @@ void Roster::attach(Member& member) {
   member.attached = true;
 }
 
-Member& Roster::sender(Peer& peer, const FrameHeader& header) {
+Member* Roster::sender(Peer& peer, const FrameHeader& header) {
   if (header.source < members_.size()) {
     Member& member = use(static_cast<int>(header.source));
     if (header.kind == FrameKind::Attach) {
@@ -118,24 +120,62 @@ Member& Roster::sender(Peer& peer, const FrameHeader& header) {
       }
     }
     if (member.peer == &peer) {
-      return member;
+      return &member;
+    }
+    if (member.peer != nullptr && member.peer->id() == peer.id()) {
+      return nullptr;
     }
   }
   throw gloo::IoException(MakeString("it claims to be rank ", header.source));
 }
 
-void Roster::reachNeighbours() {
+bool Roster::isAt(uint32_t rank, const Peer& peer) const {
+  const auto member = static_cast<int>(rank);
+  return rank < members_.size() && (!knows(member) || recordOf(member).endpoint.id == peer.id());
+}
+
+void Roster::presumeDown(int rank) {
+  if (members_[rank] != nullptr && members_[rank]->peer != nullptr) {
+    members_[rank]->peer->presumeDown();
+  }
+}
+
+void Roster::watchMembers() {
+  constexpr int kMostWatchingAll = 16;
+  std::vector<int> ranks = neighbours();
+  for (int rank = 0; size() <= kMostWatchingAll && rank < size(); rank++) {
+    ranks.push_back(rank);
+  }
+  for (const int rank : ranks) {
+    connector_.watch(recordOf(rank).endpoint);
+  }
+}
+
+void Roster::refreshOwnRecord() {
+  members_[rank_]->record->endpoint = connector_.endpoint();
+}
+
+std::vector<int> Roster::neighbours() const {
+  std::vector<int> ranks;
   for (int64_t distance = 1; distance < size(); distance *= 2) {
     for (const int64_t rank : {rank_ + distance, rank_ + size() - distance}) {
       if (const auto neighbour = static_cast<int>(rank % size()); knows(neighbour)) {
-        confideIn(neighbour);
+        ranks.push_back(neighbour);
       }
     }
+  }
+  return ranks;
+}
+
+void Roster::reachNeighbours() {
+  for (const int rank : neighbours()) {
+    confideIn(rank);
   }
 }
 
 bool Roster::confideIn(int rank) {
-  Member& member = reach(rank);
+  // A rank that is still starting may be called by one whose record it has yet to get.
+  Member& member = knows(rank) ? reach(rank) : use(rank);
   if (member.confidant) {
     return false;
   }

@@ -22,12 +22,13 @@ class Roster {
   Roster& operator=(const Roster&) = delete;
   ~Roster();
 
-  const Connector& connector() const { return connector_; }
+  Connector& connector() const { return connector_; }
   int rank() const { return rank_; }
   int size() const { return static_cast<int>(members_.size()); }
   const Record& ownRecord() const { return *members_[rank_]->record; }
   /// Whether the rank has been introduced.
   bool knows(int rank) const;
+  bool knowsAll() const { return known_ == size(); }
   /// Throws EnforceNotMet if it has not.
   Record recordOf(int rank) const;
 
@@ -49,8 +50,16 @@ class Roster {
     return found;
   }
 
-  /// The member that sent a frame. Throws if the peer has no business to speak for that rank.
-  Member& sender(Peer& peer, const FrameHeader& header);
+  /// The member that sent a frame. Null if the group has lost an earlier link to it. Throws if the
+  /// peer has no business to speak for that rank.
+  Member* sender(Peer& peer, const FrameHeader& header);
+  /// Whether that is the rank's endpoint, as far as is known.
+  bool isAt(uint32_t rank, const Peer& peer) const;
+  void presumeDown(int rank);
+  /// Sees to lifelines to all ranks of a small group, and to the neighbours in a large one.
+  void watchMembers();
+  /// The endpoint's addresses have changed.
+  void refreshOwnRecord();
 
   /// Neighbours are the ranks at a distance of a power of two. Their links join all ranks even if
   /// several are lost.
@@ -85,8 +94,10 @@ class Roster {
   Member& beginToUse(int rank) const;
   Record decode(int rank) const;
   void attach(Member& member);
+  std::vector<int> neighbours() const;
 
   int rank_;
+  int known_ = 1;
   Connector& connector_;
   mutable std::map<int, Member> inUse_;
   mutable std::vector<Member*> members_;  // Null unless in use.

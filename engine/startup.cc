@@ -9,25 +9,65 @@
 
 namespace regloo {
 
+// A rank is called only by those that have its record.
+Record Communicator::publish() {
+  const Engine::Turn turn(*engine_);
+  if (!published_ && !oneHost && size > 1) {
+    turn.board().connector().openToNetwork();
+    opensNetwork_ = true;
+    group_->roster().refreshOwnRecord();
+  }
+  published_ = true;
+  return group_->roster().ownRecord();
+}
+
 std::vector<char> Communicator::record() {
   constexpr size_t kRoom = gloo::transport::Address::kMaxByteSize;
-  const Engine::Turn turn(*engine_);
-  std::string bytes = encode(group_->roster().ownRecord(), kRoom);
+  std::string bytes = encode(publish(), kRoom);
   bytes.resize(kRoom);
   return {bytes.begin(), bytes.end()};
 }
 
 void Communicator::introduce(int rank, std::span<const char> record) {
-  Record decoded = decodeRecord({record.data(), record.size()}, rank);
+  introduce(decodeRecord({record.data(), record.size()}, rank));
+}
+
+void Communicator::introduce(Record record) {
+  publish();
   const Engine::Turn turn(*engine_);
-  group_->roster().introduce(std::move(decoded));
+  Roster& roster = group_->roster();
+  roster.introduce(std::move(record));
+  if (roster.knowsAll() && std::exchange(opensNetwork_, false)) {
+    // Otherwise it stays open for good, so that ranks which come late can learn of a failure.
+    if (roster.topology().hostCount() == 1) {
+      turn.board().connector().closeToNetwork();
+    } else {
+      roster.watchMembers();
+    }
+  }
+}
+
+bool Communicator::metOnOneHost() {
+  const Engine::Turn turn(*engine_);
+  return group_->roster().knowsAll() && group_->topology().hostCount() == 1;
+}
+
+void Communicator::confirmMembers(std::chrono::milliseconds timeout) {
+  gloo::Call barrier;
+  barrier.tag = kStartUpTag;  // So that errors count the user's calls from 1.
+  run(barrier, timeout);
 }
 
 void Communicator::finishStartUp(std::chrono::milliseconds timeout) {
-  gloo::Call barrier;
-  barrier.tag = kStartUpTag;  // So that errors count the user's calls from 1.
+  // A firewall may drop them between ranks that will never need each other.
+  constexpr std::chrono::seconds kLifelinePatience{1};
+  {
+    Engine::Turn turn(*engine_);
+    turn.wait([&] { return !turn.board().connector().openingLifelines(); },
+              std::min(deadlineAfter(timeout), Clock::now() + kLifelinePatience));
+  }
   try {
-    run(barrier, timeout);
+    confirmMembers(timeout);
   } catch (const gloo::IoException&) {
     // A rank that is through may abort or shrink at once. This one needs its context to take part.
     const Engine::Turn turn(*engine_);
@@ -44,12 +84,9 @@ void Communicator::connect(gloo::IStore& store, std::chrono::milliseconds timeou
   }
   const Deadline deadline = deadlineAfter(timeout);
   Noticeboard board(store, runId);
-  std::vector<Record> records = Attendee(*engine_, *group_, board, timeout).attend();
-  {
-    const Engine::Turn turn(*engine_);
-    for (Record& record : records) {
-      group_->roster().introduce(std::move(record));
-    }
+  std::vector<Record> records = Attendee(*engine_, *group_, publish(), board, timeout).attend();
+  for (Record& record : records) {
+    introduce(std::move(record));
   }
   // The barrier frees the store for deletion, and leaves O(log P) connections standing, over
   // which the first cause of a failure can reach every rank.
@@ -60,10 +97,8 @@ void Communicator::connect(gloo::IStore& store, std::chrono::milliseconds timeou
 
 void Communicator::connect(Communicator& backing, std::chrono::milliseconds timeout) {
   std::array<char, kMostRecordBytes> own{};
-  {
-    const Engine::Turn turn(*engine_);
-    std::ranges::copy(encode(group_->roster().ownRecord()), own.begin());
-  }
+  oneHost = backing.metOnOneHost();
+  std::ranges::copy(encode(publish()), own.begin());
   const auto records = backing.allgather(own, timeout);
   for (int other = 0; other < size; other++) {
     if (other != rank) {

@@ -25,10 +25,10 @@ Group& Switchboard::createGroup(int rank, int size, gloo::AlgorithmKind forced) 
               .first->second;
 }
 
-void Switchboard::destroyGroup(Group& group) {
+void Switchboard::destroyGroup(Group& group) noexcept {
   const uint32_t number = group.number();
   if (!group.firstCause().empty()) {
-    keepForLateRanks(pastCauses_, number, group.firstCause());
+    agenda_.cleanUp([&] { keepForLateRanks(pastCauses_, number, group.firstCause()); });
   }
   groups_.erase(number);
 }
@@ -37,7 +37,21 @@ void Switchboard::keepDecision(uint32_t group, const std::string& decision) {
   keepForLateRanks(decisions_, group, decision);
 }
 
+const std::string* Switchboard::decisionOf(uint32_t group) const {
+  const auto decision = decisions_.find(group);
+  return decision != decisions_.end() ? &decision->second : nullptr;
+}
+
+void Switchboard::awaitDelivery() {
+  for (const auto& [number, group] : groups_) {
+    group->awaitDelivery();
+  }
+}
+
 bool Switchboard::pass(bool drain) {
+  if (agenda_.outOfMemory) {
+    throw std::bad_alloc();
+  }
   agenda_.moved = false;
   runOperations();  // First, so that data is on its way while we look for the peer's.
   if (drain || connector_.dialling()) {
@@ -143,10 +157,7 @@ void Switchboard::parley(Peer& peer, const FrameHeader& header, const std::strin
   if (const auto party = parties_.find({header.kind, header.group}); party != parties_.end()) {
     party->second->hear(peer, header, payload);
   } else if (header.kind == FrameKind::Regroup) {
-    const auto decision = decisions_.find(header.group);
-    Regroup::answerFor(findGroup(header.group),
-                       decision != decisions_.end() ? &decision->second : nullptr, peer, header,
-                       payload);
+    Regroup::answerFor(*this, peer, header, payload);
   } else if (header.tag != kAbsent) {
     peer.sendControl(replyTo(header, kAbsent));
   }
@@ -160,11 +171,7 @@ void Switchboard::control(Peer& peer, const FrameHeader& header, const std::stri
   if (group != nullptr && !group->closed()) {
     group->control(peer, header, payload);
   } else if (header.kind == FrameKind::Attach) {
-    FrameHeader leave{};
-    leave.kind = FrameKind::Leave;
-    leave.flags = kCloses;
-    leave.group = header.word >> 32;
-    leave.source = static_cast<uint32_t>(header.word);
+    const FrameHeader leave = leaveFor(header, kCloses);
     if (const auto past = pastCauses_.find(header.group); past != pastCauses_.end()) {
       peer.sendControl(leave, past->second);
     } else {

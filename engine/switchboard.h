@@ -17,13 +17,29 @@ class Switchboard final : Router {
   explicit Switchboard(Transports transports);
 
   Group& createGroup(int rank, int size, gloo::AlgorithmKind forced);
-  void destroyGroup(Group& group);
+  void destroyGroup(Group& group) noexcept;
   Connector& connector() { return connector_; }
-  /// Between these, the party hears the frames of this kind for that group number.
-  void enter(FrameKind kind, uint32_t group, Party& party) { parties_[{kind, group}] = &party; }
-  void leave(FrameKind kind, uint32_t group) { parties_.erase({kind, group}); }
+  /// While it lives, a party hears the frames of one kind for one group number.
+  class Subscription {
+   public:
+    Subscription(Switchboard& board, FrameKind kind, uint32_t group, Party& party)
+        : board_(board), name_(kind, group) {
+      board.parties_[name_] = &party;
+    }
+    Subscription(const Subscription&) = delete;
+    Subscription& operator=(const Subscription&) = delete;
+    ~Subscription() { board_.parties_.erase(name_); }
+
+   private:
+    Switchboard& board_;
+    std::pair<FrameKind, uint32_t> name_;
+  };
+  /// Of all groups that are open.
+  void awaitDelivery();
   /// For ranks that ask how a group was shrunk after this one has gone on.
   void keepDecision(uint32_t group, const std::string& decision);
+  const std::string* decisionOf(uint32_t group) const;
+  Group* findGroup(uint32_t number);
   /// Whether a group is starting. Its ranks then wait for each other to be scheduled at all.
   bool meeting() const {
     return !parties_.empty() && parties_.begin()->first.first == FrameKind::Meet;
@@ -50,18 +66,17 @@ class Switchboard final : Router {
   /// Whether anything is in flight. A caller that has yet to say hello may be a stranger, and is
   /// left to the regular sweeps like one that has yet to be accepted.
   bool pending() const {
-    return runnable() || !agenda_.watched.empty() || agenda_.alertedAnew ||
+    return runnable() || agenda_.outOfMemory || !agenda_.watched.empty() || agenda_.alertedAnew ||
            connector_.shakingHands() || meeting();
   }
   bool flushed() { return connector_.flushed(); }
   Agenda& agenda() { return agenda_; }
-  void hangUp() { connector_.hangUp(); }
+  void hangUp() noexcept { connector_.hangUp(); }
 
  private:
   bool pass(bool drain);
   void runOperations();
   void checkOperations(Clock::time_point now);
-  Group* findGroup(uint32_t number);
   void parley(Peer& peer, const FrameHeader& header, const std::string& payload);
   Inbox* route(Peer& peer, const FrameHeader& header) override;
   void control(Peer& peer, const FrameHeader& header, const std::string& payload) override;

@@ -15,7 +15,7 @@ struct ConnectOptions {
   int size = -1;          ///< Or the launcher's, or WORLD_SIZE.
   std::string store;      ///< A URL; or REGLOO_STORE, or the launcher's meeting point.
   std::string transport;  ///< "auto", or one such as "tcp" or "ibverbs"; or REGLOO_TRANSPORT.
-  std::chrono::milliseconds timeout = std::chrono::seconds(30);  ///< Also of the context.
+  std::chrono::milliseconds timeout = defaultTimeout();  ///< Also of the context.
   std::string runId{};  ///< Keeps jobs that share a store apart; or REGLOO_RUN_ID.
 };
 

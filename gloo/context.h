@@ -55,12 +55,13 @@ class GLOO_API Context {
   const int size;
   int base;  ///< The radix of the bcube algorithm.
 
-  /// The default for later calls; 30 s to begin with. kNoTimeout waits for ever.
+  /// How long later calls may go without progress. kNoTimeout waits for ever.
   void setTimeout(std::chrono::milliseconds timeout);
   std::chrono::milliseconds getTimeout() const { return timeout_; }
 
-  /// Local, but waits up to 2 s for sends that nobody waited for. Pending and later calls throw,
-  /// as do other ranks' that need this one.
+  /// Local, but waits up to 2 s for sends that nobody waited for, and until what finished calls
+  /// have sent has reached its host. Pending and later calls throw, as do other ranks' that need
+  /// this one.
   void closeConnections();
 
   /// Collective. Ranks of one colour form a group, ordered by key and then by rank; a negative
@@ -261,7 +262,7 @@ class GLOO_API Context {
   std::shared_ptr<transport::Device> device_;
   std::shared_ptr<transport::Context> transportContext_;
   std::atomic<int> slot_{0};
-  std::chrono::milliseconds timeout_ = std::chrono::seconds(30);
+  std::chrono::milliseconds timeout_ = defaultTimeout();
 
  private:
   friend struct detail::ContextAccess;

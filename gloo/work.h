@@ -30,7 +30,7 @@ class GLOO_API Work {
   /// As `wait`, but returns false if the call is still in flight after `patience`. It goes on.
   bool waitFor(std::chrono::milliseconds patience) const;
 
-  /// Gives a call that is in flight this long from now, in place of its timeout.
+  /// Gives a call that is in flight this timeout in place of its own, counted from now.
   void setTimeout(std::chrono::milliseconds timeout) const;
 
   /// Tells, without blocking, whether the call has finished, and throws if it failed.

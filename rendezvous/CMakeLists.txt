@@ -12,6 +12,7 @@ target_sources(regloo_objects PRIVATE
   redis_connection.cc
   redis_store.cc
   remote_store.cc
+  secret.cc
   server_name.cc
   shared_directory.cc
   store.cc

@@ -127,6 +127,10 @@ std::vector<Launcher> launchersFromInside() {
 
 }  // namespace
 
+bool Launcher::keepsToHost() const {
+  return oneHost && !readText(kAdvertiseSetting);
+}
+
 bool Launcher::started(int ranks) const {
   return readText(size) == std::to_string(ranks);
 }
@@ -156,6 +160,21 @@ std::string runIdFor(const std::string& given, int size) {
   }
   const Launcher launcher = findLauncher();
   return launcher.started(size) ? launcher.job : "";
+}
+
+bool launchedOnOneHost(int rank, int size) {
+  const Launcher launcher = findLauncher();
+  return launcher.keepsToHost() && launcher.started(size) &&
+         readText(launcher.rank) == std::to_string(rank) && !readText(kRunIdSetting);
+}
+
+// mpirun starts only its further nodes through srun, so some of its ranks are in no step.
+bool spansSlurmNodes() {
+  const std::string nodes = textOf("SLURM_STEP_NODELIST");
+  if (!isSet("SLURM_STEP_ID") || firstSlurmNode(nodes) == nodes) {
+    return false;
+  }
+  return !isSet("OMPI_COMM_WORLD_RANK") && !isSet("MPI_LOCALNRANKS");
 }
 
 std::string firstSlurmNode(std::string_view list) {

@@ -17,6 +17,8 @@ struct Launcher {
   std::string job;  ///< Names this start of the job, alike on every rank; empty if nothing does.
   bool oneHost;     ///< Whether all ranks are known to be on this host.
 
+  /// `oneHost`, unless REGLOO_ADVERTISE says that ranks are called from outside, as containers are.
+  bool keepsToHost() const;
   /// Whether it started exactly that many ranks.
   bool started(int ranks) const;
 };
@@ -28,6 +30,13 @@ Launcher findLauncher();
 /// `given` unless it is empty, else REGLOO_RUN_ID, else the launcher's job if the launcher started
 /// `size` ranks, else "". A group of another size may span several launches.
 std::string runIdFor(const std::string& given, int size);
+
+/// Whether the launcher vouches that a group's ranks are all on this host. It does so for a group
+/// that is the whole launch, unless the settings show that it is to be reached from elsewhere.
+bool launchedOnOneHost(int rank, int size);
+
+/// Whether every rank runs in one step of srun on several nodes, perhaps under torchrun.
+bool spansSlurmNodes();
 
 /// "rack2-n08" for the node list "rack[2-3]-n[08-11,15],spare". Empty if the list is malformed.
 std::string firstSlurmNode(std::string_view list);

@@ -10,6 +10,7 @@
 #include "gloo/common/string.h"
 #include "gloo/rendezvous/file_store.h"
 #include "rendezvous/private_directory.h"
+#include "rendezvous/secret.h"
 #include "rendezvous/store_url.h"
 #include "rendezvous/torch_store.h"
 
@@ -42,8 +43,10 @@ std::string howToPassStore(const Launcher& launcher) {
 }
 
 std::string adviceFor(const Launcher& launcher, const std::string& reason) {
+  const Secret secret = findSecret();
   return reason + " To meet elsewhere, name a free port of rank 0's host: `" +
-         howToPassStore(launcher) + "`.";
+         howToPassStore(launcher) + "`." +
+         (secret.text.empty() ? "" : " If the ranks' secrets differ, " + secret.remedy + ".");
 }
 
 MeetingPoint onThisHost(const Launcher& launcher) {
@@ -56,7 +59,7 @@ MeetingPoint onThisHost(const Launcher& launcher) {
                                             ", which each must see.")};
 }
 
-MeetingPoint atMaster(const Launcher& launcher, int rank) {
+MeetingPoint atMaster(const Launcher& launcher, int rank, bool oneHost) {
   std::string host = readText(kMasterAddress).value_or("");
   if (host.starts_with('[') && host.ends_with(']')) {
     host = host.substr(1, host.size() - 2);
@@ -76,7 +79,7 @@ MeetingPoint atMaster(const Launcher& launcher, int rank) {
     return {Kind::TorchrunStore, host, port, /*hostedHere=*/false,
             adviceFor(launcher, where + "in torchrun's own store.")};
   }
-  return {Kind::TcpStore, host, port, /*hostedHere=*/rank == 0,
+  return {Kind::TcpStore, oneHost ? "localhost" : host, port, /*hostedHere=*/rank == 0,
           adviceFor(launcher, where + "which must be on rank 0's host and not held by anything "
                                       "else, such as torch.distributed.")};
 }
@@ -118,7 +121,7 @@ std::shared_ptr<gloo::rendezvous::Store> MeetingPoint::open(
   if (kind == Kind::TorchrunStore) {
     return std::make_shared<TorchStore>(place, port, timeout);
   }
-  return openStore("tcp://" + hostAndPort(place, port), {hostedHere, timeout});
+  return openStore("tcp://" + hostAndPort(place, port), {hostedHere, timeout, findSecret().text});
 }
 
 MeetingPoint findMeetingPoint(const Launcher& launcher, int rank, int size) {
@@ -131,7 +134,7 @@ MeetingPoint findMeetingPoint(const Launcher& launcher, int rank, int size) {
   const bool hasAddress = readText(kMasterAddress).has_value();
   const bool hasPort = readText(kMasterPort).has_value();
   if (hasAddress && hasPort) {
-    return atMaster(launcher, rank);
+    return atMaster(launcher, rank, wholeJob && launcher.keepsToHost());
   }
   if (wholeJob && launcher.kind == Launcher::Kind::Slurm) {
     return onFirstSlurmNode(launcher);

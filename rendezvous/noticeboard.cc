@@ -94,7 +94,7 @@ std::vector<char> Noticeboard::waitAndGet(const std::string& key, milliseconds p
   return store_.get(key);
 }
 
-void Noticeboard::withdraw(int rank, const std::string& notice) noexcept {
+void Noticeboard::withdraw(int rank, const std::string& notice) noexcept try {
   try {
     if (reusable()) {
       keys_->removeIf(keyOf(rank), bytesOf(notice));
@@ -102,6 +102,7 @@ void Noticeboard::withdraw(int rank, const std::string& notice) noexcept {
   } catch (const std::exception& error) {
     GLOO_DEBUG("A key stays in the store, where it does no harm: ", error.what());
   }
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): there is no memory to say so
 }
 
 }  // namespace regloo

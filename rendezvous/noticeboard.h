@@ -16,6 +16,7 @@ class Noticeboard {
 
   /// Whether notices can be replaced and removed, and looked for without waiting.
   bool reusable() const { return keys_ != nullptr; }
+  bool hasRunId() const { return !prefix_.empty(); }
   /// Whether `read` ignores its deadline. Known once a notice has been posted.
   bool untimed() const { return untimed_; }
 

@@ -1,6 +1,7 @@
 #include "rendezvous/shared_directory.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -27,7 +28,8 @@ using File = std::unique_ptr<FILE, Closer>;
 [[noreturn]] void throwIoError(const char* action, const std::string& path, int error) {
   throw gloo::IoException(gloo::MakeString(
       "Cannot ", action, " ", path, ": ", errnoText(error),
-      ". A file store needs a directory that every rank can read and write, with room to spare."));
+      ". A file store needs a directory that every rank can read and write, with room to spare,"
+      " and all ranks must run as one user."));
 }
 
 // ESTALE means that a cached NFS handle is out of date: looking again after a refresh settles it.
@@ -47,7 +49,13 @@ class Draft {
   ~Draft() { ::unlink(path_.c_str()); }
 
   void write(std::span<const char> data) const {
-    File file(std::fopen(path_.c_str(), "wxe"));
+    // Records hold keys, so only this user may read.
+    const int fd =
+        ::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    File file(fd >= 0 ? ::fdopen(fd, "w") : nullptr);
+    if (!file && fd >= 0) {
+      ::close(fd);
+    }
     // NFS may report a failed write only at fsync or close.
     if (!file ||
         (!data.empty() && std::fwrite(data.data(), 1, data.size(), file.get()) != data.size()) ||

@@ -18,7 +18,8 @@ class SharedDirectory {
   const std::string& path() const { return path_; }
   std::string pathOf(const std::string& name) const { return path_ + "/" + name; }
 
-  /// Makes the file appear whole or not at all. Returns false if the name is taken.
+  /// Makes the file appear whole or not at all, for this user alone. Returns false if the name is
+  /// taken.
   bool publish(const std::string& name, std::span<const char> data) const;
   /// The same, whether or not the name is taken.
   void replace(const std::string& name, std::span<const char> data) const;

@@ -102,7 +102,9 @@ using namespace regloo::tcp_store;
 class TcpStore::Client final : public RemoteStore {
  public:
   Client(const std::string& host, int port, const StoreOptions& options)
-      : RemoteStore("TCP store", host, port, options.timeout), mayHost_(options.isRankZero) {
+      : RemoteStore("TCP store", host, port, options.timeout),
+        secret_(options.secret.empty() ? readText(kSecretSetting) : options.secret),
+        mayHost_(options.isRankZero) {
     try {
       startHosting();
     } catch (const StoreUnreachable&) {
@@ -197,7 +199,7 @@ class TcpStore::Client final : public RemoteStore {
     }
   }
 
-  const std::optional<std::string> secret_ = readText(kSecretSetting);
+  const std::optional<std::string> secret_;
   const bool mayHost_;
   const uint32_t generation_ = forkGeneration();
   std::mutex mutex_;

@@ -10,8 +10,8 @@
 #include <thread>
 
 #include "common/deadline.h"
+#include "common/logging.h"
 #include "common/thread.h"
-#include "gloo/common/logging.h"
 #include "rendezvous/standard_numbers.h"
 #include "rendezvous/tcp_store_protocol.h"
 #include "rendezvous/tcp_store_table.h"
@@ -313,7 +313,7 @@ void Service::Loop::run() {
     try {
       io.run();
     } catch (const std::exception& error) {
-      GLOO_ERROR("The TCP store gave up on a request: ", error.what());
+      logError("The TCP store gave up on a request", error.what());
     }
   }
 }

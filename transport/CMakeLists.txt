@@ -23,6 +23,7 @@ target_sources(regloo_objects PRIVATE
   tcp/interfaces.cc
   tcp/link.cc
   tcp/listener.cc
+  tcp/socket_owner.cc
   tcp/transport.cc
   tls/credentials.cc
   tls/link.cc

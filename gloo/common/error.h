@@ -18,6 +18,9 @@ GLOO_NAMESPACE_BEGIN
 /// As a timeout: wait for ever.
 constexpr std::chrono::milliseconds kNoTimeout = std::chrono::milliseconds::zero();
 
+/// The timeout of whatever the program gives none: REGLOO_TIMEOUT, or else 30 s.
+GLOO_API std::chrono::milliseconds defaultTimeout();
+
 struct GLOO_API Exception : std::runtime_error {
   explicit Exception(const std::string& msg) : std::runtime_error(msg) {}
 };

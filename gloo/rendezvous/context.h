@@ -19,12 +19,19 @@ class GLOO_API Context : public ::gloo::Context {
   /// launcher's job serves. Reruns need none.
   void setRunId(const std::string& id) { runId_ = id; }
 
+  /// Says that all ranks of this context are members of another. If that is on one host, then no
+  /// port is opened to the network while they meet.
+  void setParent(const ::gloo::Context& parent);
+
   /// Collective, and bounded by the context's timeout. The store is used only during the call.
   void connectFullMesh(std::shared_ptr<Store> store, std::shared_ptr<transport::Device>& dev);
   void connectFullMesh(Store& store, std::shared_ptr<transport::Device>& dev);
 
  private:
+  friend struct detail::ContextAccess;
+
   std::string runId_;
+  bool oneHost_ = false;
 };
 
 /// Makes further contexts of the same ranks, with no store.

@@ -15,7 +15,9 @@ struct StoreOptions {
   /// or the address is another machine's.
   bool isRankZero = false;
   /// How long `set`, `get` and the untimed `wait` keep trying a server; may be kNoTimeout.
-  std::chrono::milliseconds timeout = std::chrono::seconds(30);
+  std::chrono::milliseconds timeout = defaultTimeout();
+  /// What the clients of a tcp:// store must know; or REGLOO_SECRET.
+  std::string secret{};
 };
 
 /// Opens `file:///DIR`, `redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]` or `tcp://HOST:PORT`.

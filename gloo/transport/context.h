@@ -31,14 +31,14 @@ class GLOO_API Context {
   virtual std::unique_ptr<UnboundBuffer> createUnboundBuffer(void* ptr, size_t size) = 0;
   virtual std::unique_ptr<RemoteKey> deserializeRemoteKey(const std::string& serialized);
 
-  void setTimeout(std::chrono::milliseconds timeout) { timeout_ = timeout; }
+  virtual void setTimeout(std::chrono::milliseconds timeout) { timeout_ = timeout; }
   std::chrono::milliseconds getTimeout() const { return timeout_; }
 
   const int rank;
   const int size;
 
  protected:
-  std::chrono::milliseconds timeout_ = std::chrono::seconds(30);
+  std::chrono::milliseconds timeout_ = defaultTimeout();
 };
 
 }  // namespace transport

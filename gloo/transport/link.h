@@ -21,7 +21,13 @@ struct ByteSpan {
   size_t size;
 };
 
-// Any other exception from a link or from `dial` means that nobody listens there any more.
+// Any other exception from a link or from `dial` means that the other end has closed it.
+
+/// The connection was reset or refused. The other device may have ended, but a firewall can give
+/// the same answer.
+struct GLOO_API Reset : IoException {
+  explicit Reset(const std::string& msg) : IoException(msg) {}
+};
 
 /// The other device may be there, but cannot take the call just now. It is dialled again.
 struct GLOO_API Congested : IoException {
@@ -133,6 +139,10 @@ class GLOO_API Link {
   /// not finish until its bytes have left.
   virtual size_t unsent() { return 0; }
 
+  /// How many of the latest bytes may not have reached the other host, and so could be lost to an
+  /// outage after the process has ended. Closing a context waits for them.
+  virtual size_t unacknowledged() { return unsent(); }
+
   /// Prepares for sleep. Returns what `poll` will report once bytes arrive, the link breaks, or,
   /// if `sending`, it can take more or `unsent` has fallen. The caller looks at the link once
   /// more before it sleeps. A link with nothing to sleep on returns a negative `fd`, and is polled.
@@ -143,6 +153,10 @@ class GLOO_API Link {
 
   /// The size of body that the link moves best.
   virtual size_t pieceBytes() const { return size_t{64} * 1024; }
+
+  /// For an encrypted link that has carried a byte: a value that only its two ends know. The
+  /// handshake covers it, so that nobody can relay one link's handshake over another.
+  virtual std::string channelBinding() { return {}; }
 
   /// The other device has proved that it belongs to the job.
   virtual void trust() {}
@@ -173,6 +187,12 @@ class GLOO_API Transport {
   /// What another device passes to `dial` to reach this one. At most `kMaxAddressBytes`.
   virtual std::vector<char> address() const = 0;
   enum { kMaxAddressBytes = 80 };
+
+  enum class Scope { ThisUser, ThisHost, Network };
+  /// Says whom links may join from now on, which can change `address`. A transport begins with the
+  /// narrowest scope, and is widened only for a context that may span hosts. Narrowing must not
+  /// throw.
+  virtual void setScope(Scope /*scope*/) {}
 
   /// One way to a device.
   struct Route {

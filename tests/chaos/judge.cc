@@ -85,7 +85,7 @@ class Judge {
     require(own.status == 0 || (scenario_.doomed(rank) && own.status == 128 + SIGKILL), rank,
             own.status == 128 + SIGALRM ? "hung, or waited for one that did" : "crashed");
     require(own.wrongResult.empty(), rank, "found that " + own.wrongResult.get());
-    require(scenario_.doomed(rank) || scenario_.fault == Fault::None || !scenario_.endsInBarrier ||
+    require(scenario_.doomed(rank) || scenario_.harmless() || !scenario_.endsInBarrier ||
                 !own.errors[kWorld].text.empty() || !own.errors[kPart].text.empty(),
             rank, "passed a barrier that it should not have");
   }
@@ -119,9 +119,9 @@ class Judge {
                 MakeString("blamed the innocent rank ", member, where));
       }
     }
-    require(scenario_.fault != Fault::Kill || verdict_.inStartUp ||
-                error.text.get().find("Timed out") == kNowhere,
-            rank, "learnt of a death only by its timeout" + where);
+    require(
+        !scenario_.ends() || verdict_.inStartUp || error.text.get().find("Timed out") == kNowhere,
+        rank, "learnt of a death only by its timeout" + where);
   }
 
   void weighShrink(int rank) {
@@ -134,7 +134,7 @@ class Judge {
     for (int other = 0; other < scenario_.size; other++) {
       if (!scenario_.separates(rank, other)) {
         reachable |= record_.ranks[other].connected ? 1U << other : 0;
-      } else if (scenario_.fault != Fault::Kill) {
+      } else if (!scenario_.ends()) {
         silent |= 1U << other;
       }
     }
@@ -158,7 +158,7 @@ class Judge {
     const Error& first = *std::ranges::min_element(
         errors, {}, [](const Error& error) { return error.text.empty() ? kNever : error.thrown; });
     if (!first.text.empty() && scenario_.fault != Fault::None) {
-      const bool prompt = scenario_.fault == Fault::Kill && !verdict_.inStartUp;
+      const bool prompt = isPrompt(scenario_.fault, verdict_.inStartUp);
       verdict_.delays[rank] =
           first.thrown - (prompt ? record_.struck.load() : first.called + kTimeout);
     }

@@ -1,4 +1,5 @@
-// Runs random collectives among real processes while ranks are killed, stopped and cut off.
+// Runs random collectives among real processes while ranks are killed, stopped, cut off and
+// left without memory.
 
 #include <algorithm>
 #include <charconv>
@@ -58,8 +59,13 @@ void partitionOnCue(const Scenario& scenario, const Hosts& hosts, Record& record
     std::this_thread::sleep_for(1ms);
   }
   std::this_thread::sleep_for(scenario.delay);
-  hosts.isolate(scenario.hostOf[scenario.victim]);
+  const int host = scenario.hostOf[scenario.victim];
+  scenario.fault == Fault::Reset ? hosts.isolateWithResets(host) : hosts.isolate(host);
   record.struck = Clock::now();
+  if (scenario.fault == Fault::Outage) {
+    std::this_thread::sleep_for(kOutage);
+    hosts.rejoin(host);
+  }
 }
 
 void stage(const Scenario& scenario, const Hosts* hosts, Record& record) {
@@ -70,7 +76,7 @@ void stage(const Scenario& scenario, const Hosts* hosts, Record& record) {
     }
     play(scenario, rank, directory.path(), record);
   });
-  if (hosts != nullptr) {
+  if (scenario.cutsNetwork()) {
     partitionOnCue(scenario, *hosts, record);
   }
   for (int rank = 0; rank < scenario.size; rank++) {
@@ -82,26 +88,26 @@ void stage(const Scenario& scenario, const Hosts* hosts, Record& record) {
     ranks.signal(scenario.victim, SIGKILL);
     record.ranks[scenario.victim].status = ranks.wait(scenario.victim);
   }
-  if (hosts != nullptr) {
+  if (scenario.cutsNetwork() && !scenario.harmless()) {
     hosts->rejoin(scenario.hostOf[scenario.victim]);
   }
 }
 
 void work(const Options& options, std::atomic<uint32_t>& next, std::span<Verdict> verdicts) {
-  const bool mayPartition = Hosts::permitted();
+  const bool mayHaveHosts = Hosts::permitted();
   std::optional<Hosts> hosts;
   for (uint32_t trial = next++; trial < options.trials; trial = next++) {
     const Scenario scenario(options.seed + trial);
-    const bool partitions = scenario.fault == Fault::Partition;
-    if (partitions && !mayPartition) {
+    const bool needsHosts = scenario.network == Network::Hosts;
+    if (needsHosts && !mayHaveHosts) {
       verdicts[trial] = {Outcome::Skipped, scenario.fault, false, {}};
       continue;
     }
-    if (partitions && !hosts) {
+    if (needsHosts && !hosts) {
       hosts.emplace(kHosts);
     }
     const Shared<Record> record;
-    stage(scenario, partitions ? &*hosts : nullptr, record[0]);
+    stage(scenario, needsHosts ? &*hosts : nullptr, record[0]);
     std::string objections;
     verdicts[trial] = judge(scenario, record[0], objections);
     if (options.verbose || !objections.empty()) {
@@ -136,7 +142,7 @@ void printRow(std::span<const Verdict> verdicts, Fault fault, bool inStartUp) {
   if (!delays.empty()) {
     std::ranges::sort(delays);
     std::printf("%9zu%9.1f%9.1f  from the %s", delays.size(), delays[delays.size() / 2],
-                delays.back(), fault == Fault::Kill && !inStartUp ? "kill" : "deadline");
+                delays.back(), isPrompt(fault, inStartUp) ? "fault" : "deadline");
   }
   std::printf("\n");
 }
@@ -147,12 +153,13 @@ void printSummary(std::span<const Verdict> verdicts) {
     std::printf("%9s", toString(static_cast<Outcome>(outcome)));
   }
   std::printf("%9s%9s%9s  (ms to a survivor's error)\n", "errors", "median", "worst");
-  for (const Fault fault : {Fault::None, Fault::Kill, Fault::Stop, Fault::Partition}) {
-    printRow(verdicts, fault, false);
-    printRow(verdicts, fault, true);
+  for (int fault = 0; fault < kFaults; fault++) {
+    printRow(verdicts, static_cast<Fault>(fault), false);
+    printRow(verdicts, static_cast<Fault>(fault), true);
   }
   if (!Hosts::permitted()) {
-    std::printf("Partitions were skipped: they need the privilege to make namespaces.\n");
+    std::printf(
+        "Trials on several hosts were skipped: they need the privilege to make namespaces.\n");
   }
 }
 

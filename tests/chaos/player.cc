@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "gloo/connect.h"
+#include "tests/support/allocations.h"
 #include "tests/support/hosts.h"
 
 namespace regloo::chaos {
@@ -63,6 +64,15 @@ class Player {
     }
   }
 
+  /// Takes the calls' buffers back, so that they can be destroyed.
+  void close() {
+    for (const auto& group : groups_) {
+      if (group) {
+        group->closeConnections();
+      }
+    }
+  }
+
  private:
   struct Pending {
     Circle circle;
@@ -102,7 +112,8 @@ class Player {
     const char* const transport = std::array{"shm", "tcp", "auto"}[static_cast<size_t>(network)];
     auto& world = groups_[kWorld];
     own_.connected = attempt(kWorld, Clock::now(), [&] {
-      world = gloo::connect({rank_, scenario_.size, "file://" + directory, transport, kTimeout});
+      world = gloo::connect(
+          {rank_, scenario_.size, "file://" + directory, transport, kTimeout, "chaos"});
     });
     if (own_.connected && scenario_.splits) {
       own_.missedSplit = !attempt(kWorld, Clock::now(), [&] {
@@ -115,12 +126,16 @@ class Player {
 
   void reach(int step) {
     own_.step = step;
-    if (scenario_.fault == Fault::Partition) {
+    if (scenario_.cutsNetwork()) {
       record_.cued = record_.cued || (step == scenario_.cue && rank_ == scenario_.victim);
       // The firewall takes a while, and should find calls still going on.
       if (step >= 0 && record_.cued && record_.struck.load() == kNever) {
-        std::this_thread::sleep_for(3ms);
+        std::this_thread::sleep_for(scenario_.fault == Fault::Outage ? 50ms : 3ms);
       }
+    } else if (step == scenario_.cue && scenario_.doomed(rank_) &&
+               scenario_.fault == Fault::Memory) {
+      record_.struck = Clock::now();
+      test::refuseAllocations(scenario_.delay.count() % 200, SIZE_MAX);
     } else if (step == scenario_.cue && scenario_.doomed(rank_)) {
       record_.struck = Clock::now() + scenario_.delay;
       signalSelfAt(scenario_.fault == Fault::Kill ? SIGKILL : SIGSTOP, record_.struck);
@@ -129,8 +144,11 @@ class Player {
 
   // A victim holds up the barrier by itself. A partition needs both sides to wait.
   void awaitFault() const {
+    if (scenario_.doomed(rank_) && scenario_.fault == Fault::Memory) {
+      throw std::bad_alloc();
+    }
     while (scenario_.doomed(rank_) ||
-           (scenario_.fault == Fault::Partition && record_.struck.load() == kNever)) {
+           (scenario_.cutsNetwork() && record_.struck.load() == kNever)) {
       std::this_thread::sleep_for(5ms);
     }
   }
@@ -211,7 +229,19 @@ class Player {
 
 void play(const Scenario& scenario, int rank, const std::string& directory, Record& record) {
   ::alarm(kHangTime.count());
-  Player(scenario, rank, record).play(directory);
+  Player player(scenario, rank, record);
+  const bool starves = scenario.doomed(rank) && scenario.fault == Fault::Memory;
+  if (starves) {
+    ::close(STDERR_FILENO);
+  }
+  try {
+    player.play(directory);
+  } catch (const std::bad_alloc&) {
+    if (!starves) {
+      throw;
+    }
+    player.close();
+  }
 }
 
 }  // namespace regloo::chaos

@@ -1,12 +1,15 @@
 #include "tests/chaos/scenario.h"
 
 #include <algorithm>
+#include <numeric>
 #include <random>
 
 namespace regloo::chaos {
 
 const char* toString(Fault fault) {
-  return std::array{"none", "kill", "stop", "partition"}[static_cast<size_t>(fault)];
+  return std::array{
+      "none", "kill", "stop", "partition", "reset", "outage", "no memory"}[static_cast<size_t>(
+      fault)];
 }
 
 Scenario::Scenario(uint32_t seed) : seed(seed) {
@@ -19,20 +22,21 @@ Scenario::Scenario(uint32_t seed) : seed(seed) {
   };
 
   size = 2 + below(kMostRanks - 1);
-  const int lot = below(20);
-  fault = lot < 1    ? Fault::None
-          : lot < 10 ? Fault::Kill
-          : lot < 15 ? Fault::Stop
-                     : Fault::Partition;
-  network = fault == Fault::Partition ? Network::Hosts : static_cast<Network>(below(2));
-  reaction = static_cast<Reaction>(below(4));
+  constexpr std::array<int, kFaults> kWeights{1, 7, 4, 4, 4, 3, 3};
+  int lot = below(std::accumulate(kWeights.begin(), kWeights.end(), 0));
+  fault = static_cast<Fault>(
+      std::ranges::find_if(kWeights, [&](int weight) { return (lot -= weight) < 0; }) -
+      kWeights.begin());
+  network = cutsNetwork() ? Network::Hosts : static_cast<Network>(below(3));
+  // After an outage the ranks end as soon as they can, and cleanly.
+  reaction = fault == Fault::Outage ? Reaction::Return : static_cast<Reaction>(below(4));
   victim = below(size);
   splits = below(2) == 0;
-  endsInBarrier = reaction == Reaction::Shrink || below(4) != 0;
+  endsInBarrier = fault != Fault::Outage && (reaction == Reaction::Shrink || below(4) != 0);
   for (int rank = 0; rank < size; rank++) {
     hostOf[rank] = below(kHosts);
     partOf[rank] = below(2);
-    lateness[rank] = microseconds(below(fault == Fault::Partition ? 30000 : 5000));
+    lateness[rank] = microseconds(below(cutsNetwork() ? 30000 : 5000));
   }
   hostOf[(victim + 1 + below(size - 1)) % size] = (hostOf[victim] + 1) % kHosts;
 
@@ -43,15 +47,19 @@ Scenario::Scenario(uint32_t seed) : seed(seed) {
                                               : drawStep(splits && below(3) == 0 ? kPart : kWorld);
   }
   stepsAfterShrink = {drawStep(kRest), drawStep(kRest), drawStep(kRest)};
-  cue = below(5) == 0 ? -1 : below(static_cast<int>(steps.size()));
+  const int last = static_cast<int>(steps.size()) - 1;
+  cue = fault == Fault::Outage ? last - below(3) : below(5) == 0 ? -1 : below(last + 1);
   delay = microseconds(cue < 0 ? below(25000) : below(4 << below(10)));
 }
 
 bool Scenario::separates(int rank, int other) const {
-  if (fault == Fault::Partition) {
+  if (harmless()) {
+    return false;
+  }
+  if (cutsNetwork()) {
     return (hostOf[rank] == hostOf[victim]) != (hostOf[other] == hostOf[victim]);
   }
-  return fault != Fault::None && other == victim;
+  return other == victim;
 }
 
 std::vector<int> Scenario::members(int rank, Circle circle) const {

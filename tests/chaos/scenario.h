@@ -14,7 +14,11 @@ constexpr int kMostRanks = 8;
 constexpr int kHosts = 3;
 constexpr std::chrono::seconds kTimeout{4};
 
-enum class Fault : uint8_t { None, Kill, Stop, Partition };
+constexpr std::chrono::milliseconds kOutage{1200};
+
+/// `Reset` is a partition whose firewall answers with resets. An `Outage` is one that soon heals.
+enum class Fault : uint8_t { None, Kill, Stop, Partition, Reset, Outage, Memory };
+constexpr int kFaults = static_cast<int>(Fault::Memory) + 1;
 enum class Network : uint8_t { Shm, Tcp, Hosts };
 /// What ranks do after an error. `Return` destroys the contexts first, and `Exit` does not.
 enum class Reaction : uint8_t { Stay, Return, Exit, Shrink };
@@ -22,6 +26,11 @@ enum class Reaction : uint8_t { Stay, Return, Exit, Shrink };
 enum Circle : uint8_t { kWorld, kPart, kRest, kCircles };
 
 const char* toString(Fault fault);
+
+/// Whether the survivors hear of it before their deadline.
+inline bool isPrompt(Fault fault, bool inStartUp) {
+  return !inStartUp && (fault == Fault::Kill || fault == Fault::Reset || fault == Fault::Memory);
+}
 
 struct Step {
   Circle circle;
@@ -36,8 +45,13 @@ struct Scenario {
 
   /// Whether the fault keeps `other` from `rank`.
   bool separates(int rank, int other) const;
-  /// Whether the rank is killed or stopped.
-  bool doomed(int rank) const { return fault != Fault::Partition && separates(-1, rank); }
+  bool cutsNetwork() const { return fault >= Fault::Partition && fault <= Fault::Outage; }
+  /// Whether the victim ends, rather than falls silent.
+  bool ends() const { return fault == Fault::Kill || fault == Fault::Memory; }
+  /// Whether every call must succeed.
+  bool harmless() const { return fault == Fault::None || fault == Fault::Outage; }
+  /// Whether the rank is killed, stopped or left without memory.
+  bool doomed(int rank) const { return !cutsNetwork() && separates(-1, rank); }
   /// The world's ranks in a group of `rank`, other than `kRest`.
   std::vector<int> members(int rank, Circle circle) const;
   /// Whether that group has a member that the fault takes from `rank`.

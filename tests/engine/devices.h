@@ -19,6 +19,7 @@ using Device = std::shared_ptr<gloo::transport::Device>;
 inline Context connectOn(Device device, const TempDirectory& directory, int rank, int size) {
   gloo::rendezvous::FileStore store(directory.path());
   auto context = std::make_shared<gloo::rendezvous::Context>(rank, size);
+  context->setRunId("test");
   context->connectFullMesh(store, device);
   return context;
 }

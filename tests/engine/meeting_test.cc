@@ -8,7 +8,7 @@
 #include <map>
 #include <random>
 
-#include "engine/record.h"
+#include "engine/job_identity.h"
 #include "gloo/rendezvous/hash_store.h"
 #include "gloo/rendezvous/prefix_store.h"
 #include "tests/engine/devices.h"
@@ -202,6 +202,51 @@ TEST_F(Startup, JobsWithDifferentIdsShareAStore) {
     EXPECT_EQ(sum, 3 * job);
   });
   expectSuccess(ranks, 9);
+}
+
+// The order of arrival is what decides, so each is tried: a rank of either job may be the late one.
+TEST_F(Startup, TwoJobsWithNoIdGetTheirOwnSumsOrAnError) {
+  std::array order{0, 1, 2, 3};
+  do {
+    const SharedCounter arrived;
+    Processes ranks(4, [&](int index) {
+      const int job = order[index] / 2 + 1;
+      int sum = job;
+      arrived.await(index);
+      try {
+        std::jthread next([&] {
+          std::this_thread::sleep_for(20ms);
+          arrived.add();
+        });
+        join(order[index] % 2, 2, 1s)->allreduce(&sum, 1);
+        EXPECT_EQ(sum, 2 * job);
+      } catch (const IoException& error) {
+        EXPECT_THAT(error.what(), ContainsRegex("Two live processes|Timed out"));
+      }
+    });
+    expectSuccess(ranks, 4);
+  } while (std::next_permutation(order.begin() + 1, order.end()));
+}
+
+TEST(JobIdentity, OnlyProcessesThatHaveNotMetWaitForASecondJob) {
+  std::vector<Record> table{withJobIdentity({}), withJobIdentity({})};
+  EXPECT_EQ(waitForSecondClaims(table), 0s);
+  table[1].jobId++;
+  const Clock::duration alike = waitForSecondClaims(table);
+  EXPECT_GT(alike, 0s);
+  table[1].commandLine++;
+  EXPECT_GE(waitForSecondClaims(table), std::max<Clock::duration>(alike, 1s));
+
+  table[0].endpoint.id = 7;
+  rememberJob(table);
+  const uint32_t agreed = withJobIdentity({}).jobId;
+  EXPECT_NE(agreed, table[0].jobId);
+  Processes child(1, [&](int) {
+    EXPECT_NE(withJobIdentity({}).jobId, agreed);
+    rememberJob(table);
+    EXPECT_EQ(withJobIdentity({}).jobId, agreed);
+  });
+  EXPECT_EQ(child.wait(0), 0);
 }
 
 TEST_F(Startup, TwoClaimsToOneRankFailEverybody) {

@@ -228,7 +228,7 @@ Inputs regressions() {
     return atOnce + frame(FrameKind::Regroup, kFollowing, 0, kDecision, decision) +
            frame(FrameKind::Regroup, kFollowing, 0, kDecision + 1);
   };
-  const std::string survivor(viewOf(Regroup::Survivor{2, 102}));
+  const std::string survivor(viewOf(Regroup::Verdict{2, 102}));
   return {dataFrom(Site::kSize + 5), deciding("odd"), deciding(survivor + survivor)};
 }
 

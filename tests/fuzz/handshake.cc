@@ -18,16 +18,15 @@ struct Side {
   explicit Side(bool dials) : dials(dials) {}
 
   void step() {
-    const std::string secret = "secret";
-    const Credentials acceptor{kAcceptorId, {'k', 'e', 'y'}, secret};
+    const Nonce key{'k', 'e', 'y'};
     if (failed || handshake.proven()) {
       return;
     }
     try {
       if (dials && handshake.greet(kDiallerId, kAcceptorId)) {
-        handshake.convince(acceptor, kCredit);
-      } else if (!dials && handshake.examine(acceptor)) {
-        out.bytes += viewOf(handshake.welcome(acceptor, kCredit));
+        handshake.convince(key, LinkUse::Frames, kCredit);
+      } else if (!dials && handshake.examine(kAcceptorId, {&key, 1})) {
+        out.bytes += viewOf(handshake.welcome(kCredit));
       }
     } catch (const gloo::IoException&) {
       failed = true;
@@ -38,7 +37,8 @@ struct Side {
   bool failed = false;
   Wire in;
   Wire out;
-  Handshake handshake{std::make_unique<MemoryLink>(in, out)};
+  const Secret secret{"secret", ""};
+  Handshake handshake{std::make_unique<MemoryLink>(in, out), secret};
 };
 
 bool run(std::string_view mask) {

@@ -42,7 +42,8 @@ Site::Site(Role role, Wire& in, Wire& out) : role_(role), board_(noTransports())
   board_.agenda().credit = board_.agenda().windows = Budget(0, 1, kAllowance);
   peer_ = &board_.connector().reach(aliasOf(role == Role::Victim ? Role::Others : Role::Victim));
   peer_->users++;
-  peer_->connect(std::make_unique<MemoryLink>(in, out), "memory", kAllowance, {});
+  peer_->connect(board_.agenda().track(std::make_unique<MemoryLink>(in, out)), "memory", kAllowance,
+                 {});
   for (const Team team : {kWorking, kFollowing, kLeading, kProvisional, kDestroyed}) {
     for (const int rank : ranksHere(team)) {
       const bool provisional = team == kProvisional && role == Role::Victim;
@@ -177,9 +178,14 @@ void Site::meet() {
 
 void Site::settle() {
   for (bool moved = true; moved;) {
-    for (Regroup& regroup : regroups_) {
-      regroup.step();
-    }
+    regroups_.remove_if([](Regroup& regroup) {
+      try {
+        regroup.step();
+        return false;
+      } catch (const gloo::IoException&) {
+        return true;  // It has no quorum.
+      }
+    });
     board_.drain();
     board_.glance(Clock::now());
     moved = board_.moved() || board_.runnable();
@@ -204,7 +210,7 @@ void Site::readOutcomes() const {
       continue;
     }
     int previous = -1;
-    for (const auto& [rank, number] : regroup.survivors()) {
+    for (const auto& [rank, number] : regroup.verdicts()) {
       require(std::exchange(previous, rank) < rank && rank < kSize,
               "the survivors are ranks of the old group, each once and in order");
     }

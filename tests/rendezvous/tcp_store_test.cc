@@ -26,7 +26,7 @@ using gloo::rendezvous::TcpStore;
 using gloo::rendezvous::TcpStoreLimits;
 using gloo::rendezvous::TcpStoreServer;
 
-constexpr gloo::rendezvous::StoreOptions kRankZero{.isRankZero = true};
+const gloo::rendezvous::StoreOptions kRankZero{.isRankZero = true};
 
 void setSecret(const char* secret) {
   ::setenv("REGLOO_SECRET", secret, /*replace=*/1);

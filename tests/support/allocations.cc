@@ -1,6 +1,7 @@
 #include "tests/support/allocations.h"
 
 #include <atomic>
+#include <cstdint>
 #include <cstdlib>
 #include <new>
 
@@ -12,6 +13,7 @@ thread_local bool exempt = false;
 std::atomic<size_t> toGrant = 0;
 std::atomic<size_t> toRefuse = 0;
 std::atomic<size_t> refusals = 0;
+std::atomic<size_t> largest = SIZE_MAX;
 }  // namespace
 
 size_t regloo::test::allocationCount() {
@@ -22,6 +24,15 @@ void regloo::test::refuseAllocationsElsewhere(size_t granted, size_t refused) {
   exempt = true;
   toGrant = granted;
   toRefuse = refused;
+}
+
+void regloo::test::refuseAllocations(size_t granted, size_t refused) {
+  refuseAllocationsElsewhere(granted, refused);
+  exempt = false;
+}
+
+void regloo::test::refuseAllocationsOver(size_t bytes) {
+  largest = bytes;
 }
 
 size_t regloo::test::refusedAllocationCount() {
@@ -39,7 +50,8 @@ void* operator new(size_t size, std::align_val_t alignment) {
     toGrant--;
   }
   void* memory = nullptr;
-  if (::posix_memalign(&memory, static_cast<size_t>(alignment), size == 0 ? 1 : size) != 0) {
+  if (size > largest ||
+      ::posix_memalign(&memory, static_cast<size_t>(alignment), size == 0 ? 1 : size) != 0) {
     throw std::bad_alloc();
   }
   return memory;

@@ -14,6 +14,8 @@ namespace {
 
 using gloo::MakeString;
 
+constexpr const char* kReject = "tcp flags & rst == 0 reject with tcp reset";
+
 void check(int result, const char* call) {
   if (result != 0) {
     throw std::system_error(errno, std::generic_category(), call);
@@ -79,13 +81,40 @@ void Hosts::shell(int host, const std::string& script) const {
   run(hosts_.at(host), "sh -e", script);
 }
 
-void Hosts::isolate(int host) const {
-  const auto chain = [](const char* hook, const char* side) {
+void Hosts::filter(int host, const std::string& inputRule, const std::string& outputRule) const {
+  const auto chain = [](const char* hook, const char* side, const std::string& rule) {
     return MakeString("chain ", hook, " { type filter hook ", hook, " priority 0; ", side, " ",
-                      kInterface, " drop; }\n");
+                      kInterface, " ", rule, "; }\n");
   };
   run(hosts_.at(host), "nft -f",
-      "table inet isolation {\n" + chain("input", "iifname") + chain("output", "oifname") + "}\n");
+      "table inet isolation {\n" + chain("input", "iifname", inputRule) +
+          chain("output", "oifname", outputRule) + "}\n");
+}
+
+void Hosts::isolate(int host) const {
+  filter(host, "drop", "drop");
+}
+
+void Hosts::isolateWithResets(int host) const {
+  filter(host, kReject, kReject);
+}
+
+void Hosts::resetBusiestConnection(int host) const {
+  const std::filesystem::path found = files_.path() / "ports";
+  shell(host, R"(ss -HtinO state established '( not dst 127.0.0.0/8 )' |
+      sed -nE 's/^[0-9 ]+ [^ ]+:([0-9]+) +[^ ]+:([0-9]+) .* segs_out:([0-9]+).*/\3 \1 \2/p' |
+      sort -n | tail -n 1 >)" +
+                  found.string());
+  int segments = 0;
+  int here = 0;
+  int there = 0;
+  std::ifstream(found) >> segments >> here >> there;
+  filter(host, MakeString("tcp dport ", here, " tcp sport ", there, " ", kReject), "accept");
+}
+
+void Hosts::slowDown(int host, const std::string& rate) const {
+  shell(host, MakeString("tc qdisc add dev ", kInterface, " root tbf rate ", rate,
+                         " burst 16k latency 50ms"));
 }
 
 void Hosts::rejoin(int host) const {

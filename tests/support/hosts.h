@@ -29,7 +29,13 @@ class Hosts {
   void shell(int host, const std::string& script) const;
   /// Drops every packet between a host and the others, until `rejoin`. It needs `nft`.
   void isolate(int host) const;
+  /// The same with a firewall that answers both sides with resets, as dead processes' hosts do.
+  void isolateWithResets(int host) const;
+  /// Resets the connection to or from the host that has carried most, once it carries more.
+  void resetBusiestConnection(int host) const;
   void rejoin(int host) const;
+  /// Limits what the host sends, as in "2mbit".
+  void slowDown(int host, const std::string& rate) const;
   /// Replaces a host's /etc/hosts, which at first gives every host's name its address.
   void setHostsFile(int host, const std::string& text) const;
 
@@ -41,6 +47,7 @@ class Hosts {
   using Namespace = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
   static Namespace makeNamespace();
+  void filter(int host, const std::string& inputRule, const std::string& outputRule) const;
   void run(const Namespace& where, const char* program, const std::string& commands) const;
 
   TempDirectory files_;

@@ -26,6 +26,7 @@ void runGuarded(const std::function<void(int)>& body, int rank) {
 Context connect(gloo::rendezvous::Store& store, int rank, int size,
                 std::shared_ptr<gloo::transport::Device> device) {
   auto context = std::make_shared<gloo::rendezvous::Context>(rank, size);
+  context->setRunId("test");  // Spares it the wait for a second job.
   context->connectFullMesh(store, device);
   return context;
 }

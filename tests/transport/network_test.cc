@@ -162,7 +162,7 @@ TEST_F(Network, ManyRanksAtOnceWithShortQueuesAndFewPorts) {
     hosts_->shell(host,
                   "cd /proc/sys/net && echo 8 >core/somaxconn && "
                   "echo 1 >ipv4/tcp_abort_on_overflow && "
-                  "echo 40000 40079 >ipv4/ip_local_port_range");
+                  "echo 40000 40123 >ipv4/ip_local_port_range");
   }
   runOn(
       kRanks, [&](int rank) { return enter(rank % 2, unaided); },

@@ -77,8 +77,7 @@ TEST(Striped, ALinkWithinAHostIsAPlainSocket) {
 
 TEST(Striped, SocketsWithAnotherSecretAreTurnedAway) {
   const auto near = makeStripedTcp();
-  const ScopedEnvironment environment(Environment{{"REGLOO_SECRET", "another"}});
-  const auto far = makeStripedTcp();
+  const auto far = makeStripedTcpWith("another");
   const Connection connection(*near, *far);
   trust(connection);
   EXPECT_EQ(sendBulk(connection, *far, kPlenty), kFurtherSockets);
@@ -217,11 +216,11 @@ class StripedHosts : public testing::Test {
     return gloo::transport::tcp::CreateDevice({});
   }
 
-  /// Sums until both ranks have so many sockets.
+  /// Sums until both ranks have so many sockets besides their lifeline.
   static void sumUntilThereAre(const Context& context, size_t sockets) {
     eventually("the sockets are there", [&] {
       expectSumWorks(context, kCount);
-      std::vector<uint32_t> lacking{connectedSockets().size() == sockets ? 0U : 1U};
+      std::vector<uint32_t> lacking{connectedSockets().size() == sockets + 1 ? 0U : 1U};
       context->run(sumOf(lacking));
       return lacking[0] == 0;
     });

@@ -9,8 +9,13 @@
 
 namespace regloo::test {
 
+inline std::unique_ptr<Transport> makeStripedTcpWith(const std::string& secret) {
+  return tcp::makeTransport(tcp::chooseAddress("127.0.0.1"),
+                            {4, false, /*withinHost=*/true, secret});
+}
+
 inline std::unique_ptr<Transport> makeStripedTcp() {
-  return tcp::makeTransport(tcp::chooseAddress("127.0.0.1"), {4, false, /*withinHost=*/true});
+  return makeStripedTcpWith("");
 }
 
 inline bool isStriped(const Link& link) {

@@ -41,7 +41,9 @@ SocketAddress at(const std::string& ip, uint16_t port) {
 }
 
 std::unique_ptr<Transport> listenAt(const tcp::Attr& attr = {}) {
-  return tcp::makeTransport(tcp::chooseAddress(attr));
+  auto transport = tcp::makeTransport(tcp::chooseAddress(attr));
+  transport->setScope(Transport::Scope::Network);
+  return transport;
 }
 
 SocketAddresses published(const Transport& transport) {
@@ -143,16 +145,16 @@ TEST_F(TcpOnAHost, TheCodeComesBeforeTheSettings) {
   addInterface("eth1", "10.1.0.1/24");
   run([] {
     ::setenv("GLOO_SOCKET_IFNAME", "absent0, eth1,eth0", 1);
-    EXPECT_THAT(offers(), ElementsAre("10.1.0.1", "10.77.0.1"));
+    EXPECT_THAT(offers(), ElementsAre("10.1.0.1", "10.77.0.1", "127.0.0.1"));
     ::setenv("REGLOO_IFNAME", "eth1", 1);
-    EXPECT_THAT(offers(), ElementsAre("10.1.0.1"));
-    EXPECT_THAT(offers("host0"), ElementsAre("10.1.0.1"));
+    EXPECT_THAT(offers(), ElementsAre("10.1.0.1", "127.0.0.1"));
+    EXPECT_THAT(offers("host0"), ElementsAre("10.1.0.1", "127.0.0.1"));
     EXPECT_THAT(offers("localhost"), ElementsAre("127.0.0.1"));
     EXPECT_THAT(offers("0.0.0.0"), ElementsAre("10.77.0.1", "10.1.0.1", "127.0.0.1"));
-    EXPECT_THAT(offers(wanted("localhost", "eth0")), ElementsAre("10.77.0.1"));
+    EXPECT_THAT(offers(wanted("localhost", "eth0")), ElementsAre("10.77.0.1", "127.0.0.1"));
     ::setenv("REGLOO_FAMILY", "ipv6", 1);
     EXPECT_THAT(offers("127.0.0.1"), ElementsAre("127.0.0.1"));
-    EXPECT_THAT(offers(wanted("", "", AF_INET)), ElementsAre("10.1.0.1"));
+    EXPECT_THAT(offers(wanted("", "", AF_INET)), ElementsAre("10.1.0.1", "127.0.0.1"));
   });
 }
 
@@ -194,7 +196,12 @@ TEST_F(TcpOnAHost, OnePortServesBothFamiliesAndOnlyWhatWasAskedFor) {
   run([] {
     const auto near = listenAt("127.0.0.1");
     const auto expectServes = [&](const tcp::Attr& attr, const Texts& served) {
-      EXPECT_EQ(offers(attr), served);
+      Texts offered = offers(attr);
+      if (served.back() != "127.0.0.1") {  // That has a port of its own.
+        EXPECT_EQ(offered.back(), "127.0.0.1");
+        offered.pop_back();
+      }
+      EXPECT_EQ(offered, served);
       const auto far = listenAt(attr);
       EXPECT_EQ(::fcntl(far->descriptor(), F_GETFD), FD_CLOEXEC);
       for (const std::string host : {"10.77.0.1", "fd77::1", "127.0.0.1"}) {
@@ -256,7 +263,7 @@ TEST_F(TcpOnAHost, EachDeviceTakesOnePortOfTheRange) {
     const std::array transports{listenAt(), listenAt(), listenAt()};
     std::vector<int> ports;
     for (const auto& transport : transports) {
-      ports.push_back(published(*transport).back().port);
+      ports.push_back(published(*transport).at(1).port);
       EXPECT_EQ(published(*transport).front(), at("fd00::9", ports.back() + 1000));
     }
     EXPECT_THAT(ports, testing::UnorderedElementsAre(5000, 5001, 5002));
@@ -265,9 +272,9 @@ TEST_F(TcpOnAHost, EachDeviceTakesOnePortOfTheRange) {
     ::unsetenv("REGLOO_PORTS");
     ::setenv("REGLOO_ADVERTISE", "host1:7000", 1);
     EXPECT_THAT(published(*listenAt("10.77.0.1")),
-                ElementsAre(at("10.77.0.2", 7000), at("10.77.0.1", 7000)));
+                ElementsAre(at("10.77.0.2", 7000), at("10.77.0.1", 7000), testing::_));
     ::setenv("REGLOO_ADVERTISE", "fd00::9", 1);
-    EXPECT_THAT(offers("10.77.0.1"), ElementsAre("fd00::9", "10.77.0.1"));
+    EXPECT_THAT(offers("10.77.0.1"), ElementsAre("fd00::9", "10.77.0.1", "127.0.0.1"));
   });
 }
 
@@ -295,18 +302,14 @@ TEST_F(TcpOnAHost, ADeadPortIsToldFromAMissingRoute) {
     EXPECT_THROW(dialInVain(*transport, at("10.99.0.1", 80)), Unreachable);
     EXPECT_THROW(dialInVain(*transport, at("fd77::2", 80)), Unreachable);
     EXPECT_THROW(dialInVain(*transport, at("::1", 80)), Unreachable);
-    try {
-      dialInVain(*transport, at("10.77.0.2", 80));
-    } catch (const std::exception& error) {
-      EXPECT_EQ(typeid(error), typeid(gloo::IoException)) << error.what();
-    }
+    EXPECT_THROW(dialInVain(*transport, at("10.77.0.2", 80)), gloo::transport::Reset);
   });
 }
 
 TEST_F(TcpOnAHost, ALimitThatIsHitIsCongestionAndIsNamed) {
   hosts_->shell(0,
                 "echo 2 >/proc/sys/net/core/somaxconn\n"
-                "echo 40000 40001 >/proc/sys/net/ipv4/ip_local_port_range");
+                "echo 40000 40003 >/proc/sys/net/ipv4/ip_local_port_range");
   run([] {
     const auto dialOften = [](Transport& transport) {
       std::array<std::unique_ptr<Link>, 10> links;

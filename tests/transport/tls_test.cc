@@ -1,8 +1,11 @@
 #include <gmock/gmock.h>
 
+#include "engine/handshake.h"
+#include "gloo/transport/tcp/device.h"
 #include "gloo/transport/tcp/tls/device.h"
 #include "tests/engine/devices.h"
 #include "tests/support/certificates.h"
+#include "tests/support/environment.h"
 #include "tests/support/eventually.h"
 #include "tests/support/flow.h"
 #include "transport/tcp/transport.h"
@@ -196,6 +199,63 @@ TEST_F(Tls, TheWireHidesTheBytesAndAChangedOneIsNoticed) {
   reader->release(text.size());
   writer->send({}, {text.data(), text.size()}, 0);
   EXPECT_THAT(errorOf<gloo::IoException>([&] { arrives(1); }), HasSubstr("stream broke"));
+}
+
+// The relay has a certificate from the same authority, so TLS itself sees nothing wrong.
+TEST_F(Tls, AHandshakeCannotBeRelayedFromOneSessionToAnother) {
+  for (const bool relayed : {false, true}) {
+    const auto near = transportWith(ours_.files());
+    const auto far = transportWith(ours_.files());
+    const auto relay = transportWith(ours_.files());
+    const Secret secret{"secret", "remedy"};
+    const Nonce key = randomNonce();
+    Handshake dialler(near->dial((relayed ? relay : far)->address()), secret);
+    std::array<std::unique_ptr<Link>, 2> legs;
+    if (relayed) {
+      legs = {acceptOne(*relay), relay->dial(far->address())};
+    }
+    Handshake acceptor(acceptOne(*far), secret);
+    const auto shakeHands = [&] {
+      eventually("the dialler is proven", [&] {
+        for (int from = 0; relayed && from < 2; from++) {
+          legs[from]->release(legs[1 - from]->send({}, legs[from]->peek(1), 0));
+        }
+        if (dialler.greet(1, 2)) {
+          dialler.convince(key, LinkUse::Frames, 0);
+        }
+        return acceptor.examine(2, {&key, 1});
+      });
+    };
+    if (relayed) {
+      EXPECT_THAT(errorOf<Refusal>(shakeHands), HasSubstr("a proxy decrypts the link"));
+    } else {
+      shakeHands();
+    }
+  }
+}
+
+TEST_F(Tls, PyTorchsVariablesGiveTlsOrAnError) {
+  const tls::Files files = ours_.files();
+  const Environment request{{"GLOO_DEVICE_TRANSPORT", "TCP_TLS"}, {"REGLOO_IFNAME", "lo"}};
+  const Environment complete =
+      request + Environment{{"GLOO_DEVICE_TRANSPORT_TCP_TLS_PKEY", files.key},
+                            {"GLOO_DEVICE_TRANSPORT_TCP_TLS_CERT", files.certificate},
+                            {"GLOO_DEVICE_TRANSPORT_TCP_TLS_CA_FILE", files.caFile}};
+  const auto deviceUnder = [](const Environment& variables) {
+    const ScopedEnvironment environment(variables);
+    return gloo::transport::tcp::CreateDevice({});
+  };
+  runOn(
+      2, [&](int) { return deviceUnder(complete); },
+      [](const Context& context) { EXPECT_EQ(context->linkTo(1 - context->rank), "tls"); });
+  const auto refusalOf = [&](const Environment& variables) {
+    return errorOf<gloo::EnforceNotMet>([&] { deviceUnder(variables); });
+  };
+  EXPECT_THAT(refusalOf(request), HasSubstr("GLOO_DEVICE_TRANSPORT_TCP_TLS_PKEY"));
+  EXPECT_THAT(refusalOf(complete + Environment{{"REGLOO_TRANSPORT", "tcp"}}),
+              HasSubstr("does not encrypt"));
+  EXPECT_THAT(refusalOf(complete + Environment{{"GLOO_DEVICE_TRANSPORT", "TLS"}}),
+              HasSubstr("must be TCP, TCP_TLS"));
 }
 
 TEST_F(Tls, AnAnswerThatComesJustBeforeSleepStillWakesTheCaller) {

@@ -241,7 +241,8 @@ class FabricLink final : public Link, Hub::Station, Wire::Owner {
     } catch (const gloo::IoException& error) {
       // A listener that has too many callers drops some, also while they wait for a slot.
       const bool dropped = dialled_ && !(stream_ && stream_->hasCarriedData()) && side_.spoken() &&
-                           typeid(error) == typeid(gloo::IoException);
+                           (typeid(error) == typeid(gloo::IoException) ||
+                            typeid(error) == typeid(gloo::transport::Reset));
       onHangUp(dropped ? std::make_exception_ptr(gloo::transport::Congested(error.what()))
                        : std::current_exception());
     }

@@ -20,6 +20,7 @@ class Sorter final : public Link {
   }
   void flush() override { link_->flush(); }
   size_t unsent() override { return link_->unsent(); }
+  size_t unacknowledged() override { return link_->unacknowledged(); }
   pollfd arm(bool sending) override {
     armed_ = true;
     return link_->arm(sending);

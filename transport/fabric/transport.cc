@@ -20,6 +20,7 @@ class Dialler : public Transport {
 
   std::string name() const override { return side_->name(); }
   std::vector<char> address() const override { return side_->address(); }
+  void setScope(Scope scope) override { side_->setScope(scope); }
   std::vector<Route> routes(const std::vector<char>& address, bool sameHost) override {
     return side_->routes(address, sameHost);
   }

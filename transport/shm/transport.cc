@@ -1,12 +1,11 @@
 #include "transport/shm/transport.h"
 
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdio>
 
+#include "common/abstract_socket.h"
 #include "common/host.h"
 #include "gloo/common/error.h"
 #include "transport/shm/link.h"
@@ -24,12 +23,9 @@ struct Address {
 /// Binds or connects a new socket. Its name is abstract, and so leaves nothing behind.
 template <typename Attach>
 Descriptor openSocket(uint64_t id, Attach attach, const char* call) {
-  sockaddr_un name{AF_UNIX, {}};
-  const int length = std::snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "regloo-%016llx",
-                                   static_cast<unsigned long long>(id));
+  const AbstractName name("regloo", id);
   Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | kFlags, 0), "socket");
-  if (attach(socket.get(), reinterpret_cast<const sockaddr*>(&name),
-             offsetof(sockaddr_un, sun_path) + 1 + length) != 0) {
+  if (attach(socket.get(), name.get(), name.size()) != 0) {
     if (errno == EAGAIN) {
       throw gloo::transport::Congested("its queue of calls is full; raise net.core.somaxconn");
     }
@@ -71,7 +67,7 @@ class ShmTransport final : public gloo::transport::Transport {
     }
     Descriptor socket = openSocket(remote.id, ::connect, "connect");
     if (!isSameUser(socket)) {
-      throw gloo::IoException("it runs as another user; run all ranks as one, or set REGLOO_SHM=0");
+      throw gloo::IoException("it runs as another user");
     }
     return makeLink(std::move(socket), Side::Dialler, pool_);
   }

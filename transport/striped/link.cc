@@ -31,7 +31,6 @@ class Accepted;
 
 struct Site {
   Options options;
-  std::string secret = readText(kSecretSetting).value_or("");
   size_t budget = linkBudget();
   size_t links = 0;
   size_t further = 0;  // Descriptors.
@@ -54,7 +53,7 @@ class Member : public Stream {
     site_->further -= further_;
   }
 
-  void trust() override { key_.emplace(site_->secret, std::exchange(opening_, {})); }
+  void trust() override { key_.emplace(site_->options.secret, std::exchange(opening_, {})); }
 
  protected:
   void noteOpening(ByteSpan bytes) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "gloo/transport/link.h"
@@ -16,6 +17,7 @@ struct Options {
   int lanesOnPath = 1;
   bool allPaths = false;    ///< And not only the one that the first socket took.
   bool withinHost = false;  ///< It gains nothing there, except for tests.
+  std::string secret{};     ///< Part of the key with which a further socket joins.
 
   bool enabled() const { return lanesOnPath > 1 || allPaths; }
 };

@@ -5,8 +5,6 @@
 // drains faster gets more that way, and its share is its part of the recent bytes.
 
 #include <linux/sock_diag.h>
-#include <linux/sockios.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -34,13 +32,6 @@ size_t queuedForCard(int descriptor) {
   socklen_t size = sizeof memory;
   ::getsockopt(descriptor, SOL_SOCKET, SO_MEMINFO, memory.data(), &size);
   return memory[SK_MEMINFO_WMEM_ALLOC];
-}
-
-// This sees queues beyond the host. But it also counts bytes that have arrived, while their
-// acknowledgement waits behind the other end's data, so it is used only if none has formed here.
-size_t unacknowledged(Link& lane, int descriptor) {
-  int bytes = 0;
-  return ::ioctl(descriptor, SIOCOUTQ, &bytes) == 0 ? bytes : lane.unsent();
 }
 
 void drop(ByteSpan& head, ByteSpan& body, size_t size) {
@@ -103,7 +94,9 @@ void Stream::findNeeds(size_t size, bool queuesInHost) {
   size_t weights = 0;
   for (const uint32_t place : lanes_) {
     const Socket& lane = sockets_[place];
-    const size_t held = queuesInHost ? lane.inHost : unacknowledged(*lane.link, lane.descriptor);
+    // The second sees queues beyond the host, but also counts bytes that have arrived while their
+    // acknowledgement waits behind the other end's data.
+    const size_t held = queuesInHost ? lane.inHost : lane.link->unacknowledged();
     needs_.push_back({place, -static_cast<int64_t>(held)});
     total += held;
     weights += lane.recent + kLeastWeight;
@@ -238,6 +231,17 @@ size_t Stream::unsent() {
   parcels_.erase(parcels_.begin(), next);
   const bool isOnFirst = !parcels_.empty() && parcels_.front().place == kFirst;
   return parcelled_ - (isOnFirst ? sockets_[kFirst].departed : 0);
+}
+
+// Any lane may hold the oldest byte.
+size_t Stream::unacknowledged() {
+  if (!guided()) {
+    return first()->unacknowledged();
+  }
+  const auto holdsAny = [](const Socket& socket) {
+    return socket.link && !socket.unwritable && socket.link->unacknowledged() > 0;
+  };
+  return !backlog_.empty() || std::ranges::any_of(sockets_, holdsAny) ? SIZE_MAX : 0;
 }
 
 // Returns whether the socket has been armed. An idle or broken one would be ready for ever.

@@ -46,6 +46,7 @@ class Stream : public Link {
   size_t receive(char* destination, size_t size) override;
   void flush() override;
   size_t unsent() override;
+  size_t unacknowledged() override;
   pollfd arm(bool sending) override;
   void disarm(bool signalled) override;
   size_t pieceBytes() const override { return pieceBytes_; }

@@ -183,6 +183,13 @@ SocketAddresses bestOfInterfaces(const std::string& list, int family, const Inte
   return best;
 }
 
+std::optional<SocketAddress> loopbackOf(const Placement& placement, int family) {
+  const auto found = std::ranges::find_if(placement.local, [&](const auto& address) {
+    return allows(family, address) && address.isLoopback();
+  });
+  return found != placement.local.end() ? std::optional(*found) : std::nullopt;
+}
+
 void listenEverywhere(Placement& placement, int family) {
   SocketAddresses& offered = placement.offered;
   std::ranges::copy_if(placement.local, std::back_inserter(offered), [&](const auto& address) {
@@ -194,11 +201,9 @@ void listenEverywhere(Placement& placement, int family) {
     std::stable_partition(offered.begin(), offered.end(),
                           [&](const auto& address) { return address.isAmong(named); });
   }
-  const auto loopback = std::ranges::find_if(placement.local, [&](const auto& address) {
-    return allows(family, address) && address.isLoopback();
-  });
-  if (loopback != placement.local.end()) {
-    offered.push_back(*loopback);
+  placement.loopback = loopbackOf(placement, family);
+  if (placement.loopback) {
+    offered.push_back(*placement.loopback);
   }
   if (offered.empty()) {
     throwBadArgument(MakeString("No network interface of ", gloo::getHostname(), " is up and has ",
@@ -256,6 +261,9 @@ Placement chooseAddress(const Attr& wanted) {
   Placement placement;
   std::ranges::transform(all, std::back_inserter(placement.local), &InterfaceAddress::address);
   chooseAddresses(placement, wanted, all);
+  if (!placement.loopback) {
+    placement.loopback = loopbackOf(placement, AF_UNSPEC);
+  }
   choosePorts(placement);
   const auto holder = std::ranges::find(all, placement.offered.front(), &InterfaceAddress::address);
   placement.interface = holder != all.end() ? holder->interface : "";

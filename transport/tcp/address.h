@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "common/socket_address.h"
@@ -20,6 +21,7 @@ struct Placement {
   SocketAddresses bound;   ///< All at one port.
   bool dualStack = false;  ///< The IPv6 wildcard takes IPv4 as well.
   PortRange ports;
+  std::optional<SocketAddress> loopback;  ///< For ranks of this host, if `bound` has none.
 
   SocketAddresses offered;     ///< The likeliest first; never empty.
   std::string interface;       ///< That of the first, if it has one.

@@ -5,12 +5,14 @@
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <array>
 
 #include "common/aligned_buffer.h"
 #include "common/errors.h"
 #include "gloo/common/error.h"
+#include "transport/tcp/socket_owner.h"
 
 namespace regloo::tcp {
 namespace {
@@ -25,8 +27,11 @@ constexpr size_t kJoinBytes = 2048;
 
 class TcpLink final : public gloo::transport::Link {
  public:
-  TcpLink(Descriptor socket, std::string remote, bool dialled)
-      : socket_(std::move(socket)), remote_(std::move(remote)), unanswered_(dialled) {
+  TcpLink(Descriptor socket, std::string remote, bool dialled, std::shared_ptr<const Scope> scope)
+      : socket_(std::move(socket)),
+        remote_(std::move(remote)),
+        scope_(std::move(scope)),
+        dialled_(dialled) {
     setOption(TCP_NODELAY, 1);
   }
 
@@ -84,6 +89,12 @@ class TcpLink final : public gloo::transport::Link {
     return bytes;
   }
 
+  size_t unacknowledged() override {
+    int bytes = 0;
+    ::ioctl(socket_.get(), SIOCOUTQ, &bytes);
+    return bytes;
+  }
+
   pollfd arm(bool sending) override {
     // With room to spare the wait is for `unsent`, so let "writable" mean that all has left.
     awaitingDeparture_ = sending && !full_;
@@ -107,12 +118,31 @@ class TcpLink final : public gloo::transport::Link {
   }
 
   size_t read(char* destination, size_t size) {
+    requireScope();
     const ssize_t got = ::recv(socket_.get(), destination, size, 0);
     if (got == 0) {
       throwBroken();
     }
-    unanswered_ &= got < 0;
+    if (got > 0 && !std::exchange(heard_, true)) {
+      // One that has hung up already has no owner, and cannot finish a handshake.
+      stranger_ = ownerOfOtherEnd(socket_) != ::geteuid() && !hasHungUp();
+      requireScope();
+    }
     return bytesMoved(got);
+  }
+
+  bool hasHungUp() const {
+    pollfd request{socket_.get(), POLLRDHUP, 0};
+    return ::poll(&request, 1, 0) == 1;
+  }
+
+  void requireScope() const {
+    if (stranger_ && *scope_ == Scope::ThisUser) {
+      throw gloo::transport::Refusal(
+          remote_ +
+          " is not known to be a process of this user, and a job on one host admits no others. Run"
+          " all ranks as one user, or give them a REGLOO_SECRET");
+    }
   }
 
   size_t bytesMoved(ssize_t result) {
@@ -128,7 +158,7 @@ class TcpLink final : public gloo::transport::Link {
       throw gloo::IoException(remote_ + " hung up");
     }
     // A full listener lets the call seem connected, and then resets or ignores it.
-    if (unanswered_ && (error_ == ECONNRESET || (error_ == ETIMEDOUT && connected_))) {
+    if (dialled_ && !heard_ && (error_ == ECONNRESET || (error_ == ETIMEDOUT && connected_))) {
       throw gloo::transport::Congested(
           remote_ + ": " + errnoText(error_) +
           " before it answered (its queue of calls is probably full; raise net.core.somaxconn)");
@@ -138,7 +168,10 @@ class TcpLink final : public gloo::transport::Link {
 
   Descriptor socket_;
   std::string remote_;
-  bool unanswered_;
+  std::shared_ptr<const Scope> scope_;
+  bool dialled_;
+  bool heard_ = false;
+  bool stranger_ = false;  // Of another user or another host.
   bool connected_ = false;
   int error_ = 0;  // The kernel reports the cause only once, to a read or to a write.
   AlignedBuffer buffer_;
@@ -150,9 +183,9 @@ class TcpLink final : public gloo::transport::Link {
 
 }  // namespace
 
-std::unique_ptr<gloo::transport::Link> makeLink(Descriptor socket, std::string remote,
-                                                bool dialled) {
-  return std::make_unique<TcpLink>(std::move(socket), std::move(remote), dialled);
+std::unique_ptr<gloo::transport::Link> makeLink(Descriptor socket, std::string remote, bool dialled,
+                                                std::shared_ptr<const Scope> scope) {
+  return std::make_unique<TcpLink>(std::move(socket), std::move(remote), dialled, std::move(scope));
 }
 
 void throwSocketError(int error, const std::string& remote) {
@@ -172,7 +205,7 @@ void throwSocketError(int error, const std::string& remote) {
     case ENETDOWN:
     case ENETUNREACH:
     case ENONET: throw gloo::transport::Unreachable(message);
-    default: throw gloo::IoException(message);
+    default: throw gloo::transport::Reset(message);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <sys/epoll.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "common/errors.h"
@@ -48,42 +49,48 @@ std::string bindFailure(const SocketAddress& address) {
   return ::bind(probe.get(), native.get(), native.size) == 0 ? "" : errnoText(errno);
 }
 
-Listener::Listener(const Placement& placement) {
-  findPort(placement);
-  if (sockets_.size() > 1) {
+Listener::Listener(const Placement& placement) : placement_(placement) {
+  for (const SocketAddress& address : placement.bound) {
+    (address.isLoopback() ? loopback_ : network_).addresses.push_back(address);
+  }
+  if (loopback_.addresses.empty() && placement.loopback) {
+    loopback_.addresses = {*placement.loopback};
+  }
+  if (loopback_.addresses.size() > 1 || !network_.addresses.empty()) {
     anySocket_ = Descriptor(::epoll_create1(EPOLL_CLOEXEC), "epoll_create1");
-    for (const Descriptor& socket : sockets_) {
-      if (epoll_event event{EPOLLIN, {}};
-          ::epoll_ctl(anySocket_.get(), EPOLL_CTL_ADD, socket.get(), &event) != 0) {
-        throwSystemError("epoll_ctl");
-      }
-    }
+  }
+  listen(loopback_, network_.addresses.empty() ? placement.ports : PortRange());
+}
+
+void Listener::openToNetwork() {
+  if (network_.sockets.empty() && !network_.addresses.empty()) {
+    listen(network_, placement_.ports);
   }
 }
 
 // Ranks that start together begin at different places in the range.
-void Listener::findPort(const Placement& placement) {
-  const uint32_t count = placement.ports.last - placement.ports.first + 1;
+void Listener::listen(Binding& binding, PortRange ports) {
+  const uint32_t count = ports.last - ports.first + 1;
   const uint32_t start = randomId() % count;
   for (uint32_t attempt = 0; attempt < kTriesOfEachPort * count; attempt++) {
-    if (tryPort(placement, placement.ports.first + (start + attempt) % count)) {
+    if (tryPort(binding, ports.first + (start + attempt) % count)) {
       return;
     }
   }
-  throwNoPort(placement.ports);
+  throwNoPort(ports);
 }
 
-bool Listener::tryPort(const Placement& placement, uint16_t port) {
+bool Listener::tryPort(Binding& binding, uint16_t port) const {
+  const bool chosen = port != 0;
   std::vector<Descriptor> sockets;
-  for (SocketAddress address : placement.bound) {
+  for (SocketAddress address : binding.addresses) {
     const Descriptor& socket =
         sockets.emplace_back(::socket(address.family, kStreamSocket, 0), "socket");
-    if (placement.ports.first != 0) {
-      setSocketOption(socket, SOL_SOCKET, SO_REUSEADDR,
-                      1);  // The last run's connections may linger.
+    if (chosen) {
+      setSocketOption(socket, SOL_SOCKET, SO_REUSEADDR, 1);  // The last run's may linger.
     }
     if (address.family == AF_INET6) {
-      setSocketOption(socket, IPPROTO_IPV6, IPV6_V6ONLY, placement.dualStack ? 0 : 1);
+      setSocketOption(socket, IPPROTO_IPV6, IPV6_V6ONLY, placement_.dualStack ? 0 : 1);
     }
     address.port = port;
     const std::string call = "Cannot listen on " + address.text();
@@ -96,19 +103,53 @@ bool Listener::tryPort(const Placement& placement, uint16_t port) {
       }
       throwSystemError(call);
     }
+    if (epoll_event event{EPOLLIN, {}};
+        anySocket_.get() >= 0 &&
+        ::epoll_ctl(anySocket_.get(), EPOLL_CTL_ADD, socket.get(), &event) != 0) {
+      throwSystemError("epoll_ctl");
+    }
     port = SocketAddress::ofSocket(socket).port;
   }
-  sockets_ = std::move(sockets);
-  port_ = port;
+  binding.sockets = std::move(sockets);
+  binding.port = port;
   return true;
 }
 
+SocketAddresses Listener::addresses() const {
+  SocketAddresses all;
+  const auto add = [&](SocketAddress address, uint16_t port) {
+    address.port = port;
+    if (std::ranges::count(all, address) == 0) {
+      all.push_back(address);
+    }
+  };
+  if (const Binding& outer = network_.addresses.empty() ? loopback_ : network_;
+      !outer.sockets.empty()) {
+    for (const SocketAddress& address : placement_.advertised) {
+      add(address, outer.port + (address.port != 0 ? address.port - placement_.ports.first : 0));
+    }
+    for (const SocketAddress& address : placement_.offered) {
+      add(address, address.isLoopback() ? loopback_.port : outer.port);
+    }
+  }
+  for (const SocketAddress& address : loopback_.addresses) {
+    add(address, loopback_.port);
+  }
+  return all;
+}
+
+int Listener::descriptor() const {
+  return anySocket_.get() >= 0 ? anySocket_.get() : loopback_.sockets.front().get();
+}
+
 std::optional<Listener::Call> Listener::accept() {
-  for (const Descriptor& socket : sockets_) {
-    SocketAddress::Native from;
-    const int fd = ::accept4(socket.get(), from.get(), &from.size, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (fd >= 0 || !(wouldBlock() || onlyTheCallFailed())) {
-      return Call{{fd, "accept"}, SocketAddress::from(from.get())};
+  for (const Binding* binding : {&loopback_, &network_}) {
+    for (const Descriptor& socket : binding->sockets) {
+      SocketAddress::Native from;
+      const int fd = ::accept4(socket.get(), from.get(), &from.size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+      if (fd >= 0 || !(wouldBlock() || onlyTheCallFailed())) {
+        return Call{{fd, "accept"}, SocketAddress::from(from.get())};
+      }
     }
   }
   return std::nullopt;

@@ -14,7 +14,9 @@ constexpr int kStreamSocket = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
 /// Why this host cannot listen on an address, or "" if it can.
 std::string bindFailure(const SocketAddress& address);
 
-/// Listens at one port on all the bound addresses of a placement.
+/// Listens on loopback for as long as it lives, and on the other bound addresses of a placement
+/// only while it is open to the network. The two have separate ports, so that opening and closing
+/// never turns away a call from this host.
 class Listener {
  public:
   struct Call {
@@ -22,21 +24,33 @@ class Listener {
     SocketAddress from;
   };
 
-  /// Throws an IoException if no port is free.
+  /// This and `openToNetwork` throw an IoException if no port is free.
   explicit Listener(const Placement& placement);
 
-  uint16_t port() const { return port_; }
+  void openToNetwork();
+  void closeToNetwork() noexcept { network_.sockets.clear(); }
+
+  /// With their ports, the likeliest first.
+  SocketAddresses addresses() const;
   /// Readable when a call waits.
-  int descriptor() const { return (sockets_.size() == 1 ? sockets_.front() : anySocket_).get(); }
+  int descriptor() const;
   std::optional<Call> accept();
 
  private:
-  bool tryPort(const Placement& placement, uint16_t port);
-  void findPort(const Placement& placement);
+  /// Addresses that are listened on at one port.
+  struct Binding {
+    SocketAddresses addresses;
+    uint16_t port = 0;
+    std::vector<Descriptor> sockets;
+  };
 
-  uint16_t port_ = 0;
-  std::vector<Descriptor> sockets_;
-  Descriptor anySocket_;  // An epoll set, if there are several.
+  void listen(Binding& binding, PortRange ports);
+  bool tryPort(Binding& binding, uint16_t port) const;
+
+  const Placement& placement_;
+  Binding loopback_;
+  Binding network_;
+  Descriptor anySocket_;  // An epoll set, if there can be several.
 };
 
 }  // namespace regloo::tcp

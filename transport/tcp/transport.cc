@@ -14,6 +14,9 @@ namespace {
 using gloo::transport::Link;
 
 SocketAddresses decode(const std::vector<char>& address) {
+  if (address.empty()) {
+    throw gloo::IoException("it listens nowhere, as its loopback interface is down; bring that up");
+  }
   auto candidates = decodeCandidates(address);
   if (!candidates) {
     throw gloo::IoException("its address is malformed");
@@ -38,7 +41,7 @@ bool hasSourceAddressFor(const SocketAddress& remote) {
   throwSocketError(error, remote.text());
 }
 
-std::unique_ptr<Link> connectTo(const SocketAddress& remote) {
+std::unique_ptr<Link> connectTo(const SocketAddress& remote, std::shared_ptr<const Scope> scope) {
   const int fd = ::socket(remote.family, kStreamSocket, 0);
   if (fd < 0 && errno == EAFNOSUPPORT) {
     throwConnectError(errno, remote);
@@ -48,7 +51,7 @@ std::unique_ptr<Link> connectTo(const SocketAddress& remote) {
   if (::connect(socket.get(), native.get(), native.size) != 0 && errno != EINPROGRESS) {
     throwConnectError(errno, remote);
   }
-  return makeLink(std::move(socket), remote.text(), /*dialled=*/true);
+  return makeLink(std::move(socket), remote.text(), /*dialled=*/true, std::move(scope));
 }
 
 class TcpTransport final : public gloo::transport::Transport {
@@ -61,18 +64,11 @@ class TcpTransport final : public gloo::transport::Transport {
 
   std::string name() const override { return "tcp"; }
 
-  std::vector<char> address() const override {
-    SocketAddresses candidates;
-    for (const SocketAddresses* list : {&placement_.advertised, &placement_.offered}) {
-      for (SocketAddress candidate : *list) {
-        const int shift = candidate.port != 0 ? candidate.port - placement_.ports.first : 0;
-        candidate.port = listener_.port() + shift;
-        if (std::ranges::count(candidates, candidate) == 0) {
-          candidates.push_back(candidate);
-        }
-      }
-    }
-    return encodeCandidates(candidates);
+  std::vector<char> address() const override { return encodeCandidates(listener_.addresses()); }
+
+  void setScope(Scope scope) override {
+    scope == Scope::Network ? listener_.openToNetwork() : listener_.closeToNetwork();
+    *scope_ = scope;
   }
 
   std::vector<Route> routes(const std::vector<char>& address, bool sameHost) override {
@@ -98,14 +94,14 @@ class TcpTransport final : public gloo::transport::Transport {
         remote.scope = placement_.offered.front().scope;  // The peer's own means nothing here.
       }
     }
-    auto socket = connectTo(remotes.front());
+    auto socket = connectTo(remotes.front(), scope_);
     if (!stripesTo(remotes.front())) {
       return socket;
     }
     std::vector<striped::Path> paths;
     paths.reserve(remotes.size());
     for (const SocketAddress& remote : remotes) {
-      paths.emplace_back([remote] { return connectTo(remote); });
+      paths.emplace_back([remote, scope = scope_] { return connectTo(remote, scope); });
     }
     return striped::makeDialled(site_, std::move(socket), std::move(paths));
   }
@@ -115,7 +111,7 @@ class TcpTransport final : public gloo::transport::Transport {
     if (!call) {
       return nullptr;
     }
-    auto socket = makeLink(std::move(call->socket), call->from.text(), /*dialled=*/false);
+    auto socket = makeLink(std::move(call->socket), call->from.text(), /*dialled=*/false, scope_);
     return stripesTo(call->from) ? striped::makeAccepted(site_, std::move(socket))
                                  : std::move(socket);
   }
@@ -144,7 +140,8 @@ class TcpTransport final : public gloo::transport::Transport {
       throw gloo::IoException(
           "it is on another host, but offers only the loopback address " + first +
           ". There, name an interface that leads here in REGLOO_IFNAME or GLOO_SOCKET_IFNAME, and "
-          "pass no loopback address or \"localhost\" to CreateDevice");
+          "pass no loopback address or \"localhost\" to CreateDevice. If its launcher wrongly says "
+          "that all ranks are on one host, set REGLOO_ADVERTISE to its address");
     }
     // Such as docker0's, which is the same on every host. The first may be advertised, though, and
     // forwarded from here to a container.
@@ -155,6 +152,7 @@ class TcpTransport final : public gloo::transport::Transport {
 
   Placement placement_;
   Listener listener_;
+  std::shared_ptr<Scope> scope_ = std::make_shared<Scope>(Scope::ThisUser);
   striped::Options striping_;
   std::shared_ptr<striped::Site> site_;
 };

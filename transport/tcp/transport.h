@@ -8,7 +8,8 @@
 
 namespace regloo::tcp {
 
-/// Listens where `chooseAddress` has said. Throws an IoException if no port is free.
+/// Listens where `chooseAddress` has said, as far as its scope allows. It and `setScope` throw an
+/// IoException if no port is free.
 std::unique_ptr<gloo::transport::Transport> makeTransport(const Placement& placement,
                                                           const striped::Options& striping = {});
 

@@ -3,6 +3,7 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "common/errors.h"
@@ -21,10 +22,12 @@ namespace {
 
 void requireAllFiles(const Files& files) {
   const char* const missing =
-      files.key.empty()           ? "a private key (REGLOO_TLS_KEY)"
-      : files.certificate.empty() ? "a certificate (REGLOO_TLS_CERT)"
+      files.key.empty() ? "a private key (REGLOO_TLS_KEY or GLOO_DEVICE_TRANSPORT_TCP_TLS_PKEY)"
+      : files.certificate.empty()
+          ? "a certificate (REGLOO_TLS_CERT or GLOO_DEVICE_TRANSPORT_TCP_TLS_CERT)"
       : files.caFile.empty() && files.caPath.empty()
-          ? "a CA file or directory (REGLOO_TLS_CA_FILE, REGLOO_TLS_CA_PATH)"
+          ? "a CA file or directory (REGLOO_TLS_CA_FILE, REGLOO_TLS_CA_PATH, or"
+            " GLOO_DEVICE_TRANSPORT_TCP_TLS_CA_FILE or _CA_PATH)"
           : nullptr;
   if (missing != nullptr) {
     throwBadArgument(gloo::MakeString("TLS needs ", missing, ", but none was given."));
@@ -67,9 +70,13 @@ void loadAuthorities(SSL_CTX* context, const Files& files) {
 }  // namespace
 
 Files Files::fromSettings() {
-  const auto read = [](const Setting& setting) { return readText(setting).value_or(""); };
-  return {read(kTlsKeySetting), read(kTlsCertSetting), read(kTlsCaFileSetting),
-          read(kTlsCaPathSetting)};
+  const auto read = [](const Setting& setting, const char* inPyTorch) {
+    return readText(setting).value_or(readText({inPyTorch, setting.allowed}).value_or(""));
+  };
+  return {read(kTlsKeySetting, "GLOO_DEVICE_TRANSPORT_TCP_TLS_PKEY"),
+          read(kTlsCertSetting, "GLOO_DEVICE_TRANSPORT_TCP_TLS_CERT"),
+          read(kTlsCaFileSetting, "GLOO_DEVICE_TRANSPORT_TCP_TLS_CA_FILE"),
+          read(kTlsCaPathSetting, "GLOO_DEVICE_TRANSPORT_TCP_TLS_CA_PATH")};
 }
 
 Credentials loadCredentials(const Files& files) {
@@ -82,6 +89,8 @@ Credentials loadCredentials(const Files& files) {
   if (context == nullptr || SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) != 1) {
     throw gloo::IoException("OpenSSL cannot provide TLS 1.3: " + takeOpenSslError());
   }
+  // Level 2 refuses keys weaker than RSA's 2048 bits.
+  SSL_CTX_set_security_level(context, std::max(SSL_CTX_get_security_level(context), 2));
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
   SSL_CTX_set_num_tickets(context, 0);

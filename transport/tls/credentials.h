@@ -9,7 +9,7 @@ namespace regloo::tls {
 
 /// PEM files. One of `caFile` and `caPath` may be empty.
 struct Files {
-  /// REGLOO_TLS_KEY and its like.
+  /// REGLOO_TLS_KEY and its like, or else the variables of PyTorch's gloo backend.
   static Files fromSettings();
 
   std::string key;

@@ -102,6 +102,25 @@ class TlsLink final : public Link {
     return records_.empty() ? 0 : taken_ - records_.front().plainStart;
   }
 
+  // Records are longer than their contents, and one that has arrived in part counts for nothing.
+  size_t unacknowledged() override {
+    const size_t inHost = unsent();
+    const size_t onWire = wire_.link().unacknowledged();
+    return inHost + (onWire > 0 ? onWire + kRecordBytes : 0);
+  }
+
+  // RFC 9266.
+  std::string channelBinding() override {
+    constexpr std::string_view kLabel = "EXPORTER-Channel-Binding";
+    std::string binding(32, '\0');
+    if (SSL_export_keying_material(session_.get(), reinterpret_cast<unsigned char*>(binding.data()),
+                                   binding.size(), kLabel.data(), kLabel.size(), nullptr, 0,
+                                   0) != 1) {
+      throw gloo::IoException("the TLS session has no keys: " + takeOpenSslError());
+    }
+    return binding;
+  }
+
   // Until the link is open, only the peer's answer brings room. If the caller's last look took that
   // answer from the socket, nothing would end the sleep; so the handshake waits for `disarm`.
   pollfd arm(bool sending) override {

@@ -19,6 +19,7 @@ class TlsTransport final : public Transport {
 
   std::string name() const override { return "tls"; }
   std::vector<char> address() const override { return plain_->address(); }
+  void setScope(Scope scope) override { plain_->setScope(scope); }
   int descriptor() const override { return plain_->descriptor(); }
 
   std::vector<Route> routes(const std::vector<char>& address, bool sameHost) override {
