@@ -15,23 +15,27 @@ set(torch_includes ${found})
 message(STATUS "regloo: the backend is for torch ${torch_version} in ${torch_dir}")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${torch_dir}/version.py)
 
+add_subdirectory(core)
+
 Python_add_library(regloo_torch MODULE WITH_SOABI
   backend/backend.cc
   backend/calls.cc
   backend/collectives.cc
-  backend/completer.cc
   backend/errors.cc
   backend/flat.cc
+  backend/future.cc
   backend/job.cc
   backend/meeting.cc
+  backend/messages.cc
   backend/module.cc
+  backend/queued_copies.cc
   backend/sparse.cc
   backend/work.cc)
 regloo_configure(regloo_torch)
 target_include_directories(regloo_torch SYSTEM PRIVATE ${torch_includes})
 # The library is part of the module, and exports nothing. Importing torch has loaded the others.
-target_link_libraries(regloo_torch PRIVATE regloo_objects ${torch_dir}/lib/libtorch_cpu.so
-                      ${torch_dir}/lib/libc10.so)
+target_link_libraries(regloo_torch PRIVATE regloo_python_core regloo_objects
+                      ${torch_dir}/lib/libtorch_cpu.so ${torch_dir}/lib/libc10.so)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(regloo_torch PRIVATE LINKER:--version-script=${exports})
 

@@ -26,17 +26,23 @@ auto translated(const char* call, int rank, Action action) {
 
 }  // namespace
 
-Backend::Backend(const StorePointer& store, int rank, int size, std::chrono::milliseconds timeout)
-    : c10d::Backend(rank, size), timeout_(timeout) {
+Backend::Backend(const StorePointer& store, int rank, int size, std::chrono::milliseconds timeout,
+                 Origin origin)
+    : c10d::Backend(rank, size), origin_(std::move(origin)), timeout_(timeout) {
   const WithoutGil unlocked;
-  membership_->context =
-      translated("connecting", rank, [&] { return meet(store, rank, size, timeout); });
+  group_ = translated("connecting", rank, [&] {
+    auto context = meet(store, rank, size, timeout, origin_.global ? origin_.members : Members());
+    if (!origin_.members.empty()) {
+      requireSameMembers(*context, origin_.members);
+    }
+    return std::make_shared<Group>(std::move(context));
+  });
   init();
 }
 
 std::string Backend::linkTo(int rank) {
   const WithoutGil unlocked;
-  return translated("link_to", rank_, [&] { return membership_->context->linkTo(rank); });
+  return translated("link_to", rank_, [&] { return group_->context().linkTo(rank); });
 }
 
 Backend::OptionsPointer Backend::getBackendOptions() {
@@ -45,13 +51,12 @@ Backend::OptionsPointer Backend::getBackendOptions() {
 
 void Backend::setTimeout(std::chrono::milliseconds timeout) {
   const WithoutGil unlocked;
-  const std::lock_guard guard(messageMutex_);
-  translated("set_timeout", rank_, [&] { membership_->context->setTimeout(timeout); });
+  translated("set_timeout", rank_, [&] { group_->setTimeout(timeout); });
   timeout_ = timeout;
 }
 
 c10d::ErrorType Backend::getError() {
-  return membership_->failed ? c10d::ErrorType::COMM_ERROR : c10d::ErrorType::SUCCESS;
+  return group_->hasFailed() ? c10d::ErrorType::COMM_ERROR : c10d::ErrorType::SUCCESS;
 }
 
 c10::intrusive_ptr<c10d::Backend> Backend::split(const StorePointer& store,
@@ -61,101 +66,73 @@ c10::intrusive_ptr<c10d::Backend> Backend::split(const StorePointer& store,
   if (own == ranks.end()) {
     return nullptr;
   }
-  return merge(store, options, static_cast<int>(own - ranks.begin()),
-               static_cast<int>(ranks.size()));
+  Origin origin{Members(ranks.begin(), ranks.end()), origin_.global};
+  if (origin_.global && !origin_.members.empty()) {
+    for (int64_t& member : origin.members) {
+      member = origin_.members.at(member);
+    }
+  }
+  return c10::make_intrusive<Backend>(
+      store, static_cast<int>(own - ranks.begin()), static_cast<int>(ranks.size()),
+      options ? options->timeout : timeout_.load(), std::move(origin));
 }
 
 c10::intrusive_ptr<c10d::Backend> Backend::merge(const StorePointer& store,
                                                  const OptionsPointer& options, const int& rank,
                                                  const int& size) {
   return c10::make_intrusive<Backend>(store, rank, size,
-                                      options ? options->timeout : timeout_.load());
+                                      options ? options->timeout : timeout_.load(), Origin());
 }
 
 void Backend::abort() {
-  membership_->failed = true;
-  translated("abort", rank_, [&] { membership_->context->abort(); });
+  const WithoutGil unlocked;
+  translated("abort", rank_, [&] { group_->abort(); });
 }
 
 void Backend::shutdown() {
   const WithoutGil unlocked;
-  const auto deadline = std::chrono::steady_clock::now() + kShutdownPatience;
   try {
-    for (const auto& job : unfinishedCollectives()) {
-      job->waitFor(std::chrono::ceil<std::chrono::milliseconds>(deadline -
-                                                                std::chrono::steady_clock::now()));
-    }
-    membership_->context->closeConnections();
+    group_->close(kShutdownPatience);
   } catch (const gloo::InvalidOperationException&) {
     // A forked child has nothing to close.
   }
 }
 
-Backend::Pending Backend::launch(const Request& request, c10::function_ref<void(Job&)> build) {
+Backend::Pending Backend::launch(Job::Kind kind, const Request& request, Build build) {
   const char* const name = request.title + std::strlen(kName) + 1;
+  const WithoutGil unlocked;
   return translated(name, rank_, [&] {
     const at::Device device = request.inputs.empty() ? at::kCPU : request.inputs.front().device();
     const auto job =
-        std::make_shared<Job>(membership_, name, device, request.results,
+        std::make_shared<Job>(group_, copies_, kind, name, device, request.results,
                               request.timeout.count() < 0 ? timeout_.load() : request.timeout);
-    const uint64_t number = ++calls_;
-    // If building fails halfway, this keeps the buffers of what has started.
-    Pending work =
-        c10::make_intrusive<Work>(job, request.type, request.title, request.inputs, number);
-    try {
+    const auto work =
+        c10::make_intrusive<Work>(job, request.type, request.title, request.inputs, ++calls_);
+    {
       const at::AutoDispatchBelowADInplaceOrView withoutAutograd;
-      if (!c10d::isP2POp(request.type) && request.type != c10d::OpType::COALESCED) {
-        job->joinChain(number);
-      }
       build(*job);
-    } catch (const std::exception&) {
-      job->noteError();
-      throw;
     }
-    if (request.async && job->needsAttention()) {
+    job->submit(/*awaited=*/!request.async);
+    if (request.async && work->isProfiled()) {
       job->attend();
     }
-    remember(job, !c10d::isP2POp(request.type));
-    return work;
+    const std::lock_guard guard(coalescedMutex_);
+    if (coalesced_) {
+      coalesced_->push_back(job);
+    }
+    return Pending(work);
   });
 }
 
-void Backend::remember(const std::shared_ptr<Job>& job, bool collective) {
-  const std::lock_guard guard(jobsMutex_);
-  if (coalesced_) {
-    coalesced_->push_back(job);
-  }
-  if (collective) {
-    if (collectives_.size() == collectives_.capacity()) {
-      std::erase_if(collectives_, [](const auto& earlier) { return earlier.expired(); });
-      collectives_.reserve(2 * collectives_.size());
-    }
-    collectives_.push_back(job);
-  }
-}
-
-std::vector<std::shared_ptr<Job>> Backend::unfinishedCollectives() {
-  std::unique_lock lock(jobsMutex_);
-  const std::vector<std::weak_ptr<Job>> earlier = std::exchange(collectives_, {});
-  lock.unlock();
-  std::vector<std::shared_ptr<Job>> unfinished;
-  for (const auto& weak : earlier) {
-    if (std::shared_ptr<Job> job = weak.lock(); job && !job->finished()) {
-      unfinished.push_back(std::move(job));
-    }
-  }
-  return unfinished;
-}
-
 void Backend::startCoalescing() {
-  const std::lock_guard guard(jobsMutex_);
+  const std::lock_guard guard(coalescedMutex_);
   if (!coalesced_) {
     coalesced_.emplace();
   }
 }
 
 Backend::Pending Backend::endCoalescing() {
-  std::unique_lock lock(jobsMutex_);
+  std::unique_lock lock(coalescedMutex_);
   auto jobs = std::exchange(coalesced_, std::nullopt);
   lock.unlock();
   TORCH_CHECK(jobs, "Coalescing was ended without having been started.");
@@ -163,27 +140,30 @@ Backend::Pending Backend::endCoalescing() {
   for (const auto& job : *jobs) {
     results.insert(results.end(), job->results().begin(), job->results().end());
   }
-  return launch({c10d::OpType::COALESCED, "regloo:coalesced", results, results}, [&](Job& all) {
-    for (auto& job : *jobs) {
-      all.dependOn(std::move(job));
-    }
-  });
-}
-
-// As with the gloo backend, it ends only after this rank's earlier collectives.
-Backend::Pending Backend::barrier(const c10d::BarrierOptions& options) {
-  return launch({c10d::OpType::BARRIER, "regloo:barrier", {}, {}, options.timeout, options.asyncOp},
-                [&](Job& job) {
-                  collectives::barrier(job);
-                  for (auto& earlier : unfinishedCollectives()) {
-                    job.dependOn(std::move(earlier));
+  const auto kind =
+      std::ranges::any_of(*jobs, &Job::finishesInOrder) ? Job::Kind::Marker : Job::Kind::Local;
+  return launch(kind, {c10d::OpType::COALESCED, "regloo:coalesced", results, results},
+                [&](Job& all) {
+                  for (auto& job : *jobs) {
+                    all.dependOn(std::move(job));
                   }
                 });
 }
 
-// Every barrier that times out names all ranks that are missing, on all that are not.
+Backend::Pending Backend::launchBarrier(Job::Kind kind, const c10d::BarrierOptions& options) {
+  return launch(kind,
+                {c10d::OpType::BARRIER, "regloo:barrier", {}, {}, options.timeout, options.asyncOp},
+                [](Job& job) { collectives::barrier(job); });
+}
+
+Backend::Pending Backend::barrier(const c10d::BarrierOptions& options) {
+  return launchBarrier(Job::Kind::Barrier, options);
+}
+
+// Every barrier that times out names all ranks that are missing, on all that are not. This one
+// starts at once, so that its timeout holds while an earlier collective is stuck.
 void Backend::monitoredBarrier(const c10d::BarrierOptions& options, bool /*waitAllRanks*/) {
-  barrier(options)->wait();
+  launchBarrier(Job::Kind::Collective, options)->wait();
 }
 
 }  // namespace regloo::pytorch

@@ -5,12 +5,13 @@
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
 #include "python/backend/job.h"
+#include "python/core/members.h"
 
 #define REGLOO_TORCH_HAS_GATHER_SINGLE (TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= 214)
 
 namespace regloo::pytorch {
 
-/// One rank's part in a process group. Every call starts a job and returns at once.
+/// One rank's part in a process group. Every call submits a job and returns at once.
 class Backend final : public c10d::Backend {
  public:
   using Pending = c10::intrusive_ptr<c10d::Work>;
@@ -24,7 +25,14 @@ class Backend final : public c10d::Backend {
 
   static constexpr const char* kName = "regloo";
 
-  Backend(const StorePointer& store, int rank, int size, std::chrono::milliseconds timeout);
+  /// Where a group's ranks come from. All of them must give the same members.
+  struct Origin {
+    Members members;      ///< Empty for the default group, and if they are unknown.
+    bool global = false;  ///< `members`, or else the group's own ranks, are the default group's.
+  };
+
+  Backend(const StorePointer& store, int rank, int size, std::chrono::milliseconds timeout,
+          Origin origin);
 
   /// The transport that reaches a rank of this group.
   std::string linkTo(int rank);
@@ -106,19 +114,21 @@ class Backend final : public c10d::Backend {
     bool async = true;
   };
 
-  Pending launch(const Request& request, c10::function_ref<void(Job&)> build);
-  void remember(const std::shared_ptr<Job>& job, bool collective);
-  std::vector<std::shared_ptr<Job>> unfinishedCollectives();
-  Pending receive(Tensors& tensors, int fromRank, int tag, c10d::OpType type);
+  using Build = c10::function_ref<void(Job&)>;
 
-  const std::shared_ptr<Membership> membership_ = std::make_shared<Membership>();
+  Pending launch(Job::Kind kind, const Request& request, Build build);
+  Pending launch(const Request& request, Build build) {
+    return launch(Job::Kind::Collective, request, build);
+  }
+  Pending launchBarrier(Job::Kind kind, const c10d::BarrierOptions& options);
+
+  const Origin origin_;
+  std::shared_ptr<Group> group_;
+  const std::shared_ptr<QueuedCopies> copies_ = std::make_shared<QueuedCopies>();
   std::atomic<std::chrono::milliseconds> timeout_;
   std::atomic<uint64_t> calls_ = 0;
-  std::atomic<uint16_t> sparseCalls_ = 0;
-  std::mutex messageMutex_;  // Messages read the context's timeout.
 
-  std::mutex jobsMutex_;
-  std::vector<std::weak_ptr<Job>> collectives_;
+  std::mutex coalescedMutex_;
   std::optional<std::vector<std::shared_ptr<Job>>> coalesced_;
 };
 

@@ -3,6 +3,7 @@
 #include "python/backend/backend.h"
 #include "python/backend/collectives.h"
 #include "python/backend/errors.h"
+#include "python/backend/messages.h"
 
 namespace regloo::pytorch {
 namespace {
@@ -44,7 +45,7 @@ Backend::Pending Backend::allreduce(Tensors& tensors, const c10d::AllreduceOptio
       {OpType::ALLREDUCE, "regloo:all_reduce", tensors, tensors, options.timeout, options.asyncOp},
       [&](Job& job) {
         if (only(tensors).is_sparse()) {
-          collectives::allreduceSparse(job, tensors[0], options.reduceOp, 1 + sparseCalls_++);
+          collectives::allreduceSparse(job, tensors[0], options.reduceOp);
         } else {
           collectives::allreduce(job, tensors, options.reduceOp);
         }
@@ -200,34 +201,18 @@ Backend::Pending Backend::alltoall(Tensors& outputs, Tensors& inputs,
 }
 
 Backend::Pending Backend::send(Tensors& tensors, int toRank, int tag) {
-  return launch({OpType::SEND, "regloo:send", tensors, tensors}, [&](Job& job) {
-    const Element element(only(tensors).scalar_type(), /*reduced=*/false);
-    const Flat& flat = job.hold({tensors, element, job.device(), Flat::Contents::Needed});
-    const std::lock_guard guard(messageMutex_);
-    job.addMessage([&] {
-      return job.context().sendAsync(flat.readable(), flat.bytes(), toRank, tag, job.stream());
-    });
-  });
+  return launch(Job::Kind::Send, {OpType::SEND, "regloo:send", tensors, tensors},
+                [&](Job& job) { messages::send(job, only(tensors), toRank, tag); });
 }
 
 Backend::Pending Backend::recv(Tensors& tensors, int fromRank, int tag) {
-  return receive(tensors, fromRank, tag, OpType::RECV);
+  return launch(Job::Kind::Receive, {OpType::RECV, "regloo:recv", tensors, tensors},
+                [&](Job& job) { messages::receive(job, only(tensors), fromRank, tag); });
 }
 
 Backend::Pending Backend::recvAnysource(Tensors& tensors, int tag) {
-  return receive(tensors, gloo::kAnySource, tag, OpType::RECVANYSOURCE);
-}
-
-Backend::Pending Backend::receive(Tensors& tensors, int fromRank, int tag, OpType type) {
-  return launch({type, "regloo:recv", tensors, tensors}, [&](Job& job) {
-    const Element element(only(tensors).scalar_type(), /*reduced=*/false);
-    // A shorter message leaves the rest as it was.
-    const Flat& flat = job.holdOutput({tensors, element, job.device(), Flat::Contents::Needed});
-    char* const data = flat.writable();
-    const std::lock_guard guard(messageMutex_);
-    job.addMessage(
-        [&] { return job.context().recvAsync(data, flat.bytes(), fromRank, tag, job.stream()); });
-  });
+  return launch(Job::Kind::Receive, {OpType::RECVANYSOURCE, "regloo:recv", tensors, tensors},
+                [&](Job& job) { messages::receive(job, only(tensors), gloo::kAnySource, tag); });
 }
 
 }  // namespace regloo::pytorch

@@ -15,13 +15,7 @@ using c10d::ReduceOp;
 // Up to this average size, copying tensors together is quicker than a call for each.
 constexpr size_t kMostBytesToPack = 32 << 10;
 
-gloo::Op operatorOf(const ReduceOp& op, at::ScalarType dtype) {
-  const bool premultiplied = op.op_ == ReduceOp::PREMUL_SUM;
-  const bool complex = c10::isComplexType(dtype);
-  require(!complex || premultiplied || op.op_ == ReduceOp::SUM || op.op_ == ReduceOp::AVG,
-          "complex tensors take only SUM, AVG and PREMUL_SUM");
-  require(!premultiplied || complex || c10::isFloatingType(dtype),
-          "PREMUL_SUM takes floating-point tensors, but got ", dtype);
+gloo::Op operatorOf(const ReduceOp& op) {
   switch (op.op_) {
     case ReduceOp::SUM:
     case ReduceOp::PREMUL_SUM: return gloo::Op::Sum;
@@ -36,27 +30,36 @@ gloo::Op operatorOf(const ReduceOp& op, at::ScalarType dtype) {
   }
 }
 
-/// A call of the library, from tensors.
+/// A call of the library, from tensors. Their memory is touched only when the job starts.
 class Transfer {
  public:
   Transfer(Job& job, Kind kind, at::ScalarType dtype, const ReduceOp* op = nullptr)
-      : job_(job), element_(dtype, op != nullptr), op_(op) {
+      : job_(job), element_(dtype, op != nullptr) {
     call.collective = kind;
     call.type = element_.type;
     call.elementSize = element_.size;
-    call.op = op != nullptr ? operatorOf(*op, dtype) : gloo::Op::Sum;
-    call.timeout = job.timeout();
     call.stream = job.stream();
+    if (op != nullptr) {
+      requireOperator(*op, dtype);
+      call.op = operatorOf(*op);
+      factor_ = factorOf(job, *op);
+    }
+  }
+
+  void setRoot(int root) {
+    const int size = job_.context().size;
+    require(root >= 0 && root < size, "root is ", root, ", but must be from 0 to ", size - 1);
+    call.root = root;
   }
 
   void sizeBy(at::TensorList tensors) { call.count = element_.count(tensors); }
 
   std::vector<size_t> countsOf(const Blocks& blocks) const {
-    std::vector<size_t> counts = blocks.numels;
-    for (size_t& count : counts) {
+    std::vector<size_t> result = blocks.numels;
+    for (size_t& count : result) {
       count *= element_.lanes;
     }
-    return counts;
+    return result;
   }
 
   /// Where this rank's block starts, in bytes. Checks that `own` is as large as that block.
@@ -72,54 +75,66 @@ class Transfer {
 
   /// `inPlace` is how far the input may lie behind the output without being copied first.
   void start(at::TensorList inputs, at::TensorList outputs, std::optional<ptrdiff_t> inPlace = 0) {
-    Flat input = flatten(inputs, Flat::Contents::Needed);
-    const Flat& output = job_.holdOutput(flatten(outputs, Flat::Contents::Overwritten));
-    call.output = output.writable();
-    const auto distance = static_cast<ptrdiff_t>(reinterpret_cast<uintptr_t>(input.readable()) -
-                                                 reinterpret_cast<uintptr_t>(call.output));
-    const bool overlap = distance < static_cast<ptrdiff_t>(output.bytes()) &&
-                         -distance < static_cast<ptrdiff_t>(input.bytes());
-    if (overlap && distance != inPlace) {
-      input.detach();
-    }
-    if (isPremultiplied()) {
-      input.multiply(factorOf(*op_));
-    }
-    call.input = job_.hold(std::move(input)).readable();
-    post();
+    Flat& input = job_.hold(flatten(inputs), Access::Read);
+    Flat& output = job_.holdOutput(flatten(outputs));
+    post([&input, &output, inPlace, factor = factor_](gloo::Call& call) {
+      input.load(Flat::Contents::Needed);
+      output.load(Flat::Contents::Overwritten);
+      call.output = output.writable();
+      const auto distance = static_cast<ptrdiff_t>(reinterpret_cast<uintptr_t>(input.readable()) -
+                                                   reinterpret_cast<uintptr_t>(call.output));
+      const bool overlap = distance < static_cast<ptrdiff_t>(output.bytes()) &&
+                           -distance < static_cast<ptrdiff_t>(input.bytes());
+      if (overlap && distance != inPlace) {
+        input.detach();
+      }
+      if (factor.defined()) {
+        input.multiply(factor);
+      }
+      call.input = input.readable();
+    });
   }
 
   void startInPlace(at::TensorList tensors) {
-    if (isPremultiplied()) {
+    if (factor_.defined()) {
       return start(tensors, tensors);
     }
-    call.input = call.output = job_.holdOutput(flatten(tensors, Flat::Contents::Needed)).writable();
-    post();
+    post([&flat = job_.holdOutput(flatten(tensors))](gloo::Call& call) {
+      flat.load(Flat::Contents::Needed);
+      call.input = call.output = flat.writable();
+    });
   }
 
   /// The root of a broadcast names its input as its output too, but nothing is written.
   void startFromRoot(const at::Tensor& tensor) {
-    call.input = job_.hold(flatten(tensor, Flat::Contents::Needed)).readable();
-    call.output = const_cast<void*>(call.input);
-    post();
+    post([&flat = job_.hold(flatten(tensor), Access::Read)](gloo::Call& call) {
+      flat.load(Flat::Contents::Needed);
+      call.input = flat.readable();
+      call.output = const_cast<void*>(call.input);
+    });
   }
 
   gloo::Call call;
+  std::vector<size_t> counts;  ///< For those of `call`.
+  std::vector<size_t> receiveCounts;
 
  private:
-  Flat flatten(at::TensorList tensors, Flat::Contents contents) const {
-    return {tensors, element_, job_.device(), contents};
-  }
+  Flat flatten(at::TensorList tensors) const { return {tensors, element_, job_.device()}; }
 
-  bool isPremultiplied() const { return op_ != nullptr && op_->op_ == ReduceOp::PREMUL_SUM; }
-
-  void post() {
-    job_.add([&] { return job_.context().start(call); });
+  template <typename SetBuffers>
+  void post(SetBuffers setBuffers) {
+    job_.onStart([&job = job_, call = call, counts = std::move(counts),
+                  receiveCounts = std::move(receiveCounts), setBuffers]() mutable {
+      call.counts = counts.empty() ? nullptr : counts.data();
+      call.receiveCounts = receiveCounts.empty() ? nullptr : receiveCounts.data();
+      setBuffers(call);
+      job.add(call);
+    });
   }
 
   Job& job_;
   const Element element_;
-  const ReduceOp* const op_;
+  at::Tensor factor_;
 };
 
 size_t sizeOf(const Job& job) {
@@ -148,11 +163,33 @@ bool areWorthPacking(at::TensorList tensors) {
 
 }  // namespace
 
-at::Tensor factorOf(const ReduceOp& op) {
+void requireOperator(const ReduceOp& op, at::ScalarType dtype) {
+  const gloo::Op ours = operatorOf(op);
+  const bool complex = c10::isComplexType(dtype);
+  require(!complex || ours == gloo::Op::Sum || ours == gloo::Op::Avg,
+          "complex tensors take only SUM, AVG and PREMUL_SUM");
+  require(op.op_ != ReduceOp::PREMUL_SUM || complex || c10::isFloatingType(dtype),
+          "PREMUL_SUM takes floating-point tensors, but got ", dtype);
+  const bool bitwise =
+      ours == gloo::Op::BitAnd || ours == gloo::Op::BitOr || ours == gloo::Op::BitXor;
+  const bool fits = bitwise ? c10::isIntegralType(dtype, /*includeBool=*/true)
+                            : Element(dtype, /*reduced=*/true).type != gloo::DataType::Opaque &&
+                                  (ours != gloo::Op::Avg || dtype != at::kBool);
+  require(fits, "the dtype ", dtype, " has no operator ", gloo::toString(ours),
+          ". Bitwise operators take integers and bool, and AVG takes numbers");
+}
+
+at::Tensor factorOf(Job& job, const ReduceOp& op) {
+  if (op.op_ != ReduceOp::PREMUL_SUM) {
+    return {};
+  }
   const auto* const factor = dynamic_cast<c10d::NCCLPreMulSumSupplement*>(op.supplement_.get());
   require(factor != nullptr, "PREMUL_SUM has no factor");
-  return factor->tensor_factor.defined() ? factor->tensor_factor.reshape({})
-                                         : at::scalar_tensor(factor->double_factor, at::kDouble);
+  if (!factor->tensor_factor.defined()) {
+    return at::scalar_tensor(factor->double_factor, at::kDouble);
+  }
+  job.uses(factor->tensor_factor, Access::Read);
+  return factor->tensor_factor.reshape({});
 }
 
 Blocks Blocks::even(const Job& job, const at::Tensor& whole) {
@@ -211,7 +248,7 @@ bool Blocks::areEqual() const {
 
 void broadcast(Job& job, const at::Tensor& tensor, int root) {
   Transfer transfer(job, Kind::Broadcast, tensor.scalar_type());
-  transfer.call.root = root;
+  transfer.setRoot(root);
   transfer.sizeBy(tensor);
   if (isRoot(job, root)) {
     transfer.startFromRoot(tensor);
@@ -231,7 +268,7 @@ void allreduce(Job& job, at::TensorList tensors, const ReduceOp& op) {
 
 void reduce(Job& job, const at::Tensor& tensor, const ReduceOp& op, int root) {
   Transfer transfer(job, Kind::Reduce, tensor.scalar_type(), &op);
-  transfer.call.root = root;
+  transfer.setRoot(root);
   transfer.sizeBy(tensor);
   if (isRoot(job, root)) {
     transfer.startInPlace(tensor);
@@ -240,13 +277,11 @@ void reduce(Job& job, const at::Tensor& tensor, const ReduceOp& op, int root) {
   }
 }
 
-void allgather(Job& job, const Blocks& output, at::TensorList inputs, uint32_t tag) {
+void allgather(Job& job, const Blocks& output, at::TensorList inputs) {
   const bool equal = output.areEqual();
   Transfer transfer(job, equal ? Kind::Allgather : Kind::Allgatherv, inputs[0].scalar_type());
-  const std::vector<size_t> counts = transfer.countsOf(output);
-  transfer.call.tag = tag;
-  transfer.call.count = equal ? counts[0] : 0;
-  transfer.call.counts = counts.data();
+  transfer.counts = transfer.countsOf(output);
+  transfer.call.count = equal ? transfer.counts[0] : 0;
   transfer.start(inputs, output.tensors, transfer.place(inputs, output));
 }
 
@@ -254,16 +289,15 @@ void reduceScatter(Job& job, const at::Tensor& output, const Blocks& input, cons
   const bool equal = input.areEqual();
   Transfer transfer(job, equal ? Kind::ReduceScatter : Kind::ReduceScatterv, output.scalar_type(),
                     &op);
-  const std::vector<size_t> counts = transfer.countsOf(input);
-  transfer.call.count = equal ? counts[0] : 0;
-  transfer.call.counts = counts.data();
+  transfer.counts = transfer.countsOf(input);
+  transfer.call.count = equal ? transfer.counts[0] : 0;
   transfer.start(input.tensors, output, -transfer.place(output, input));
 }
 
 void gather(Job& job, const Blocks& output, const at::Tensor& input, int root) {
   require(output.areEqual(), "the tensors to gather into must be of one size");
   Transfer transfer(job, Kind::Gather, input.scalar_type());
-  transfer.call.root = root;
+  transfer.setRoot(root);
   transfer.sizeBy(input);
   transfer.start(input, output.tensors, isRoot(job, root) ? transfer.place(input, output) : 0);
 }
@@ -271,7 +305,7 @@ void gather(Job& job, const Blocks& output, const at::Tensor& input, int root) {
 void scatter(Job& job, const at::Tensor& output, const Blocks& input, int root) {
   require(input.areEqual(), "the tensors to scatter must be of one size");
   Transfer transfer(job, Kind::Scatter, output.scalar_type());
-  transfer.call.root = root;
+  transfer.setRoot(root);
   transfer.sizeBy(output);
   transfer.start(input.tensors, output, isRoot(job, root) ? -transfer.place(output, input) : 0);
 }
@@ -281,21 +315,22 @@ void alltoall(Job& job, const Blocks& output, const Blocks& input, bool uneven) 
   require(input.numels[rank] == output.numels[rank], "it sends itself ", input.numels[rank],
           " elements, but expects ", output.numels[rank]);
   Transfer transfer(job, uneven ? Kind::Alltoallv : Kind::Alltoall, input.tensors[0].scalar_type());
-  const std::vector<size_t> sent = transfer.countsOf(input);
-  const std::vector<size_t> received = transfer.countsOf(output);
   if (uneven) {
-    transfer.call.counts = sent.data();
-    transfer.call.receiveCounts = received.data();
+    transfer.counts = transfer.countsOf(input);
+    transfer.receiveCounts = transfer.countsOf(output);
   } else {
-    transfer.call.count = sent[0];
+    transfer.call.count = transfer.countsOf(input)[0];
   }
   transfer.start(input.tensors, output.tensors, std::nullopt);
 }
 
 void barrier(Job& job) {
-  gloo::Call call;
-  call.timeout = job.timeout();
-  job.add([&] { return job.context().start(call); });
+  job.onStart([&job] {
+    if (job.kind() == Job::Kind::Barrier) {
+      job.queuedCopies().synchronize();
+    }
+    job.add(gloo::Call());
+  });
 }
 
 }  // namespace regloo::pytorch::collectives

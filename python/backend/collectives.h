@@ -4,15 +4,15 @@
 
 #include "python/backend/job.h"
 
-/// Each of these checks its arguments, and adds one collective to a job.
+/// Each of these checks its arguments, and adds one collective to a job. The library checks them
+/// too, but only when the job starts, which may be after its caller has gone on.
 namespace regloo::pytorch::collectives {
 
 void broadcast(Job& job, const at::Tensor& tensor, int root);
 
 /// Small tensors of one dtype share a call.
 void allreduce(Job& job, at::TensorList tensors, const c10d::ReduceOp& op);
-/// Its later calls start when the sizes are known, so they need a tag that no other call has.
-void allreduceSparse(Job& job, const at::Tensor& tensor, const c10d::ReduceOp& op, uint32_t tag);
+void allreduceSparse(Job& job, const at::Tensor& tensor, const c10d::ReduceOp& op);
 void reduce(Job& job, const at::Tensor& tensor, const c10d::ReduceOp& op, int root);
 
 /// One buffer, divided among the ranks.
@@ -32,7 +32,7 @@ struct Blocks {
   std::vector<size_t> numels;
 };
 
-void allgather(Job& job, const Blocks& output, at::TensorList inputs, uint32_t tag = 0);
+void allgather(Job& job, const Blocks& output, at::TensorList inputs);
 void reduceScatter(Job& job, const at::Tensor& output, const Blocks& input,
                    const c10d::ReduceOp& op);
 /// Only the root has blocks.
@@ -42,7 +42,9 @@ void scatter(Job& job, const at::Tensor& output, const Blocks& input, int root);
 void alltoall(Job& job, const Blocks& output, const Blocks& input, bool uneven);
 void barrier(Job& job);
 
-/// The factor of PREMUL_SUM, as a tensor with no dimensions.
-at::Tensor factorOf(const c10d::ReduceOp& op);
+void requireOperator(const c10d::ReduceOp& op, at::ScalarType dtype);
+/// The factor of PREMUL_SUM, which the job then reads, as a tensor with no dimensions. It is
+/// undefined for other operators.
+at::Tensor factorOf(Job& job, const c10d::ReduceOp& op);
 
 }  // namespace regloo::pytorch::collectives

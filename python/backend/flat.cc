@@ -1,6 +1,7 @@
 #include "python/backend/flat.h"
 
 #include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
 
 #include "python/backend/errors.h"
 
@@ -52,7 +53,7 @@ size_t Element::count(at::TensorList tensors) const {
   return numel * lanes;
 }
 
-Flat::Flat(at::TensorList tensors, const Element& element, at::Device device, Contents contents)
+Flat::Flat(at::TensorList tensors, const Element& element, at::Device device)
     : tensors_(tensors.vec()), carrier_(element.carrier) {
   for (const at::Tensor& tensor : tensors) {
     require(tensor.layout() == at::kStrided && !tensor.is_quantized() && !tensor.is_nested(),
@@ -63,7 +64,11 @@ Flat::Flat(at::TensorList tensors, const Element& element, at::Device device, Co
             " and ", tensor.device());
     numel_ += tensor.numel();
   }
-  if (isOneRun()) {
+  oneRun_ = formOneRun();
+}
+
+void Flat::load(Contents contents) {
+  if (oneRun_) {
     return;
   }
   if (contents == Contents::Needed) {
@@ -73,7 +78,7 @@ Flat::Flat(at::TensorList tensors, const Element& element, at::Device device, Co
   }
 }
 
-bool Flat::isOneRun() const {
+bool Flat::formOneRun() const {
   const at::Tensor* last = nullptr;
   for (const at::Tensor& tensor : tensors_) {
     if (tensor.numel() == 0) {
@@ -139,6 +144,29 @@ void Flat::multiply(const at::Tensor& factor) {
 
 void Flat::writeBack() const {
   forEachPiece([](const at::Tensor& tensor, const at::Tensor& piece) { tensor.copy_(piece); });
+}
+
+void Flat::overwrite(const at::Tensor& bytes) {
+  if (bytes.numel() == 0) {
+    return;
+  }
+  load(Contents::Needed);
+  at::from_blob(writable(), bytes.sizes(), bytes.options()).copy_(bytes);
+  if (isCopy()) {
+    writeBack();
+  }
+}
+
+Region regionOf(const at::Tensor& tensor) {
+  const size_t size = tensor.element_size();
+  if (tensor.is_contiguous()) {
+    return {tensor.const_data_ptr(), tensor.numel() * size};
+  }
+  std::vector<Region::Dimension> dimensions(tensor.dim());
+  for (int64_t i = 0; i < tensor.dim(); i++) {
+    dimensions[i] = {static_cast<size_t>(tensor.size(i)), tensor.stride(i) * size};
+  }
+  return {tensor.const_data_ptr(), size, std::move(dimensions)};
 }
 
 }  // namespace regloo::pytorch

@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 
 #include "gloo/data_type.h"
+#include "python/core/region.h"
 
 namespace regloo::pytorch {
 
@@ -29,7 +30,12 @@ class Flat {
  public:
   enum class Contents { Needed, Overwritten };
 
-  Flat(at::TensorList tensors, const Element& element, at::Device device, Contents contents);
+  /// Checks the tensors, but leaves their memory alone until `load`.
+  Flat(at::TensorList tensors, const Element& element, at::Device device);
+
+  const Tensors& tensors() const { return tensors_; }
+  bool isOneRun() const { return oneRun_; }
+  void load(Contents contents);
 
   const char* readable() const;
   char* writable() const;
@@ -41,9 +47,11 @@ class Flat {
   void multiply(const at::Tensor& factor);
   /// Brings the tensors up to date with the copy.
   void writeBack() const;
+  /// In place of `load`: replaces the tensors' first bytes with these.
+  void overwrite(const at::Tensor& bytes);
 
  private:
-  bool isOneRun() const;
+  bool formOneRun() const;
   const at::Tensor* start() const;
   void allocate();
   template <typename Action>
@@ -52,7 +60,11 @@ class Flat {
   Tensors tensors_;
   at::ScalarType carrier_;
   int64_t numel_ = 0;
+  bool oneRun_;
   at::Tensor copy_;
 };
+
+/// The memory of a dense tensor.
+Region regionOf(const at::Tensor& tensor);
 
 }  // namespace regloo::pytorch

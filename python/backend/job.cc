@@ -5,37 +5,22 @@
 #include <c10/core/StreamGuard.h>
 #include <c10/util/ScopeExit.h>
 
-#include "gloo/common/utils.h"
-#include "python/backend/completer.h"
 #include "python/backend/errors.h"
 
 namespace regloo::pytorch {
 namespace {
 
-thread_local const Job* announcing = nullptr;  // The job whose future's callbacks are running.
-
-c10::Stream currentStream(at::Device device) {
-  return c10::impl::VirtualGuardImpl(device.type()).getStream(device);
-}
-
-bool hasFailed(const gloo::Work& call) {
-  try {
-    call.test();
-    return false;
-  } catch (const std::exception&) {
-    return true;
-  }
-}
+// Callbacks that take longer are the user's, which may be waiting for a later future.
+constexpr std::chrono::seconds kLongestBookkeeping{1};
 
 }  // namespace
 
-Job::Job(std::shared_ptr<Membership> membership, const char* name, at::Device device,
-         Tensors results, std::chrono::milliseconds timeout)
-    : membership_(std::move(membership)),
-      name_(name),
+Job::Job(std::shared_ptr<Group> group, std::shared_ptr<QueuedCopies> copies, Kind kind,
+         const char* name, at::Device device, Tensors results, std::chrono::milliseconds timeout)
+    : Operation(std::move(group), kind, name, timeout),
+      copies_(std::move(copies)),
       device_(device),
-      results_(std::move(results)),
-      timeout_(timeout) {
+      results_(std::move(results)) {
   require(device.is_cpu() || device.is_cuda(), "it takes CPU and CUDA tensors, but got one on ",
           device);
   if (device.is_cuda()) {
@@ -47,147 +32,50 @@ gloo::DeviceStream Job::stream() const {
   return stream_ ? static_cast<CUstream_st*>(stream_->native_handle()) : gloo::DeviceStream();
 }
 
+void Job::uses(const at::Tensor& tensor, Access::Mode mode) {
+  uses({regionOf(tensor), mode});
+}
+
+Flat& Job::hold(Flat flat, Access::Mode mode) {
+  for (const at::Tensor& tensor : flat.tensors()) {
+    uses(tensor, mode);
+  }
+  return held_.emplace_back(std::move(flat));
+}
+
 Flat& Job::holdOutput(Flat flat) {
-  Flat& output = hold(std::move(flat));
-  if (output.isCopy()) {
-    then([&output](Job& /*job*/) { output.writeBack(); });
+  Flat& output = hold(std::move(flat), Access::Write);
+  if (!output.isOneRun()) {
+    then([&output] { output.writeBack(); });
   }
   return output;
 }
 
-void Job::joinChain(uint64_t ownNumber) {
-  const bool inCallback = announcing != nullptr && announcing->membership_ == membership_;
-  chain_ = inCallback ? announcing->chain_ : ownNumber;
-  if (membership_->latestChain.exchange(chain_) != chain_ && inCallback &&
-      !membership_->warnedOfOrder.exchange(true)) {
-    GLOO_WARN("On rank ", context().rank, " (", gloo::getHostname(),
-              ") a future's callback has started ", name_,
-              " after other calls on its group. Ranks may then start calls in different"
-              " orders, and mix up those of equal size. With a DDP hook such as PowerSGD's, use one"
-              " bucket or wait for each before the next.");
+void Job::perform(const Step& step) {
+  const at::AutoDispatchBelowADInplaceOrView withoutAutograd;
+  if (!stream_) {
+    return step();
   }
-}
-
-void Job::startClock() {
-  const std::lock_guard guard(mutex_);
-  std::exchange(untimed_, {}).setTimeout(timeout_);
-  for (const auto& other : earlier_) {
-    other->startClock();
-  }
-}
-
-std::optional<gloo::Work> Job::advance() {
-  std::list<Flat> released;  // Outside the lock, as releasing a tensor may take the GIL.
-  const std::lock_guard guard(mutex_);
-  while (!finished_) {
-    // Even after an error, as the other calls still use their buffers.
-    if (std::optional<gloo::Work> call = firstUnfinished()) {
-      return call;
-    }
-    if (error_ || steps_.empty()) {
-      steps_.clear();
-      released.swap(held_);
-      finished_ = true;
-    } else {
-      runStep();
-    }
-  }
-  return std::nullopt;
-}
-
-std::optional<gloo::Work> Job::firstUnfinished() {
-  for (; finishedCalls_ < calls_.size(); finishedCalls_++) {
-    try {
-      if (!calls_[finishedCalls_].test()) {
-        return calls_[finishedCalls_];
-      }
-    } catch (const std::exception&) {
-      membership_->failed = true;
-      noteError();
-    }
-  }
-  for (; !earlier_.empty(); earlier_.pop_back()) {
-    Job& other = *earlier_.back();
-    if (std::optional<gloo::Work> call = other.advance()) {
-      return call;
-    }
-    error_ = error_ ? error_ : other.error_;
-    events_.insert(events_.end(), other.events_.begin(), other.events_.end());
-  }
-  return std::nullopt;
-}
-
-void Job::runStep() {
-  const Step step = std::move(steps_.front());
-  steps_.pop_front();
-  try {
-    const at::AutoDispatchBelowADInplaceOrView withoutAutograd;
-    const c10::OptionalStreamGuard onOwnStream(stream_);
-    step(*this);
-    if (stream_ && steps_.empty()) {
-      events_.push_back(std::make_shared<c10::Event>(device_.type()));
-      events_.back()->record(*stream_);
-      // An output from another stream may be dropped, and must not be reused before it is written.
-      for (const at::Tensor& result : results_) {
-        if (result.has_storage()) {
-          c10::impl::VirtualGuardImpl(device_.type())
-              .recordDataPtrOnStream(result.storage().data_ptr(), *stream_);
-        }
-      }
-    }
-  } catch (const std::exception&) {
-    noteError();
-  }
-}
-
-void Job::noteError() {
-  if (!error_) {
-    error_ = translateError(name_, context().rank);
-  }
-}
-
-bool Job::waitFor(std::chrono::milliseconds patience) {
-  using Clock = std::chrono::steady_clock;
-  const auto deadline = Clock::now() + patience;
-  while (const std::optional<gloo::Work> call = advance()) {
-    try {
-      if (!call->waitFor(std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()))) {
-        return false;
-      }
-    } catch (const std::exception&) {
-      if (!hasFailed(*call)) {
-        throw;  // The wait itself has failed, as it does in a forked child.
+  const c10::StreamGuard onOwnStream(*stream_);
+  copies_->blockCurrentStreams();
+  step();
+  if (isLastStep()) {
+    copies_->record(*stream_);
+    // An output from another stream may be dropped, and must not be reused before it is written.
+    for (const at::Tensor& result : results_) {
+      if (result.has_storage()) {
+        c10::impl::VirtualGuardImpl(device_.type())
+            .recordDataPtrOnStream(result.storage().data_ptr(), *stream_);
       }
     }
   }
-  return true;
 }
 
-void Job::attend() {
-  if (finished_) {
-    announce();
-  } else if (!attended_.exchange(true)) {
-    try {
-      follow();
-    } catch (const std::exception&) {
-      attended_ = false;
-      throw;
-    }
-  }
+std::exception_ptr Job::translate() const {
+  return translateError(name(), context().rank);
 }
 
-void Job::follow() {
-  const std::optional<gloo::Work> call = advance();
-  if (!call) {
-    return announce();
-  }
-  // The library's thread keeps no reference, so it never releases a tensor and needs no GIL.
-  call->then([self = shared_from_this()](const std::exception_ptr& /*error*/) mutable {
-    completer::post([self = std::move(self)] { self->follow(); });
-  });
-}
-
-c10::intrusive_ptr<c10::ivalue::Future> Job::future() {
+FuturePointer Job::future() {
   std::unique_lock lock(audienceMutex_);
   if (!future_) {
     future_ = c10::make_intrusive<c10::ivalue::Future>(
@@ -198,39 +86,63 @@ c10::intrusive_ptr<c10::ivalue::Future> Job::future() {
   return future_;
 }
 
-void Job::announce() {
+void Job::reservePlace(std::weak_ptr<const void> handle) {
   std::unique_lock lock(audienceMutex_);
-  const std::function<void()> onEnd = std::exchange(onEnd_, nullptr);
-  const auto future = future_;
-  const bool claimed = future && std::exchange(futureClaimed_, true);
+  if (futureClaimed_) {
+    lock.unlock();
+    future_->wait();
+  } else if (!place_) {
+    // Torch does not tell whether a future has callbacks, but whatever combines futures keeps them.
+    place_ = group().queue().reserve([this, handle = std::move(handle)] {
+      return future_.use_count() > (handle.expired() ? 1 : 2);
+    });
+  }
+}
+
+void Job::onAnnounce() {
+  std::unique_lock lock(audienceMutex_);
+  const std::function<void()> before = std::exchange(beforeAnnouncing_, nullptr);
+  const bool hasFuture = future_.defined();
+  const bool claimed = hasFuture && std::exchange(futureClaimed_, true);
+  if (claimed) {
+    awaitUnseenCallbacks(lock);
+  } else if (hasFuture) {
+    completing_ = std::this_thread::get_id();
+  }
   lock.unlock();
-  if (onEnd) {
-    onEnd();
+  if (before) {
+    before();
   }
   if (claimed) {
-    future->wait();
-  } else if (future && error_) {
-    future->setError(error_);
-  } else if (future) {
-    const c10::OptionalStreamGuard onOwnStream(stream_);
-    if (stream_) {
-      blockCurrentStream();
-    }
-    const Job* const outer = std::exchange(announcing, this);
-    const auto restore = c10::make_scope_exit([outer] { announcing = outer; });
-    future->markCompleted(results_);
+    future_->wait();
+  } else if (hasFuture) {
+    completeFuture();
   }
 }
 
-bool Job::announced() const {
-  const std::lock_guard guard(audienceMutex_);
-  return finished_ && (!future_ || future_->completed());
+// `collect_all` counts its futures in their callbacks, and runs its own after the last. That must
+// be the latest collective's, as only that has kept its place.
+void Job::awaitUnseenCallbacks(std::unique_lock<std::mutex>& lock) {
+  if (place_ && completing_ && completing_ != std::this_thread::get_id() &&
+      !group().queue().holds(*place_)) {
+    completed_.wait_for(lock, kLongestBookkeeping, [this] { return !completing_; });
+    completing_.reset();
+  }
 }
 
-void Job::blockCurrentStream() const {
-  for (const auto& event : events_) {
-    event->block(currentStream(event->device()));
+void Job::completeFuture() {
+  const auto scope = place_ ? StartQueue::Scope(place_) : StartQueue::Scope(time());
+  const auto tellWaiters = c10::make_scope_exit([this] {
+    const std::lock_guard guard(audienceMutex_);
+    completing_.reset();
+    completed_.notify_all();
+  });
+  if (error()) {
+    return future_->setError(error());
   }
+  const c10::OptionalStreamGuard onOwnStream(stream_);
+  copies_->blockCurrentStreams();
+  future_->markCompleted(results_);
 }
 
 }  // namespace regloo::pytorch

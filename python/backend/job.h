@@ -1,127 +1,69 @@
 #pragma once
 
 #include <ATen/core/ivalue.h>
-#include <c10/core/Event.h>
 
-#include <atomic>
-#include <list>
-#include <mutex>
-#include <optional>
+#include <condition_variable>
+#include <thread>
 
-#include "gloo/context.h"
 #include "python/backend/flat.h"
+#include "python/backend/queued_copies.h"
+#include "python/core/group.h"
 
 namespace regloo::pytorch {
 
-/// What a backend shares with its jobs.
-struct Membership {
-  std::shared_ptr<gloo::Context> context;
-  std::atomic<bool> failed = false;
-  std::atomic<uint64_t> latestChain = 0;  ///< That of the latest collective: see `Job::joinChain`.
-  std::atomic<bool> warnedOfOrder = false;
-};
+using FuturePointer = c10::intrusive_ptr<c10::ivalue::Future>;
 
-/// One call of torch.distributed: calls of the library, and the steps that follow them, such as
-/// copying into strided outputs. Whoever waits for it runs those steps. Only a job that has a
-/// future, or that nobody is left to wait for, involves another thread.
-class Job : public std::enable_shared_from_this<Job> {
+/// One call of torch.distributed: an operation with tensors, a stream and perhaps a future.
+class Job final : public Operation {
  public:
-  using Step = std::function<void(Job&)>;
-
   /// On a GPU, all its work is ordered on the stream that is current now.
-  Job(std::shared_ptr<Membership> membership, const char* name, at::Device device, Tensors results,
-      std::chrono::milliseconds timeout);
+  Job(std::shared_ptr<Group> group, std::shared_ptr<QueuedCopies> copies, Kind kind,
+      const char* name, at::Device device, Tensors results, std::chrono::milliseconds timeout);
 
-  gloo::Context& context() const { return *membership_->context; }
-  const char* name() const { return name_; }
   at::Device device() const { return device_; }
-  std::chrono::milliseconds timeout() const { return timeout_; }
   gloo::DeviceStream stream() const;
+  QueuedCopies& queuedCopies() const { return *copies_; }
+  const Tensors& results() const { return results_; }
 
   // For whoever builds the job, and for its steps.
 
+  using Operation::uses;
+  void uses(const at::Tensor& tensor, Access::Mode mode);
   /// The result lives as long as the library may use it.
-  Flat& hold(Flat flat) { return held_.emplace_back(std::move(flat)); }
+  Flat& hold(Flat flat, Access::Mode mode);
   /// Also writes it back at the end, if it is a copy.
   Flat& holdOutput(Flat flat);
-  /// `start` returns a call of the library.
-  template <typename Start>
-  void add(Start start) {
-    calls_.emplace_back();  // Once it has started, nothing may throw.
-    calls_.back() = start();
-  }
-  /// The same for a message, whose time runs only once it is waited for, as with the gloo backend.
-  template <typename Start>
-  void addMessage(Start start) {
-    add(start);
-    untimed_ = calls_.back();
-    untimed_.setTimeout(gloo::kNoTimeout);
-  }
-  /// For a collective. One that a future's callback starts joins the chain of that future's job,
-  /// and any other begins one. Warns if chains interleave, as their order then depends on timing.
-  void joinChain(uint64_t ownNumber);
-  void dependOn(std::shared_ptr<Job> other) { earlier_.push_back(std::move(other)); }
-  /// The step runs once all calls so far have succeeded. It may add calls and steps.
-  void then(Step step) { steps_.push_back(std::move(step)); }
   /// Runs `callback`, which must not throw, just before the future is completed.
-  void onEnd(std::function<void()> callback) { onEnd_ = std::move(callback); }
-  /// Takes the exception being handled as the outcome, unless there is one. No step runs after it.
-  void noteError();
-  /// Whether anything is left to do when its calls end. Other ranks may be waiting for a step.
-  bool needsAttention() const { return !steps_.empty() || onEnd_; }
+  void beforeAnnouncing(std::function<void()> callback) { beforeAnnouncing_ = std::move(callback); }
 
   // For any thread.
 
-  /// Runs the steps that are due. Returns the call that holds up the rest, if there is one.
-  std::optional<gloo::Work> advance();
-  /// Whether it finished in that time. The waiting thread does the library's work.
-  bool waitFor(std::chrono::milliseconds patience);
-  /// Starts the time of its messages.
-  void startClock();
-  /// From now on it finishes without being waited for, and keeps itself alive until then.
-  void attend();
-  c10::intrusive_ptr<c10::ivalue::Future> future();
-  /// Completes the future of a finished job, and returns once somebody has.
-  void announce();
-  bool announced() const;
-
-  bool finished() const { return finished_; }
-  // Of a finished job:
-  std::exception_ptr error() const { return error_; }
-  const Tensors& results() const { return results_; }
-  int sourceRank() const { return calls_.empty() ? -1 : calls_.front().sourceRank(); }
-  /// Makes the current stream wait for what the steps have queued.
-  void blockCurrentStream() const;
+  FuturePointer future();
+  /// For a future that `handle` gives to Python. Keeps a place in the start queue for callbacks
+  /// that reach it through another future, as those of `torch.futures.collect_all` do.
+  void reservePlace(std::weak_ptr<const void> handle);
 
  private:
-  std::optional<gloo::Work> firstUnfinished();
-  void runStep();
-  void follow();
+  void perform(const Step& step) override;
+  std::exception_ptr translate() const override;
+  void onEnd() override { held_.clear(); }
+  void onAnnounce() override;
+  void completeFuture();
+  void awaitUnseenCallbacks(std::unique_lock<std::mutex>& lock);
 
-  const std::shared_ptr<Membership> membership_;
-  const char* const name_;
+  const std::shared_ptr<QueuedCopies> copies_;
   const at::Device device_;
   const Tensors results_;
-  const std::chrono::milliseconds timeout_;
   std::optional<c10::Stream> stream_;
-
-  std::mutex mutex_;
   std::list<Flat> held_;
-  std::vector<gloo::Work> calls_;
-  gloo::Work untimed_;
-  uint64_t chain_ = 0;
-  size_t finishedCalls_ = 0;
-  std::vector<std::shared_ptr<Job>> earlier_;
-  std::list<Step> steps_;
-  std::vector<std::shared_ptr<c10::Event>> events_;
-  std::exception_ptr error_;
-  std::atomic<bool> finished_ = false;
-  std::atomic<bool> attended_ = false;
 
-  mutable std::mutex audienceMutex_;
-  c10::intrusive_ptr<c10::ivalue::Future> future_;
+  std::mutex audienceMutex_;
+  std::function<void()> beforeAnnouncing_;
+  FuturePointer future_;
+  std::shared_ptr<StartQueue::Place> place_;
   bool futureClaimed_ = false;
-  std::function<void()> onEnd_;
+  std::optional<std::thread::id> completing_;  // The thread that runs the future's callbacks.
+  std::condition_variable completed_;
 };
 
 }  // namespace regloo::pytorch

@@ -2,6 +2,9 @@
 
 #include <unistd.h>
 
+#include <torch/csrc/distributed/c10d/FileStore.hpp>
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+
 #include <map>
 #include <mutex>
 #include <set>
@@ -10,6 +13,7 @@
 #include "gloo/connect.h"
 #include "gloo/rendezvous/context.h"
 #include "python/backend/interpreter.h"
+#include "python/core/private_file.h"
 
 namespace regloo::pytorch {
 namespace {
@@ -81,9 +85,16 @@ std::set<std::string> currentSettings() {
   return settings;
 }
 
-}  // namespace
+/// The file that holds a store's values, if there is one.
+std::optional<std::string> fileOf(c10::intrusive_ptr<c10d::Store> store) {
+  while (auto* const prefixed = dynamic_cast<c10d::PrefixStore*>(store.get())) {
+    store = prefixed->getUnderlyingStore();
+  }
+  const auto* const inFile = dynamic_cast<const c10d::FileStore*>(store.get());
+  return inFile != nullptr ? std::optional(inFile->getPath()) : std::nullopt;
+}
 
-std::shared_ptr<gloo::Context> meet(const c10::intrusive_ptr<c10d::Store>& store, int rank,
+std::shared_ptr<gloo::Context> connectThrough(const c10::intrusive_ptr<c10d::Store>& store, int rank,
                                     int size, std::chrono::milliseconds timeout) {
   static std::mutex mutex;
   static std::map<std::set<std::string>, std::weak_ptr<gloo::transport::Device>> devices;
@@ -110,6 +121,24 @@ std::shared_ptr<gloo::Context> meet(const c10::intrusive_ptr<c10d::Store>& store
     devices[settings] = context->getDevice();
   }
   return context;
+}
+
+}  // namespace
+
+std::shared_ptr<gloo::Context> meet(const c10::intrusive_ptr<c10d::Store>& store, int rank,
+                                    int size, std::chrono::milliseconds timeout,
+                                    const Members& globalRanks) {
+  if (const std::optional<std::string> path = fileOf(store)) {
+    makePrivate(*path, rank);  // A rank's record has its key, and torch's file never forgets it.
+  }
+  try {
+    return connectThrough(store, rank, size, timeout);
+  } catch (const gloo::IoException& error) {
+    if (globalRanks.empty()) {
+      throw;
+    }
+    throw gloo::IoException(gloo::MakeString(error.what(), " ", adviseOnMembers(globalRanks)));
+  }
 }
 
 }  // namespace regloo::pytorch

@@ -1,24 +1,31 @@
 // The extension module regloo._backend, whose types are in regloo/_backend.pyi.
 
 #include <pybind11/chrono.h>
+#include <pybind11/stl.h>
 #include <torch/csrc/utils/pybind.h>
 
 #include "python/backend/backend.h"
-#include "python/backend/completer.h"
-#include "python/backend/interpreter.h"
+#include "python/backend/future.h"
+#include "python/backend/work.h"
+#include "python/core/completer.h"
 
 PYBIND11_MODULE(_backend, module) {
   using regloo::pytorch::Backend;
+  using regloo::pytorch::Members;
+  using regloo::pytorch::Work;
   using Options = Backend::Options;
 
   py::class_<Backend, c10d::Backend, c10::intrusive_ptr<Backend>> backend(module,
                                                                           "ProcessGroupRegloo");
   backend
       .def(py::init([](const Backend::StorePointer& store, int rank, int size,
-                       std::chrono::milliseconds timeout) {
-             return c10::make_intrusive<Backend>(store, rank, size, timeout);
+                       std::chrono::milliseconds timeout, const std::optional<Members>& ranks) {
+             return c10::make_intrusive<Backend>(
+                 store, rank, size, timeout,
+                 Backend::Origin{ranks.value_or(Members()), ranks.has_value()});
            }),
-           py::arg("store"), py::arg("rank"), py::arg("size"), py::arg("timeout"))
+           py::arg("store"), py::arg("rank"), py::arg("size"), py::arg("timeout"),
+           py::arg("global_ranks") = py::none())
       .def("link_to", &Backend::linkTo, py::arg("rank"))
       .def_property_readonly("options", &Backend::getBackendOptions)
       // Called on the ranks that are not in a new group, which have no part in making it.
@@ -28,6 +35,11 @@ PYBIND11_MODULE(_backend, module) {
       .def("__deepcopy__", [](const Options& self, const py::object& /*memo*/) {
         return c10::make_intrusive<Options>(self.timeout);
       });
+
+  // Whatever returns one of torch's Work objects to Python finds this class from its dynamic type.
+  py::class_<Work, c10d::Work, c10::intrusive_ptr<Work>>(module, "Work")
+      .def("get_future", [](const Work& self) { return regloo::pytorch::futures::of(self.job()); });
+  regloo::pytorch::futures::define(module);
 
   module.def("stop_callbacks", &regloo::pytorch::completer::stop,
              py::call_guard<py::gil_scoped_release>());

@@ -15,8 +15,8 @@ Work::Work(std::shared_ptr<Job> job, c10d::OpType type, const char* profilingTit
     : c10d::Work(job->context().rank, type, profilingTitle, inputs),
       job_(std::move(job)),
       sequenceNumber_(sequenceNumber) {
-  if (recordFunctionEndCallback_) {
-    job_->onEnd(std::exchange(recordFunctionEndCallback_, nullptr));
+  if (profiled_) {
+    job_->beforeAnnouncing(std::exchange(recordFunctionEndCallback_, nullptr));
   }
 }
 
@@ -28,8 +28,7 @@ Work::~Work() {
   try {
     job_->attend();
   } catch (const std::exception&) {
-    // No thread could be started, or this is a forked child. The library may still use the buffers.
-    static_cast<void>(new (std::nothrow) std::shared_ptr(job_));
+    // There is no memory, or this is a forked child. The group keeps the job and its buffers.
   }
 }
 
@@ -55,7 +54,11 @@ bool Work::wait(std::chrono::milliseconds timeout) {
 
 bool Work::isCompleted() {
   const WithoutGil unlocked;
-  return !job_->advance() && job_->announced();
+  if (!job_->waitFor(std::chrono::milliseconds(0))) {
+    return false;
+  }
+  job_->announce();
+  return true;
 }
 
 std::exception_ptr Work::exception() const {
@@ -71,9 +74,9 @@ void Work::requireSuccess() const {
 
 int Work::sourceRank() const {
   const WithoutGil unlocked;
-  job_->advance();
+  job_->waitFor(std::chrono::milliseconds(0));
   requireSuccess();
-  return job_->sourceRank();
+  return job_->firstCall().sourceRank();
 }
 
 Tensors Work::result() {
@@ -84,14 +87,15 @@ Tensors Work::result() {
 
 void Work::synchronize() {
   if (job_->finished()) {
-    job_->blockCurrentStream();
+    job_->queuedCopies().blockCurrentStreams();
     c10d::Work::synchronize();  // Takes it off torch's list of work that nobody has waited for.
   }
 }
 
 void Work::abort() {
   if (!isCompleted()) {
-    job_->context().abort(gloo::MakeString("its ", job_->name(), " was aborted"));
+    const WithoutGil unlocked;
+    job_->group().abort(gloo::MakeString("its ", job_->name(), " was aborted"));
   }
 }
 

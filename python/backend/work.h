@@ -13,6 +13,9 @@ class Work final : public c10d::Work {
        const Tensors& inputs, uint64_t sequenceNumber);
   ~Work() override;
 
+  Job& job() const { return *job_; }
+  bool isProfiled() const { return profiled_; }
+
   /// If it is interrupted, or its own timeout passes, the job goes on and can be waited for again.
   bool wait(std::chrono::milliseconds timeout) override;
   bool isCompleted() override;
@@ -30,6 +33,7 @@ class Work final : public c10d::Work {
 
   const std::shared_ptr<Job> job_;
   const uint64_t sequenceNumber_;
+  const bool profiled_ = recordFunctionEndCallback_ != nullptr;
 };
 
 }  // namespace regloo::pytorch

@@ -3,9 +3,13 @@
 import atexit
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 import torch.distributed as dist
+
+if TYPE_CHECKING:
+    from torch._C._distributed_c10d import _DistributedBackendOptions
 
 __all__ = ["link_to", "register"]
 
@@ -31,9 +35,19 @@ except ImportError as error:
     raise ImportError(_advice(f"does not load under this one: {error}"), name=__name__) from error
 
 
+def _create(options: "_DistributedBackendOptions", _: object) -> _backend.ProcessGroupRegloo:
+    return _backend.ProcessGroupRegloo(
+        options.store,
+        options.group_rank,
+        options.group_size,
+        options.timeout,
+        options.global_ranks_in_group,
+    )
+
+
 def register() -> None:
     """Makes the backend known to torch. Importing this package has done so already."""
-    dist.Backend.register_backend("regloo", _backend.ProcessGroupRegloo, devices=["cpu", "cuda"])
+    dist.Backend.register_backend("regloo", _create, extended_api=True, devices=["cpu", "cuda"])
 
 
 def link_to(rank: int, group: dist.ProcessGroup | None = None) -> str:

@@ -3,7 +3,14 @@ from datetime import timedelta
 from torch._C._distributed_c10d import Backend, Store
 
 class ProcessGroupRegloo(Backend):
-    def __init__(self, store: Store, rank: int, size: int, timeout: timedelta) -> None: ...
+    def __init__(
+        self,
+        store: Store,
+        rank: int,
+        size: int,
+        timeout: timedelta,
+        global_ranks: list[int] | None = None,
+    ) -> None: ...
     def link_to(self, rank: int) -> str: ...
 
 def stop_callbacks() -> None: ...

@@ -1,3 +1,16 @@
+# The part of the backend that needs no torch is tested in every build.
+if(NOT TARGET regloo_python_core)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/python/core python_core)
+endif()
+regloo_add_tests(python_core_tests
+  core/members_test.cc
+  core/private_file_test.cc
+  core/region_test.cc
+  core/scheduler_test.cc
+  core/start_queue_test.cc
+)
+target_link_libraries(python_core_tests PRIVATE regloo_python_core test_ranks)
+
 # The PyTorch backend. Each test is one torchrun job, which keeps the machine busy.
 foreach(test Package Torchrun.test_operations Torchrun.test_training Torchrun.test_restart
              Torchrun.test_two_hosts)

@@ -165,14 +165,22 @@ class Groups(RankTest):
             folder = tempfile.mkdtemp()
             self.addCleanup(shutil.rmtree, folder)
             self.store.set("folder", folder)
-        in_file = dist.FileStore(self.store.get("folder").decode() + "/store")
+        path = Path(self.store.get("folder").decode()) / "store"
+        in_file = dist.FileStore(str(path))
         for _ in range(2):
             self.connect(store=in_file)
             dist.all_reduce(tensor := full(RANK))
             self.assert_same(tensor, full(TOTAL))
+        self.assertEqual(path.stat().st_mode & 0o777, 0o600)
         self.tearDown()
         del in_file
         self.meet("done with the file")
+
+    def test_a_backend_can_be_made_by_hand(self):
+        store = dist.PrefixStore("by hand", self.store)
+        backend = regloo._backend.ProcessGroupRegloo(store, RANK, SIZE, TIMEOUT)
+        backend.allreduce([tensor := full(RANK)]).get_future().wait()
+        self.assert_same(tensor, full(TOTAL))
 
     def test_settings_apply_to_groups_made_under_them(self):
         os.environ["REGLOO_TRANSPORT"] = "tcp"
@@ -272,30 +280,17 @@ class Failures(RankTest):
                 work.wait()
         self.meet("timed out")
 
-    def test_callbacks_whose_calls_may_cross_others_are_warned_of(self):
-        def call_after(first):
-            return first.get_future().then(lambda _: dist.all_reduce(full(1)))
+    def test_ranks_that_give_a_group_different_members(self):
+        world = dist.group.WORLD
+        for make in (dist.new_group, lambda ranks: world.split_group(ranks, group_name="odd")):
+            if RANK != 1:
+                with self.assertRaisesRegex(dist.DistBackendError, "different members.*has rank"):
+                    make([0, 1] if RANK == 0 else [1, LAST])
 
-        with tempfile.TemporaryFile() as log:
-            saved = os.dup(2)
-            os.dup2(log.fileno(), 2)
-            try:
-                for crossed in (False, True):
-                    if RANK != 0:
-                        self.meet(f"chained {crossed}")
-                    first = dist.all_reduce(full(1), async_op=True)
-                    others = [dist.all_reduce(full(1), async_op=True)] if crossed else []
-                    second = call_after(first)
-                    if RANK == 0:
-                        self.meet(f"chained {crossed}")
-                    for pending in [second, *others]:
-                        pending.wait()
-                    log.seek(0)
-                    if RANK == 0:
-                        self.assertEqual(b"different orders" in log.read(), crossed)
-            finally:
-                os.dup2(saved, 2)
-                os.close(saved)
+    def test_a_group_that_does_not_form_names_its_members(self):
+        if RANK == 0:
+            with self.assertRaisesRegex(dist.DistBackendError, r"gave the group .* \[0, 1\]"):
+                dist.new_group([0, 1], timeout=timedelta(seconds=0.2))
 
     def test_monitored_barrier_of_the_group(self):
         dist.group.WORLD.monitored_barrier(TIMEOUT)

@@ -4,6 +4,7 @@ import functools
 import itertools
 import unittest
 from dataclasses import dataclass
+from fractions import Fraction
 
 import torch
 import torch.distributed as dist
@@ -330,6 +331,28 @@ class Collectives(RankTest):
         for tensor, work in zip(tensors, works, strict=True):
             self.assert_same(work.get_future().wait()[0].to_dense(), total)
             self.assert_same(tensor.to_dense(), total)
+
+    def test_a_sparse_average_whose_sum_does_not_fit(self):
+        for dtype in (torch.uint8, torch.int8, torch.int32, torch.int64):
+            low, high = torch.iinfo(dtype).min, torch.iinfo(dtype).max
+            columns = [[high] * SIZE, [low] * SIZE, [high - rank**2 for rank in RANKS]]
+            if low < 0:
+                columns += [[sign * 2 * SIZE] + [-sign] * (SIZE - 1) for sign in (1, -1)]
+            mean = torch.tensor(columns, dtype=dtype, device=DEVICE)[:, RANK].to_sparse()
+            dist.all_reduce(mean, ReduceOp.AVG)
+            expected = [int(Fraction(sum(column), SIZE)) for column in columns]
+            self.assertEqual(mean.to_dense().tolist(), expected)
+        for dtype in (torch.float16, torch.bfloat16, torch.float32, torch.float64):
+            info = torch.finfo(dtype)
+            values = [info.max, info.min, info.smallest_normal * info.eps]
+            expected = torch.tensor(values, dtype=dtype, device=DEVICE)
+            dist.all_reduce(mean := expected.to_sparse(), ReduceOp.AVG)
+            torch.testing.assert_close(mean.to_dense(), expected, rtol=info.eps, atol=0)
+
+    def test_a_sparse_sum_of_halves_is_rounded_once(self):
+        total = full(256 if RANK == 0 else 1, dtype=torch.bfloat16).to_sparse()
+        dist.all_reduce(total)
+        self.assert_same(total.to_dense(), full(255 + SIZE, dtype=torch.bfloat16))
 
     def test_objects(self):
         def thing(rank):

@@ -3,10 +3,11 @@
 import behaviour
 import collectives
 import harness
+import order
 import torch
 import torch.distributed as dist
 
-harness.main(collectives, behaviour)
+harness.main(collectives, behaviour, order)
 
 # The process must end normally with a live group, and with a callback that waits for a call.
 dist.init_process_group("regloo")

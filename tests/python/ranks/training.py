@@ -4,11 +4,11 @@ import sys
 import unittest
 
 import harness
+import hooks
 import torch
 import torch.distributed as dist
 from harness import DEVICE, RANK, SIZE, RankTest, train_transformer
 from torch import nn
-from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import Partial, Replicate, Shard, distribute_tensor
@@ -68,19 +68,6 @@ class Training(RankTest):
             trainer, init_device_mesh(DEVICE.type, (SIZE,)), prepare
         )
 
-    def test_ddp_with_a_hook_that_waits_in_its_callbacks(self):
-        trainer = make_trainer(dist.group.WORLD)
-        state = powerSGD_hook.PowerSGDState(None, start_powerSGD_iter=2)
-        trainer.model.register_comm_hook(state, powerSGD_hook.powerSGD_hook)
-        for step in STEPS:
-            trainer.step(step)
-        weights = nn.utils.parameters_to_vector(trainer.model.parameters()).detach()
-        dist.broadcast(first := weights.clone(), 0)
-        torch.testing.assert_close(weights, first)
-        self.assertGreater(
-            state.total_numel_before_compression, state.total_numel_after_compression
-        )
-
     def test_fsdp2(self):
         self.expect_the_losses_of_one_process(make_trainer(dist.group.WORLD, "--parallel", "fsdp"))
 
@@ -132,4 +119,4 @@ class Training(RankTest):
         self.assert_same(held_up, harness.full(sum(harness.RANKS)))
 
 
-harness.main(sys.modules[__name__])
+harness.main(sys.modules[__name__], hooks)

@@ -1,10 +1,11 @@
-#include "python/backend/completer.h"
+#include "python/core/completer.h"
 
 #include <pthread.h>
 
 #include <chrono>
 #include <condition_variable>
-#include <deque>
+#include <list>
+#include <map>
 #include <mutex>
 #include <thread>
 
@@ -12,6 +13,9 @@
 
 namespace regloo::pytorch::completer {
 namespace {
+
+using Clock = std::chrono::steady_clock;
+using Tasks = std::list<std::function<void()>>;
 
 class Pool {
  public:
@@ -30,6 +34,15 @@ class Pool {
     summon();
   }
 
+  void postAt(Clock::time_point time, std::function<void()> task) {
+    const std::lock_guard guard(mutex_);
+    if (!timer_.joinable()) {
+      timer_ = std::thread([this] { keepTime(); });
+    }
+    later_.emplace(time, Tasks{std::move(task)});
+    rescheduled_.notify_one();
+  }
+
   void stop() {
     std::unique_lock lock(mutex_);
     stopped_ = true;
@@ -37,7 +50,6 @@ class Pool {
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
   static constexpr std::chrono::milliseconds kOvertakeAfter{1};
   static constexpr std::chrono::seconds kLastMoment{2};
   static constexpr int kMostIdle = 2;
@@ -49,9 +61,23 @@ class Pool {
     try {
       std::thread([this] { serve(); }).detach();
       idle_++;
-    } catch (const std::system_error& error) {
+    } catch (const std::exception& error) {
       GLOO_ERROR("Futures are held up, as no thread can be started to complete them: ",
                  error.what(), ". Raise the limit on processes (`ulimit -u`, pids.max).");
+    }
+  }
+
+  [[noreturn]] void keepTime() {
+    ::pthread_setname_np(::pthread_self(), "regloo-timer");
+    for (std::unique_lock lock(mutex_);;) {
+      if (later_.empty()) {
+        rescheduled_.wait(lock);
+      } else if (const Clock::time_point due = later_.begin()->first; Clock::now() < due) {
+        rescheduled_.wait_until(lock, due);
+      } else {
+        tasks_.splice(tasks_.end(), later_.extract(later_.begin()).mapped());
+        summon();
+      }
     }
   }
 
@@ -95,7 +121,10 @@ class Pool {
   std::mutex mutex_;
   std::condition_variable wanted_;
   std::condition_variable quiet_;
-  std::deque<std::function<void()>> tasks_;
+  std::condition_variable rescheduled_;
+  Tasks tasks_;
+  std::multimap<Clock::time_point, Tasks> later_;  // As lists, so that the timer allocates nothing.
+  std::thread timer_;
   Clock::time_point lastStart_;
   int idle_ = 0;
   int running_ = 0;
@@ -106,6 +135,10 @@ class Pool {
 
 void post(std::function<void()> task) {
   Pool::instance().post(std::move(task));
+}
+
+void postAt(Clock::time_point time, std::function<void()> task) {
+  Pool::instance().postAt(time, std::move(task));
 }
 
 void stop() {

@@ -1,13 +1,18 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 
-/// The threads that complete futures, and so run torch's and the user's callbacks. The library's
-/// one callback thread cannot: a callback may wait for another future, as PowerSGD's hook does.
+/// The threads that advance operations which nobody waits for, complete futures and run the user's
+/// callbacks. The library's one callback thread cannot: a callback may wait for another future, as
+/// PowerSGD's hook does.
 namespace regloo::pytorch::completer {
 
 /// Tasks run one by one and in order, except that one which blocks is overtaken.
 void post(std::function<void()> task);
+
+/// Posts the task at that time.
+void postAt(std::chrono::steady_clock::time_point time, std::function<void()> task);
 
 /// Starts no more tasks, and gives those that are running a moment to end. A thread that asks for
 /// the GIL once the interpreter is shutting down would end the process.

@@ -1,0 +1,95 @@
+#include "python/backend/future.h"
+
+#include <torch/csrc/jit/python/pybind_utils.h>
+
+#include "python/backend/interpreter.h"
+
+namespace regloo::pytorch::futures {
+namespace {
+
+using Wrapper = torch::jit::PythonFutureWrapper;
+
+constexpr const char* kGroupAttribute = "_group";
+
+py::handle futureClass;  // The module owns it.
+
+const FuturePointer& inside(const py::object& future) {
+  return future.cast<Wrapper&>().fut;
+}
+
+py::object wrap(FuturePointer future, const py::object& group) {
+  py::object wrapped = futureClass(/*devices=*/py::list());
+  wrapped.cast<Wrapper&>().fut = std::move(future);
+  wrapped.attr(kGroupAttribute) = group;
+  return wrapped;
+}
+
+py::object attach(const char* method, const py::object& self, const py::function& callback) {
+  const py::object inherited = py::type::of<Wrapper>().attr(method);
+  const FuturePointer& future = inside(self);
+  if (future->completed()) {
+    return inherited(self, callback);  // It runs now, and so its calls are in order.
+  }
+  // The callback goes on another future, which the queue completes. Torch so still chooses its
+  // streams, and passes on its result or its exception.
+  const FuturePointer turn = future->createInstance(c10::NoneType::get());
+  py::object result = inherited(std::make_shared<Wrapper>(turn),
+                                py::cpp_function([self, callback](py::handle /*turn*/) {
+                                  inside(self)->wait();  // For the current streams.
+                                  return callback(self);
+                                }));
+  StartQueue& queue = self.attr(kGroupAttribute).cast<Group&>().queue();
+  const WithoutGil unlocked;
+  const auto trigger = queue.defer([turn] {
+    c10::OptionalDeviceGuard onOwnDevice;
+    if (!turn->devices().empty()) {
+      onOwnDevice.reset_device(turn->devices().front());
+    }
+    turn->markCompleted();
+  });
+  future->addCallback([trigger](c10::ivalue::Future& /*done*/) { trigger(); },
+                      /*uses_future=*/false);
+  return result;
+}
+
+py::object then(const py::object& self, const py::function& callback) {
+  return wrap(inside(attach("then", self, callback)), self.attr(kGroupAttribute));
+}
+
+void addDoneCallback(const py::object& self, const py::function& callback) {
+  attach("add_done_callback", self, callback);
+}
+
+}  // namespace
+
+// It is a class of Python's, as pybind11 cannot bind one that derives from `Wrapper` in C++.
+void define(py::module_& module) {
+  const py::class_<Group, std::shared_ptr<Group>> group(module, "Group");
+  const py::type base = py::type::of<Wrapper>();
+  const py::object derived = py::type::of(base)(
+      "Future", py::make_tuple(base), py::dict(py::arg("__module__") = module.attr("__name__")));
+  derived.attr("then") = py::cpp_function(&then, py::is_method(derived), py::arg("callback"));
+  derived.attr("add_done_callback") =
+      py::cpp_function(&addDoneCallback, py::is_method(derived), py::arg("callback"));
+  module.attr("Future") = derived;
+  futureClass = derived;
+}
+
+py::object of(Job& job) {
+  FuturePointer future = [&] {
+    const WithoutGil unlocked;
+    return job.future();
+  }();
+  if (!job.finishesInOrder()) {
+    return py::cast(std::make_shared<Wrapper>(std::move(future)));
+  }
+  py::object wrapped = wrap(std::move(future), py::cast(job.group().shared_from_this()));
+  const auto handle = wrapped.cast<std::shared_ptr<Wrapper>>();
+  {
+    const WithoutGil unlocked;
+    job.reservePlace(handle);
+  }
+  return wrapped;
+}
+
+}  // namespace regloo::pytorch::futures
