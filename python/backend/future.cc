@@ -60,6 +60,22 @@ void addDoneCallback(const py::object& self, const py::function& callback) {
   attach("add_done_callback", self, callback);
 }
 
+// The future of all_gather has a tensor for each rank, as under gloo. Torch's quantization hooks
+// alone need what it has under NCCL, which is those tensors stacked into one.
+bool callerNeedsStackedOutputs() {
+  PyObject* const globals = PyEval_GetGlobals();
+  PyObject* const name = globals != nullptr ? PyDict_GetItemString(globals, "__name__") : nullptr;
+  return name != nullptr && PyUnicode_Check(name) &&
+         PyUnicode_CompareWithASCIIString(
+             name, "torch.distributed.algorithms.ddp_comm_hooks.quantization_hooks") == 0;
+}
+
+py::list stackOutputs(const py::object& future) {
+  py::list stacked;
+  stacked.append(py::module_::import("torch").attr("stack")(future.attr("value")()));
+  return stacked;
+}
+
 }  // namespace
 
 // It is a class of Python's, as pybind11 cannot bind one that derives from `Wrapper` in C++.
@@ -89,7 +105,8 @@ py::object of(Job& job) {
     const WithoutGil unlocked;
     job.reservePlace(handle);
   }
-  return wrapped;
+  const bool stacks = std::string_view(job.name()) == "all_gather" && callerNeedsStackedOutputs();
+  return stacks ? then(wrapped, py::cpp_function(&stackOutputs)) : wrapped;
 }
 
 }  // namespace regloo::pytorch::futures

@@ -31,6 +31,7 @@ class RankTest(unittest.TestCase):
     def setUp(self):
         warnings.simplefilter("ignore", FutureWarning)  # Names that older releases need.
         warnings.filterwarnings("ignore", ".* support is experimental")
+        warnings.filterwarnings("ignore", ".*TorchScript", DeprecationWarning)
         self.store = dist.PrefixStore(self.id(), STORE)
         self.connect()
 

@@ -3,6 +3,7 @@
 import random
 import time
 from functools import partial
+from unittest import mock
 
 import torch
 import torch.distributed as dist
@@ -32,6 +33,11 @@ def waiting(hook):
         return future
 
     return wait
+
+
+def renamed(hook):
+    """Torch refuses its bfloat16 hooks by name, unless it has NCCL."""
+    return lambda state, bucket: hook(state, bucket)
 
 
 def train(prepare, wrap, before=lambda net: None, **options):
@@ -76,20 +82,26 @@ class Hooks(RankTest):
         for hook in (
             default_hooks.allreduce_hook,
             default_hooks.fp16_compress_hook,
-            # Torch refuses a hook of this name unless it has NCCL.
-            lambda state, bucket: default_hooks.bf16_compress_hook(state, bucket),
+            renamed(default_hooks.bf16_compress_hook),
         ):
             self.check(registering(hook))
 
     def test_power_sgd(self):
         state = partial(powerSGD_hook.PowerSGDState, None, start_powerSGD_iter=2)
+        plain = powerSGD_hook.powerSGD_hook
         for hook in (
-            powerSGD_hook.powerSGD_hook,
-            powerSGD_hook.batched_powerSGD_hook,
-            default_hooks.fp16_compress_wrapper(powerSGD_hook.powerSGD_hook),
-            lambda *given: default_hooks.bf16_compress_wrapper(powerSGD_hook.powerSGD_hook)(*given),
+            plain,
+            default_hooks.fp16_compress_wrapper(plain),
+            renamed(default_hooks.bf16_compress_wrapper(plain)),
         ):
             self.check(registering(hook, state))
+
+    def test_batched_power_sgd(self):
+        # On any backend it fails in torch's own helper, which takes only batches of matrices.
+        helper = powerSGD_hook._orthogonalize
+        state = partial(powerSGD_hook.PowerSGDState, None, start_powerSGD_iter=2)
+        with mock.patch.object(powerSGD_hook, "_orthogonalize", lambda one: helper(one[None])):
+            self.check(registering(powerSGD_hook.batched_powerSGD_hook, state))
 
     def test_quantization(self):
         self.check(registering(quantization_hooks.quantization_pertensor_hook))
