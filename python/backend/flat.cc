@@ -54,7 +54,7 @@ size_t Element::count(at::TensorList tensors) const {
 }
 
 Flat::Flat(at::TensorList tensors, const Element& element, at::Device device)
-    : tensors_(tensors.vec()), carrier_(element.carrier) {
+    : tensors_(tensors.begin(), tensors.end()), carrier_(element.carrier) {
   for (const at::Tensor& tensor : tensors) {
     require(tensor.layout() == at::kStrided && !tensor.is_quantized() && !tensor.is_nested(),
             "it takes only dense tensors, except that all_reduce takes sparse COO ones too");
@@ -100,9 +100,9 @@ const at::Tensor* Flat::start() const {
   if (isCopy()) {
     return &copy_;
   }
-  const auto found = std::find_if(tensors_.begin(), tensors_.end(),
+  const auto* const found = std::find_if(tensors_.begin(), tensors_.end(),
                                   [](const at::Tensor& tensor) { return tensor.numel() > 0; });
-  return found == tensors_.end() ? nullptr : &*found;
+  return found == tensors_.end() ? nullptr : found;
 }
 
 const char* Flat::readable() const {

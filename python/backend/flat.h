@@ -33,7 +33,7 @@ class Flat {
   /// Checks the tensors, but leaves their memory alone until `load`.
   Flat(at::TensorList tensors, const Element& element, at::Device device);
 
-  const Tensors& tensors() const { return tensors_; }
+  at::TensorList tensors() const { return tensors_; }
   bool isOneRun() const { return oneRun_; }
   void load(Contents contents);
 
@@ -57,7 +57,7 @@ class Flat {
   template <typename Action>
   void forEachPiece(Action action) const;
 
-  Tensors tensors_;
+  c10::SmallVector<at::Tensor, 1> tensors_;
   at::ScalarType carrier_;
   int64_t numel_ = 0;
   bool oneRun_;

@@ -36,14 +36,14 @@ void Job::uses(const at::Tensor& tensor, Access::Mode mode) {
   uses({regionOf(tensor), mode});
 }
 
-Flat& Job::hold(Flat flat, Access::Mode mode) {
+Flat& Job::hold(Flat&& flat, Access::Mode mode) {
   for (const at::Tensor& tensor : flat.tensors()) {
     uses(tensor, mode);
   }
   return held_.emplace_back(std::move(flat));
 }
 
-Flat& Job::holdOutput(Flat flat) {
+Flat& Job::holdOutput(Flat&& flat) {
   Flat& output = hold(std::move(flat), Access::Write);
   if (!output.isOneRun()) {
     then([&output] { output.writeBack(); });

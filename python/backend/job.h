@@ -30,9 +30,9 @@ class Job final : public Operation {
   using Operation::uses;
   void uses(const at::Tensor& tensor, Access::Mode mode);
   /// The result lives as long as the library may use it.
-  Flat& hold(Flat flat, Access::Mode mode);
+  Flat& hold(Flat&& flat, Access::Mode mode);
   /// Also writes it back at the end, if it is a copy.
-  Flat& holdOutput(Flat flat);
+  Flat& holdOutput(Flat&& flat);
   /// Runs `callback`, which must not throw, just before the future is completed.
   void beforeAnnouncing(std::function<void()> callback) { beforeAnnouncing_ = std::move(callback); }
 

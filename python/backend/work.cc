@@ -1,5 +1,7 @@
 #include "python/backend/work.h"
 
+#include <ATen/record_function.h>
+
 #include "gloo/common/utils.h"
 #include "python/backend/interpreter.h"
 
@@ -12,7 +14,9 @@ constexpr std::chrono::milliseconds kSignalInterval{100};
 
 Work::Work(std::shared_ptr<Job> job, c10d::OpType type, const char* profilingTitle,
            const Tensors& inputs, uint64_t sequenceNumber)
-    : c10d::Work(job->context().rank, type, profilingTitle, inputs),
+    // The profiler's record is costly to make, even if nothing is to receive it.
+    : c10d::Work(job->context().rank, type, at::hasCallbacks() ? profilingTitle : nullptr,
+                 at::hasCallbacks() ? std::optional(inputs) : std::nullopt),
       job_(std::move(job)),
       sequenceNumber_(sequenceNumber) {
   if (profiled_) {

@@ -5,6 +5,7 @@
 #include <bit>
 #include <compare>
 #include <map>
+#include <utility>
 
 #include "python/core/region.h"
 
@@ -19,19 +20,27 @@ class AccessIndex {
   /// covers it, so a chain of operations on one buffer has one link for each.
   std::vector<Owner> add(std::span<const Access> accesses, Owner owner) {
     std::vector<Owner> earlier;
+    if (lone_.empty() && entries_[Access::Read].empty() && entries_[Access::Write].empty()) {
+      lone_ = accesses;
+      loneOwner_ = owner;
+      return earlier;
+    }
+    insert(std::exchange(lone_, {}), loneOwner_);
     for (const Access& access : accesses) {
       collect(entries_[Access::Write], access, earlier);
       if (access.mode == Access::Write) {
         collect(entries_[Access::Read], access, earlier);
       }
     }
-    for (const Access& access : accesses) {
-      entries_[access.mode].emplace(keyOf(access), owner);
-    }
+    insert(accesses, owner);
     return earlier;
   }
 
   void remove(std::span<const Access> accesses) {
+    if (accesses.data() == lone_.data()) {
+      lone_ = {};
+      return;
+    }
     for (const Access& access : accesses) {
       entries_[access.mode].erase(keyOf(access));
     }
@@ -49,6 +58,12 @@ class AccessIndex {
 
   static Key keyOf(const Access& access) {
     return {std::bit_ceil(access.region.extent()), access.region.begin(), &access};
+  }
+
+  void insert(std::span<const Access> accesses, Owner owner) {
+    for (const Access& access : accesses) {
+      entries_[access.mode].emplace(keyOf(access), owner);
+    }
   }
 
   static void collect(Entries& entries, const Access& access, std::vector<Owner>& earlier) {
@@ -71,6 +86,8 @@ class AccessIndex {
   }
 
   std::array<Entries, 2> entries_;  // By mode.
+  std::span<const Access> lone_;  // Most calls are alone in flight, and need no entries.
+  Owner loneOwner_{};
 };
 
 }  // namespace regloo::pytorch

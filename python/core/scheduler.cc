@@ -114,33 +114,39 @@ void Scheduler::onStart(Operation& message) {
 }
 
 void Scheduler::onEnd(Operation& operation) {
-  Operation::Links dropped;
+  Pointer self;
+  std::vector<Operation::Predecessor> predecessors;
+  std::vector<Pointer> starting;
+  std::vector<Pointer> stepping;
   std::vector<Pointer> finished;
   const std::lock_guard guard(mutex_);
   Operation::Links& links = operation.links_;
   links.ended = true;
   accesses_.remove(operation.accesses_);
-  dropped.self.swap(links.self);
-  dropped.predecessors.swap(links.predecessors);
-  dropped.startAfterEnd.swap(links.startAfterEnd);
-  dropped.stepAfterEnd.swap(links.stepAfterEnd);
-  for (const Pointer& later : dropped.startAfterEnd) {
+  self.swap(links.self);
+  predecessors.swap(links.predecessors);
+  starting.swap(links.startAfterEnd);
+  stepping.swap(links.stepAfterEnd);
+  for (const Pointer& later : starting) {
     unblock(later, later->startBlockers_);
   }
-  for (const Pointer& later : dropped.stepAfterEnd) {
+  for (const Pointer& later : stepping) {
     unblock(later, later->stepBlockers_);
   }
   if (operation.finishesInOrder()) {
-    finishInOrder(finished);
+    finishInOrder(operation, finished);
   } else {
-    finish(dropped.self, operation.error_);
+    finish(self, operation.error_);
   }
   noteChange();
 }
 
-void Scheduler::finishInOrder(std::vector<Pointer>& finished) {
+void Scheduler::finishInOrder(const Operation& ended, std::vector<Pointer>& finished) {
   for (; !unfinished_.empty() && unfinished_.front()->links_.ended; unfinished_.pop_front()) {
-    const Pointer& first = finished.emplace_back(unfinished_.front());
+    const Pointer& first = unfinished_.front();
+    if (first.get() != &ended) {
+      finished.push_back(first);
+    }
     if (first->groupFailed_ && !failure_) {
       failure_ = first->error_;
     }
@@ -158,18 +164,23 @@ void Scheduler::finish(const Pointer& operation, std::exception_ptr outcome) {
   if (operation->attended_) {
     if (operation->finishesInOrder()) {
       unannounced_.push_back(operation);
+      anyUnannounced_ = true;
     }
     completer::post([operation] { operation->announce(); });
   }
 }
 
 void Scheduler::announceThrough(const Operation& operation) {
+  if (!anyUnannounced_) {
+    return;
+  }
   // An entry stays until it has been announced, so that no other thread gets past it.
   for (Pointer first;;) {
     const Pointer announced = std::move(first);
     std::unique_lock lock(mutex_);
     if (!unannounced_.empty() && unannounced_.front() == announced) {
       unannounced_.pop_front();
+      anyUnannounced_ = !unannounced_.empty();
     }
     if (unannounced_.empty() || unannounced_.front()->links_.position > operation.links_.position) {
       return;

@@ -47,7 +47,7 @@ class Scheduler {
   static void follow(Operation& operation);
   static void unblock(const Pointer& operation, std::atomic<size_t>& blockers);
   static void timePredecessors(const Operation& operation);
-  void finishInOrder(std::vector<Pointer>& finished);
+  void finishInOrder(const Operation& ended, std::vector<Pointer>& finished);
   void finish(const Pointer& operation, std::exception_ptr outcome);
   void followThrough(uint64_t position);
   void noteChange();
@@ -60,6 +60,7 @@ class Scheduler {
   std::map<Operation::Route, Operation*> unstarted_;  // The latest message of each route.
   std::deque<Pointer> unfinished_;                    // By position.
   std::deque<Pointer> unannounced_;                   // Finished and attended, by position.
+  std::atomic<bool> anyUnannounced_ = false;
   uint64_t positions_ = 0;
   uint64_t followedThrough_ = 0;
   uint64_t collectives_ = 0;
