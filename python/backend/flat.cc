@@ -100,8 +100,9 @@ const at::Tensor* Flat::start() const {
   if (isCopy()) {
     return &copy_;
   }
-  const auto* const found = std::find_if(tensors_.begin(), tensors_.end(),
-                                  [](const at::Tensor& tensor) { return tensor.numel() > 0; });
+  const auto* const found =
+      std::find_if(tensors_.begin(), tensors_.end(),
+                   [](const at::Tensor& tensor) { return tensor.numel() > 0; });
   return found == tensors_.end() ? nullptr : found;
 }
 

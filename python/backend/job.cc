@@ -80,6 +80,7 @@ FuturePointer Job::future() {
   if (!future_) {
     future_ = c10::make_intrusive<c10::ivalue::Future>(
         c10::ListType::ofTensors(), stream_ ? std::vector{device_} : std::vector<at::Device>());
+    futureTime_ = StartQueue::logicalTime();
   }
   lock.unlock();
   attend();
@@ -131,7 +132,7 @@ void Job::awaitUnseenCallbacks(std::unique_lock<std::mutex>& lock) {
 }
 
 void Job::completeFuture() {
-  const auto scope = place_ ? StartQueue::Scope(place_) : StartQueue::Scope(time());
+  const auto scope = place_ ? StartQueue::Scope(place_) : StartQueue::Scope(futureTime_);
   const auto tellWaiters = c10::make_scope_exit([this] {
     const std::lock_guard guard(audienceMutex_);
     completing_.reset();
@@ -140,9 +141,16 @@ void Job::completeFuture() {
   if (error()) {
     return future_->setError(error());
   }
-  const c10::OptionalStreamGuard onOwnStream(stream_);
-  copies_->blockCurrentStreams();
-  future_->markCompleted(results_);
+  try {
+    const c10::OptionalStreamGuard onOwnStream(stream_);
+    copies_->blockCurrentStreams();
+    future_->markCompleted(results_);
+  } catch (const std::exception&) {
+    if (future_->completed()) {
+      throw;  // From a callback.
+    }
+    future_->setError(std::current_exception());
+  }
 }
 
 }  // namespace regloo::pytorch

@@ -60,6 +60,7 @@ class Job final : public Operation {
   std::mutex audienceMutex_;
   std::function<void()> beforeAnnouncing_;
   FuturePointer future_;
+  uint64_t futureTime_ = 0;
   std::shared_ptr<StartQueue::Place> place_;
   bool futureClaimed_ = false;
   std::optional<std::thread::id> completing_;  // The thread that runs the future's callbacks.

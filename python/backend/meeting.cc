@@ -2,13 +2,12 @@
 
 #include <unistd.h>
 
-#include <torch/csrc/distributed/c10d/FileStore.hpp>
-#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
-
 #include <map>
 #include <mutex>
 #include <set>
 #include <thread>
+#include <torch/csrc/distributed/c10d/FileStore.hpp>
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 
 #include "gloo/connect.h"
 #include "gloo/rendezvous/context.h"
@@ -94,8 +93,9 @@ std::optional<std::string> fileOf(c10::intrusive_ptr<c10d::Store> store) {
   return inFile != nullptr ? std::optional(inFile->getPath()) : std::nullopt;
 }
 
-std::shared_ptr<gloo::Context> connectThrough(const c10::intrusive_ptr<c10d::Store>& store, int rank,
-                                    int size, std::chrono::milliseconds timeout) {
+std::shared_ptr<gloo::Context> connectThrough(const c10::intrusive_ptr<c10d::Store>& store,
+                                              int rank, int size,
+                                              std::chrono::milliseconds timeout) {
   static std::mutex mutex;
   static std::map<std::set<std::string>, std::weak_ptr<gloo::transport::Device>> devices;
 

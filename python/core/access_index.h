@@ -70,7 +70,8 @@ class AccessIndex {
     const Region& region = access.region;
     for (auto entry = entries.begin(); entry != entries.end();) {
       const size_t longest = entry->first.longest;
-      entry = entries.lower_bound({longest, region.begin() - std::min(longest, region.begin()), {}});
+      entry =
+          entries.lower_bound({longest, region.begin() - std::min(longest, region.begin()), {}});
       const auto end = entries.lower_bound({longest, region.begin() + region.extent(), {}});
       while (entry != end) {
         const Region& other = entry->first.access->region;
@@ -86,7 +87,7 @@ class AccessIndex {
   }
 
   std::array<Entries, 2> entries_;  // By mode.
-  std::span<const Access> lone_;  // Most calls are alone in flight, and need no entries.
+  std::span<const Access> lone_;    // Most calls are alone in flight, and need no entries.
   Owner loneOwner_{};
 };
 

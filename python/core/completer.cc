@@ -43,6 +43,11 @@ class Pool {
     rescheduled_.notify_one();
   }
 
+  bool hasBacklog() {
+    const std::lock_guard guard(mutex_);
+    return !tasks_.empty();
+  }
+
   void stop() {
     std::unique_lock lock(mutex_);
     stopped_ = true;
@@ -135,6 +140,10 @@ class Pool {
 
 void post(std::function<void()> task) {
   Pool::instance().post(std::move(task));
+}
+
+bool hasBacklog() {
+  return Pool::instance().hasBacklog();
 }
 
 void postAt(Clock::time_point time, std::function<void()> task) {

@@ -11,6 +11,9 @@ namespace regloo::pytorch::completer {
 /// Tasks run one by one and in order, except that one which blocks is overtaken.
 void post(std::function<void()> task);
 
+/// Whether a task is waiting for its turn.
+bool hasBacklog();
+
 /// Posts the task at that time.
 void postAt(std::chrono::steady_clock::time_point time, std::function<void()> task);
 

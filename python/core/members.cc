@@ -23,6 +23,7 @@ std::string listMembers(std::span<const int64_t> members) {
 }  // namespace
 
 void requireSameMembers(gloo::Context& context, const Members& members) {
+  GLOO_ENFORCE_EQ(std::ssize(members), context.size, "A group needs one member for each rank.");
   // The largest of each member and of its negation: they are opposites only if all ranks agree.
   const size_t size = members.size();
   Members bounds = members;
@@ -34,11 +35,11 @@ void requireSameMembers(gloo::Context& context, const Members& members) {
     const int64_t largest = bounds[i];
     const int64_t smallest = -bounds[size + i];
     if (largest != smallest) {
-      throw gloo::IoException(gloo::MakeString(
-          "Ranks gave a new group different members. Rank ", members[context.rank], " (",
-          gloo::getHostname(), ") gave ", listMembers(members), ", but another has rank ",
-          members[i] == largest ? smallest : largest, " in the place of rank ", members[i], ". ",
-          kRemedy));
+      throw gloo::IoException(
+          gloo::MakeString("Ranks gave a new group different members. Rank ", members[context.rank],
+                           " (", gloo::getHostname(), ") gave ", listMembers(members),
+                           ", but another has rank ", members[i] == largest ? smallest : largest,
+                           " in the place of rank ", members[i], ". ", kRemedy));
     }
   }
 }

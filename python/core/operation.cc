@@ -11,6 +11,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+constexpr std::chrono::milliseconds kLongestHelp{1};
+
 bool hasFailed(const gloo::Work& call) {
   try {
     call.test();
@@ -115,8 +117,8 @@ void Operation::start() {
     startError_ = std::current_exception();
     noteError();
     // Other ranks have this collective, unless the caller is told in time to make it again.
-    const bool withdrawn = tag_ == 0 || (!delayed_ && calls_.empty() &&
-                                         group_->scheduler().releaseTag(tag_));
+    const bool withdrawn =
+        tag_ == 0 || (!delayed_ && calls_.empty() && group_->scheduler().releaseTag(tag_));
     if (!withdrawn && dynamic_cast<const gloo::Exception*>(&error) == nullptr) {
       group_->failContext(error.what());
     }
@@ -245,6 +247,16 @@ void Operation::follow() {
       completer::post([self = std::move(self)] { self->follow(); });
     });
   }
+}
+
+// The library's helper thread takes a while to notice a call, and in a chain that adds up.
+void Operation::resume() {
+  const auto deadline = Clock::now() + kLongestHelp;
+  for (std::optional<gloo::Work> call = advance();
+       call && !completer::hasBacklog() && endsBy(*call, deadline);) {
+    call = advance();
+  }
+  follow();
 }
 
 void Operation::announce() {

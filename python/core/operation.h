@@ -106,15 +106,15 @@ class Operation : public std::enable_shared_from_this<Operation> {
   virtual void onAnnounce() {}
 
   bool isLastStep() const { return started_ && steps_.empty(); }
-  /// Its place in the program: see `StartQueue`.
-  uint64_t time() const { return time_; }
 
  private:
   friend class Scheduler;
   friend class StartQueue;
 
   struct Predecessor {
-    bool hasCleared() const { return untilEnd ? operation->links_.ended : operation->links_.started; }
+    bool hasCleared() const {
+      return untilEnd ? operation->links_.ended : operation->links_.started;
+    }
 
     std::shared_ptr<Operation> operation;
     bool untilEnd;
@@ -138,6 +138,7 @@ class Operation : public std::enable_shared_from_this<Operation> {
   void noteError();
   std::optional<gloo::Work> firstUnfinished();
   void follow();
+  void resume();
   void applyTimeout();
 
   const std::shared_ptr<Group> group_;
@@ -148,7 +149,6 @@ class Operation : public std::enable_shared_from_this<Operation> {
   // Constant once it has been submitted.
   std::vector<Access> accesses_;
   Route route_{};
-  uint64_t time_ = 0;
   bool submitted_ = false;
 
   std::mutex mutex_;

@@ -21,9 +21,9 @@ void makePrivate(const std::string& path, int rank) {
       ((status.st_mode & kOthers) != 0 && ::chmod(path.c_str(), status.st_mode & S_IRWXU) != 0)) {
     const std::string cause = std::generic_category().message(errno);
     throw gloo::IoException(gloo::MakeString(
-        "Rank ", rank, " (", gloo::getHostname(), ") cannot keep other users from the store's file ",
-        path, ", which is to hold its key: ", cause,
-        ". Give the store a file of your own, on a file system that has permissions."));
+        "Rank ", rank, " (", gloo::getHostname(),
+        ") cannot keep other users from the store's file ", path, ", which is to hold its key: ",
+        cause, ". Give the store a file of your own, on a file system that has permissions."));
   }
 }
 

@@ -65,7 +65,8 @@ bool Scheduler::releaseTag(uint32_t tag) {
 void Scheduler::takeRoute(const Pointer& message) {
   const Operation::Route& route = message->route_;
   for (auto entry = unstarted_.lower_bound({route.kind, route.tag, gloo::kAnySource});
-       entry != unstarted_.end() && entry->first.kind == route.kind && entry->first.tag == route.tag;
+       entry != unstarted_.end() && entry->first.kind == route.kind &&
+       entry->first.tag == route.tag;
        ++entry) {
     if (route.competesWith(entry->first)) {
       link(*entry->second, entry->second->links_.startAfterStart, message);
@@ -94,7 +95,7 @@ void Scheduler::follow(Operation& operation) {
 void Scheduler::unblock(const Pointer& operation, std::atomic<size_t>& blockers) {
   if (--blockers == 0) {
     operation->followed_ = true;
-    completer::post([operation] { operation->follow(); });
+    completer::post([operation] { operation->resume(); });
   }
 }
 

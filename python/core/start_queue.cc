@@ -25,7 +25,8 @@ struct StartQueue::Place {
   std::function<void()> callback;
   bool ready = false;  // The callback has been triggered, but not yet posted.
   std::function<bool()> isWanted;
-  bool settled = false;  // `isWanted` no longer matters.
+  std::shared_ptr<Place> next;  // The same callback's place in another group.
+  bool settled = false;         // `isWanted` no longer matters.
 };
 
 StartQueue::Scope::Scope(std::shared_ptr<Place> place)
@@ -39,8 +40,8 @@ StartQueue::Scope::Scope(uint64_t time) : time_(time), outer_(std::exchange(curr
 
 StartQueue::Scope::~Scope() {
   currentScope = outer_;
-  if (place_) {
-    place_->group->queue().leave(*place_);
+  for (Place* place = place_.get(); place != nullptr; place = place->next.get()) {
+    place->group->queue().leave(*place);
   }
 }
 
@@ -48,22 +49,28 @@ uint64_t StartQueue::logicalTime() {
   return currentScope != nullptr ? currentScope->time_ : ++logicalClock;
 }
 
+const StartQueue::Place* StartQueue::ownPlaces() {
+  return currentScope != nullptr ? currentScope->place_.get() : nullptr;
+}
+
 StartQueue::Entries::iterator StartQueue::ownPosition() {
-  const Place* const place = currentScope != nullptr ? currentScope->place_.get() : nullptr;
-  return place != nullptr && place->group.get() == &group_ ? place->entry.value_or(entries_.end())
-                                                           : entries_.end();
+  for (const Place* place = ownPlaces(); place != nullptr; place = place->next.get()) {
+    if (place->group.get() == &group_) {
+      return place->entry.value_or(entries_.end());
+    }
+  }
+  return entries_.end();
 }
 
 bool StartQueue::submit(const std::shared_ptr<Operation>& operation) {
   Entries dropped;
   std::unique_lock lock(mutex_);
   const auto position = ownPosition();
-  operation->time_ = logicalTime();
   if (operation->finishesInOrder() || mustQueue(*operation, position)) {
     dropUnwantedPlace(position, dropped);
   }
   const bool queues = mustQueue(*operation, position);
-  if (!isInTime(*operation, position != entries_.end(), queues)) {
+  if (!isInTime(*operation, logicalTime(), position != entries_.end(), queues)) {
     lock.unlock();
     rejectAsLate(*operation);
   }
@@ -90,12 +97,11 @@ bool StartQueue::mustQueue(const Operation& operation, Entries::iterator positio
 }
 
 // Calls of different names are never mistaken for each other: the library reports the mismatch.
-bool StartQueue::isInTime(const Operation& operation, bool hasPlace, bool queues) {
+bool StartQueue::isInTime(const Operation& operation, uint64_t time, bool hasPlace, bool queues) {
   if (open_ || operation.kind_ == Operation::Kind::Marker ||
       operation.kind_ == Operation::Kind::Local) {
     return true;
   }
-  const uint64_t time = operation.time_;
   if (!operation.isMessage()) {
     uint64_t& latest = collectiveTimes_[operation.name()];
     latest = std::max(latest, time);
@@ -138,6 +144,13 @@ std::function<void()> StartQueue::defer(std::function<void()> callback) {
     queue.runIfDue(place);
   };
   insert(place);
+  for (const Place* outer = ownPlaces(); outer != nullptr; outer = outer->next.get()) {
+    if (StartQueue& other = outer->group->queue(); &other != this && other.holds(*outer)) {
+      auto further = other.reserve([] { return true; });
+      further->next = std::move(place->next);
+      place->next = std::move(further);
+    }
+  }
   return trigger;
 }
 
@@ -244,7 +257,8 @@ void StartQueue::checkProgress() {
   std::unique_lock lock(mutex_);
   watching_ = false;
   const Clock::time_point now = Clock::now();
-  if (std::ranges::none_of(entries_, [](const Entry& entry) { return entry.operation != nullptr; })) {
+  if (std::ranges::none_of(entries_,
+                           [](const Entry& entry) { return entry.operation != nullptr; })) {
     return;
   }
   if (group_.scheduler().followAll()) {

@@ -14,8 +14,8 @@ namespace regloo::pytorch {
 /// until it has returned, and those that it makes itself go in front of it. Messages pass the
 /// queue unless they share memory or a route with an operation in it.
 ///
-/// A callback may also make a call where it has no place, as on another group. So each operation
-/// has a logical time: that at which its outermost callback was attached, or else the present. A
+/// A callback may also make a call where it has no place, as on another group. So each call has
+/// a logical time: that at which its outermost callback was attached, or else the present. A
 /// call that comes after a later one which it could be mistaken for fails the group.
 class StartQueue {
  public:
@@ -26,7 +26,7 @@ class StartQueue {
    public:
     /// Gives up the place at its end.
     explicit Scope(std::shared_ptr<Place> place);
-    /// For callbacks that have no place, on the future of an operation with that time.
+    /// For callbacks that have no place, on a future that was made at that time.
     explicit Scope(uint64_t time);
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
@@ -39,13 +39,16 @@ class StartQueue {
     const Scope* const outer_;
   };
 
+  static uint64_t logicalTime();
+
   explicit StartQueue(Group& group) : group_(group) {}
 
   /// Returns whether the caller is to start the operation.
   bool submit(const std::shared_ptr<Operation>& operation);
 
   /// Takes a place for a callback. It runs on the completer once the result has been called, and
-  /// all in front of it has left the queue.
+  /// all in front of it has left the queue. One that another callback attaches also takes a place
+  /// wherever that one has.
   std::function<void()> defer(std::function<void()> callback);
 
   /// Takes a place for callbacks that may be attached to a future unseen. Whoever completes the
@@ -68,14 +71,14 @@ class StartQueue {
   };
   using Entries = std::list<Entry>;
 
-  static uint64_t logicalTime();
+  static const Place* ownPlaces();
   Entries::iterator ownPosition();
   void dropUnwantedPlace(Entries::iterator position, Entries& dropped);
   void insert(const std::shared_ptr<Place>& place);
   void leave(Place& place) noexcept;
   void remove(Place& place, Entries& dropped);
   bool mustQueue(const Operation& operation, Entries::iterator position);
-  bool isInTime(const Operation& operation, bool hasPlace, bool queues);
+  bool isInTime(const Operation& operation, uint64_t time, bool hasPlace, bool queues);
   [[noreturn]] void rejectAsLate(const Operation& operation);
   void drain(Entries& dropped);
   void runIfDue(const std::shared_ptr<Place>& place);

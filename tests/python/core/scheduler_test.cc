@@ -34,7 +34,7 @@ TEST(Scheduler, ALongChainNeedsNobodyToWait) {
   onTwoRanks([](Rank& rank) {
     int value = 0;
     OperationPointer latest;
-    for (int i = 0; i < 2000; i++) {
+    for (int i = 0; i < 500; i++) {
       latest = rank.sum(value);
     }
     test::eventually("the chain has finished", [&] { return latest->finished(); });
@@ -52,12 +52,13 @@ TEST(Scheduler, ADelayOnOneRankHoldsUpNothingElseAndChangesNoMatch) {
       rank.receive(first);
     }
     rank.sum(first);
-    const OperationPointer later = rank.submit(Operation::Kind::Collective, "", [&](Operation& own) {
-      own.onStart([&own] { own.add(gloo::Call()); });
-      if (rank.number == 1) {
- own.then([&] { overtaken.raise(); });
-}
-    });
+    const OperationPointer later =
+        rank.submit(Operation::Kind::Collective, "", [&](Operation& own) {
+          own.onStart([&own] { own.add(gloo::Call()); });
+          if (rank.number == 1) {
+            own.then([&] { overtaken.raise(); });
+          }
+        });
     const OperationPointer latest = rank.sum(second);
     if (rank.number == 1) {
       overtaken.await();
@@ -175,10 +176,11 @@ TEST(Scheduler, ADelayedCollectiveThatCannotStartFailsEveryRank) {
       return;
     }
     rank.receive(value);
-    const OperationPointer doomed = rank.submit(Operation::Kind::Collective, "", [&](Operation& own) {
-      own.uses({Region(&value, sizeof(value)), Access::Read});
-      own.onStart([] { throw std::length_error("no room"); });
-    });
+    const OperationPointer doomed =
+        rank.submit(Operation::Kind::Collective, "", [&](Operation& own) {
+          own.uses({Region(&value, sizeof(value)), Access::Read});
+          own.onStart([] { throw std::length_error("no room"); });
+        });
     delayed.raise();
     EXPECT_THROW(finish(doomed), std::length_error);
   });

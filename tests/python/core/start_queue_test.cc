@@ -63,7 +63,8 @@ TEST(StartQueue, ALateCallWithoutAPlaceFailsEveryRank) {
     const auto lost = rank.group->queue().reserve([] { return false; });
     const std::string error = test::errorOf<gloo::IoException>([&] {
       finish(rank.sum(value));
-      const auto inCallback = rank.number == 0 ? std::make_unique<StartQueue::Scope>(lost) : nullptr;
+      const auto inCallback =
+          rank.number == 0 ? std::make_unique<StartQueue::Scope>(lost) : nullptr;
       finish(rank.sum(value));
     });
     EXPECT_THAT(error, HasSubstr("a future's callback started sum after a later sum"));

@@ -240,6 +240,26 @@ class Callbacks(OrderTest):
         torch.futures.wait_all(futures)
         self.expect_sums(4)
 
+    def test_callbacks_that_go_to_another_group_and_back(self):
+        def go(_):
+            start_sum(self.tensors[1], other).get_future().then(self.summing(2))
+
+        other = dist.new_group()
+        with self.first():
+            self.future(0).then(go)
+            latest = start_sum(self.tensors[3])
+        latest.wait()
+        self.expect_sums(4)
+
+    def test_a_message_whose_callback_starts_a_collective(self):
+        with self.first():
+            receiving = dist.irecv(full(0), PREVIOUS)
+            start_sum(self.tensors[0])
+            future = receiving.get_future().then(self.summing(1))
+        dist.send(full(0), NEXT)
+        future.wait()
+        self.expect_sums(2)
+
     def test_a_call_that_cannot_be_put_in_order_is_an_error(self):
         other = dist.new_group()
         with self.first():
