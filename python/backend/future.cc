@@ -33,11 +33,12 @@ py::object attach(const char* method, const py::object& self, const py::function
   // The callback goes on another future, which the queue completes. Torch so still chooses its
   // streams, and passes on its result or its exception.
   const FuturePointer turn = future->createInstance(c10::NoneType::get());
-  py::object result = inherited(std::make_shared<Wrapper>(turn),
-                                py::cpp_function([self, callback](py::handle /*turn*/) {
-                                  inside(self)->wait();  // For the current streams.
-                                  return callback(self);
-                                }));
+  py::object result =
+      inherited(std::make_shared<Wrapper>(turn),
+                py::cpp_function([self = self, callback = callback](py::handle /*turn*/) {
+                  inside(self)->wait();  // For the current streams.
+                  return callback(self);
+                }));
   StartQueue& queue = self.attr(kGroupAttribute).cast<Group&>().queue();
   const WithoutGil unlocked;
   const auto trigger = queue.defer([turn] {

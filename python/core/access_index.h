@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <compare>
 #include <map>
+#include <tuple>
 #include <utility>
 
 #include "python/core/region.h"
@@ -52,7 +52,9 @@ class AccessIndex {
     size_t longest;  // The extent, rounded up to a power of two.
     uintptr_t begin;
     const Access* access;
-    auto operator<=>(const Key&) const = default;
+    bool operator<(const Key& other) const {
+      return std::tie(longest, begin, access) < std::tie(other.longest, other.begin, other.access);
+    }
   };
   using Entries = std::map<Key, Owner>;
 

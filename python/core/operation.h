@@ -4,6 +4,7 @@
 #include <list>
 #include <mutex>
 #include <optional>
+#include <tuple>
 
 #include "gloo/context.h"
 #include "python/core/region.h"
@@ -36,7 +37,9 @@ class Operation : public std::enable_shared_from_this<Operation> {
     Kind kind;
     int tag;
     int peer;
-    auto operator<=>(const Route&) const = default;
+    bool operator<(const Route& other) const {
+      return std::tie(kind, tag, peer) < std::tie(other.kind, other.tag, other.peer);
+    }
     bool competesWith(const Route& other) const;
   };
 

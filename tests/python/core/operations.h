@@ -57,7 +57,7 @@ class Rank {
 
   template <typename Build>
   OperationPointer submit(Operation::Kind kind, const char* name, Build build) const {
-    const auto operation = std::make_shared<Operation>(group, kind, name, timeout);
+    auto operation = std::make_shared<Operation>(group, kind, name, timeout);
     build(*operation);
     operation->submit(/*awaited=*/false);
     return operation;

@@ -242,7 +242,7 @@ class Callbacks(OrderTest):
 
     def test_callbacks_that_go_to_another_group_and_back(self):
         def go(_):
-            start_sum(self.tensors[1], other).get_future().then(self.summing(2))
+            start_sum(self.tensors[1], other).get_future().then(self.summing(2)).wait()
 
         other = dist.new_group()
         with self.first():
@@ -255,9 +255,9 @@ class Callbacks(OrderTest):
         with self.first():
             receiving = dist.irecv(full(0), PREVIOUS)
             start_sum(self.tensors[0])
-            future = receiving.get_future().then(self.summing(1))
+            future = receiving.get_future().then(lambda _: start_sum(self.tensors[1]))
         dist.send(full(0), NEXT)
-        future.wait()
+        future.wait().wait()
         self.expect_sums(2)
 
     def test_a_call_that_cannot_be_put_in_order_is_an_error(self):
