@@ -92,12 +92,13 @@ inline std::string failureOf(const OperationPointer& operation) {
 /// Lets one thread wait for another, without the library.
 class Signal {
  public:
-  void raise() { promise_.set_value(); }
+  // With a reference of its own, as the signal may be destroyed as soon as it is raised.
+  void raise() const { std::shared_ptr(promise_)->set_value(); }
   void await() const { ASSERT_EQ(raised_.wait_for(test::kPatience), std::future_status::ready); }
 
  private:
-  std::promise<void> promise_;
-  std::shared_future<void> raised_ = promise_.get_future();
+  std::shared_ptr<std::promise<void>> promise_ = std::make_shared<std::promise<void>>();
+  std::shared_future<void> raised_ = promise_->get_future();
 };
 
 }  // namespace regloo::pytorch
