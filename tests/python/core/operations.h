@@ -70,9 +70,12 @@ class Rank {
 
 inline void onTwoRanks(const std::function<void(Rank&)>& body) {
   test::runThreads(2, test::Wiring::Shm, [&](const test::Context& context) {
-    Rank rank(context);
-    body(rank);
+    std::optional<Rank> rank(context);
+    body(*rank);
     context->closeConnections();
+    const std::weak_ptr<Group> group = rank->group;
+    rank.reset();
+    test::eventually("nothing keeps the group", [&] { return group.expired(); });
   });
 }
 
