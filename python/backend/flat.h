@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 
 #include "gloo/data_type.h"
+#include "python/core/region.h"
 
 namespace regloo::pytorch {
 
@@ -29,7 +30,12 @@ class Flat {
  public:
   enum class Contents { Needed, Overwritten };
 
-  Flat(at::TensorList tensors, const Element& element, at::Device device, Contents contents);
+  /// Checks the tensors, but leaves their memory alone until `load`.
+  Flat(at::TensorList tensors, const Element& element, at::Device device);
+
+  at::TensorList tensors() const { return tensors_; }
+  bool isOneRun() const { return oneRun_; }
+  void load(Contents contents);
 
   const char* readable() const;
   char* writable() const;
@@ -41,18 +47,24 @@ class Flat {
   void multiply(const at::Tensor& factor);
   /// Brings the tensors up to date with the copy.
   void writeBack() const;
+  /// In place of `load`: replaces the tensors' first bytes with these.
+  void overwrite(const at::Tensor& bytes);
 
  private:
-  bool isOneRun() const;
+  bool formOneRun() const;
   const at::Tensor* start() const;
   void allocate();
   template <typename Action>
   void forEachPiece(Action action) const;
 
-  Tensors tensors_;
+  c10::SmallVector<at::Tensor, 1> tensors_;
   at::ScalarType carrier_;
   int64_t numel_ = 0;
+  bool oneRun_;
   at::Tensor copy_;
 };
+
+/// The memory of a dense tensor.
+Region regionOf(const at::Tensor& tensor);
 
 }  // namespace regloo::pytorch
