@@ -23,6 +23,8 @@ class Connector {
 
   /// The peer for an endpoint. If there is none, or only one that is lost, it is dialled.
   Peer& reach(const Endpoint& remote);
+  /// The same, without dialling.
+  Peer& peerFor(uint64_t id);
   /// Stops dialling a peer that nobody uses.
   void release(Peer& peer) noexcept;
   /// Why there is no link to a peer, or none yet.
@@ -83,7 +85,6 @@ class Connector {
   };
 
   void setScope(gloo::transport::Transport::Scope scope);
-  Peer& peerFor(uint64_t id);
   bool advance(Dial& dial, Clock::time_point now);
   bool advanceLifeline(Dial& dial, Clock::time_point now);
   bool advance(Incoming& call, Clock::time_point now);

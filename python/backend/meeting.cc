@@ -2,12 +2,14 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 #include <set>
 #include <thread>
 #include <torch/csrc/distributed/c10d/FileStore.hpp>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+#include <utility>
 
 #include "gloo/connect.h"
 #include "gloo/rendezvous/context.h"
@@ -93,9 +95,33 @@ std::optional<std::string> fileOf(c10::intrusive_ptr<c10d::Store> store) {
   return inFile != nullptr ? std::optional(inFile->getPath()) : std::nullopt;
 }
 
+/// The context of the default group, if that is one of ours.
+class World {
+ public:
+  static void remember(const std::shared_ptr<gloo::Context>& context) {
+    const std::lock_guard lock(mutex_);
+    if (context_.expired()) {
+      context_ = context;
+    }
+  }
+
+  static std::shared_ptr<gloo::Context> holding(const Members& globalRanks, int rank) {
+    const std::lock_guard lock(mutex_);
+    auto world = context_.lock();
+    const bool holds = world && !globalRanks.empty() &&
+                       std::cmp_equal(globalRanks.at(rank), world->rank) &&
+                       std::cmp_less(std::ranges::max(globalRanks), world->size);
+    return holds ? world : nullptr;
+  }
+
+ private:
+  static inline std::mutex mutex_;
+  static inline std::weak_ptr<gloo::Context> context_;
+};
+
 std::shared_ptr<gloo::Context> connectThrough(const c10::intrusive_ptr<c10d::Store>& store,
-                                              int rank, int size,
-                                              std::chrono::milliseconds timeout) {
+                                              int rank, int size, std::chrono::milliseconds timeout,
+                                              const std::shared_ptr<gloo::Context>& parent) {
   static std::mutex mutex;
   static std::map<std::set<std::string>, std::weak_ptr<gloo::transport::Device>> devices;
 
@@ -108,6 +134,9 @@ std::shared_ptr<gloo::Context> connectThrough(const c10::intrusive_ptr<c10d::Sto
   if (device) {
     const auto context = std::make_shared<gloo::rendezvous::Context>(rank, size);
     context->setTimeout(timeout);
+    if (parent) {
+      context->setParent(*parent);
+    }
     context->connectFullMesh(adapter, device);
     return context;
   }
@@ -132,7 +161,11 @@ std::shared_ptr<gloo::Context> meet(const c10::intrusive_ptr<c10d::Store>& store
     makePrivate(*path, rank);  // A rank's record has its key, and torch's file never forgets it.
   }
   try {
-    return connectThrough(store, rank, size, timeout);
+    auto context = connectThrough(store, rank, size, timeout, World::holding(globalRanks, rank));
+    if (globalRanks.empty()) {
+      World::remember(context);
+    }
+    return context;
   } catch (const gloo::IoException& error) {
     if (globalRanks.empty()) {
       throw;

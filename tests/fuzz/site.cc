@@ -40,7 +40,8 @@ Endpoint aliasOf(Site::Role role) {
 
 Site::Site(Role role, Wire& in, Wire& out) : role_(role), board_(noTransports()) {
   board_.agenda().credit = board_.agenda().windows = Budget(0, 1, kAllowance);
-  peer_ = &board_.connector().reach(aliasOf(role == Role::Victim ? Role::Others : Role::Victim));
+  peer_ =
+      &board_.connector().peerFor(aliasOf(role == Role::Victim ? Role::Others : Role::Victim).id);
   peer_->users++;
   peer_->connect(board_.agenda().track(std::make_unique<MemoryLink>(in, out)), "memory", kAllowance,
                  {});

@@ -166,14 +166,15 @@ void Lane::begin(uint32_t epoch) {
   lanes_.connected[id_ = lanes_.nextId++] = this;
 }
 
-// NOLINTNEXTLINE(bugprone-exception-escape): giving up needs a few bytes of memory
-void Lane::renew() noexcept {
+void Lane::renew() noexcept try {
   try {
     begin(epoch_ + 1);
     tell(Stage::Created);
   } catch (const std::exception& error) {
     giveUp(error.what());
   }
+} catch (const std::bad_alloc&) {
+  failure_ = "out of memory";  // Short enough to need none.
 }
 
 void Lane::tell(Stage stage) {
