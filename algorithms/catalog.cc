@@ -16,20 +16,23 @@ using enum gloo::CollectiveKind;
 std::span<const gloo::AlgorithmKind> algorithmsOf(gloo::CollectiveKind collective) {
   static constexpr std::array kAllreduce{
       Ring, HalvingDoubling, RecursiveDoubling, Bcube, OneShot, TwoShot, Tree, Hierarchical};
-  static constexpr std::array kReduceOrBroadcast{Ring, HalvingDoubling, Direct, Tree, Hierarchical};
-  static constexpr std::array kHalfAllreduce{Ring, HalvingDoubling, Direct, Hierarchical};
+  static constexpr std::array kReduce{Ring, HalvingDoubling, Bcube, TwoShot, Direct,
+                                      Tree, Hierarchical};
+  static constexpr std::array kBroadcast{Ring, HalvingDoubling, Direct, Tree, Hierarchical};
+  static constexpr std::array kReduceScatter{Ring, HalvingDoubling, Bcube, Direct, Hierarchical};
+  static constexpr std::array kAllgather{Ring, HalvingDoubling, Direct, Hierarchical};
   static constexpr std::array kGatherOrScatter{Direct, Tree, Hierarchical};
   static constexpr std::array kAlltoall{Direct, Bruck};
   static constexpr std::array kPrivateCounts{Direct};
   static constexpr std::array kBarrier{RecursiveDoubling, Direct, Tree, Hierarchical};
   switch (collective) {
     case Allreduce: return kAllreduce;
-    case Reduce:
-    case Broadcast: return kReduceOrBroadcast;
+    case Reduce: return kReduce;
+    case Broadcast: return kBroadcast;
     case ReduceScatter:
-    case ReduceScatterv:
+    case ReduceScatterv: return kReduceScatter;
     case Allgather:
-    case Allgatherv: return kHalfAllreduce;
+    case Allgatherv: return kAllgather;
     case Gather:
     case Scatter: return kGatherOrScatter;
     case Alltoall: return kAlltoall;

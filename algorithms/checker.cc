@@ -128,8 +128,8 @@ void zip(std::span<const Piece> lefts, std::span<const Piece> rights, Visit visi
 /// Follows the data, either in place or not.
 class DataFlow {
  public:
-  DataFlow(std::span<const Contract> contracts, bool inPlace)
-      : contracts_(contracts), expressions_(contracts.size()) {
+  DataFlow(std::span<const Contract> contracts, PartialSums partialSums, bool inPlace)
+      : contracts_(contracts), partialSums_(partialSums), expressions_(contracts.size()) {
     for (const Contract& contract : contracts) {
       memories_.emplace_back(static_cast<int>(memories_.size()), contract.shape, inPlace);
     }
@@ -180,6 +180,8 @@ class DataFlow {
     }
   }
 
+  size_t roundings() const { return roundings_; }
+
  private:
   struct Extent {
     size_t first;
@@ -199,7 +201,14 @@ class DataFlow {
       } else if (!memory.read(source, event.step->count, operand_)) {
         event.fail("reads what was never written");
       }
+      checkPartial(event, source, operand_);
       addOperand(event);
+    }
+    if (event.sources.size() > 1 && event.destinations[0].kind != Operand::Wide) {
+      for (const Piece& piece : value_) {
+        expressions_.round(piece.expression);
+        roundings_ = std::max(roundings_, expressions_.roundingsIn(piece.expression));
+      }
     }
     messages_[index] = {sent_.size(), value_.size()};
     if (std::ranges::any_of(event.destinations, &Operand::isPeer)) {
@@ -207,8 +216,24 @@ class DataFlow {
     }
     for (const Operand destination : event.destinations) {
       if (!destination.isPeer()) {
+        checkPartial(event, destination, value_);
         memory.write(destination, value_);
       }
+    }
+  }
+
+  void checkPartial(const Event& event, Operand operand, std::span<const Piece> pieces) const {
+    for (const Piece& piece : pieces) {
+      const size_t ranks = expressions_.ranksIn(piece.expression);
+      const bool counted =
+          partialSums_ != PartialSums::Plain && ranks > 1 && ranks < memories_.size();
+      if (static_cast<size_t>(operand.partial) != (counted ? ranks : 0)) {
+        event.fail("miscounts the ranks in a sum of " + std::to_string(ranks));
+      }
+    }
+    const bool wide = partialSums_ == PartialSums::Wide && operand.partial != 0;
+    if (!operand.isPeer() && wide != (operand.kind == Operand::Wide)) {
+      event.fail("keeps a sum in memory of another width");
     }
   }
 
@@ -229,6 +254,7 @@ class DataFlow {
   }
 
   std::span<const Contract> contracts_;
+  PartialSums partialSums_;
   Expressions expressions_;
   std::vector<Memory> memories_;
   std::vector<Piece> sent_;
@@ -236,6 +262,7 @@ class DataFlow {
   std::vector<Piece> value_;
   std::vector<Piece> operand_;
   std::vector<Piece> sum_;
+  size_t roundings_ = 0;
 };
 
 /// Follows what each rank must have waited for, even with unlimited buffering.
@@ -313,17 +340,17 @@ class Causality {
 
 }  // namespace
 
-size_t checkSchedules(std::span<const gloo::Call> calls, size_t segments,
-                      const ScheduleSource& source) {
+Findings checkSchedules(std::span<const gloo::Call> calls, size_t segments,
+                        const ScheduleSource& source, PartialSums partialSums) {
   const gloo::CollectiveKind collective = calls[0].collective;
   std::vector<Contract> contracts;
   for (size_t rank = 0; rank < calls.size(); rank++) {
     contracts.push_back(contractOf(calls, rank));
   }
   std::vector<DataFlow> flows;
-  flows.emplace_back(contracts, /*inPlace=*/false);
+  flows.emplace_back(contracts, partialSums, /*inPlace=*/false);
   if (collective != Alltoall && collective != Alltoallv) {
-    flows.emplace_back(contracts, /*inPlace=*/true);
+    flows.emplace_back(contracts, partialSums, /*inPlace=*/true);
   }
   const bool glooSemantics = calls[0].semantics != gloo::Semantics::Native;
   Causality causality(calls.size(), collective == Barrier || glooSemantics);
@@ -349,7 +376,7 @@ size_t checkSchedules(std::span<const gloo::Call> calls, size_t segments,
   } else if (glooSemantics) {
     causality.checkWaitsForReceivers();
   }
-  return causality.latency();
+  return {causality.latency(), flows[0].roundings()};
 }
 
 }  // namespace regloo

@@ -5,6 +5,7 @@
 #include <span>
 #include <stdexcept>
 
+#include "algorithms/plan.h"
 #include "algorithms/schedule.h"
 #include "gloo/call.h"
 
@@ -20,6 +21,12 @@ class ScheduleFault : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+struct Findings {
+  size_t latency;  ///< The most messages on any chain of dependencies.
+  /// The most steps that a contribution goes through which round a sum to the call's type.
+  size_t roundings;
+};
+
 /// Fills an empty schedule with a rank's steps for one segment.
 using ScheduleSource = std::function<void(int rank, size_t segment, Schedule&)>;
 
@@ -29,11 +36,10 @@ using ScheduleSource = std::function<void(int rank, size_t segment, Schedule&)>;
 /// - every message is received, with its own length, and nothing deadlocks without buffering;
 /// - each output element has exactly its contributions, once each, and after an allreduce all
 ///   ranks hold the same expression;
+/// - each partial sum is counted, and kept, as `partialSums` says;
 /// - no rank leaves a barrier before all have entered or, under Gloo's rules, finishes before
 ///   those that it sent to have joined, however much is buffered.
-///
-/// Returns the latency: the most messages on any chain of dependencies.
-size_t checkSchedules(std::span<const gloo::Call> calls, size_t segments,
-                      const ScheduleSource& source);
+Findings checkSchedules(std::span<const gloo::Call> calls, size_t segments,
+                        const ScheduleSource& source, PartialSums partialSums = PartialSums::Plain);
 
 }  // namespace regloo

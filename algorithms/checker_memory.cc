@@ -7,7 +7,8 @@ namespace {
 
 // All buffers share one address space, so that aliasing is plain overlap.
 constexpr size_t kSeparateOutput = size_t{1} << 62;
-constexpr size_t kScratch = size_t{1} << 63;
+constexpr size_t kScratch = size_t{2} << 62;
+constexpr size_t kWide = size_t{3} << 62;
 
 struct Access {
   size_t begin;
@@ -48,7 +49,8 @@ uint32_t Expressions::combine(uint32_t left, uint32_t right) {
   const auto [entry, isNew] = numbers_.try_emplace(uint64_t{left} << 32 | right,
                                                    static_cast<uint32_t>(size_ + nodes_.size()));
   if (isNew) {
-    nodes_.push_back({left, right});
+    nodes_.push_back({left, right, ranksIn(left) + ranksIn(right),
+                      std::max(roundingsIn(left), roundingsIn(right))});
   }
   return entry->second;
 }
@@ -91,15 +93,15 @@ Memory::Memory(int rank, const BufferShape& shape, bool inPlace) : shape_(shape)
 }
 
 size_t Memory::addressOf(Operand operand) const {
-  if (operand.kind == Operand::Scratch) {
-    return kScratch + operand.index;
+  if (operand.kind == Operand::Scratch || operand.kind == Operand::Wide) {
+    return (operand.kind == Operand::Wide ? kWide : kScratch) + operand.index;
   }
   return (operand.kind == Operand::Input ? shape_.inputStart : shape_.outputStart) + operand.index;
 }
 
 void Memory::checkBounds(const Event& event, Operand operand) const {
   size_t size = operand.kind == Operand::Input ? shape_.inputCount : shape_.outputCount;
-  if (operand.kind == Operand::Scratch) {
+  if (operand.kind == Operand::Scratch || operand.kind == Operand::Wide) {
     size = kSeparateOutput;  // Scratch grows to fit, but not to an offset that has wrapped round.
   }
   if (operand.index > size || event.step->count > size - operand.index) {

@@ -19,11 +19,28 @@ class Expressions {
   uint32_t combine(uint32_t left, uint32_t right);
   /// Whether the leaves are all the ranks, once each.
   bool hasEveryRankOnce(uint32_t expression);
+  /// The number of leaves.
+  size_t ranksIn(uint32_t expression) const {
+    return expression < size_ ? 1 : nodes_[expression - size_].ranks;
+  }
+  /// Records that a step has rounded this sum.
+  void round(uint32_t expression) { nodes_[expression - size_].rounded = true; }
+  /// The most rounded sums on a path to a leaf.
+  size_t roundingsIn(uint32_t expression) const {
+    if (expression < size_) {
+      return 0;
+    }
+    const Node& node = nodes_[expression - size_];
+    return node.roundingsBelow + (node.rounded ? 1 : 0);
+  }
 
  private:
   struct Node {
     uint32_t left;
     uint32_t right;
+    size_t ranks;
+    size_t roundingsBelow;
+    bool rounded = false;
     bool complete = false;
   };
 

@@ -4,6 +4,17 @@ namespace regloo {
 
 using enum gloo::AlgorithmKind;
 
+namespace {
+
+int circulantRadix(Method method, const Team& team) {
+  if (method.algorithm == Direct || method.algorithm == TwoShot) {
+    return team.size();
+  }
+  return method.algorithm == Bcube ? method.radix : 2;
+}
+
+}  // namespace
+
 TreeShape shapeOf(gloo::AlgorithmKind algorithm) {
   if (algorithm == Direct) {
     return TreeShape::Star;
@@ -11,54 +22,53 @@ TreeShape shapeOf(gloo::AlgorithmKind algorithm) {
   return algorithm == Ring ? TreeShape::Chain : TreeShape::Binomial;
 }
 
-void reduceScatter(const Builder& builder, const Team& team, gloo::AlgorithmKind algorithm,
-                   const Blocks& blocks, const ReductionPlaces& places) {
-  if (algorithm == Ring) {
+void reduceScatter(const Builder& builder, const Team& team, Method method, const Blocks& blocks,
+                   const ReductionPlaces& places) {
+  if (method.algorithm == Ring) {
     ringReduceScatter(builder, team, blocks, places);
   } else {
-    circulantReduceScatter(builder, team, algorithm == Direct ? team.size() : 2, blocks, places);
+    circulantReduceScatter(builder, team, circulantRadix(method, team), blocks, places);
   }
 }
 
-void allgather(const Builder& builder, const Team& team, gloo::AlgorithmKind algorithm,
-               const Blocks& blocks, Place own, Place all) {
-  if (algorithm == Ring) {
+void allgather(const Builder& builder, const Team& team, Method method, const Blocks& blocks,
+               Place own, Place all) {
+  if (method.algorithm == Ring) {
     ringAllgather(builder, team, blocks, own, all);
   } else {
-    circulantAllgather(builder, team, algorithm == Direct ? team.size() : 2, blocks, own, all);
+    circulantAllgather(builder, team, circulantRadix(method, team), blocks, own, all);
   }
 }
 
-void allreduce(const Builder& builder, const Team& team, gloo::AlgorithmKind algorithm, int radix,
-               Range range, Place source, Place result) {
-  if (algorithm == RecursiveDoubling) {
+void allreduce(const Builder& builder, const Team& team, Method method, Range range, Place source,
+               Place result) {
+  if (method.algorithm == RecursiveDoubling) {
     doublingAllreduce(builder, team, 2, range, source, result);
-  } else if (algorithm == OneShot || algorithm == Direct) {
+  } else if (method.algorithm == OneShot || method.algorithm == Direct) {
     doublingAllreduce(builder, team, team.size(), range, source, result);
-  } else if (algorithm == Tree) {
-    treeReduce(builder, team, TreeShape::Binomial, range, source, result);
-    treeBroadcast(builder, team, TreeShape::Binomial, range, result, result);
-  } else if (algorithm == Bcube) {
-    const Blocks blocks = builder.cut(range, team.size());
-    circulantReduceScatter(builder, team, radix, blocks, {source, result, result});
-    circulantAllgather(builder, team, radix, blocks, result, result);
+  } else if (method.algorithm == Tree) {
+    const TreeShape shape = method.radix >= team.size() ? TreeShape::Star : TreeShape::Binomial;
+    treeReduce(builder, team, shape, range, source, result);
+    treeBroadcast(builder, team, shape, range, result, result);
   } else {
     const Blocks blocks = builder.cut(range, team.size());
-    const gloo::AlgorithmKind halves = algorithm == TwoShot ? Direct : algorithm;
-    reduceScatter(builder, team, halves, blocks, {source, result, result});
-    allgather(builder, team, halves, blocks, result, result);
+    reduceScatter(builder, team, method, blocks, {source, result, result});
+    allgather(builder, team, method, blocks, result, result);
   }
 }
 
-void reduce(const Builder& builder, const Team& team, gloo::AlgorithmKind algorithm, Range range,
-            Place source, Place sum) {
-  if (algorithm != HalvingDoubling) {
-    treeReduce(builder, team, shapeOf(algorithm), range, source, sum);
-    return;
+void reduce(const Builder& builder, const Team& team, Method method, Range range, Place source,
+            Place sum) {
+  if (method.algorithm == TwoShot && team.size() > 1) {
+    twoShotReduce(builder, team, range, source, sum);
+  } else if (method.algorithm == HalvingDoubling || method.algorithm == Bcube) {
+    const Blocks blocks = builder.cut(range, team.size());
+    reduceScatter(builder, team, method, blocks, {source, sum, sum});
+    treeGather(builder.moving(team.ranksIn(0, team.size())), team, TreeShape::Binomial, blocks, sum,
+               sum);
+  } else {
+    treeReduce(builder, team, shapeOf(method.algorithm), range, source, sum);
   }
-  const Blocks blocks = builder.cut(range, team.size());
-  circulantReduceScatter(builder, team, 2, blocks, {source, sum, sum});
-  treeGather(builder, team, TreeShape::Binomial, blocks, sum, sum);
 }
 
 void broadcast(const Builder& builder, const Team& team, gloo::AlgorithmKind algorithm, Range range,

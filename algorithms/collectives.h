@@ -8,16 +8,16 @@
 
 namespace regloo {
 
-void allreduce(const Builder& builder, const Team& team, gloo::AlgorithmKind algorithm, int radix,
-               Range range, Place source, Place result);
-void reduce(const Builder& builder, const Team& team, gloo::AlgorithmKind algorithm, Range range,
-            Place source, Place sum);
+void allreduce(const Builder& builder, const Team& team, Method method, Range range, Place source,
+               Place result);
+void reduce(const Builder& builder, const Team& team, Method method, Range range, Place source,
+            Place sum);
 void broadcast(const Builder& builder, const Team& team, gloo::AlgorithmKind algorithm, Range range,
                Place source, Place result);
-void reduceScatter(const Builder& builder, const Team& team, gloo::AlgorithmKind algorithm,
-                   const Blocks& blocks, const ReductionPlaces& places);
-void allgather(const Builder& builder, const Team& team, gloo::AlgorithmKind algorithm,
-               const Blocks& blocks, Place own, Place all);
+void reduceScatter(const Builder& builder, const Team& team, Method method, const Blocks& blocks,
+                   const ReductionPlaces& places);
+void allgather(const Builder& builder, const Team& team, Method method, const Blocks& blocks,
+               Place own, Place all);
 
 /// The tree that `Direct`, `Ring` or `Tree` stands for in a rooted collective.
 TreeShape shapeOf(gloo::AlgorithmKind algorithm);

@@ -50,10 +50,15 @@ class Split {
   int largeParts_;
 };
 
-/// Turns the sum of this member's part, at `partSum`, into the sum of all parts.
-void exchange(const Builder& builder, const Team& team, const Split& split, size_t count,
-              Operand partSum, Operand sum) {
+/// Turns the sum of this member's part, at `from`, into the sum of all parts.
+void exchange(const Builder& builder, const Team& team, const Split& split, Range range, Place from,
+              Place to) {
+  const auto ranksIn = [&](Group group) {
+    return team.ranksIn(group.first, group.first + group.size);
+  };
+  const size_t count = range.count();
   const Group mine = split.partOf(team.self());
+  const Operand partSum = builder.sumAt(from, range, ranksIn(mine));
   const int seat = team.self() - mine.first;
 
   Schedule* send = nullptr;
@@ -66,14 +71,17 @@ void exchange(const Builder& builder, const Team& team, const Split& split, size
   }
 
   Schedule& add = builder.step(count);
+  int ranks = 0;
   for (int part = 0; part < split.parts(); part++) {
     const Group other = split[part];
     const int theirs = seat < other.size ? seat : 0;
-    add.from(other.first == mine.first ? partSum : team.peerAt(other.first + theirs));
+    const Operand message = builder.sumFrom(team.peerAt(other.first + theirs), ranksIn(other));
+    add.from(other.first == mine.first ? partSum : message);
+    ranks += ranksIn(other);
   }
-  add.to(sum);
+  add.to(builder.sumAt(to, range, ranks));
   if (send != nullptr) {
-    add.trail();  // Also when it sends the input, which may be the output.
+    builder.trail(ranksIn(mine), ranks);  // Also when it sends the input, which may be the output.
   }
   builder.endRound();
 }
@@ -92,8 +100,7 @@ void doublingAllreduce(const Builder& builder, const Team& team, int radix, Rang
 
   Place from = source;
   while (depth > 0) {
-    exchange(builder, team, Split(groups[--depth], radix), range.count(), from.at(range),
-             result.at(range));
+    exchange(builder, team, Split(groups[--depth], radix), range, from, result);
     from = result;
   }
   builder.copy(range, from, result);  // Only a team of one has work left.

@@ -51,14 +51,14 @@ class AllreduceStages {
   void allreduceAlongRail(Range chunk, Place result) const {
     if (host_.self() < rails_) {
       allreduce(builder_, Team::alongRail(pass_.topology, pass_.rank, host_.self(), 0),
-                choose(Allreduce, Fabric::acrossHosts(pass_.topology), bytes_ / rails_),
-                pass_.call.radix, builder_.cut(chunk, rails_)[host_.self()], result, result);
+                choose(pass_, Allreduce, Fabric::acrossHosts(pass_.topology), bytes_ / rails_),
+                builder_.cut(chunk, rails_)[host_.self()], result, result);
     }
   }
 
   void spreadWithinHost(Range chunk, Place result) const {
     if (rails_ == 1) {
-      broadcast(builder_, host_, chooseLocal(Broadcast), chunk, result, result);
+      broadcast(builder_, host_, chooseLocal(Broadcast).algorithm, chunk, result, result);
     } else {
       allgather(builder_, host_, chooseLocal(Allgatherv), builder_.cut(chunk, rails_), result,
                 result);
@@ -66,8 +66,8 @@ class AllreduceStages {
   }
 
  private:
-  gloo::AlgorithmKind chooseLocal(gloo::CollectiveKind collective) const {
-    return choose(collective, Fabric::withinHost(pass_.topology, host_.size()), bytes_);
+  Method chooseLocal(gloo::CollectiveKind collective) const {
+    return choose(pass_, collective, Fabric::withinHost(pass_.topology, host_.size()), bytes_);
   }
 
   const Pass& pass_;
@@ -115,11 +115,11 @@ void hierarchicalReduce(const Pass& pass, Range range, Place source, Place sum) 
   const Builder builder(pass);
   const Team host = hostTeam(pass);
   reduce(builder, host,
-         choose(Reduce, Fabric::withinHost(pass.topology, host.size()), pass.bytes()), range,
+         choose(pass, Reduce, Fabric::withinHost(pass.topology, host.size()), pass.bytes()), range,
          source, sum);
   if (host.self() == 0) {
     reduce(builder, leaderTeam(pass),
-           choose(Reduce, Fabric::acrossHosts(pass.topology), pass.bytes()), range, sum, sum);
+           choose(pass, Reduce, Fabric::acrossHosts(pass.topology), pass.bytes()), range, sum, sum);
   }
 }
 
@@ -131,12 +131,13 @@ void hierarchicalBroadcast(const Pass& pass, Range range, Place source, Place re
   const Team host = hostTeam(pass);
   if (host.self() == 0) {
     broadcast(builder, leaderTeam(pass),
-              choose(Broadcast, Fabric::acrossHosts(pass.topology), pass.bytes()), range, source,
-              result);
+              choose(pass, Broadcast, Fabric::acrossHosts(pass.topology), pass.bytes()).algorithm,
+              range, source, result);
   }
   broadcast(builder, host,
-            choose(Broadcast, Fabric::withinHost(pass.topology, host.size()), pass.bytes()), range,
-            result, result);
+            choose(pass, Broadcast, Fabric::withinHost(pass.topology, host.size()), pass.bytes())
+                .algorithm,
+            range, result, result);
 }
 
 }  // namespace regloo

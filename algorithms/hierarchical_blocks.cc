@@ -53,7 +53,7 @@ struct Crews {
 struct Stage {
   Team team;
   Blocks blocks;
-  gloo::AlgorithmKind algorithm;
+  Method method;
 };
 
 /// The three stages as one rank sees them.
@@ -91,21 +91,22 @@ class Stages {
     const size_t start = Team::indexIn(crews_.ranks, crew_[0]);
     const size_t members = start < crews_.ranks.size() ? crew_.size() : 0;
     const size_t sliceBytes = bytes_ * pass_.plan.cohorts / pass_.topology.size();
-    return {
-        team, Blocks(layout_.cuts().subspan(start, members + 1)),
-        choose(Gather, Fabric::withinHost(pass_.topology, team.size()), sliceBytes * crew_.size())};
+    return {team, Blocks(layout_.cuts().subspan(start, members + 1)),
+            choose(pass_, Gather, Fabric::withinHost(pass_.topology, team.size()),
+                   sliceBytes * crew_.size())};
   }
   /// For leaders only.
   Stage rail() const {
-    return {Team::alongRail(pass_.topology, pass_.rank, rail_, root_),
-            Blocks(crewCuts_).spreadOut(pass_.cohort(), pass_.plan.cohorts),
-            choose(pass_.call.collective, Fabric::acrossHosts(pass_.topology), bytes_ / rails_)};
+    return {
+        Team::alongRail(pass_.topology, pass_.rank, rail_, root_),
+        Blocks(crewCuts_).spreadOut(pass_.cohort(), pass_.plan.cohorts),
+        choose(pass_, pass_.call.collective, Fabric::acrossHosts(pass_.topology), bytes_ / rails_)};
   }
   /// Ranks that lead no crew have empty blocks, so `uneven` is the collective's "v" form.
   Stage host(gloo::CollectiveKind uneven) const {
     const Team team(pass_.topology.ranksOf(pass_.topology.hostOf(pass_.rank)), pass_.rank);
     return {team, Blocks(railCuts_),
-            choose(uneven, Fabric::withinHost(pass_.topology, team.size()), bytes_)};
+            choose(pass_, uneven, Fabric::withinHost(pass_.topology, team.size()), bytes_)};
   }
 
   // Blocks that are small and out of order would each be a message, so they travel packed in
@@ -145,14 +146,14 @@ void hierarchicalAllgather(const Pass& pass) {
   const Place all = stages.all(Operand::Output);
 
   const Stage crew = stages.crew();
-  treeGather(builder, crew.team, shapeOf(crew.algorithm), crew.blocks, stages.own(Operand::Input),
-             all);
+  treeGather(builder, crew.team, shapeOf(crew.method.algorithm), crew.blocks,
+             stages.own(Operand::Input), all);
   if (stages.leads()) {
     const Stage rail = stages.rail();
-    allgather(builder, rail.team, rail.algorithm, rail.blocks, all, all);
+    allgather(builder, rail.team, rail.method, rail.blocks, all, all);
   }
   const Stage host = stages.host(Allgatherv);
-  allgather(builder, host.team, host.algorithm, host.blocks, all, all);
+  allgather(builder, host.team, host.method, host.blocks, all, all);
   stages.unpack();
 }
 
@@ -162,15 +163,15 @@ void hierarchicalReduceScatter(const Pass& pass) {
 
   stages.pack();
   const Stage host = stages.host(ReduceScatterv);
-  reduceScatter(stages.builder(), host.team, host.algorithm, host.blocks,
+  reduceScatter(stages.builder(), host.team, host.method, host.blocks,
                 {stages.all(Operand::Input), sums, sums});
   const Builder builder(pass);  // From here on the data is packed, so a range is one message.
   if (stages.leads()) {
     const Stage rail = stages.rail();
-    reduceScatter(builder, rail.team, rail.algorithm, rail.blocks, {sums, sums, sums});
+    reduceScatter(builder, rail.team, rail.method, rail.blocks, {sums, sums, sums});
   }
   const Stage crew = stages.crew();
-  treeScatter(builder, crew.team, shapeOf(crew.algorithm), crew.blocks, sums,
+  treeScatter(builder, crew.team, shapeOf(crew.method.algorithm), crew.blocks, sums,
               stages.own(Operand::Output));
 }
 
@@ -181,11 +182,11 @@ void hierarchicalGather(const Pass& pass) {
   const Place all = isRoot ? stages.all(Operand::Output) : Stages::staging();
 
   const Stage crew = stages.crew();
-  treeGather(builder, crew.team, shapeOf(crew.algorithm), crew.blocks, stages.own(Operand::Input),
-             all);
+  treeGather(builder, crew.team, shapeOf(crew.method.algorithm), crew.blocks,
+             stages.own(Operand::Input), all);
   if (stages.leads()) {
     const Stage rail = stages.rail();
-    treeGather(builder, rail.team, shapeOf(rail.algorithm), rail.blocks, all, all);
+    treeGather(builder, rail.team, shapeOf(rail.method.algorithm), rail.blocks, all, all);
   }
   if (isRoot) {
     stages.unpack();
@@ -203,10 +204,10 @@ void hierarchicalScatter(const Pass& pass) {
   }
   if (stages.leads()) {
     const Stage rail = stages.rail();
-    treeScatter(builder, rail.team, shapeOf(rail.algorithm), rail.blocks, all, all);
+    treeScatter(builder, rail.team, shapeOf(rail.method.algorithm), rail.blocks, all, all);
   }
   const Stage crew = stages.crew();
-  treeScatter(builder, crew.team, shapeOf(crew.algorithm), crew.blocks, all,
+  treeScatter(builder, crew.team, shapeOf(crew.method.algorithm), crew.blocks, all,
               stages.own(Operand::Output));
 }
 

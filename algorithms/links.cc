@@ -53,6 +53,11 @@ int mostPeers(gloo::CollectiveKind collective, gloo::AlgorithmKind algorithm, in
   return std::min(peers, size - 1);
 }
 
+int mostBcubePeers(gloo::CollectiveKind collective, int radix, int rounds, int size) {
+  const int gather = collective == Reduce ? mostPeers(Gather, Tree, size) : 0;
+  return std::min(2 * (radix - 1) * rounds + gather, size - 1);
+}
+
 void checkLinks(const gloo::Call& call, const Topology& topology, const Plan& plan) {
   const int64_t limit = descriptorLimitBehind(topology.linkBudget());
   if (mostPeers(call.collective, plan.algorithm, topology.size()) + kOtherDescriptors <= limit) {

@@ -21,6 +21,19 @@ inline bool isRooted(gloo::CollectiveKind collective) {
          collective == Gatherv || collective == Scatter;
 }
 
+inline bool reduces(gloo::CollectiveKind collective) {
+  using enum gloo::CollectiveKind;
+  return collective == Allreduce || collective == Reduce || collective == ReduceScatter ||
+         collective == ReduceScatterv;
+}
+
+/// Whether each step of the call rounds its result to a half type.
+inline bool roundsToHalf(const gloo::Call& call) {
+  using enum gloo::Op;
+  return reduces(call.collective) && gloo::detail::isHalf(call.type) &&
+         (call.op == Sum || call.op == Product || call.op == Avg);
+}
+
 // These three are for the collectives whose ranks all know the counts.
 
 inline bool hasUnevenBlocks(gloo::CollectiveKind collective) {

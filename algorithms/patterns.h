@@ -37,6 +37,10 @@ void circulantAllgather(const Builder& builder, const Team& team, int radix, con
 void doublingAllreduce(const Builder& builder, const Team& team, int radix, Range range,
                        Place source, Place result);
 
+/// For a team of two or more. `sum` takes the result on the root, and one block of it on the
+/// others.
+void twoShotReduce(const Builder& builder, const Team& team, Range range, Place source, Place sum);
+
 enum class TreeShape : uint8_t { Binomial, Star, Chain };
 
 /// `sum` takes the result on the root, and partial sums on other members that have children.

@@ -40,9 +40,9 @@ void buildOnVector(const Pass& pass) {
   const Builder builder(pass);
   const Team world = worldOf(pass);
   switch (call.collective) {
-    case Reduce: return reduce(builder, world, algorithm, range, source, result);
+    case Reduce: return reduce(builder, world, pass.plan.method(), range, source, result);
     case Broadcast: return broadcast(builder, world, algorithm, range, source, result);
-    default: return allreduce(builder, world, algorithm, call.radix, range, source, result);
+    default: return allreduce(builder, world, pass.plan.method(), range, source, result);
   }
 }
 
@@ -75,10 +75,10 @@ void buildOnBlocks(const Pass& pass) {
                          layout.own(Operand::Output));
     case Allgather:
     case Allgatherv:
-      return allgather(builder, world, algorithm, blocks, layout.own(Operand::Input),
+      return allgather(builder, world, pass.plan.method(), blocks, layout.own(Operand::Input),
                        Place::whole(Operand::Output));
     default:
-      return reduceScatter(builder, world, algorithm, blocks,
+      return reduceScatter(builder, world, pass.plan.method(), blocks,
                            {Place::whole(Operand::Input), staging, layout.own(Operand::Output)});
   }
 }

@@ -8,6 +8,20 @@
 
 namespace regloo {
 
+/// An algorithm, and the most ranks that one step of `Bcube` combines. The `Tree` of an allreduce
+/// is binomial, or a star if the radix covers all ranks.
+struct Method {
+  gloo::AlgorithmKind algorithm;
+  int radix = 2;
+};
+
+/// How a reduction keeps and sends the sums that lack some ranks.
+enum class PartialSums : uint8_t {
+  Plain,    ///< Like any other elements, or there are none.
+  Counted,  ///< In the call's type. The schedules tell how many ranks each has.
+  Wide,     ///< Likewise, but in a wider type.
+};
+
 /// How a call will run. It is the same on every rank.
 struct Plan {
   gloo::AlgorithmKind algorithm;  ///< Never `Auto`.
@@ -17,9 +31,19 @@ struct Plan {
   /// Among very many ranks, the blocks are dealt into so many cohorts, and a segment slices those
   /// of one. It divides `segments`.
   int cohorts = 1;
+  int radix = 2;  ///< See `Method`.
+  PartialSums partialSums = PartialSums::Plain;
+
+  Method method() const { return {algorithm, radix}; }
 };
 
-// Neither function reads the call's buffers, type, operator, tag or timeout.
+/// Bytes in an element of a partial sum.
+inline size_t partialSizeOf(const gloo::Call& call, const Plan& plan) {
+  return plan.partialSums == PartialSums::Wide ? gloo::detail::wideSizeOf(call.type)
+                                               : call.elementSize;
+}
+
+// Neither function reads the call's buffers, tag or timeout.
 
 /// Takes the call's own algorithm, or else chooses one. Throws `EnforceNotMet` if the collective
 /// has no such algorithm, for a bad radix, or if the ranks cannot have that many connections. The

@@ -25,15 +25,22 @@ constexpr size_t kMessageBytes = size_t{512} << 10;
 
 /// One rank's neighbours in the tree of one rail.
 struct Branch {
+  struct Child {
+    Operand peer;
+    int ranks;  ///< In its subtree.
+  };
+
   std::optional<Operand> parent;
-  std::vector<Operand> children;
+  std::vector<Child> children;
 
   void join(const Team& team, TreeShape shape) {
     const TreeNode node(team, shape);
     if (!node.isRoot()) {
       parent = node.parent();
     }
-    node.forEachChild([&](int child, int /*end*/) { children.push_back(team.peerAt(child)); });
+    node.forEachChild([&](int child, int end) {
+      children.push_back({team.peerAt(child), end - child});
+    });
   }
 
   /// Place 0 has one child. The rest are a search tree whose leaves are the odd places, and whose
@@ -45,6 +52,14 @@ struct Branch {
       return shifted && index != 0 ? 1 + (index - 1 + distance) % (size - 1) : index;
     };
     const auto peerAt = [&](int place) { return team.peerAt(rotated(place, 1)); };
+    const auto addChild = [&](int child) {
+      const int reach = (child & -child) - 1;
+      int ranks = 0;
+      for (int place = child - reach; place <= std::min(child + reach, size - 1); place++) {
+        ranks += team.ranksAt(rotated(place, 1));
+      }
+      children.push_back({peerAt(child), ranks});
+    };
     const int place = rotated(team.self(), size - 2);
     const int span =
         place == 0 ? static_cast<int>(std::bit_ceil(static_cast<unsigned>(size))) : place & -place;
@@ -52,12 +67,11 @@ struct Branch {
       const bool isLeftChild = (place / span) % 4 == 1 && span < size - place;
       parent = peerAt(isLeftChild ? place + span : place - span);
       if (span > 1) {
-        children.push_back(peerAt(place - span / 2));
+        addChild(place - span / 2);
       }
     }
     if (const int reach = std::min(span / 2, size - 1 - place); reach > 0) {
-      children.push_back(
-          peerAt(place + static_cast<int>(std::bit_floor(static_cast<unsigned>(reach)))));
+      addChild(place + static_cast<int>(std::bit_floor(static_cast<unsigned>(reach))));
     }
   }
 };
@@ -69,7 +83,7 @@ Branch branchOf(const Pass& pass, int rail) {
   const bool isHandedOver = rail != 0 && host.rankOf(0) == root;
   Branch branch;
   if (isHandedOver && pass.rank == root) {
-    branch.children.push_back(host.peerAt(rail));
+    branch.children.push_back({host.peerAt(rail), topology.size() - 1});
     return branch;
   }
   if (host.self() == rail) {
@@ -114,17 +128,20 @@ void forEachMessage(const Pass& pass, int rails, Range range, Visit visit) {
 }  // namespace
 
 void relayReduce(const Pass& pass, int rails, Range range) {
+  const Builder builder(pass);
   forEachMessage(pass, rails, range, [&](Range part, const Branch& branch, Range share) {
     Schedule& step = pass.schedule.step(part.count()).from(input(part.begin));
-    for (const Operand child : branch.children) {
-      step.from(child);
+    int ranks = 1;
+    for (const Branch::Child& child : branch.children) {
+      step.from(builder.sumFrom(child.peer, child.ranks));
+      ranks += child.ranks;
     }
     if (!branch.parent) {
       step.to(output(part.begin));
       return;
     }
     if (!branch.children.empty()) {
-      step.to(scratch(part.begin - share.begin));
+      step.to(builder.sumAt(Place::packed(scratch(0), share.begin), part, ranks));
     }
     step.to(*branch.parent);
   });
@@ -135,8 +152,8 @@ void relayBroadcast(const Pass& pass, int rails, Range range) {
   forEachMessage(pass, rails, range, [&](Range part, const Branch& branch, Range /*share*/) {
     Schedule& step = pass.schedule.step(part.count());
     step.from(branch.parent.value_or(input(part.begin))).to(output(part.begin));
-    for (const Operand child : branch.children) {
-      step.to(child);
+    for (const Branch::Child& child : branch.children) {
+      step.to(child.peer);
     }
   });
   pass.schedule.endRound();

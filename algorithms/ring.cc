@@ -14,12 +14,20 @@ void ringReduceScatter(const Builder& builder, const Team& team, const Blocks& b
     builder.copy(blocks[0], places.source, places.result);
     builder.endRound();
   }
+  const int own = team.ranksAt(team.self());
+  int arriving = 0;   // The ranks in the sum that the last round brought,
+  int leaving = own;  // and in the one that it formed.
   for (int round = 1; round < team.size(); round++) {
     const Place from = round == 1 ? places.source : places.partial;
     const Place to = round == team.size() - 1 ? places.result : places.partial;
-    builder.send(blocks[team.ahead(-round)], from, team.peerAhead(1));
+    builder.moving(leaving).send(blocks[team.ahead(-round)], from, team.peerAhead(1));
+    arriving += team.ranksAt(team.ahead(-round));
+    leaving = arriving + own;
     builder.forEachRun(blocks[team.ahead(-round - 1)], [&](Run run) {
-      builder.step(run.count).from(places.source.at(run)).from(team.peerAhead(-1)).to(to.at(run));
+      builder.step(run.count)
+          .from(builder.sumAt(places.source, run, own))
+          .from(builder.sumFrom(team.peerAhead(-1), arriving))
+          .to(builder.sumAt(to, run, leaving));
     });
     builder.endRound();
   }

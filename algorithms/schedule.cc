@@ -6,7 +6,7 @@ void Schedule::clear() {
   operands_.clear();
   steps_.clear();
   roundEnds_.clear();
-  scratchCount_ = 0;
+  scratchCount_ = wideCount_ = 0;
 }
 
 void Schedule::add(size_t count, std::span<const Operand> sources,

@@ -11,10 +11,14 @@ namespace regloo {
 
 /// Where a step takes elements from, or puts them.
 struct Operand {
-  enum Kind : uint8_t { Input, Output, Scratch, Peer };
+  /// `Wide` is a second scratch buffer, for partial sums in a wider type than the call's.
+  enum Kind : uint8_t { Input, Output, Scratch, Wide, Peer };
 
   Kind kind;
   size_t index;  ///< An offset in elements, or a peer's rank.
+  /// How many ranks a partial sum has, if the plan counts them. It is 0 for an input and for a
+  /// final result, and for a peer that is a destination.
+  int partial = 0;
 
   bool isPeer() const { return kind == Peer; }
   bool operator==(const Operand&) const = default;
@@ -49,6 +53,7 @@ struct Step {
   uint32_t destinationCount;
   /// This step overwrites the span that the step before it sends, and so stays behind that step.
   bool trailsPrevious;
+  int partial = 0;  ///< Of what it delivers.
 };
 
 /// What one rank does for one segment of a call: rounds, one after another, of steps that run at
@@ -101,6 +106,7 @@ class Schedule {
   }
   /// Elements of scratch that the steps touch. Scratch is not kept from one segment to the next.
   size_t scratchCount() const { return scratchCount_; }
+  size_t wideCount() const { return wideCount_; }
 
   /// Room for a builder's tables, which `clear` keeps too. Each call reuses the same memory.
   std::span<size_t> workspace(size_t size) {
@@ -111,8 +117,13 @@ class Schedule {
  private:
   Schedule& append(Operand operand) {
     operands_.push_back(operand);
-    if (operand.kind == Operand::Scratch) {
-      scratchCount_ = std::max(scratchCount_, operand.index + steps_.back().count);
+    Step& step = steps_.back();
+    if (!operand.isPeer()) {
+      step.partial = operand.partial;
+    }
+    if (operand.kind == Operand::Scratch || operand.kind == Operand::Wide) {
+      size_t& used = operand.kind == Operand::Wide ? wideCount_ : scratchCount_;
+      used = std::max(used, operand.index + step.count);
     }
     return *this;
   }
@@ -122,6 +133,7 @@ class Schedule {
   std::vector<size_t> roundEnds_;
   std::vector<size_t> workspace_;
   size_t scratchCount_ = 0;
+  size_t wideCount_ = 0;
 };
 
 }  // namespace regloo

@@ -44,6 +44,10 @@ constexpr Thresholds kNetwork{.directSize = 3,
 
 /// Up to this size, a ring's P rounds and a root's P - 1 peers are affordable.
 constexpr int kModestSize = 16;
+/// The most sources that one step combines to round less often. So many ranks round only once.
+constexpr int kWidestStep = 16;
+/// Up to here a one-shot allreduce adds less to the wire than the headers of a second round would.
+constexpr size_t kTinyBytes = 128;
 /// From here a block hides the latency of its message, and of its connection.
 constexpr size_t kLargeBlockBytes = 128 * kKiB;
 /// Up to here an all-to-all gains more from fewer messages than it loses by forwarding.
@@ -82,6 +86,14 @@ bool hasLargeBlocks(Fabric fabric, size_t bytes) {
   return bytes >= kLargeBlockBytes * fabric.size;
 }
 
+bool hasTwoLevels(const Topology& topology) {
+  return topology.hostCount() > 1 && topology.hostCount() < topology.size();
+}
+
+bool isSingleStep(gloo::AlgorithmKind algorithm) {
+  return algorithm == Direct || algorithm == OneShot || algorithm == TwoShot;
+}
+
 bool staysOnGpu(const gloo::Call& call, size_t bytes) {
   return call.stream.isCuda() && bytes > kHostPathBytes;
 }
@@ -96,6 +108,7 @@ bool paysForEachMessage(Fabric fabric) {
 struct Choice {
   gloo::AlgorithmKind algorithm;
   const char* reason;
+  int radix = 2;
 };
 
 constexpr Choice kDirectAmongFew{Direct, "so few ranks can all exchange data in one round"};
@@ -209,6 +222,74 @@ Choice chooseAffordable(gloo::CollectiveKind collective, Fabric fabric, size_t b
   return choice;
 }
 
+/// An algorithm that sums each element in one step.
+Choice chooseSingleStep(gloo::CollectiveKind collective, Fabric fabric, size_t bytes) {
+  constexpr const char* kReason = "it rounds a half type only once";
+  const Choice fastest = chooseFastest(collective, fabric, bytes);
+  if (isSingleStep(fastest.algorithm)) {
+    return fastest;
+  }
+  switch (collective) {
+    case Allreduce:
+      return fastest.algorithm == Tree ? Choice{Tree, fastest.reason, fabric.size}
+                                       : Choice{bytes <= kTinyBytes ? OneShot : TwoShot, kReason};
+    case Reduce: return {isSmall(fabric, bytes * (fabric.size - 1)) ? Direct : TwoShot, kReason};
+    default: return {Direct, kReason};
+  }
+}
+
+/// The least radix that covers `size` ranks in so many rounds.
+int radixFor(int size, int rounds) {
+  for (int radix = 2;; radix++) {
+    int width = size;
+    for (int round = 0; round < rounds; round++) {
+      width = divideRoundingUp(width, radix);
+    }
+    if (width == 1) {
+      return radix;
+    }
+  }
+}
+
+/// For a reduction whose every step rounds: the fewest steps that the budget of links allows.
+Choice chooseFewestSteps(gloo::CollectiveKind collective, Fabric fabric, size_t bytes) {
+  if (fabric.size <= kWidestStep && fabric.size - 1 <= fabric.linkBudget) {
+    return chooseSingleStep(collective, fabric, bytes);
+  }
+  constexpr const char* kReason = "it rounds a half type in only a few steps";
+  for (int rounds = 2; radixFor(fabric.size, rounds) > 2; rounds++) {
+    const int radix = radixFor(fabric.size, rounds);
+    if (radix <= kWidestStep &&
+        mostBcubePeers(collective, radix, rounds, fabric.size) <= fabric.linkBudget) {
+      return {Bcube, kReason, radix};
+    }
+  }
+  const Choice lean = chooseAffordable(collective, fabric, bytes);
+  return lean.algorithm == Ring ? Choice{HalvingDoubling, kReason} : lean;
+}
+
+PartialSums choosePartialSums(const gloo::Call& call, const Topology& topology,
+                              gloo::AlgorithmKind algorithm) {
+  if (!reduces(call.collective) || isSingleStep(algorithm) || topology.size() <= 2) {
+    return PartialSums::Plain;
+  }
+  // The hosts' sums must not be rounded, if so few ranks are to round once.
+  if (roundsToHalf(call) && algorithm == Hierarchical && hasTwoLevels(topology) &&
+      topology.size() <= kWidestStep) {
+    return PartialSums::Wide;
+  }
+  if (call.op != gloo::Op::Avg) {
+    return PartialSums::Plain;
+  }
+  return gloo::detail::isInteger(call.type) ? PartialSums::Wide : PartialSums::Counted;
+}
+
+/// The largest segment whose wide sums fit scratch of this size, beside any that are not wide.
+size_t wideSegmentLimit(const gloo::Call& call, size_t scratchBytes) {
+  const size_t narrow = call.collective == Allreduce ? 0 : call.elementSize;
+  return scratchBytes / (gloo::detail::wideSizeOf(call.type) + narrow) * call.elementSize;
+}
+
 /// Blocks too large to be packed need no scratch, and slicing them thinly would multiply the steps.
 size_t hierarchicalAllgatherLimit(const gloo::Call& call, Fabric fabric, size_t bytes) {
   const bool mayPack = call.segmentBytes != 0 || shouldPack(bytes, fabric.size);
@@ -238,8 +319,8 @@ size_t segmentLimit(const gloo::Call& call, gloo::AlgorithmKind algorithm, Fabri
 
 Choice chooseForGroup(const gloo::Call& call, const Topology& topology, Fabric fabric,
                       size_t bytes) {
-  const Choice flat = chooseAffordable(call.collective, fabric, bytes);
-  const bool twoLevels = topology.hostCount() > 1 && topology.hostCount() < topology.size();
+  const Choice flat = roundsToHalf(call) ? chooseFewestSteps(call.collective, fabric, bytes)
+                                         : chooseAffordable(call.collective, fabric, bytes);
   // These send each block over the network once at most, which no hierarchy improves on.
   const bool crossesOnce =
       call.collective == Alltoall ||
@@ -249,13 +330,22 @@ Choice chooseForGroup(const gloo::Call& call, const Topology& topology, Fabric f
   if (crossesOnce || !affordable) {
     return flat;
   }
-  if (twoLevels) {
+  if (hasTwoLevels(topology)) {
     return {Hierarchical, "ranks that share a host can share its network traffic"};
   }
   const size_t limit = segmentLimit(call, flat.algorithm, fabric, bytes);
   return countCohorts(call, topology, Hierarchical, limit, kPackedRunBytes) > 1
              ? Choice{Hierarchical, "a flat algorithm would slice so many blocks too thinly"}
              : flat;
+}
+
+/// A forced tree has the shape of a chosen one, as the fingerprint does not tell them apart.
+Choice forcedChoice(const gloo::Call& call, Fabric fabric) {
+  constexpr const char* kReason = "the call asks for it";
+  if (call.algorithm == Tree && roundsToHalf(call) && lendsGpuMemory(fabric)) {
+    return {Tree, kReason, chooseFewestSteps(call.collective, fabric, 0).radix};
+  }
+  return {call.algorithm, kReason, call.algorithm == Bcube ? call.radix : 2};
 }
 
 Plan choosePlan(const gloo::Call& call, const Topology& topology) {
@@ -268,9 +358,9 @@ Plan choosePlan(const gloo::Call& call, const Topology& topology) {
   if (staysOnGpu(call, bytes)) {
     fabric.memory = topology.oneGpu() ? Memory::SharedGpu : Memory::OwnGpus;
   }
-  const auto [algorithm, reason] = call.algorithm == Auto
-                                       ? chooseForGroup(call, topology, fabric, bytes)
-                                       : Choice{call.algorithm, "the call asks for it"};
+  const auto [algorithm, reason, radix] = call.algorithm == Auto
+                                              ? chooseForGroup(call, topology, fabric, bytes)
+                                              : forcedChoice(call, fabric);
 
   size_t limit = segmentLimit(call, algorithm, fabric, bytes);
   if (const int rails = chooseRelayRails(call, topology); rails > 0 && algorithm == Hierarchical) {
@@ -282,7 +372,15 @@ Plan choosePlan(const gloo::Call& call, const Topology& topology) {
     const bool whole = call.collective == Allreduce && lendsGpuMemory(fabric);
     limit = std::max(limit, whole ? kUnlimited : kGpuSegmentBytes);
   }
-  Plan plan{algorithm, 1, reason};
+  Plan plan{.algorithm = algorithm,
+            .segments = 1,
+            .reason = reason,
+            .radix = radix,
+            .partialSums = choosePartialSums(call, topology, algorithm)};
+  if (plan.partialSums == PartialSums::Wide) {
+    const size_t scratchBytes = fabric.memory == Memory::Host ? kScratchBytes : kGpuSegmentBytes;
+    limit = std::min(limit, wideSegmentLimit(call, scratchBytes));
+  }
   plan.cohorts = countCohorts(call, topology, algorithm, limit, kPackedRunBytes);
   if (call.segmentBytes != 0) {
     limit = std::min(limit, call.segmentBytes);
@@ -293,8 +391,16 @@ Plan choosePlan(const gloo::Call& call, const Topology& topology) {
 
 }  // namespace
 
-gloo::AlgorithmKind choose(gloo::CollectiveKind collective, Fabric fabric, size_t bytes) {
-  return chooseAffordable(collective, fabric, bytes).algorithm;
+Method choose(const Pass& pass, gloo::CollectiveKind collective, Fabric fabric, size_t bytes) {
+  const bool wide = pass.plan.partialSums == PartialSums::Wide;
+  const Choice choice = roundsToHalf(pass.call) && reduces(collective) && !wide
+                            ? chooseFewestSteps(collective, fabric, bytes)
+                            : chooseAffordable(collective, fabric, bytes);
+  // One shot sends all its bytes wide, and two shots only the first half.
+  if (wide && choice.algorithm == OneShot && !isSmall(fabric, bytes)) {
+    return {TwoShot};
+  }
+  return {choice.algorithm, choice.radix};
 }
 
 int chooseRails(const Topology& topology, size_t bytes) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "algorithms/pass.h"
 #include "algorithms/topology.h"
 #include "gloo/call.h"
 
@@ -38,8 +39,8 @@ struct Fabric {
   }
 };
 
-/// An algorithm other than `Hierarchical`, for a team whose larger buffer has this many bytes.
-gloo::AlgorithmKind choose(gloo::CollectiveKind collective, Fabric fabric, size_t bytes);
+/// How one stage of a hierarchical call runs, in a team whose larger buffer has this many bytes.
+Method choose(const Pass& pass, gloo::CollectiveKind collective, Fabric fabric, size_t bytes);
 
 /// How many ranks of each host share its network traffic.
 int chooseRails(const Topology& topology, size_t bytes);

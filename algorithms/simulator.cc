@@ -37,6 +37,7 @@ struct Stream {
 struct Port {
   Stream* stream;
   size_t begin;
+  size_t width;  ///< Its bytes for each of the step's, as a partial sum may be wide.
 };
 
 /// A step. An empty one counts as one byte, so that its messages have a place in their streams.
@@ -158,14 +159,16 @@ class Simulation {
   void addTask(int index, const Step& step) {
     const size_t bytes = std::max<size_t>(step.count * workload_.elementSize, 1);
     Task task{bytes, 0, 0, 0, 0, step.trailsPrevious, false};
-    const auto addPort = [&](Stream& stream, size_t Stream::*planned) {
-      ports_.push_back({&stream, stream.*planned});
-      stream.*planned += bytes;
+    const auto addPort = [&](Stream& stream, size_t Stream::*planned, int partial) {
+      const size_t width = partial != 0 ? workload_.partialSize / workload_.elementSize : 1;
+      ports_.push_back({&stream, stream.*planned, width});
+      stream.*planned += bytes * width;
     };
     const std::span<const Operand> sources = schedule_.sources(step);
     for (const Operand source : sources) {
       if (source.isPeer()) {
-        addPort(streamBetween(static_cast<int>(source.index), index), &Stream::plannedReceives);
+        addPort(streamBetween(static_cast<int>(source.index), index), &Stream::plannedReceives,
+                source.partial);
         task.sources++;
       }
     }
@@ -175,7 +178,8 @@ class Simulation {
     bool copies = asItStands;
     for (const Operand destination : schedule_.destinations(step)) {
       if (destination.isPeer()) {
-        addPort(streamBetween(index, static_cast<int>(destination.index)), &Stream::plannedSends);
+        addPort(streamBetween(index, static_cast<int>(destination.index)), &Stream::plannedSends,
+                step.partial);
         task.destinations++;
       } else {
         task.localReads += copies ? 1 : 0;
@@ -246,16 +250,16 @@ class Simulation {
 
   bool gather(Rank& rank, Task& task, std::span<const Port> sources, size_t limit) {
     size_t size = std::min(limit - task.formed, pieceOf(task));
-    for (const auto& [stream, begin] : sources) {
-      if (stream->consumed != begin + task.formed || stream->arrived == stream->consumed) {
+    for (const auto& [stream, begin, width] : sources) {
+      if (stream->consumed != begin + task.formed * width || stream->arrived == stream->consumed) {
         return false;
       }
-      size = std::min(size, stream->arrived - stream->consumed);
+      size = std::min(size, (stream->arrived - stream->consumed) / width);
     }
     rank.clock += timeOnCore(size * (sources.size() + task.localReads));
-    for (const auto& [stream, begin] : sources) {
-      rank.clock += overheadOf(*stream, size);
-      stream->consumed += size;
+    for (const auto& [stream, begin, width] : sources) {
+      rank.clock += overheadOf(*stream, size * width);
+      stream->consumed += size * width;
       if (std::exchange(stream->blocked, false)) {
         wake(stream->from, rank.clock);
       }
@@ -269,10 +273,11 @@ class Simulation {
     const size_t window = std::max(cluster_.windowBytes, 2 * pieceOf(task));
     size_t delivered = task.formed;
     size_t sharedEnd = 0;  // Shared memory takes a piece once for all its readers.
-    for (const auto& [stream, begin] : destinations) {
-      if (stream->sent >= begin && stream->sent < begin + task.formed) {
-        const size_t size = std::min(begin + task.formed - stream->sent, pieceOf(task));
-        stream->blocked = stream->sent + size - stream->consumed > window;
+    for (const auto& [stream, begin, width] : destinations) {
+      if (const size_t ready = begin + task.formed * width;
+          stream->sent >= begin && stream->sent < ready) {
+        const size_t size = std::min(ready - stream->sent, pieceOf(task) * width);
+        stream->blocked = stream->sent + size - stream->consumed > window * width;
         if (!stream->blocked) {
           const size_t end = stream->sent + size - begin;
           const bool written =
@@ -282,7 +287,7 @@ class Simulation {
           moved = true;
         }
       }
-      delivered = std::min(delivered, std::max(stream->sent, begin) - begin);
+      delivered = std::min(delivered, (std::max(stream->sent, begin) - begin) / width);
     }
     return delivered;
   }
@@ -336,7 +341,8 @@ Forecast simulate(const gloo::Call& call, const Topology& topology, const Cluste
   const auto build = [&](int rank, size_t segment, Schedule& schedule) {
     buildSchedule(call, topology, plan, rank, segment, schedule);
   };
-  return simulate({plan.segments, call.elementSize, build}, topology, cluster);
+  return simulate({plan.segments, call.elementSize, build, partialSizeOf(call, plan)}, topology,
+                  cluster);
 }
 
 }  // namespace regloo

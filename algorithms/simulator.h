@@ -37,6 +37,7 @@ struct Workload {
   size_t segments;
   size_t elementSize;
   std::function<void(int rank, size_t segment, Schedule& schedule)> build;
+  size_t partialSize = elementSize;  ///< See `partialSizeOf`.
 };
 
 /// Throws `std::logic_error` if the schedules deadlock.

@@ -72,17 +72,35 @@ class Team {
   }
 
   int rankOf(int member) const {
-    const int index = first_ + member - (first_ + member < period_ ? 0 : period_);
+    const int index = indexOf(member);
     if (topology_ == nullptr) {
       return ranks_ == nullptr ? index : ranks_[index];
     }
     return topology_->hostOf(root_) == index ? root_ : topology_->ranksOf(index)[rail_];
   }
 
+  /// How many ranks members `first` to `end` - 1 speak for in a reduction. On a rail, each has the
+  /// sum of its host.
+  int ranksIn(int first, int end) const {
+    if (topology_ == nullptr) {
+      return end - first;
+    }
+    size_t ranks = 0;
+    for (int member = first; member < end; member++) {
+      ranks += topology_->ranksOf(indexOf(member)).size();
+    }
+    return static_cast<int>(ranks);
+  }
+  int ranksAt(int member) const { return ranksIn(member, member + 1); }
+
   Operand peerAt(int member) const { return peer(rankOf(member)); }
   Operand peerAhead(int distance) const { return peerAt(ahead(distance)); }
 
  private:
+  int indexOf(int member) const {
+    return first_ + member - (first_ + member < period_ ? 0 : period_);
+  }
+
   int size_;
   int self_;
   int period_;  ///< Ranks in the underlying list, which `first_` rotates.

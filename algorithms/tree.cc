@@ -14,17 +14,20 @@ namespace regloo {
 void treeReduce(const Builder& builder, const Team& team, TreeShape shape, Range range,
                 Place source, Place sum) {
   const TreeNode node(team, shape);
+  const int own = team.ranksAt(team.self());
   if (node.hasChildren()) {
-    Schedule& step = builder.step(range.count()).from(source.at(range));
-    node.forEachChild([&](int child, int /*end*/) { step.from(team.peerAt(child)); });
-    step.to(sum.at(range));
+    Schedule& step = builder.step(range.count()).from(builder.sumAt(source, range, own));
+    node.forEachChild([&](int child, int end) {
+      step.from(builder.sumFrom(team.peerAt(child), team.ranksIn(child, end)));
+    });
+    step.to(builder.sumAt(sum, range, node.ranksInSubtree()));
     if (!node.isRoot()) {
       step.to(node.parent());
     }
   } else if (node.isRoot()) {
     builder.copy(range, source, sum);
   } else {
-    builder.send(range, source, node.parent());
+    builder.moving(own).send(range, source, node.parent());
   }
   builder.endRound();
 }

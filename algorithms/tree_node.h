@@ -26,6 +26,7 @@ class TreeNode {
   bool isRoot() const { return team_.self() == 0; }
   bool hasChildren() const { return end_ > team_.self() + 1; }
   Operand parent() const { return team_.peerAt(parent_); }
+  int ranksInSubtree() const { return team_.ranksIn(team_.self(), end_); }
   Range subtree(const Blocks& blocks) const { return blocks.between(team_.self(), end_); }
 
   /// Visits each child with the end of its subtree, farthest first: those have most to do.

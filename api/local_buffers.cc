@@ -68,13 +68,15 @@ void reduceLocally(gloo::Call& call, const Buffers& inputs, const Buffers& outpu
   if (call.op == gloo::Op::Custom && (call.function == nullptr || !*call.function)) {
     throwBadArgument("A reduction of several local buffers has no reduce function.");
   }
-  std::vector<const char*> sources(inputs.count());
+  std::vector<FoldSource> sources(inputs.count());
   for (size_t index = 0; index < inputs.count(); index++) {
-    sources[index] = static_cast<const char*>(inputs[index]);
+    sources[index].data = static_cast<const char*>(inputs[index]);
   }
   HostCombiner combiner;
-  combiner.prepare(call);
-  combiner.combine(static_cast<char*>(call.output), sources, inputs.bytes());
+  combiner.prepare({call.type, call.op}, call.elementSize);
+  combiner.setFunction(call.function);
+  combiner.combine(DefaultFloatingPointMode(), {static_cast<char*>(call.output)}, sources,
+                   inputs.bytes() / call.elementSize);
   call.input = call.output;
 }
 

@@ -11,12 +11,14 @@ list(APPEND codes -gencode=arch=compute_${newest},code=compute_${newest})
 
 set(image ${CMAKE_CURRENT_BINARY_DIR}/kernel_image.cc)
 add_custom_command(OUTPUT ${image}
-  COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -fatbin -std=c++17 -Xfatbin=-compress-all ${codes}
+  COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -fatbin -std=c++17 -fmad=false
+          -Xfatbin=-compress-all ${codes}
           $<$<BOOL:${REGLOO_WERROR}>:-Werror=all-warnings> -I${PROJECT_SOURCE_DIR}
           ${PROJECT_SOURCE_DIR}/kernels/gpu.cu -o kernels.fatbin
   COMMAND ${CMAKE_COMMAND} -DINPUT=kernels.fatbin -DOUTPUT=${image}
           -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
-  DEPENDS embed.cmake ../kernels/gpu.cu ../kernels/gpu_job.h ../gloo/data_type.h
+  DEPENDS embed.cmake ../kernels/gpu.cu ../kernels/gpu_job.h ../kernels/fold.h
+          ../kernels/accumulators.h ../gloo/data_type.h
   COMMAND_EXPAND_LISTS VERBATIM)
 add_custom_target(regloo_gpu_kernels DEPENDS ${image})
 add_dependencies(regloo_objects regloo_gpu_kernels)

@@ -61,7 +61,8 @@ Gpu::Gpu(int ordinal) : ordinal_(ordinal), cardMemory_(std::make_unique<CardMemo
   const Scope scope(*this);
   CUmodule module = nullptr;
   cuda.cuModuleLoadData(&module, kKernelImage);
-  cuda.cuModuleGetFunction(&kernel_, module, GpuJob::kKernelName);
+  cuda.cuModuleGetFunction(&pairwiseKernel_, module, GpuJob::kPairwiseKernel);
+  cuda.cuModuleGetFunction(&foldKernel_, module, GpuJob::kFoldKernel);
   int urgent = 0;  // Other ranks wait for this work, so it goes ahead of the caller's.
   cuda.cuCtxGetStreamPriorityRange(nullptr, &urgent);
   cuda.cuStreamCreateWithPriority(&outward_, CU_STREAM_NON_BLOCKING, urgent);
@@ -99,24 +100,22 @@ void Gpu::copyIn(char* destination, const char* source, size_t bytes) const {
   }
 }
 
-void Gpu::combine(Arithmetic arithmetic, char* destination, std::span<const char* const> sources,
-                  size_t bytes, CUstream stream) const {
+void Gpu::combine(Arithmetic arithmetic, FoldResult result, std::span<const FoldSource> sources,
+                  size_t count, CUstream stream) const {
   if (sources.size() > GpuJob::kMostSources) {
     throwBadArgument(gloo::MakeString("The algorithm combines the data of ", sources.size(),
                                       " ranks at once, but a GPU takes at most ",
                                       GpuJob::kMostSources, ". Let the library choose one."));
   }
-  GpuJob job{
-      destination, bytes, arithmetic.type, arithmetic.op, 0, static_cast<int>(sources.size()), {}};
+  GpuJob job{arithmetic,
+             result,
+             count,
+             count * gloo::sizeOf(arithmetic.type),
+             static_cast<int>(sources.size()),
+             {}};
   std::ranges::copy(sources, job.sources);
   const Scope scope(*this);
-  launch(kernel_, job, stream);
-}
-
-void Gpu::divide(gloo::DataType type, char* data, size_t bytes, int divisor) const {
-  GpuJob job{data, bytes, type, gloo::Op::Avg, divisor, 1, {data}};
-  const Scope scope(*this);
-  launch(kernel_, job, inward_);
+  launch(needsFold(arithmetic, sources.size()) ? foldKernel_ : pairwiseKernel_, job, stream);
 }
 
 Shelf<CUevent_st>::Lease Gpu::takeEvent() {

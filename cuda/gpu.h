@@ -5,17 +5,11 @@
 
 #include "cuda/driver.h"
 #include "cuda/shelf.h"
-#include "gloo/data_type.h"
+#include "kernels/fold.h"
 
 namespace regloo::cuda {
 
 class CardMemory;
-
-/// How the kernel treats elements.
-struct Arithmetic {
-  gloo::DataType type = gloo::DataType::Opaque;
-  gloo::Op op = gloo::Op::Sum;
-};
 
 /// What the library keeps on one GPU, in the context that the CUDA runtime uses too. It lasts as
 /// long as the process, and any thread may use it.
@@ -53,9 +47,8 @@ class Gpu {
   void copy(char* destination, const char* source, size_t bytes, CUstream stream) const;
   /// From pinned memory, on `inward`.
   void copyIn(char* destination, const char* source, size_t bytes) const;
-  void combine(Arithmetic arithmetic, char* destination, std::span<const char* const> sources,
-               size_t bytes, CUstream stream) const;
-  void divide(gloo::DataType type, char* data, size_t bytes, int divisor) const;
+  void combine(Arithmetic arithmetic, FoldResult result, std::span<const FoldSource> sources,
+               size_t count, CUstream stream) const;
 
   Shelf<CUevent_st>::Lease takeEvent();
   /// At least this much memory, which can be lent to other processes.
@@ -67,7 +60,8 @@ class Gpu {
 
   int ordinal_;
   CUcontext context_ = nullptr;
-  CUfunction kernel_ = nullptr;
+  CUfunction pairwiseKernel_ = nullptr;
+  CUfunction foldKernel_ = nullptr;
   CUstream outward_ = nullptr;
   CUstream inward_ = nullptr;
   Shelf<CUevent_st> events_;

@@ -4,7 +4,6 @@
 #include <limits>
 #include <numeric>
 
-#include "algorithms/pass.h"
 #include "common/errors.h"
 #include "gloo/common/string.h"
 #include "gloo/common/utils.h"
@@ -81,7 +80,8 @@ void CallShape::checkArguments() const {
       reject(MakeString("root is ", call_.root, ", but must be from 0 to ", size_ - 1));
     }
   }
-  if (reduces() && call_.op != Op::Custom && findKernel(call_.type, call_.op) == nullptr) {
+  if (reduces() && call_.op != Op::Custom && findKernel(call_.type, call_.op) == nullptr &&
+      findFold(call_.type, call_.op) == nullptr) {
     reject(MakeString("this type has no operator ", toString(call_.op),
                       ". Bitwise operators take integers and bool, avg takes numbers, and any"
                       " other pairing needs a custom function"));

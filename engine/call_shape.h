@@ -4,8 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "algorithms/plan.h"
+#include "algorithms/pass.h"
 #include "engine/fingerprint.h"
+#include "kernels/fold.h"
 
 namespace regloo {
 
@@ -30,7 +31,9 @@ class CallShape {
   bool alternates() const { return alternates_; }
   size_t inputBytes() const { return inputBytes_; }
   size_t outputBytes() const { return outputBytes_; }
-  bool averages() const { return call_.op == gloo::Op::Avg && reduces(); }
+  Arithmetic arithmetic() const {
+    return {call_.type, call_.op, size_, plan_.partialSums == PartialSums::Wide};
+  }
 
   Fingerprint fingerprint() const { return fingerprint_; }
 

@@ -22,7 +22,7 @@ void Collective::reshape(const gloo::Call& call) {
   express_.clear();
   runs_ = 0;
   shape_.emplace(call, group.rank(), group.topology(), group.forcedAlgorithm());
-  host_.prepare(call);
+  host_.prepare(shape_->arithmetic(), call.elementSize);
   if (agenda_.explanations) {
     agenda_.explanations->ofShape(group, *shape_, call.algorithm);
   }
@@ -46,7 +46,7 @@ void Collective::prepare(const gloo::Call& call) {
 
 void Collective::begin(const Key& key) {
   key_ = key;
-  segment_ = nextRound_ = stepsToSkip_ = averaged_ = 0;
+  segment_ = nextRound_ = stepsToSkip_ = 0;
   inRound_ = false;
   dissent_.reset();
 }
@@ -68,7 +68,7 @@ bool Collective::runExpress(Patience patience) {
   if (!express_.usable() || inputBlocks_ != nullptr) {
     return false;
   }
-  if (express_.run(key_, input_, output_, host_, patience) && !shape_->averages()) {
+  if (express_.run(key_, input_, output_, host_, patience)) {
     return true;
   }
   stepsToSkip_ = express_.stepsDone();
@@ -97,7 +97,7 @@ bool Collective::advance() {
     throw Dissent(*dissent_);
   }
   try {
-    if ((executor_ == nullptr && !awaitGpu()) || !runSchedules() || !finishAverage()) {
+    if ((executor_ == nullptr && !awaitGpu()) || !runSchedules()) {
       return false;
     }
   } catch (const WrongLength& wrong) {
@@ -152,8 +152,8 @@ bool Collective::startNextRound() {
       break;
     }
   }
-  if (nextRound_ == 0 && schedule_.scratchCount() > 0) {
-    reserveScratch(schedule_.scratchCount() * call.elementSize);
+  if (nextRound_ == 0 && schedule_.scratchCount() + schedule_.wideCount() > 0) {
+    reserveScratch();
   }
   host_.bypassCache(shape_->outputBytes() >= kUncachedBytes &&
                     nextRound_ + 1 == schedule_.roundCount());
@@ -163,7 +163,8 @@ bool Collective::startNextRound() {
       stepsToSkip_--;
       continue;
     }
-    executor_->addStep(step.count * call.elementSize, step.trailsPrevious);
+    const Encoding result = encodingOf(step.partial);
+    executor_->addStep(step.count * result.elementSize, result, step.trailsPrevious);
     for (const Operand& source : schedule_.sources(step)) {
       executor_->addSource(portFor(source));
     }
@@ -174,22 +175,30 @@ bool Collective::startNextRound() {
   return true;
 }
 
-void Collective::reserveScratch(size_t bytes) {
-  if (executor_ != &round_) {
-    scratch_ = gpu_->scratch(bytes);
-    return;
-  }
-  if (hostScratch_.size() == 0) {
+void Collective::reserveScratch() {
+  const gloo::Call& call = shape_->call();
+  const size_t wideBytes = schedule_.wideCount() * partialSizeOf(call, shape_->plan());
+  const size_t scratchAt = divideRoundingUp(wideBytes, kCacheLine) * kCacheLine;
+  const size_t bytes = scratchAt + schedule_.scratchCount() * call.elementSize;
+  if (executor_ == &round_ && hostScratch_.size() == 0) {
     std::swap(hostScratch_, agenda_.spareScratch);
   }
-  scratch_ = hostScratch_.reserve(bytes);
+  wide_ = executor_ == &round_ ? hostScratch_.reserve(bytes) : gpu_->scratch(bytes);
+  scratch_ = wide_ + scratchAt;
+}
+
+Encoding Collective::encodingOf(int partial) const {
+  const gloo::Call& call = shape_->call();
+  return {partial != 0 ? partialSizeOf(call, shape_->plan()) : call.elementSize, partial};
 }
 
 Executor::Port Collective::portFor(const Operand& operand) {
   const gloo::Call& call = shape_->call();
+  const Encoding encoding = encodingOf(operand.partial);
   const auto at = [&](const void* buffer, size_t index) -> Executor::Port {
     // Schedules never write the input.
-    return {const_cast<char*>(static_cast<const char*>(buffer)) + index * call.elementSize};
+    return {const_cast<char*>(static_cast<const char*>(buffer)) + index * encoding.elementSize,
+            nullptr, encoding};
   };
   switch (operand.kind) {
     case Operand::Input:
@@ -198,7 +207,8 @@ Executor::Port Collective::portFor(const Operand& operand) {
                  : at(input_, operand.index);
     case Operand::Output: return at(output_, operand.index);
     case Operand::Scratch: return at(scratch_, operand.index);
-    default: return {nullptr, &channelTo(static_cast<int>(operand.index))};
+    case Operand::Wide: return at(wide_, operand.index);
+    default: return {nullptr, &channelTo(static_cast<int>(operand.index)), encoding};
   }
 }
 
@@ -213,22 +223,6 @@ Channel& Collective::channelTo(int rank) {
     open_.push_back(&channel);
   }
   return channel;
-}
-
-bool Collective::finishAverage() {
-  if (!shape_->averages() || executor_ != &round_) {
-    return true;
-  }
-  if (const size_t size = std::min(shape_->outputBytes() - averaged_, kSliceBytes); size > 0) {
-    host_.divide(output_ + averaged_, size, group.size());
-    averaged_ += size;
-    agenda_.moved = true;
-  }
-  if (averaged_ < shape_->outputBytes()) {
-    wake();
-    return false;
-  }
-  return true;
 }
 
 bool Collective::adopt(std::unique_ptr<Inbox>& stream) {

@@ -56,11 +56,11 @@ class Collective final : public Operation {
   bool awaitGpu();
   bool runSchedules();
   bool startNextRound();
-  void reserveScratch(size_t bytes);
+  void reserveScratch();
+  Encoding encodingOf(int partial) const;
   Executor::Port portFor(const Operand& operand);
   Channel& channelTo(int rank);
   Channel* findChannel(const FrameHeader& header);
-  bool finishAverage();
   [[noreturn]] void reportWrongLength(const WrongLength& wrong) const;
 
   std::optional<CallShape> shape_;
@@ -80,12 +80,12 @@ class Collective final : public Operation {
   std::unique_ptr<GpuCall> gpu_;
   Executor* executor_ = nullptr;  // Null until the buffers are ready.
   AlignedBuffer hostScratch_;
+  char* wide_ = nullptr;  // Both kinds of scratch share one block.
   char* scratch_ = nullptr;
   size_t segment_ = 0;
   size_t nextRound_ = 0;
   size_t stepsToSkip_ = 0;  // Done by Express.
   bool inRound_ = false;
-  size_t averaged_ = 0;
   std::optional<Dissent> dissent_;
 };
 

@@ -5,6 +5,7 @@
 
 #include "common/aligned_buffer.h"
 #include "gloo/call.h"
+#include "kernels/floating_point_mode.h"
 #include "kernels/reduce.h"
 
 namespace regloo {
@@ -15,29 +16,29 @@ constexpr size_t kUncachedBytes = size_t{8} << 20;
 /// The local part of a step, in host memory.
 class HostCombiner {
  public:
-  /// The call's function must outlive the work.
-  void prepare(const gloo::Call& call);
+  void prepare(Arithmetic arithmetic, size_t elementSize);
   /// Results from now on are too large for the cache, and the call will not read them again.
   void bypassCache(bool bypass) { bypassCache_ = bypass; }
   bool bypassesCache() const { return bypassCache_; }
+  /// For a custom operator. It must outlive the work.
   void setFunction(const gloo::ReduceFunction* function) { function_ = function; }
 
-  size_t elementSize() const { return elementSize_; }
-
-  /// Sets `destination` to the sources combined left to right; one source is a copy. `destination`
-  /// may be one of them.
-  void combine(char* destination, std::span<const char* const> sources, size_t bytes);
-  /// Divides by the number of ranks, for an average.
-  void divide(char* data, size_t bytes, int divisor);
+  void copy(char* destination, const char* source, size_t bytes) const;
+  /// Combines `count` elements of two or more sources, left to right. The result may be one of
+  /// them. The caller sets the mode, so that it can do so before the sources have arrived.
+  void combine(const DefaultFloatingPointMode& mode, FoldResult result,
+               std::span<const FoldSource> sources, size_t count);
 
  private:
-  void reduce(char* out, const char* left, const char* right, size_t bytes);
-  void reduceCustom(char* out, const char* left, const char* right, size_t bytes);
+  void reduceByTiles(char* out, std::span<const FoldSource> sources, size_t count);
+  void reduce(char* out, const char* left, const char* right, size_t count);
+  void reduceCustom(char* out, const char* left, const char* right, size_t count);
 
-  gloo::DataType type_ = gloo::DataType::Opaque;
+  Arithmetic arithmetic_;
   size_t elementSize_ = 1;
   ReduceKernel kernel_ = nullptr;
   ReduceKernel streamingKernel_ = nullptr;
+  FoldKernel fold_ = nullptr;
   bool bypassCache_ = false;
   const gloo::ReduceFunction* function_ = nullptr;
   AlignedBuffer tile_;

@@ -24,7 +24,8 @@ void Express::compile(const Schedule& schedule, size_t elementSize, const FrameH
   std::vector<Member*> senders;
   const auto place = [&](std::span<const Operand> operands, size_t bytes, bool outgoing) {
     for (const Operand& operand : operands) {
-      Place added{nullptr, frame, operand.kind == Operand::Output, operand.index * elementSize};
+      Place added{nullptr, frame, operand.kind == Operand::Output, operand.index * elementSize,
+                  operand.partial};
       if (operand.isPeer()) {
         added.member = &group.reach(static_cast<int>(operand.index));
         added.frame.length = bytes;
@@ -39,10 +40,10 @@ void Express::compile(const Schedule& schedule, size_t elementSize, const FrameH
   for (size_t round = 0; round < schedule.roundCount(); round++) {
     for (const regloo::Step& step : schedule.round(round)) {
       const size_t bytes = step.count * elementSize;
-      if (schedule.scratchCount() > 0 || bytes > kMostExpressBytes) {
+      if (schedule.scratchCount() > 0 || schedule.wideCount() > 0 || bytes > kMostExpressBytes) {
         return clear();
       }
-      steps_.push_back({bytes, place(schedule.sources(step), bytes, false),
+      steps_.push_back({step.count, bytes, place(schedule.sources(step), bytes, false),
                         place(schedule.destinations(step), bytes, true)});
       pieces_.resize(std::max<size_t>(pieces_.size(), step.sourceCount));
     }
@@ -63,16 +64,9 @@ bool Express::run(const Key& key, const char* input, char* output, HostCombiner&
     place.frame.tag = key.tag;
   }
   for (const Step& step : steps_) {
-    if (!canSend(step) || !collect(step, patience)) {
+    const char* result = nullptr;
+    if (!canSend(step) || !form(step, combiner, patience, result)) {
       return false;
-    }
-    const char* result = pieces_[0];
-    if (step.sources.size() > 1 && step.bytes > 0) {
-      char* const first = address(step.destinations[0]);
-      combiner.combine(first, {pieces_.data(), step.sources.size()}, step.bytes);
-      result = first;
-    } else if (step.sources[0].member != nullptr && step.bytes > 0) {
-      result = static_cast<char*>(std::memcpy(address(step.destinations[0]), result, step.bytes));
     }
     for (const Place& source : step.sources) {
       if (source.member != nullptr) {
@@ -98,15 +92,39 @@ bool Express::canSend(const Step& step) const {
   return true;
 }
 
+bool Express::form(const Step& step, HostCombiner& combiner, Patience& patience,
+                   const char*& result) {
+  if (step.sources.size() > 1 && step.bytes > 0) {
+    const DefaultFloatingPointMode mode;  // It takes time, so it comes before the wait.
+    if (!collect(step, patience)) {
+      return false;
+    }
+    const Place& first = step.destinations[0];
+    combiner.combine(mode, {address(first), first.partial}, {pieces_.data(), step.sources.size()},
+                     step.count);
+    result = address(first);
+    return true;
+  }
+  if (!collect(step, patience)) {
+    return false;
+  }
+  result = pieces_[0].data;
+  if (step.sources[0].member != nullptr && step.bytes > 0) {
+    result = static_cast<char*>(std::memcpy(address(step.destinations[0]), result, step.bytes));
+  }
+  return true;
+}
+
 bool Express::collect(const Step& step, Patience& patience) {
-  const char** piece = pieces_.data();
+  FoldSource* piece = pieces_.data();
   for (const Place& source : step.sources) {
+    piece->partial = source.partial;
     if (source.member == nullptr) {
-      *piece++ = address(source);
+      piece++->data = address(source);
       continue;
     }
     for (Peer::Arrival arrival{}; (arrival = source.member->peer->expectWhole(
-                                       source.frame, *piece)) != Peer::Arrival::Whole;) {
+                                       source.frame, piece->data)) != Peer::Arrival::Whole;) {
       // A flush has a fence, which is cheapest at the end. But the peer may be asleep.
       if (!flushed_ && !patience.fresh()) {
         flush();

@@ -41,8 +41,10 @@ class Express {
     FrameHeader frame;  // To or from the member. Building it for each call would stall the core.
     bool isOutput;      // If there is no member.
     size_t offset;
+    int partial;
   };
   struct Step {
+    size_t count;
     size_t bytes;
     std::span<Place> sources;
     std::span<Place> destinations;
@@ -52,6 +54,7 @@ class Express {
     return (place.isOutput ? output_ : const_cast<char*>(input_)) + place.offset;
   }
   bool canSend(const Step& step) const;
+  bool form(const Step& step, HostCombiner& combiner, Patience& patience, const char*& result);
   bool collect(const Step& step, Patience& patience);
   void deliver(const Step& step, const char* result);
   void flush();
@@ -60,7 +63,7 @@ class Express {
   std::vector<Place> places_;
   std::vector<Step> steps_;
   std::vector<Member*> receivers_;
-  std::vector<const char*> pieces_;
+  std::vector<FoldSource> pieces_;
 
   const char* input_ = nullptr;
   char* output_ = nullptr;

@@ -5,6 +5,7 @@
 #include "algorithms/pass.h"
 #include "common/hash.h"
 #include "gloo/common/string.h"
+#include "kernels/reduce.h"
 
 namespace regloo {
 namespace {
@@ -61,15 +62,13 @@ std::string nameOfType(uint64_t type) {
 
 }  // namespace
 
-bool reduces(gloo::CollectiveKind kind) {
-  return kind == Allreduce || kind == Reduce || kind == ReduceScatter || kind == ReduceScatterv;
-}
-
 Fingerprint::Fingerprint(const gloo::Call& call, const Plan& plan, int size, bool usualSegments) {
   const auto kind = call.collective;
   const int root = isRooted(kind) || kind == Barrier ? call.root : 0;
   const size_t count = sharesCount(kind) ? call.count : 0;
-  const int radix = plan.algorithm == AlgorithmKind::Bcube ? call.radix : 2;
+  const int radix = call.algorithm == AlgorithmKind::Bcube ? call.radix : 0;
+  // The library's own choice of bcube, which it makes only for half types, has another radix.
+  const bool usualRadix = radix == 0 || (radix == 2 && !roundsToHalf(call));
   const size_t opaqueBytes =
       kind != Barrier && call.type == DataType::Opaque ? call.elementSize : 0;
   const bool typeFits = opaqueBytes <= kType.most() - kLastType;
@@ -79,7 +78,7 @@ Fingerprint::Fingerprint(const gloo::Call& call, const Plan& plan, int size, boo
   bits_ = kOp.holding(reduces(kind) ? call.op : Op::Sum) | kKind.holding(kind) |
           kAlgorithm.holding(plan.algorithm) | kType.holding(type) |
           kSynchronises.holding(kind == Barrier || (count > 0 && !isRooted(kind)));
-  if (usualSegments && radix == 2 && typeFits && !hasUnevenBlocks(kind) &&
+  if (usualSegments && usualRadix && typeFits && !hasUnevenBlocks(kind) &&
       count <= countField(size).most()) {
     bits_ |= rootField(size).holding(root) | countField(size).holding(count);
     return;
@@ -93,7 +92,11 @@ Fingerprint::Fingerprint(const gloo::Call& call, const Plan& plan, int size, boo
 }
 
 bool Fingerprint::agreesWith(Fingerprint other) const {
-  const bool custom = kOp.of<Op>(bits_) == Op::Custom || kOp.of<Op>(other.bits_) == Op::Custom;
+  const auto standsFor = [](uint64_t one, uint64_t builtIn) {
+    return kOp.of<Op>(one) == Op::Custom &&
+           findFold(kType.of<DataType>(builtIn), kOp.of<Op>(builtIn)) == nullptr;
+  };
+  const bool custom = standsFor(bits_, other.bits_) || standsFor(other.bits_, bits_);
   return ((bits_ ^ other.bits_) & ~(custom ? kOp.most() : 0)) == 0;
 }
 

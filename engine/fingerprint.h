@@ -18,7 +18,7 @@ class Fingerprint {
   Fingerprint(const gloo::Call& call, const Plan& plan, int size, bool usualSegments);
 
   uint64_t bits() const { return bits_; }
-  /// A custom operator matches any.
+  /// A custom operator matches any that also combines just two operands at a time.
   bool agreesWith(Fingerprint other) const;
   /// Whether that is all that sets the calls apart, their operators aside.
   bool differsInAlgorithm(Fingerprint other) const;
@@ -31,7 +31,5 @@ class Fingerprint {
  private:
   uint64_t bits_ = 0;
 };
-
-bool reduces(gloo::CollectiveKind kind);
 
 }  // namespace regloo

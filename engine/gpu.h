@@ -31,8 +31,7 @@ class GpuCall {
   virtual char* output() const = 0;
   /// For the executor, between two rounds.
   virtual char* scratch(size_t bytes) = 0;
-  /// After the last round: whether the result is in the caller's buffer. With an executor, it takes
-  /// the average too.
+  /// After the last round: whether the result is in the caller's buffer.
   virtual bool finish() = 0;
 };
 

@@ -10,9 +10,9 @@ void Round::reset() {
   destinations_.clear();
 }
 
-void Round::addStep(size_t bytes, bool trailsPrevious) {
+void Round::addStep(size_t bytes, Encoding result, bool trailsPrevious) {
   steps_.push_back(
-      {bytes, trailsPrevious && !steps_.empty(), sources_.size(), destinations_.size()});
+      {bytes, result, trailsPrevious && !steps_.empty(), sources_.size(), destinations_.size()});
 }
 
 void Round::addSource(Port port) {
@@ -67,7 +67,8 @@ bool Round::gather(Step& step, size_t limit) {
     }
   }
   const size_t left = step.bytes - step.formed;
-  const size_t most = std::min(limit - step.formed, std::max(kSliceBytes, combiner_.elementSize()));
+  const size_t most =
+      std::min(limit - step.formed, std::max(kSliceBytes, step.encoding.elementSize));
   const bool plainReceive = sources.size() == 1 && most > 0 && !copiesPastCache(step);
   const std::optional<size_t> taken =
       plainReceive ? sources[0].port.channel->read(step.result + step.formed, left, most,
@@ -95,30 +96,39 @@ bool Round::copiesPastCache(const Step& step) const {
 std::optional<size_t> Round::combinePiece(Step& step, size_t most) {
   const std::span sources(&sources_[step.firstSource], step.sourceCount);
   const size_t left = step.bytes - step.formed;
-  const size_t unit = sources.size() == 1 ? 1 : combiner_.elementSize();
+  // Sizes are those of the result. A copy need not stop between elements.
+  const bool copies = sources.size() == 1;
+  const Encoding result = copies ? Encoding() : step.encoding;
+  const auto encodingOf = [&](const Source& source) {
+    return copies ? result : source.port.encoding;
+  };
   size_t size = most;
   pieces_.clear();
   // Every source is asked, even after one has nothing, so that all are awaited at once.
   for (const Source& source : sources) {
+    const Encoding its = encodingOf(source);
     if (source.port.channel == nullptr) {
-      pieces_.push_back(source.port.memory + step.formed);
-    } else if (const auto arrived = source.port.channel->peek(left, unit)) {
-      pieces_.push_back(arrived->data);
-      size = std::min(size, arrived->size);
+      pieces_.push_back({source.port.memory + its.sizeOf(step.formed, result), its.partial});
+    } else if (const auto arrived =
+                   source.port.channel->peek(its.sizeOf(left, result), its.elementSize)) {
+      pieces_.push_back({arrived->data, its.partial});
+      size = std::min(size, result.sizeOf(arrived->size, its));
     }
   }
-  if (size < left) {
-    size -= size % unit;
-  }
+  const size_t count = size / result.elementSize;
+  size = count * result.elementSize;
   if (pieces_.size() < sources.size() || (size == 0 && left > 0)) {
     return std::nullopt;
   }
-  if (size > 0) {
-    combiner_.combine(step.result + step.formed, pieces_, size);
+  if (size > 0 && copies) {
+    combiner_.copy(step.result + step.formed, pieces_[0].data, size);
+  } else if (size > 0) {
+    combiner_.combine(DefaultFloatingPointMode(), {step.result + step.formed, result.partial},
+                      pieces_, count);
   }
   for (const Source& source : sources) {
     if (source.port.channel != nullptr) {
-      source.port.channel->consume(size);
+      source.port.channel->consume(count * encodingOf(source).elementSize);
     }
   }
   return size;
@@ -152,8 +162,7 @@ bool Round::copyPiece(const Step& step, Destination& destination, size_t limit) 
   Outgoing& copy = destination.message;
   const size_t size = std::min(std::min(step.formed, limit) - copy.sent, kSliceBytes);
   if (size > 0) {
-    const char* const source = copy.data + copy.sent;
-    combiner_.combine(destination.port.memory + copy.sent, {&source, 1}, size);
+    combiner_.copy(destination.port.memory + copy.sent, copy.data + copy.sent, size);
     copy.sent += size;
     copy.finished = copy.sent == copy.size;
   }

@@ -13,7 +13,7 @@ class Round final : public Executor {
   Round(Agenda& agenda, HostCombiner& combiner) : agenda_(agenda), combiner_(combiner) {}
 
   void reset() override;
-  void addStep(size_t bytes, bool trailsPrevious) override;
+  void addStep(size_t bytes, Encoding result, bool trailsPrevious) override;
   void addSource(Port port) override;
   void addDestination(Port port) override;
   State advance() override;
@@ -30,6 +30,7 @@ class Round final : public Executor {
   };
   struct Step {
     size_t bytes;
+    Encoding encoding;
     bool trailsPrevious;
     size_t firstSource;
     size_t firstDestination;
@@ -56,7 +57,7 @@ class Round final : public Executor {
   std::vector<Step> steps_;
   std::vector<Source> sources_;
   std::vector<Destination> destinations_;
-  std::vector<const char*> pieces_;
+  std::vector<FoldSource> pieces_;
 };
 
 /// The most local work that a step does before others get their turn.

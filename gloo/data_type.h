@@ -31,7 +31,8 @@ enum class DataType : uint8_t {
 };
 
 /// Reduction operators. `Avg` is the sum divided by the number of ranks, rounded toward zero for
-/// integers. The bitwise ones take integers and bool.
+/// integers; that sum never overflows. `Min` and `Max` give NaN if any operand is NaN. The bitwise
+/// ones take integers and bool.
 enum class Op : uint8_t { Sum, Product, Min, Max, Avg, BitAnd, BitOr, BitXor, Custom };
 
 /// The spelling used in errors and on the command line: "float32", "sum".
@@ -50,6 +51,27 @@ constexpr DataType integerType(size_t bytes, bool isSigned) {
     case 4: return isSigned ? DataType::Int32 : DataType::UInt32;
     case 8: return isSigned ? DataType::Int64 : DataType::UInt64;
     default: return DataType::Opaque;
+  }
+}
+
+constexpr bool isHalf(DataType type) {
+  return type == DataType::Float16 || type == DataType::BFloat16;
+}
+
+constexpr bool isInteger(DataType type) {
+  return type >= DataType::Int8 && type <= DataType::UInt64;
+}
+
+/// Bytes in the type that the library sums a half or an integer in, where it needs a wider one.
+constexpr size_t wideSizeOf(DataType type) {
+  switch (type) {
+    case DataType::Int16:
+    case DataType::UInt16:
+    case DataType::Int32:
+    case DataType::UInt32: return 8;
+    case DataType::Int64:
+    case DataType::UInt64: return 16;
+    default: return 4;
   }
 }
 

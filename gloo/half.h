@@ -54,6 +54,36 @@ uint16_t roundToHalf(double value) {
   return static_cast<uint16_t>(((bits >> 48) & 0x8000) | magnitude);
 }
 
+// The processor's own conversions to double depend on the thread's floating-point mode. These two
+// use it only where it is exact.
+
+inline double toDouble(float value) {
+  const auto bits = bitCast<uint32_t>(value);
+  if ((bits & 0x7f800000) != 0) {
+    return value;
+  }
+  const double magnitude =
+      static_cast<int32_t>(bits & 0x7fffff) * bitCast<double>(uint64_t{1023 - 149} << 52);
+  return bitCast<double>(bitCast<uint64_t>(magnitude) | uint64_t{bits >> 31} << 63);
+}
+
+/// The lowest bits of a very large integer only break ties, and one bit stands for them.
+template <typename T, std::enable_if_t<std::is_integral<T>::value, int> = 0>
+double toDouble(T value) {
+  const auto wide =
+      static_cast<std::conditional_t<std::is_signed<T>::value, int64_t, uint64_t>>(value);
+  const auto high = static_cast<int64_t>(wide / 4096);
+  const auto low = static_cast<int64_t>(wide % 4096);
+  const int64_t sticky = low > 0 ? 2048 : low < 0 ? -2048 : 0;
+  const bool fits = -(int64_t{1} << 40) < high && high < int64_t{1} << 40;
+  return fits ? static_cast<double>(high * 4096 + low)
+              : static_cast<double>(high) * 4096 + static_cast<double>(sticky);
+}
+
+template <typename T>
+using IfFloatOrInteger =
+    std::enable_if_t<std::is_same<T, float>::value || std::is_integral<T>::value, int>;
+
 /// What `float16` and `bfloat16` share. Arithmetic is done in float32 and rounded once.
 template <typename Half, int kFractionBits>
 struct HalfBase {
@@ -61,8 +91,8 @@ struct HalfBase {
 
   HalfBase() = default;
   explicit HalfBase(double value) : x(roundToHalf<kFractionBits>(value)) {}
-  template <typename T, std::enable_if_t<std::is_integral<T>::value, int> = 0>
-  explicit HalfBase(T value) : HalfBase(static_cast<double>(value)) {}
+  template <typename T, IfFloatOrInteger<T> = 0>
+  explicit HalfBase(T value) : HalfBase(toDouble(value)) {}
 
   friend Half operator+(Half a, Half b) { return Half(float(a) + float(b)); }
   friend Half operator-(Half a, Half b) { return Half(float(a) - float(b)); }
@@ -73,9 +103,12 @@ struct HalfBase {
   friend Half& operator*=(Half& a, Half b) { return a = a * b; }
   friend Half& operator/=(Half& a, Half b) { return a = a / b; }
 
-  /// Equality compares bits, as in Gloo: 0 differs from -0, and a NaN equals itself.
-  friend bool operator==(Half a, Half b) { return a.x == b.x; }
-  friend bool operator!=(Half a, Half b) { return a.x != b.x; }
+  /// As on float: 0 equals -0, and a NaN equals nothing. A number is first rounded to this type.
+  friend bool operator==(Half a, Half b) {
+    constexpr int kInfinity = 0x7fff >> kFractionBits << kFractionBits;
+    return a.x == b.x ? (a.x & 0x7fff) <= kInfinity : ((a.x | b.x) & 0x7fff) == 0;
+  }
+  friend bool operator!=(Half a, Half b) { return !(a == b); }
   friend bool operator==(Half a, double b) { return a == Half(b); }
   friend bool operator!=(Half a, double b) { return a != Half(b); }
 
@@ -128,6 +161,10 @@ struct bfloat16 : detail::HalfBase<bfloat16, 7> {
   using HalfBase::HalfBase;
 
   bfloat16& operator=(double value) { return *this = bfloat16(value); }
+  template <typename T, detail::IfFloatOrInteger<T> = 0>
+  bfloat16& operator=(T value) {
+    return *this = bfloat16(value);
+  }
 
   explicit operator float() const { return detail::bitCast<float>(uint32_t{x} << 16); }
 };

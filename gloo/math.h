@@ -34,6 +34,17 @@ void elementwise(std::false_type /*hasKernels*/, Op /*op*/, void* c, const void*
   }
 }
 
+// `std::min` and `std::max` keep a NaN only as their first operand.
+
+template <typename T>
+bool isNaN(const T& /*value*/) {
+  return false;
+}
+
+inline bool isNaN(long double value) {
+  return __builtin_isnan(value) != 0;
+}
+
 }  // namespace detail
 
 // Each operator has two forms over `n` elements: c = a op b, where `c` may equal `a` or `b`, and
@@ -63,8 +74,9 @@ void product(T* a, const T* b, size_t n) {
 
 template <typename T>
 void min(void* c, const void* a, const void* b, size_t n) {
-  detail::elementwise<T>(detail::HasKernels<T>(), Op::Min, c, a, b, n,
-                         [](const auto& x, const auto& y) -> T { return std::min(x, y); });
+  detail::elementwise<T>(
+      detail::HasKernels<T>(), Op::Min, c, a, b, n,
+      [](const auto& x, const auto& y) -> T { return detail::isNaN(y) ? y : std::min(x, y); });
 }
 
 template <typename T>
@@ -74,8 +86,9 @@ void min(T* a, const T* b, size_t n) {
 
 template <typename T>
 void max(void* c, const void* a, const void* b, size_t n) {
-  detail::elementwise<T>(detail::HasKernels<T>(), Op::Max, c, a, b, n,
-                         [](const auto& x, const auto& y) -> T { return std::max(x, y); });
+  detail::elementwise<T>(
+      detail::HasKernels<T>(), Op::Max, c, a, b, n,
+      [](const auto& x, const auto& y) -> T { return detail::isNaN(y) ? y : std::max(x, y); });
 }
 
 template <typename T>

@@ -1,13 +1,13 @@
 # An enclosing project's -ffast-math would remove the handling of NaN, so each file undoes it.
+# Fused multiply-add would round differently on the processors that have it.
 function(regloo_add_kernels source)
   target_sources(regloo_objects PRIVATE ${source})
   set_property(SOURCE ${source} TARGET_DIRECTORY regloo_objects
-               PROPERTY COMPILE_OPTIONS -fno-fast-math ${ARGN})
+               PROPERTY COMPILE_OPTIONS -fno-fast-math -ffp-contract=off ${ARGN})
   set_property(SOURCE ${source} TARGET_DIRECTORY regloo_objects PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
 
 target_sources(regloo_objects PRIVATE data_type.cc reduce.cc)
-regloo_add_kernels(divide.cc)
 regloo_add_kernels(portable.cc)
 
 # Only these files may use more than the base architecture; reduce.cc picks one at run time.

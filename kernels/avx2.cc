@@ -17,6 +17,10 @@ struct Avx2 : F16c {
   static Vector<int16_t, 8> narrow(Vector<float, 8> floats) {
     return Vector<int16_t, 8>(_mm256_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT));
   }
+
+  static Vector<uint32_t, 8> zeroExtend(Vector<uint16_t, 8> lanes) {
+    return Vector<uint32_t, 8>(_mm256_cvtepu16_epi32(__m128i(lanes)));
+  }
 };
 
 }  // namespace

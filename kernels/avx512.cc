@@ -19,6 +19,10 @@ struct Avx512 : F16c {
   static Vector<int16_t, 16> narrow(Vector<float, 16> floats) {
     return Vector<int16_t, 16>(_mm512_maskz_cvtps_ph(kAllLanes, floats, _MM_FROUND_TO_NEAREST_INT));
   }
+
+  static Vector<uint32_t, 16> zeroExtend(Vector<uint16_t, 16> lanes) {
+    return Vector<uint32_t, 16>(_mm512_maskz_cvtepu16_epi32(kAllLanes, __m256i(lanes)));
+  }
 };
 
 }  // namespace

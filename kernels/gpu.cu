@@ -1,8 +1,10 @@
-// The GPU's reductions. One kernel serves every type and operator, and chooses its loop on entry.
+// The GPU's reductions. Each kernel serves every type, and chooses its loop on entry.
 
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 
+#include "kernels/accumulators.h"
 #include "kernels/gpu_job.h"
 
 namespace regloo {
@@ -20,6 +22,14 @@ struct Integer {
   using Value = T;
   static __device__ T widen(T stored) { return stored; }
   static __device__ T narrow(T value) { return value; }
+};
+
+template <typename T>
+struct WidenedInteger {
+  using Stored = T;
+  using Value = WideInteger<T>;
+  static __device__ Value widen(T stored) { return stored; }
+  static __device__ T narrow(Value value) { return static_cast<T>(value); }
 };
 
 struct Float32 : Integer<float> {
@@ -73,95 +83,139 @@ struct Operator {
     } else if constexpr (kOp == Op::Product) {
       return Format::narrow(Wide{a} * b);
     } else if constexpr (kOp == Op::Min) {
-      return b < a ? right : left;
+      return a != a || b != b ? Format::narrow(a + b) : b < a ? right : left;
     } else if constexpr (kOp == Op::Max) {
-      return a < b ? right : left;
+      return a != a || b != b ? Format::narrow(a + b) : a < b ? right : left;
     } else {
       return kOp == Op::BitAnd ? a & b : kOp == Op::BitOr ? a | b : a ^ b;
     }
   }
 };
 
-template <typename Format>
-__device__ typename Format::Stored quotient(typename Format::Stored stored, int divisor) {
-  using Value = typename Format::Value;
-  const Value value = Format::widen(stored);
-  if constexpr (std::is_integral_v<Value>) {
-    return value / static_cast<std::common_type_t<Value, int>>(divisor);
-  } else {
-    // A float32 quotient could then round onto a tie of a half type. Rounding to odd cannot.
-    if (sizeof stored < sizeof value && divisor > 1 << 12) {
-      const double exact = static_cast<double>(value) / divisor;
-      const float cut = __double2float_rz(exact);
-      return Format::narrow(__uint_as_float(__float_as_uint(cut) | (cut != exact ? 1 : 0)));
-    }
-    return Format::narrow(value / static_cast<Value>(divisor));
-  }
-}
+constexpr size_t kPackBytes = 16;
 
-template <typename T, size_t kBytes>
-struct alignas(kBytes) Pack {
-  T lanes[kBytes / sizeof(T)];
+template <typename T, size_t kLanes>
+struct alignas(kLanes * sizeof(T) < kPackBytes ? kLanes * sizeof(T) : kPackBytes) Pack {
+  static __device__ Pack load(const char* data, size_t index) {
+    return *reinterpret_cast<const Pack*>(data + index * sizeof(T));
+  }
+  __device__ void store(char* data, size_t index) const {
+    *reinterpret_cast<Pack*>(data + index * sizeof(T)) = *this;
+  }
+
+  T lanes[kLanes];
 };
 
-/// Sets the packs from byte `begin` to byte `end`. With one source, `finish` is the whole job.
-template <typename T, size_t kBytes, typename Fold, typename Finish>
-__device__ void sweep(const GpuJob& job, size_t begin, size_t end, Fold fold, Finish finish) {
-  using Lanes = Pack<T, kBytes>;
-  const size_t stride = size_t{gridDim.x} * blockDim.x * kBytes;
-  for (size_t at = begin + (size_t{blockIdx.x} * blockDim.x + threadIdx.x) * kBytes; at < end;
-       at += stride) {
-    Lanes total = *reinterpret_cast<const Lanes*>(job.sources[0] + at);
-#pragma unroll 1
-    for (int source = 1; source < job.sourceCount; source++) {
-      const Lanes next = *reinterpret_cast<const Lanes*>(job.sources[source] + at);
-#pragma unroll
-      for (size_t lane = 0; lane < kBytes / sizeof(T); lane++) {
-        total.lanes[lane] = fold(total.lanes[lane], next.lanes[lane]);
-      }
-    }
-#pragma unroll
-    for (T& lane : total.lanes) {
-      lane = finish(lane);
-    }
-    *reinterpret_cast<Lanes*>(job.destination + at) = total;
-  }
-}
-
-/// Moves 16 bytes at a time if every pointer allows it, and what is left by elements.
-template <typename T, typename Fold, typename Finish>
-__device__ void run(const GpuJob& job, Fold fold, Finish finish) {
-  constexpr size_t kWide = 16;
-  auto addresses = reinterpret_cast<uintptr_t>(job.destination);
+/// Calls `body(index, lanes)` for this thread's share of `count` elements of `T`: a pack at a time
+/// if every pointer allows it, and what is left by elements.
+template <typename T, typename Body>
+__device__ void forEachPack(const GpuJob& job, size_t count, Body body) {
+  constexpr size_t kLanes = kPackBytes / sizeof(T);
+  auto addresses = reinterpret_cast<uintptr_t>(job.result.data);
 #pragma unroll 1
   for (int source = 0; source < job.sourceCount; source++) {
-    addresses |= reinterpret_cast<uintptr_t>(job.sources[source]);
+    addresses |= reinterpret_cast<uintptr_t>(job.sources[source].data);
   }
-  const size_t packed = addresses % kWide == 0 ? job.bytes / kWide * kWide : 0;
-  sweep<T, kWide>(job, 0, packed, fold, finish);
-  sweep<T, sizeof(T)>(job, packed, job.bytes, fold, finish);
+  const size_t packed = addresses % kPackBytes == 0 ? count / kLanes * kLanes : 0;
+  const size_t threads = size_t{gridDim.x} * blockDim.x;
+  const size_t thread = size_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  for (size_t index = thread * kLanes; index < packed; index += threads * kLanes) {
+    body(index, std::integral_constant<size_t, kLanes>());
+  }
+  for (size_t index = packed + thread; index < count; index += threads) {
+    body(index, std::integral_constant<size_t, 1>());
+  }
 }
 
 template <typename Format, Op kOp>
-__device__ void reduce(const GpuJob& job) {
+__device__ void reduce(const GpuJob& job, size_t count) {
   using Stored = typename Format::Stored;
-  run<Stored>(job, Operator<Format, kOp>(), [](Stored total) { return total; });
+  forEachPack<Stored>(job, count, [&](size_t index, auto lanes) {
+    constexpr size_t kLanes = decltype(lanes)::value;
+    auto total = Pack<Stored, kLanes>::load(job.sources[0].data, index);
+#pragma unroll 1
+    for (int source = 1; source < job.sourceCount; source++) {
+      const auto next = Pack<Stored, kLanes>::load(job.sources[source].data, index);
+#pragma unroll
+      for (size_t lane = 0; lane < kLanes; lane++) {
+        total.lanes[lane] = Operator<Format, kOp>()(total.lanes[lane], next.lanes[lane]);
+      }
+    }
+    total.store(job.result.data, index);
+  });
+}
+
+template <typename Accumulator, size_t... kLane>
+__device__ auto copiesOf(const Accumulator& empty, std::index_sequence<kLane...>) {
+  struct {
+    Accumulator lanes[sizeof...(kLane)];
+  } copies{{(static_cast<void>(kLane), empty)...}};
+  return copies;
+}
+
+/// `WideFormat` is how wide partial sums are stored.
+template <typename Format, typename WideFormat, typename Accumulator>
+__device__ void fold(const GpuJob& job, Accumulator empty) {
+  const auto isWide = [&](int partial) { return job.arithmetic.wide && partial != 0; };
+  forEachPack<typename Format::Stored>(job, job.count, [&](size_t index, auto lanes) {
+    constexpr size_t kLanes = decltype(lanes)::value;
+    auto totals = copiesOf(empty, std::make_index_sequence<kLanes>());
+    const auto add = [&](auto format, FoldSource source) {
+      using From = decltype(format);
+      const auto next = Pack<typename From::Stored, kLanes>::load(source.data, index);
+#pragma unroll
+      for (size_t lane = 0; lane < kLanes; lane++) {
+        totals.lanes[lane].add(From::widen(next.lanes[lane]), source.partial);
+      }
+    };
+    const auto store = [&](auto format) {
+      using To = decltype(format);
+      Pack<typename To::Stored, kLanes> results;
+#pragma unroll
+      for (size_t lane = 0; lane < kLanes; lane++) {
+        results.lanes[lane] = To::narrow(totals.lanes[lane].result(job.result.partial));
+      }
+      results.store(job.result.data, index);
+    };
+#pragma unroll 1
+    for (int source = 0; source < job.sourceCount; source++) {
+      const FoldSource next = job.sources[source];
+      isWide(next.partial) ? add(WideFormat(), next) : add(Format(), next);
+    }
+    isWide(job.result.partial) ? store(WideFormat()) : store(Format());
+  });
+}
+
+template <typename T>
+__device__ void averageIntegers(const GpuJob& job) {
+  using Wide = WideInteger<T>;
+  fold<WidenedInteger<T>, Integer<Wide>>(job, IntegerAverage<Wide>(job.arithmetic.ranks));
+}
+
+template <typename Format, typename WideFormat = Format, typename Real = typename Format::Value>
+__device__ void averageFloats(const GpuJob& job, OrdinaryRange<Real> range) {
+  fold<Format, WideFormat>(
+      job,
+      FloatAverage<Real, Real>(job.arithmetic.ranks, rangeOfPartialSums(job.arithmetic, range)));
+}
+
+template <typename Format>
+__device__ void foldHalves(const GpuJob& job, OrdinaryRange<float> range) {
+  switch (job.arithmetic.op) {
+    case Op::Sum: return fold<Format, Float32>(job, SumAccumulator<float>());
+    case Op::Product: return fold<Format, Float32>(job, ProductAccumulator<float>());
+    default: return averageFloats<Format, Float32>(job, range);
+  }
 }
 
 /// What treats every type alike, or differs with the sign of an integer. `Wrapping` has none.
 template <typename Format, typename Wrapping = Format>
 __device__ void onNumbers(const GpuJob& job) {
-  using Stored = typename Format::Stored;
-  if (job.divisor != 0) {
-    return run<Stored>(
-        job, [](Stored only, Stored) { return only; },
-        [&](Stored total) { return quotient<Format>(total, job.divisor); });
-  }
-  switch (job.op) {
-    case Op::Min: return reduce<Format, Op::Min>(job);
-    case Op::Max: return reduce<Format, Op::Max>(job);
-    case Op::Product: return reduce<Wrapping, Op::Product>(job);
-    default: return reduce<Wrapping, Op::Sum>(job);
+  switch (job.arithmetic.op) {
+    case Op::Min: return reduce<Format, Op::Min>(job, job.count);
+    case Op::Max: return reduce<Format, Op::Max>(job, job.count);
+    case Op::Product: return reduce<Wrapping, Op::Product>(job, job.count);
+    default: return reduce<Wrapping, Op::Sum>(job, job.count);
   }
 }
 
@@ -172,14 +226,13 @@ __device__ void onIntegers(const GpuJob& job) {
 
 /// The operator that treats the job's elements as mere bits, or `Custom` if there is none.
 __device__ Op bitwiseOperator(const GpuJob& job) {
-  const bool isBool = job.type == DataType::Bool;
-  switch (job.op) {
+  const bool isBool = job.arithmetic.type == DataType::Bool;
+  switch (job.arithmetic.op) {
     case Op::Sum:
     case Op::Max: return isBool ? Op::BitOr : Op::Custom;
     case Op::Product:
     case Op::Min: return isBool ? Op::BitAnd : Op::Custom;
-    case Op::Avg: return Op::Custom;
-    default: return job.op;
+    default: return job.arithmetic.op;
   }
 }
 
@@ -188,12 +241,12 @@ __device__ Op bitwiseOperator(const GpuJob& job) {
 extern "C" __global__ void __launch_bounds__(GpuJob::kThreadsInBlock)
     regloo_combine(const __grid_constant__ GpuJob job) {
   switch (bitwiseOperator(job)) {
-    case Op::BitAnd: return reduce<Integer<uint8_t>, Op::BitAnd>(job);
-    case Op::BitOr: return reduce<Integer<uint8_t>, Op::BitOr>(job);
-    case Op::BitXor: return reduce<Integer<uint8_t>, Op::BitXor>(job);
+    case Op::BitAnd: return reduce<Integer<uint8_t>, Op::BitAnd>(job, job.bytes);
+    case Op::BitOr: return reduce<Integer<uint8_t>, Op::BitOr>(job, job.bytes);
+    case Op::BitXor: return reduce<Integer<uint8_t>, Op::BitXor>(job, job.bytes);
     default: break;
   }
-  switch (job.type) {
+  switch (job.arithmetic.type) {
     case DataType::Int8: return onIntegers<int8_t>(job);
     case DataType::UInt8: return onIntegers<uint8_t>(job);
     case DataType::Int16: return onIntegers<int16_t>(job);
@@ -206,6 +259,25 @@ extern "C" __global__ void __launch_bounds__(GpuJob::kThreadsInBlock)
     case DataType::BFloat16: return onNumbers<BFloat16>(job);
     case DataType::Float32: return onNumbers<Float32>(job);
     case DataType::Float64: return onNumbers<Float64>(job);
+    default: return;
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(GpuJob::kThreadsInBlock)
+    regloo_fold(const __grid_constant__ GpuJob job) {
+  switch (job.arithmetic.type) {
+    case DataType::Int8: return averageIntegers<int8_t>(job);
+    case DataType::UInt8: return averageIntegers<uint8_t>(job);
+    case DataType::Int16: return averageIntegers<int16_t>(job);
+    case DataType::UInt16: return averageIntegers<uint16_t>(job);
+    case DataType::Int32: return averageIntegers<int32_t>(job);
+    case DataType::UInt32: return averageIntegers<uint32_t>(job);
+    case DataType::Int64: return averageIntegers<int64_t>(job);
+    case DataType::UInt64: return averageIntegers<uint64_t>(job);
+    case DataType::Float16: return foldHalves<Float16>(job, kFloat16Range);
+    case DataType::BFloat16: return foldHalves<BFloat16>(job, kFloat32Range);
+    case DataType::Float32: return averageFloats<Float32>(job, kFloat32Range);
+    case DataType::Float64: return averageFloats<Float64>(job, kFloat64Range);
     default: return;
   }
 }

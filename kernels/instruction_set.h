@@ -11,13 +11,11 @@ namespace regloo {
 constexpr size_t kDataTypeCount = static_cast<size_t>(gloo::DataType::Float64) + 1;
 constexpr size_t kOpCount = static_cast<size_t>(gloo::Op::Custom) + 1;
 
-using DivideKernel = void (*)(void* data, size_t count, int divisor);
-
 /// The kernels of one element type. Null stands for an operation that it does not support.
 struct TypeKernels {
   std::array<ReduceKernel, kOpCount> reduce{};  ///< Indexed by `Op`.
+  std::array<FoldKernel, kOpCount> fold{};      ///< Likewise.
   ReduceKernel streamingSum = nullptr;
-  DivideKernel divide = nullptr;
 };
 
 /// The kernels built for one instruction set, indexed by `DataType`.

@@ -15,6 +15,10 @@ struct Neon {
   static Vector<int16_t, 4> narrow(Vector<float, 4> floats) {
     return Vector<int16_t, 4>(vcvt_f16_f32(float32x4_t(floats)));
   }
+
+  static Vector<uint32_t, 4> zeroExtend(Vector<uint16_t, 4> lanes) {
+    return Vector<uint32_t, 4>(vmovl_u16(uint16x4_t(lanes)));
+  }
 };
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 // The reduction operators, on vectors of any width.
 //
-// This header, loops.h and table.h are compiled once for each instruction set, with its flags. The
+// The headers that table.h includes are compiled once for each instruction set, with its flags. The
 // linker would keep just one copy of any function with external linkage, perhaps one that the CPU
 // cannot run. So everything here is in an unnamed namespace, and calls no inline library function.
 
@@ -31,16 +31,27 @@ using LaneOf = std::remove_cvref_t<decltype(std::declval<V>()[0])>;
 template <typename T, typename V>
 using Recast = Vector<T, sizeof(V) / sizeof(T)>;
 
+template <typename V>
+concept HasFloatLanes = std::is_floating_point_v<LaneOf<V>>;
+
+template <typename T>
+constexpr T kQuietNaN = std::numeric_limits<T>::quiet_NaN();
+
 /// Which NaN comes out of arithmetic depends on the CPU, and on the order in which the compiler
 /// passed the operands. Replacing each with the same one makes all ranks agree.
 template <typename V>
 V settleNaN(V v) {
-  if constexpr (std::is_floating_point_v<LaneOf<V>>) {
-    constexpr auto kNaN = std::numeric_limits<LaneOf<V>>::quiet_NaN();
-    return v != v ? kNaN : v;  // NOLINT(misc-redundant-expression)
+  if constexpr (HasFloatLanes<V>) {
+    return v != v ? kQuietNaN<LaneOf<V>> : v;  // NOLINT(misc-redundant-expression)
   } else {
     return v;
   }
+}
+
+/// Rounds float32 bits to the bfloat16 in their upper half, to nearest even. A settled NaN stays.
+template <typename Words>
+Words roundToUpperHalf(Words exact) {
+  return exact + 0x7fff + ((exact >> 16) & 1);
 }
 
 struct Sum {
@@ -63,41 +74,42 @@ struct BitXor {
   auto operator()(auto a, auto b) const { return a ^ b; }
 };
 
-/// Takes and ignores a second operand, so that it fits the loops of the other operators.
-struct DivideBy {
-  int divisor;
-
-  template <typename V>
-  V operator()(V a, V /*unused*/) const {
-    return settleNaN(a / static_cast<LaneOf<V>>(divisor));
-  }
-};
+// An order has `less`, and `orNaN`, which replaces a result where either operand is NaN.
 
 struct NativeOrder {
   static auto less(auto a, auto b) { return a < b; }
+
+  template <typename V>
+  static V orNaN(V result, V a, V b) {
+    if constexpr (HasFloatLanes<V>) {
+      return (a != a) | (b != b) ? kQuietNaN<LaneOf<V>> : result;  // NOLINT(misc-redundant-*)
+    } else {
+      return result;
+    }
+  }
 };
 
-/// Orders a half type by its bits, held as int16. Converting would cost more, and change NaNs.
+/// Orders a half type by its bits, held as int16. Converting would cost more.
 template <int16_t kInfinity>
 struct HalfOrder {
   static auto less(auto a, auto b) {
-    const auto magnitudeA = a & 0x7fff;
-    const auto magnitudeB = b & 0x7fff;
-    const auto larger = magnitudeA < magnitudeB ? magnitudeB : magnitudeA;
-    const auto valueA = a < 0 ? -magnitudeA : magnitudeA;
-    const auto valueB = b < 0 ? -magnitudeB : magnitudeB;
-    return (larger > kInfinity ? valueB : valueA) < valueB;  // False if either is NaN.
+    return (a < 0 ? -(a & 0x7fff) : a) < (b < 0 ? -(b & 0x7fff) : b);
+  }
+
+  static auto orNaN(auto result, auto a, auto b) {
+    constexpr int16_t kNaN = kInfinity | kInfinity >> 1;
+    return ((a & 0x7fff) > kInfinity) | ((b & 0x7fff) > kInfinity) ? kNaN : result;
   }
 };
 
 template <typename Order>
 struct Min {
-  auto operator()(auto a, auto b) const { return Order::less(b, a) ? b : a; }
+  auto operator()(auto a, auto b) const { return Order::orNaN(Order::less(b, a) ? b : a, a, b); }
 };
 
 template <typename Order>
 struct Max {
-  auto operator()(auto a, auto b) const { return Order::less(a, b) ? b : a; }
+  auto operator()(auto a, auto b) const { return Order::orNaN(Order::less(a, b) ? b : a, a, b); }
 };
 
 /// Applies a float32 operator to float16 lanes, with the conversions of an instruction set.
@@ -123,12 +135,10 @@ struct OnBFloat16 {
     return V((upper & kUpper) | (lower >> 16));
   }
 
-  /// The result in the upper half of each word, to nearest even. A settled NaN stays as it is.
   template <typename Words>
   Words rounded(Words a, Words b) const {
     using Floats = Recast<float, Words>;
-    const auto exact = Words(op(Floats(a), Floats(b)));
-    return exact + 0x7fff + ((exact >> 16) & 1);
+    return roundToUpperHalf(Words(op(Floats(a), Floats(b))));
   }
 };
 

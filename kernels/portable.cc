@@ -24,6 +24,10 @@ struct Portable {
     }
     return halves;
   }
+
+  static Vector<uint32_t, 4> zeroExtend(Vector<uint16_t, 4> lanes) {
+    return __builtin_convertvector(lanes, Vector<uint32_t, 4>);
+  }
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "gloo/math.h"
+#include "kernels/floating_point_mode.h"
 #include "kernels/instruction_set.h"
 
 namespace regloo {
@@ -33,6 +34,10 @@ const TypeKernels& kernelsOf(gloo::DataType type) {
   return table[static_cast<size_t>(type)];
 }
 
+bool areKnown(gloo::DataType type, gloo::Op op) {
+  return static_cast<size_t>(type) < kDataTypeCount && static_cast<size_t>(op) < kOpCount;
+}
+
 }  // namespace
 
 std::array<InstructionSet, 4> instructionSets() {
@@ -56,9 +61,11 @@ std::array<InstructionSet, 4> instructionSets() {
 }
 
 ReduceKernel findKernel(gloo::DataType type, gloo::Op op) {
-  const auto column = static_cast<size_t>(op);
-  const bool known = static_cast<size_t>(type) < kDataTypeCount && column < kOpCount;
-  return known ? kernelsOf(type).reduce[column] : nullptr;
+  return areKnown(type, op) ? kernelsOf(type).reduce[static_cast<size_t>(op)] : nullptr;
+}
+
+FoldKernel findFold(gloo::DataType type, gloo::Op op) {
+  return areKnown(type, op) ? kernelsOf(type).fold[static_cast<size_t>(op)] : nullptr;
 }
 
 ReduceKernel findStreamingKernel(gloo::DataType type, gloo::Op op) {
@@ -70,13 +77,10 @@ void copyPastCache(void* out, const void* in, size_t bytes) {
   kernelsOf(gloo::DataType::Bool).streamingSum(out, in, in, bytes);  // A byte or itself.
 }
 
-void divide(gloo::DataType type, void* data, size_t count, int divisor) {
-  kernelsOf(type).divide(data, count, divisor);
-}
-
 }  // namespace regloo
 
 void gloo::detail::runKernel(DataType type, Op op, void* c, const void* a, const void* b,
                              size_t n) {
+  const regloo::DefaultFloatingPointMode mode;
   regloo::kernelsOf(type).reduce[static_cast<size_t>(op)](c, a, b, n);
 }

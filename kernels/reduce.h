@@ -3,6 +3,9 @@
 #include <cstddef>
 
 #include "gloo/data_type.h"
+#include "kernels/fold.h"
+
+// Every kernel must run in the `DefaultFloatingPointMode`.
 
 namespace regloo {
 
@@ -11,9 +14,12 @@ namespace regloo {
 /// bits.
 using ReduceKernel = void (*)(void* out, const void* a, const void* b, size_t count);
 
-/// The fastest kernel that this CPU has, or null if the type does not support the operator.
-/// `Avg` gives the kernel of `Sum`: call `divide` on the total.
+/// The fastest kernel that this CPU has, or null if the type does not support the operator. `Avg`
+/// has only a fold.
 ReduceKernel findKernel(gloo::DataType type, gloo::Op op);
+
+/// Likewise, or null if the kernel above gives the right result for any number of sources.
+FoldKernel findFold(gloo::DataType type, gloo::Op op);
 
 /// A kernel with the same result that does not read its output into the cache, or null. It is a
 /// quarter faster on an output that no cache holds, and slower on any other.
@@ -21,9 +27,5 @@ ReduceKernel findStreamingKernel(gloo::DataType type, gloo::Op op);
 
 /// A copy that does not read its output into the cache.
 void copyPastCache(void* out, const void* in, size_t bytes);
-
-/// Divides in place, at any alignment: floats with one rounding, integers toward zero. The type
-/// must support `Avg`, and `divisor` must be positive.
-void divide(gloo::DataType type, void* data, size_t count, int divisor);
 
 }  // namespace regloo

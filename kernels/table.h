@@ -10,7 +10,7 @@
 
 #include "gloo/data_type.h"
 #include "gloo/half.h"
-#include "kernels/divide.h"
+#include "kernels/fold_loop.h"
 #include "kernels/instruction_set.h"
 #include "kernels/loops.h"
 #include "kernels/operators.h"
@@ -19,7 +19,8 @@ namespace regloo {
 namespace {
 
 /// Builds the kernels of an instruction set. `Isa` gives `kRegisterBytes`, and `widen` and `narrow`
-/// between float16 and float32, for 4 lanes and for a register of float32.
+/// between float16 and float32, for 4 lanes and for a register of float32. `zeroExtend` fills a
+/// register with 32-bit lanes from 16-bit ones.
 template <typename Isa>
 class TableBuilder {
  public:
@@ -38,6 +39,10 @@ class TableBuilder {
     builder.addFloat<gloo::bfloat16, int16_t, HalfOrder<0x7f80>, OnBFloat16>();
     builder.addFloat<float, float, NativeOrder, Directly>();
     builder.addFloat<double, double, NativeOrder, Directly>();
+    builder.addHalfFolds<gloo::float16, Float16Format<Isa>, kFloat16Range>();
+    builder.addHalfFolds<gloo::bfloat16, BFloat16Format<Isa>, kFloat32Range>();
+    builder.addFold<float>(Op::Avg, average<FloatFormat<Isa, float>, kFloat32Range>);
+    builder.addFold<double>(Op::Avg, average<FloatFormat<Isa, double>, kFloat64Range>);
     return builder.table_;
   }
 
@@ -58,17 +63,30 @@ class TableBuilder {
     Loop<Isa::kRegisterBytes, Stored, Operator>::stream(out, a, b, count, Operator{});
   }
 
-  template <typename T, typename Stored, typename Operator>
-  static void divide(void* data, size_t count, int divisor) {
-    if constexpr (!std::is_same_v<T, double>) {
-      // Past these limits float32 would round twice: the divisor, or the quotient onto a tie.
-      if (divisor > (std::is_same_v<T, float> ? 1 << 24 : 1 << 12)) {
-        divideEach<T>(data, count, divisor);
-        return;
-      }
-    }
-    Loop<Isa::kRegisterBytes, Stored, Operator>::run(data, data, data, count,
-                                                     Operator{DivideBy{divisor}});
+  template <typename Format, template <typename> class Accumulator>
+  static void fold(const Arithmetic& arithmetic, FoldResult result, const FoldSource* sources,
+                   size_t sourceCount, size_t count) {
+    FoldLoop<Format>(arithmetic.wide, result, sources, sourceCount)
+        .run(Accumulator<typename Format::Value>(), count);
+  }
+
+  template <typename T>
+  static void averageIntegers(const Arithmetic& arithmetic, FoldResult result,
+                              const FoldSource* sources, size_t sourceCount, size_t count) {
+    static_assert(sizeof(WideInteger<T>) == gloo::detail::wideSizeOf(gloo::dataTypeOf<T>()));
+    FoldLoop<IntegerFormat<T>>(/*wide=*/true, result, sources, sourceCount)
+        .run(IntegerAverage<WideInteger<T>>(arithmetic.ranks), count);
+  }
+
+  template <typename Format, const auto& kRange>
+  static void average(const Arithmetic& arithmetic, FoldResult result, const FoldSource* sources,
+                      size_t sourceCount, size_t count) {
+    using Value = typename Format::Value;
+    using Real = LaneOf<Value>;
+    const OrdinaryRange<Real> range = rangeOfPartialSums(arithmetic, kRange);
+    FoldLoop<Format>(arithmetic.wide, result, sources, sourceCount)
+        .run(OrdinaryAverage<Real, Value>(arithmetic.ranks, range),
+             FloatAverage<Real, Value>(arithmetic.ranks, range), count);
   }
 
   template <typename T>
@@ -83,6 +101,11 @@ class TableBuilder {
     }
   }
 
+  template <typename T>
+  constexpr void addFold(Op op, FoldKernel kernel) {
+    row<T>().fold[static_cast<size_t>(op)] = kernel;
+  }
+
   constexpr void addBool() {
     add<bool>({Op::Sum, Op::Max, Op::BitOr}, reduce<uint8_t, BitOr>);
     add<bool>({Op::Product, Op::Min, Op::BitAnd}, reduce<uint8_t, BitAnd>);
@@ -93,7 +116,7 @@ class TableBuilder {
   template <typename T>
   constexpr void addInteger() {
     using Unsigned = std::make_unsigned_t<T>;  // Gives the same bits, and wraps on overflow.
-    add<T>({Op::Sum, Op::Avg}, reduce<Unsigned, Sum>);
+    add<T>({Op::Sum}, reduce<Unsigned, Sum>);
     add<T>({Op::Product}, reduce<Unsigned, Product>);
     add<T>({Op::Min}, reduce<T, Min<NativeOrder>>);
     add<T>({Op::Max}, reduce<T, Max<NativeOrder>>);
@@ -101,17 +124,23 @@ class TableBuilder {
     add<T>({Op::BitOr}, reduce<Unsigned, BitOr>);
     add<T>({Op::BitXor}, reduce<Unsigned, BitXor>);
     row<T>().streamingSum = stream<Unsigned, Sum>;
-    row<T>().divide = divideEach<T>;
+    addFold<T>(Op::Avg, averageIntegers<T>);
   }
 
   template <typename T, typename Stored, typename Order, template <typename> class Apply>
   constexpr void addFloat() {
-    add<T>({Op::Sum, Op::Avg}, reduce<Stored, Apply<Sum>>);
+    add<T>({Op::Sum}, reduce<Stored, Apply<Sum>>);
     add<T>({Op::Product}, reduce<Stored, Apply<Product>>);
     add<T>({Op::Min}, reduce<Stored, Min<Order>>);
     add<T>({Op::Max}, reduce<Stored, Max<Order>>);
     row<T>().streamingSum = stream<Stored, Apply<Sum>>;
-    row<T>().divide = divide<T, Stored, Apply<DivideBy>>;
+  }
+
+  template <typename T, typename Format, const auto& kRange>
+  constexpr void addHalfFolds() {
+    addFold<T>(Op::Sum, fold<Format, SumAccumulator>);
+    addFold<T>(Op::Product, fold<Format, ProductAccumulator>);
+    addFold<T>(Op::Avg, average<Format, kRange>);
   }
 
   KernelTable table_{};

@@ -1,4 +1,5 @@
-// The reduction kernels beside memcpy, as reduce/<type>/<op>/<instruction set>/bytes:N/skew:N.
+// The reduction kernels beside memcpy, as <kind>/<type>/<op>/<instruction set>/bytes:N/skew:N.
+// The kind is `reduce`, or `fold` for a fold of two sources.
 // Rates count the bytes of output. Skew is how far the operands are off the output's alignment.
 
 #include <benchmark/benchmark.h>
@@ -52,17 +53,20 @@ void addKernels(DataType type, const char* instructionSet, const TypeKernels& ke
   for (size_t column = 0; column < kOpCount; ++column) {
     const auto op = static_cast<Op>(column);
     const ReduceKernel kernel = kernels.reduce[column];
-    if (kernel != nullptr && op != Op::Avg) {
+    if (kernel != nullptr) {
       add(gloo::MakeString("reduce/", toString(type), "/", toString(op), "/", instructionSet),
           [=](void* out, const void* a, const void* b, size_t bytes) {
             kernel(out, a, b, bytes >> shift);
           });
     }
-  }
-  if (const DivideKernel divide = kernels.divide) {
-    // Any other divisor would wear the values down to subnormals, then to zero.
-    add(gloo::MakeString("divide/", toString(type), "/", instructionSet),
-        [=](void* out, const void*, const void*, size_t bytes) { divide(out, bytes >> shift, 1); });
+    if (const FoldKernel fold = kernels.fold[column]) {
+      add(gloo::MakeString("fold/", toString(type), "/", toString(op), "/", instructionSet),
+          [=](void* out, const void* a, const void* b, size_t bytes) {
+            const std::array<FoldSource, 2> sources{
+                {{static_cast<const char*>(a)}, {static_cast<const char*>(b)}}};
+            fold({type, op, 2}, {static_cast<char*>(out)}, sources.data(), 2, bytes >> shift);
+          });
+    }
   }
 }
 

@@ -12,8 +12,9 @@
 #include "common/host.h"
 
 int main(int argc, char** argv) try {
-  if (argc != 6) {
-    throw std::invalid_argument("the arguments are RANKS HOSTS BYTES_A_SECOND ALGORITHM BYTES");
+  if (argc != 7) {
+    throw std::invalid_argument(
+        "the arguments are RANKS HOSTS BYTES_A_SECOND ALGORITHM BYTES TYPE");
   }
   const int ranks = std::stoi(argv[1]);
   const int hosts = std::stoi(argv[2]);
@@ -29,9 +30,11 @@ int main(int argc, char** argv) try {
 
   gloo::Call call;
   call.collective = gloo::CollectiveKind::Allreduce;
-  call.setElementType<float>();
+  call.type =
+      std::string(argv[6]) == "bfloat16" ? gloo::DataType::BFloat16 : gloo::DataType::Float32;
+  call.elementSize = sizeOf(call.type);
   call.algorithm = gloo::parseAlgorithm(argv[4]);
-  call.count = std::stoull(argv[5]) / sizeof(float);
+  call.count = std::stoull(argv[5]) / call.elementSize;
   const double seconds = simulate(call, topology, {.uplinkRate = std::stod(argv[3])}).seconds;
   std::printf("%s %f\n", std::string(toString(makePlan(call, topology).algorithm)).c_str(),
               seconds * 1e6);

@@ -13,18 +13,16 @@ namespace {
 
 class Call final : public GpuCall {
  public:
-  Call(cuda::Gpu& gpu, const gloo::Call& call, const CallShape& shape, int groupSize,
-       Agenda& agenda)
+  Call(cuda::Gpu& gpu, const gloo::Call& call, const CallShape& shape, Agenda& agenda)
       : gpu_(gpu),
         shape_(shape),
-        groupSize_(groupSize),
         agenda_(agenda),
         input_(static_cast<const char*>(call.input)),
         output_(static_cast<char*>(call.output)),
         small_(call.inputBlocks == nullptr &&
                std::max(shape.inputBytes(), shape.outputBytes()) <= kHostPathBytes),
         earlier_(gpu, call.stream.get()),
-        round_(gpu, {call.type, call.op}, agenda),
+        round_(gpu, shape.arithmetic(), agenda),
         copyOut_(gpu, gpu.outward()),
         lastWork_(gpu, gpu.inward()) {}
 
@@ -57,14 +55,9 @@ class Call final : public GpuCall {
 
   bool finish() override {
     const size_t bytes = shape_.outputBytes();
-    if (lastWork_.queued() == 0 && bytes > 0) {
-      if (mirror_ && !leavesOutputAlone()) {
-        gpu_.copyIn(output_, output(), bytes);
-        lastWork_.add(bytes);
-      } else if (!mirror_ && shape_.averages()) {
-        gpu_.divide(shape_.call().type, output_, bytes, groupSize_);
-        lastWork_.add(bytes);
-      }
+    if (lastWork_.queued() == 0 && bytes > 0 && mirror_ && !leavesOutputAlone()) {
+      gpu_.copyIn(output_, output(), bytes);
+      lastWork_.add(bytes);
     }
     agenda_.moved |= lastWork_.poll();
     return !lastWork_.busy();
@@ -91,7 +84,6 @@ class Call final : public GpuCall {
 
   cuda::Gpu& gpu_;
   const CallShape& shape_;
-  int groupSize_;
   Agenda& agenda_;
   const char* input_;
   char* output_;
@@ -120,9 +112,8 @@ std::unique_ptr<GpuCall> openGpuCall(const gloo::Call& call, const CallShape& sh
     }
   }
   buffers.add("the output", call.output, shape.outputBytes());
-  return buffers.gpu() != nullptr
-             ? std::make_unique<gpu::Call>(*buffers.gpu(), call, shape, groupSize, agenda)
-             : nullptr;
+  return buffers.gpu() != nullptr ? std::make_unique<gpu::Call>(*buffers.gpu(), call, shape, agenda)
+                                  : nullptr;
 }
 
 }  // namespace regloo

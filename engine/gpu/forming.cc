@@ -13,20 +13,25 @@ bool Forming::form(char* result, size_t limit) {
   size_t size = limit - position;
   pieces_.clear();
   for (const Source& source : sources_) {
-    const ByteSpan piece = source.receiver ? source.receiver->readable(position)
-                                           : ByteSpan{source.memory + position, size};
-    pieces_.push_back(piece.data);
-    size = std::min(size, piece.size);
+    const size_t at = source.encoding.sizeOf(position, result_);
+    if (source.receiver) {
+      const ByteSpan piece = source.receiver->readable(at);
+      pieces_.push_back({piece.data, source.encoding.partial});
+      size = std::min(size, result_.sizeOf(piece.size, source.encoding));
+    } else {
+      pieces_.push_back({source.memory + at, source.encoding.partial});
+    }
   }
   if (size == 0) {
     return moved;
   }
   if (const std::optional<Receiver>& first = sources_[0].receiver; sources_.size() > 1) {
-    gpu_.combine(arithmetic_, result + position, pieces_, size, gpu_.inward());
+    gpu_.combine(arithmetic_, {result + position, result_.partial}, pieces_,
+                 size / result_.elementSize, gpu_.inward());
   } else if (first && !first->isOnGpu(position)) {
-    gpu_.copyIn(result + position, pieces_[0], size);
+    gpu_.copyIn(result + position, pieces_[0].data, size);
   } else {
-    gpu_.copy(result + position, pieces_[0], size, gpu_.inward());
+    gpu_.copy(result + position, pieces_[0].data, size, gpu_.inward());
   }
   work_.add(size);
   return true;

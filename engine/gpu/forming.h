@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "cuda/fence.h"
+#include "engine/executor.h"
 #include "engine/gpu/receiver.h"
 
 namespace regloo::gpu {
@@ -14,18 +15,29 @@ class Forming {
   struct Source {
     const char* memory = nullptr;
     std::optional<Receiver> receiver;
+    Encoding encoding;
   };
 
-  Forming(cuda::Gpu& gpu, cuda::Arithmetic arithmetic, size_t bytes)
-      : gpu_(gpu), arithmetic_(arithmetic), bytes_(bytes), work_(gpu, gpu.inward()) {}
+  /// Sizes and positions are those of the result. A copy needs no arithmetic or encodings.
+  Forming(cuda::Gpu& gpu, size_t bytes, Arithmetic arithmetic = {}, Encoding result = {})
+      : gpu_(gpu),
+        arithmetic_(arithmetic),
+        result_(result),
+        bytes_(bytes),
+        work_(gpu, gpu.inward()) {}
 
-  void addLocalSource(const char* memory) { sources_.push_back({memory, std::nullopt}); }
-  void addMessage() { sources_.push_back({nullptr, Receiver(gpu_, bytes_)}); }
+  void addLocalSource(const char* memory, Encoding encoding = {}) {
+    sources_.push_back({memory, std::nullopt, encoding});
+  }
+  void addMessage(Encoding encoding = {}) {
+    sources_.push_back({nullptr, Receiver(gpu_, encoding.sizeOf(bytes_, result_)), encoding});
+  }
   size_t sourceCount() const { return sources_.size(); }
 
   /// Advances the source of this index, which is a message. Both tell if they got on.
   bool receive(size_t source, Inbox& inbox) {
-    return sources_[source].receiver->advance(inbox, work_.done());
+    Source& from = sources_[source];
+    return from.receiver->advance(inbox, from.encoding.sizeOf(work_.done(), result_));
   }
   /// Writes what it can of the result below `limit`.
   bool form(char* result, size_t limit);
@@ -39,10 +51,11 @@ class Forming {
 
  private:
   cuda::Gpu& gpu_;
-  cuda::Arithmetic arithmetic_;
+  Arithmetic arithmetic_;
+  Encoding result_;
   size_t bytes_;
   std::vector<Source> sources_;
-  std::vector<const char*> pieces_;
+  std::vector<FoldSource> pieces_;
   cuda::Progress work_;
 };
 

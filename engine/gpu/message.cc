@@ -39,7 +39,7 @@ class Transfer final : public GpuMessage {
       return State::Busy;
     }
     if (!forming_) {
-      forming_.emplace(gpu_, cuda::Arithmetic(), bytes).addMessage();
+      forming_.emplace(gpu_, bytes).addMessage();
     }
     const bool received = forming_->receive(0, inbox);
     const bool formed = forming_->form(data_, bytes);

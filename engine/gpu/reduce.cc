@@ -10,8 +10,10 @@ void reduceOnGpu(gloo::DataType type, gloo::Op op, void* out, const void* left, 
       cuda::BufferCheck(gloo::sizeOf(type)).add("the operand", pointer, bytes);
     }
   }
-  const std::array sources{static_cast<const char*>(left), static_cast<const char*>(right)};
-  cuda::gpuOf(stream, out).combine({type, op}, static_cast<char*>(out), sources, bytes, stream);
+  const std::array sources{FoldSource{static_cast<const char*>(left)},
+                           FoldSource{static_cast<const char*>(right)}};
+  cuda::gpuOf(stream, out)
+      .combine({type, op}, {static_cast<char*>(out)}, sources, bytes / gloo::sizeOf(type), stream);
 }
 
 }  // namespace regloo

@@ -21,9 +21,9 @@ size_t Round::Step::released() const {
   return least;
 }
 
-void Round::addStep(size_t bytes, bool trailsPrevious) {
+void Round::addStep(size_t bytes, Encoding result, bool trailsPrevious) {
   Step* const trailed = trailsPrevious && !steps_.empty() ? &steps_.back() : nullptr;
-  steps_.emplace_back(gpu_, arithmetic_, bytes).trailed = trailed;
+  steps_.emplace_back(gpu_, arithmetic_, bytes, result).trailed = trailed;
 }
 
 void Round::addSource(Port port) {
@@ -31,9 +31,9 @@ void Round::addSource(Port port) {
   const size_t index = step.forming.sourceCount();
   if (port.channel != nullptr) {
     step.arrivals.push_back({port.channel, port.channel->receives.planned++, index});
-    step.forming.addMessage();
+    step.forming.addMessage(port.encoding);
   } else {
-    step.forming.addLocalSource(port.memory);
+    step.forming.addLocalSource(port.memory, port.encoding);
   }
   step.standing = index == 0 && port.channel == nullptr;
   step.result = step.standing ? port.memory : nullptr;

@@ -12,11 +12,11 @@ namespace regloo::gpu {
 /// got.
 class Round final : public Executor {
  public:
-  Round(cuda::Gpu& gpu, cuda::Arithmetic arithmetic, Agenda& agenda)
+  Round(cuda::Gpu& gpu, Arithmetic arithmetic, Agenda& agenda)
       : gpu_(gpu), arithmetic_(arithmetic), agenda_(agenda) {}
 
   void reset() override { steps_.clear(); }
-  void addStep(size_t bytes, bool trailsPrevious) override;
+  void addStep(size_t bytes, Encoding result, bool trailsPrevious) override;
   void addSource(Port port) override;
   void addDestination(Port port) override;
   State advance() override;
@@ -37,14 +37,14 @@ class Round final : public Executor {
   };
   struct Copy {
     Copy(char* destination, cuda::Gpu& gpu, size_t bytes)
-        : destination(destination), forming(gpu, {}, bytes) {}
+        : destination(destination), forming(gpu, bytes) {}
 
     char* destination;
     Forming forming;
   };
   struct Step {
-    Step(cuda::Gpu& gpu, cuda::Arithmetic arithmetic, size_t bytes)
-        : bytes(bytes), forming(gpu, arithmetic, bytes) {}
+    Step(cuda::Gpu& gpu, Arithmetic arithmetic, size_t bytes, Encoding result)
+        : bytes(bytes), forming(gpu, bytes, arithmetic, result) {}
 
     /// The bytes of `result` that its destinations no longer need.
     size_t released() const;
@@ -65,7 +65,7 @@ class Round final : public Executor {
   void deliver(Step& step, size_t formed, size_t limit);
 
   cuda::Gpu& gpu_;
-  cuda::Arithmetic arithmetic_;
+  Arithmetic arithmetic_;
   Agenda& agenda_;
   std::list<Step> steps_;
   bool moved_ = false;  // In the present call of `advance`.

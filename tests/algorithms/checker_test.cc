@@ -28,7 +28,7 @@ using Program = std::vector<Round>;
 /// The checker's complaint about one program for each rank, or else "accepted".
 std::string verdict(const Scenario& scenario, const std::vector<Program>& programs) {
   try {
-    checkSchedules(Ranks(scenario).calls(), 1, [&](int rank, size_t /*segment*/, Schedule& into) {
+    const auto source = [&](int rank, size_t /*segment*/, Schedule& into) {
       for (const Round& round : programs[rank]) {
         for (const Line& line : round) {
           into.add(line.count, line.sources, line.destinations);
@@ -38,7 +38,9 @@ std::string verdict(const Scenario& scenario, const std::vector<Program>& progra
         }
         into.endRound();
       }
-    });
+    };
+    const Ranks ranks(scenario);
+    checkSchedules(ranks.calls(), 1, source, ranks.plan().partialSums);
   } catch (const ScheduleFault& fault) {
     return fault.what();
   }
@@ -64,6 +66,26 @@ std::vector<Program> programsOf(const Scenario& scenario) {
     }
   }
   return programs;
+}
+
+TEST(BrokenPartialSums, AreRejected) {
+  const Scenario ring{.algorithm = Ring,
+                      .size = 4,
+                      .count = 16,
+                      .type = gloo::DataType::Int32,
+                      .op = gloo::Op::Avg};
+  const auto complaint = [&](auto change) {
+    std::vector<Program> programs = programsOf(ring);
+    change(programs[0][1][1]);  // It adds rank 0's input to a sum of two.
+    return verdict(ring, programs);
+  };
+  EXPECT_EQ(complaint([](Line& /*add*/) {}), "accepted");
+  EXPECT_THAT(complaint([](Line& add) { add.sources[1].partial = 3; }),
+              HasSubstr("miscounts the ranks in a sum of 2"));
+  EXPECT_THAT(complaint([](Line& add) { add.destinations[0].partial = 0; }),
+              HasSubstr("miscounts the ranks in a sum of 3"));
+  EXPECT_THAT(complaint([](Line& add) { add.destinations[0].kind = Operand::Scratch; }),
+              HasSubstr("memory of another width"));
 }
 
 /// A right allreduce between two ranks, for each test to break in its own way.

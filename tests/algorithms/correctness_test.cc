@@ -3,6 +3,7 @@
 #include <array>
 #include <limits>
 #include <random>
+#include <tuple>
 
 #include "algorithms/checker.h"
 #include "algorithms/selection.h"
@@ -23,6 +24,15 @@ using enum gloo::CollectiveKind;
 constexpr size_t kBeyond32Bits = (size_t{5} << 32) + 3;
 constexpr std::array kPlacements{Placement::Consecutive, Placement::RoundRobin,
                                  Placement::Scattered, Placement::OneHost, Placement::OnePerHost};
+
+// One for each way to treat partial sums.
+constexpr std::array<std::pair<gloo::DataType, gloo::Op>, 5> kArithmetics{{
+    {gloo::DataType::Opaque, gloo::Op::Custom},
+    {gloo::DataType::Opaque, gloo::Op::Custom},
+    {gloo::DataType::Float32, gloo::Op::Avg},
+    {gloo::DataType::Int32, gloo::Op::Avg},
+    {gloo::DataType::BFloat16, gloo::Op::Avg},
+}};
 
 testing::AssertionResult passes(const Scenario& scenario) {
   try {
@@ -46,6 +56,7 @@ class Algorithm : public testing::TestWithParam<Scenario> {
     scenario.count = count;
     scenario.segments = 1;
     scenario.elementSize = std::array<size_t, 5>{1, 2, 4, 8, 12}[below(5)];
+    std::tie(scenario.type, scenario.op) = kArithmetics[below(kArithmetics.size())];
     scenario.root = below(size);
     scenario.radix = 2 + below(3);
     scenario.glooSemantics = below(2) == 0;
@@ -150,7 +161,13 @@ INSTANTIATE_TEST_SUITE_P(Every, Algorithm, testing::ValuesIn(allAlgorithms()),
 TEST(Bcube, IsRightForEveryRadix) {
   for (int size = 1; size <= 128; size++) {
     for (const int radix : {2, 3, 4, 7, size <= 32 ? std::numeric_limits<int>::max() : 11}) {
-      ASSERT_TRUE(passes({.algorithm = Bcube, .size = size, .count = 1009, .radix = radix}));
+      const auto [type, op] = kArithmetics[(size + radix % 100) % kArithmetics.size()];
+      ASSERT_TRUE(passes({.algorithm = Bcube,
+                          .size = size,
+                          .count = 1009,
+                          .type = type,
+                          .op = op,
+                          .radix = radix}));
     }
   }
 }
@@ -163,6 +180,8 @@ TEST(Correctness, PipelinedAllreduceOnEveryPlacement) {
         const Scenario scenario{.algorithm = gloo::AlgorithmKind::Hierarchical,
                                 .size = size,
                                 .count = count,
+                                .type = gloo::DataType::Float32,
+                                .op = gloo::Op::Avg,
                                 .placement = placement,
                                 .ranksPerHost = 2 + size % 3};
         EXPECT_NO_THROW(Ranks(scenario).check()) << scenario.describe();
@@ -178,10 +197,13 @@ TEST(Correctness, RelaysOnEveryNumberOfHostsAndEveryPlacement) {
     for (int hosts = 2; hosts <= 34; hosts++) {
       for (const int ranksPerHost : {2, 5, hosts <= 4 ? 18 : 4}) {
         const int size = hosts * ranksPerHost;
+        const auto [type, op] = kArithmetics[random() % kArithmetics.size()];
         const Scenario scenario{.collective = collective,
                                 .size = size,
                                 .count = 600'001 + random() % 3'000'000,
                                 .elementSize = random() % 2 == 0 ? 4U : 12U,
+                                .type = type,
+                                .op = op,
                                 .root = static_cast<int>(random() % size),
                                 .glooSemantics = random() % 2 == 0,
                                 .placement = kPlacements[random() % 3],
@@ -211,6 +233,7 @@ TEST(Correctness, CohortsOfEverySizeOnEveryPlacement) {
           scenario.count = std::array<size_t, 4>{0, 1, 131, 100'003}[random() % 4];
           scenario.root = static_cast<int>(random() % size);
           scenario.segments = 1 + random() % 2;
+          std::tie(scenario.type, scenario.op) = kArithmetics[random() % kArithmetics.size()];
           scenario.glooSemantics = random() % 2 == 0;
           ASSERT_TRUE(passes(scenario));
         }

@@ -34,18 +34,18 @@ TEST(Costs, SmallCallsTakeLogarithmicTimeAtAnySize) {
                               .count = 2,
                               .root = size / 2,
                               .placement = Placement::OnePerHost};
-      EXPECT_LE(Ranks(scenario).check(), log2RoundedUp(size)) << scenario.describe();
+      EXPECT_LE(Ranks(scenario).check().latency, log2RoundedUp(size)) << scenario.describe();
     }
   }
 }
 
 TEST(Costs, HalvingDoublingAndBcubeTakeTwoLogarithms) {
   for (const int size : kSizes) {
-    EXPECT_LE(Ranks({.algorithm = HalvingDoubling, .size = size, .count = 1000}).check(),
+    EXPECT_LE(Ranks({.algorithm = HalvingDoubling, .size = size, .count = 1000}).check().latency,
               2 * log2RoundedUp(size));
   }
-  EXPECT_EQ(Ranks({.algorithm = Bcube, .size = 64, .count = 1000, .radix = 4}).check(), 6);
-  EXPECT_EQ(Ranks({.algorithm = Bcube, .size = 26, .count = 1000, .radix = 3}).check(), 6);
+  EXPECT_EQ(Ranks({.algorithm = Bcube, .size = 64, .count = 1000, .radix = 4}).check().latency, 6);
+  EXPECT_EQ(Ranks({.algorithm = Bcube, .size = 26, .count = 1000, .radix = 3}).check().latency, 6);
 }
 
 TEST(Costs, LargeCallsMoveTheFewestBytes) {
@@ -252,7 +252,7 @@ TEST(Simulator, AgreesWithTheCheckerOnLatencyAndPeers) {
     scenario.placement = Placement::Scattered;
     const Ranks ranks(scenario);
     const Forecast forecast = ranks.simulate(kOnlyLatency);
-    EXPECT_NEAR(forecast.seconds, ranks.check(), 1e-6) << scenario.describe();
+    EXPECT_NEAR(forecast.seconds, ranks.check().latency, 1e-6) << scenario.describe();
     EXPECT_EQ(forecast.peers, ranks.costs().peers) << scenario.describe();
   }
 }

@@ -4,8 +4,6 @@
 #include <random>
 #include <sstream>
 
-#include "algorithms/checker.h"
-
 namespace regloo {
 
 using enum gloo::CollectiveKind;
@@ -50,7 +48,7 @@ void forEachMessage(const Schedule& schedule, Visit visit) {
     for (const Step& step : schedule.round(round)) {
       for (const Operand to : schedule.destinations(step)) {
         if (to.isPeer()) {
-          visit(static_cast<int>(to.index), step.count);
+          visit(static_cast<int>(to.index), step);
         }
       }
     }
@@ -62,12 +60,12 @@ void forEachMessage(const Schedule& schedule, Visit visit) {
 std::string Scenario::describe() const {
   std::ostringstream text;
   text << gloo::toString(collective) << " " << gloo::toString(algorithm) << " size=" << size
-       << " count=" << count << " elementSize=" << elementSize << " root=" << root
-       << " radix=" << radix << " segmentBytes=" << segmentBytes << " segments=" << segments
-       << " cohorts=" << cohorts << " glooSemantics=" << glooSemantics
-       << " placement=" << static_cast<int>(placement) << " ranksPerHost=" << ranksPerHost
-       << " sharedMemory=" << sharedMemory << " crowded=" << crowded
-       << " linkBudget=" << linkBudget;
+       << " count=" << count << " elementSize=" << elementSize << " type=" << gloo::toString(type)
+       << " op=" << gloo::toString(op) << " root=" << root << " radix=" << radix
+       << " segmentBytes=" << segmentBytes << " segments=" << segments << " cohorts=" << cohorts
+       << " glooSemantics=" << glooSemantics << " placement=" << static_cast<int>(placement)
+       << " ranksPerHost=" << ranksPerHost << " sharedMemory=" << sharedMemory
+       << " crowded=" << crowded << " linkBudget=" << linkBudget;
   return text.str();
 }
 
@@ -80,7 +78,10 @@ Ranks::Ranks(const Scenario& scenario)
     gloo::Call& call = calls_[rank];
     call.collective = scenario.collective;
     call.algorithm = scenario.algorithm;
-    call.elementSize = scenario.elementSize;
+    call.type = scenario.type;
+    call.elementSize =
+        call.type == gloo::DataType::Opaque ? scenario.elementSize : sizeOf(call.type);
+    call.op = scenario.op;
     call.root = scenario.root;
     call.radix = scenario.radix;
     call.segmentBytes = scenario.segmentBytes;
@@ -116,15 +117,17 @@ Ranks::Ranks(const Scenario& scenario)
   }
 }
 
-size_t Ranks::check() const {
-  return checkSchedules(calls_, plan_.segments, [this](int rank, size_t segment, Schedule& into) {
+Findings Ranks::check() const {
+  const auto source = [this](int rank, size_t segment, Schedule& into) {
     build(rank, segment, into);
-  });
+  };
+  return checkSchedules(calls_, plan_.segments, source, plan_.partialSums);
 }
 
 Costs Ranks::costs() const {
   const size_t size = calls_.size();
   const size_t elementSize = calls_[0].elementSize;
+  const size_t partialSize = partialSizeOf(calls_[0], plan_);
   std::vector<Costs> ranks(size);
   std::vector<size_t> leaving(size);
   std::vector<size_t> entering(size);
@@ -134,14 +137,17 @@ Costs Ranks::costs() const {
   for (int from = 0; from < topology_.size(); from++) {
     for (size_t segment = 0; segment < plan_.segments; segment++) {
       build(from, segment, schedule);
-      worst.scratchBytes = std::max(worst.scratchBytes, schedule.scratchCount() * elementSize);
-      forEachMessage(schedule, [&](int to, size_t count) {
+      worst.scratchBytes = std::max(worst.scratchBytes, schedule.scratchCount() * elementSize +
+                                                            schedule.wideCount() * partialSize);
+      forEachMessage(schedule, [&](int to, const Step& step) {
+        const size_t bytes = step.count * (step.partial != 0 ? partialSize : elementSize);
+        worst.totalBytes += bytes;
         ranks[from].messages++;
-        ranks[from].sentBytes += count * elementSize;
-        ranks[to].receivedBytes += count * elementSize;
+        ranks[from].sentBytes += bytes;
+        ranks[to].receivedBytes += bytes;
         if (topology_.hostOf(from) != topology_.hostOf(to)) {
-          leaving[topology_.hostOf(from)] += count * elementSize;
-          entering[topology_.hostOf(to)] += count * elementSize;
+          leaving[topology_.hostOf(from)] += bytes;
+          entering[topology_.hostOf(to)] += bytes;
         }
         const size_t pair = std::min(from, to) * size + std::max(from, to);
         if (!linked[pair]) {

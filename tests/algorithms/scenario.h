@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "algorithms/checker.h"
 #include "algorithms/simulator.h"
 
 namespace regloo {
@@ -22,8 +23,10 @@ struct Scenario {
   gloo::CollectiveKind collective = gloo::CollectiveKind::Allreduce;
   gloo::AlgorithmKind algorithm = gloo::AlgorithmKind::Auto;
   int size = 1;
-  size_t count = 0;  ///< Uneven counts are drawn from 0 to this, with many zeros.
-  size_t elementSize = 4;
+  size_t count = 0;        ///< Uneven counts are drawn from 0 to this, with many zeros.
+  size_t elementSize = 4;  ///< If the type is opaque.
+  gloo::DataType type = gloo::DataType::Opaque;
+  gloo::Op op = gloo::Op::Sum;
   int root = 0;
   int radix = 2;
   size_t segmentBytes = 0;
@@ -44,6 +47,7 @@ struct Costs {
   size_t sentBytes = 0;
   size_t receivedBytes = 0;
   size_t networkBytes = 0;  ///< Into or out of a host, whichever is more.
+  size_t totalBytes = 0;    ///< Sent by all ranks together.
   size_t messages = 0;      ///< Sent.
   size_t peers = 0;
   size_t scratchBytes = 0;
@@ -63,12 +67,13 @@ class Ranks {
     buildSchedule(calls_[rank], topology_, plan_, rank, segment, schedule);
   }
 
-  /// Runs the checker, and returns the latency in messages.
-  size_t check() const;
+  Findings check() const;
   Costs costs() const;
   Forecast simulate(const Cluster& cluster) const {
     const auto build = [this](auto&&... arguments) { this->build(arguments...); };
-    return regloo::simulate({plan_.segments, calls_[0].elementSize, build}, topology_, cluster);
+    const gloo::Call& call = calls_[0];
+    return regloo::simulate({plan_.segments, call.elementSize, build, partialSizeOf(call, plan_)},
+                            topology_, cluster);
   }
 
  private:

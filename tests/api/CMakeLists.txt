@@ -1,4 +1,6 @@
 regloo_add_tests(api_tests
+  ../support/arithmetic_cases.cc
+  arithmetic_test.cc
   classes_test.cc
   connect_test.cc
   context_test.cc

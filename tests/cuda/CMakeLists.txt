@@ -21,6 +21,8 @@ set_source_files_properties(gpus.cc PROPERTIES
 add_dependencies(test_gpus simulated_cuda)
 
 regloo_add_tests(cuda_tests
+  ../support/arithmetic_cases.cc
+  arithmetic_test.cc
   collectives_test.cc
   failure_test.cc
   kernels_test.cc

@@ -72,8 +72,8 @@ TEST_P(GpuFailure, OfAKernelIsReportedOnEveryRank) {
       const std::string error = errorOf<gloo::IoException>([&] {
         stream.hold();
         if (context->rank == 1) {
-          const std::array<const char*, 2> nowhere{};
-          cuda::Gpu::withOrdinal(0).combine({gloo::DataType::UInt32}, nullptr, nowhere, 4,
+          const std::array<FoldSource, 2> nowhere{};
+          cuda::Gpu::withOrdinal(0).combine({gloo::DataType::UInt32}, {nullptr}, nowhere, 1,
                                             stream.get());
         }
         if (context->rank == 1 && !duringTheCall) {

@@ -28,18 +28,10 @@ cuda::Driver& uncounted() {
 }
 
 void runOnHost(const GpuJob& job) {
-  gloo::Call call;
-  call.type = job.type;
-  call.elementSize = sizeOf(job.type);
-  call.op = job.op;
   HostCombiner combiner;
-  combiner.prepare(call);
-  if (job.divisor != 0) {
-    combiner.divide(job.destination, job.bytes, job.divisor);
-  } else {
-    combiner.combine(job.destination, {job.sources, static_cast<size_t>(job.sourceCount)},
-                     job.bytes);
-  }
+  combiner.prepare(job.arithmetic, sizeOf(job.arithmetic.type));
+  combiner.combine(DefaultFloatingPointMode(), job.result,
+                   {job.sources, static_cast<size_t>(job.sourceCount)}, job.count);
 }
 
 void countCalls() {

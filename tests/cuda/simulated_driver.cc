@@ -320,9 +320,15 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char*) {
 CUresult cuLaunchKernel(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                         unsigned, CUstream stream, void** arguments, void**) {
   return enqueue(stream, [job = *static_cast<regloo::GpuJob*>(arguments[0])]() mutable {
-    job.destination = reach(reinterpret_cast<CUdeviceptr>(job.destination), job.bytes);
+    const auto translate = [&](auto& operand) {
+      const size_t bytes = job.arithmetic.wide && operand.partial != 0
+                               ? job.count * gloo::detail::wideSizeOf(job.arithmetic.type)
+                               : job.bytes;
+      operand.data = reach(reinterpret_cast<CUdeviceptr>(operand.data), bytes);
+    };
+    translate(job.result);
     for (int source = 0; source < job.sourceCount; source++) {
-      job.sources[source] = reach(reinterpret_cast<CUdeviceptr>(job.sources[source]), job.bytes);
+      translate(job.sources[source]);
     }
     if (gpu.error == CUDA_SUCCESS) {
       gpu.kernel(job);

@@ -8,6 +8,7 @@
 #include <sstream>
 #include <type_traits>
 
+#include "tests/kernels/careless_mode.h"
 #include "tests/kernels/reference.h"
 
 namespace regloo {
@@ -97,7 +98,7 @@ TYPED_TEST(Halves, HaveArithmetic) {
   EXPECT_EQ((std::ostringstream() << half).str(), "8.5");
 }
 
-TYPED_TEST(Halves, OrderByValueAndAreEqualByBits) {
+TYPED_TEST(Halves, CompareAsFloatsDo) {
   const TypeParam low(-2);
   const TypeParam high(-1);
   const TypeParam nan(NAN);
@@ -105,8 +106,33 @@ TYPED_TEST(Halves, OrderByValueAndAreEqualByBits) {
   EXPECT_TRUE(low <= TypeParam(-2) && low >= TypeParam(-2));
   EXPECT_FALSE(low != TypeParam(-2));
   EXPECT_FALSE(nan < low || nan <= low || nan > low || nan >= low);
-  EXPECT_TRUE(nan == TypeParam(NAN));
-  EXPECT_TRUE(TypeParam(0.0) != TypeParam(-0.0));
+  for (unsigned bits = 0; bits <= 0xffff; ++bits) {
+    for (const unsigned other : {bits, bits ^ 0x8000, bits ^ 1}) {
+      const bool equal = this->valueOf(bits) == this->valueOf(other);
+      ASSERT_EQ(this->fromBits(bits) == this->fromBits(other), equal) << bits;
+      ASSERT_EQ(this->fromBits(bits) != this->fromBits(other), !equal) << bits;
+    }
+  }
+}
+
+TYPED_TEST(Halves, ConvertAlikeInAnyFloatingPointMode) {
+  const auto infinity = reference::encode(gloo::dataTypeOf<TypeParam>(), INFINITY);
+  const test::CarelessMode mode;
+  for (unsigned bits = 0; bits <= 0xffff; ++bits) {
+    const volatile auto wide = static_cast<float>(this->fromBits(bits));
+    TypeParam assigned;
+    assigned = wide;
+    ASSERT_TRUE(bits % 0x8000 > infinity || (TypeParam(wide).x == bits && assigned.x == bits))
+        << bits;
+  }
+}
+
+TEST(BFloat16, RoundsALargeIntegerOnce) {
+  const volatile int64_t tie = (int64_t{1} << 62) + (int64_t{1} << 54);
+  EXPECT_EQ(float(gloo::bfloat16(tie)), 0x1p62F);
+  EXPECT_EQ(float(gloo::bfloat16(tie + 1)), 0x1.02p62F);
+  EXPECT_EQ(float(gloo::bfloat16(-tie - 1)), -0x1.02p62F);
+  EXPECT_EQ(float(gloo::bfloat16(UINT64_MAX)), 0x1p64F);
 }
 
 TEST(Float16, ConvertsByGloosNames) {

@@ -7,6 +7,8 @@
 #include <cmath>
 #include <complex>
 
+#include "tests/kernels/careless_mode.h"
+
 namespace regloo {
 namespace {
 
@@ -55,15 +57,33 @@ TEST(Math, SignedOverflowWraps) {
   EXPECT_EQ(value, INT_MIN);
 }
 
-TEST(Math, MinAndMaxKeepNaNOnlyAsFirstOperand) {
-  for (const InPlace<float> op : {InPlace<float>(gloo::min), InPlace<float>(gloo::max)}) {
-    std::array<float, 3> a = {NAN, 1, -0.0F};
-    const std::array<float, 3> b = {1, NAN, 0.0F};
+template <typename T>
+void expectMinAndMaxKeepNaN() {
+  for (const InPlace<T> op : {InPlace<T>(gloo::min), InPlace<T>(gloo::max)}) {
+    std::array<T, 3> a = {NAN, 1, -0.0F};
+    const std::array<T, 3> b = {1, NAN, 0.0F};
     op(a.data(), b.data(), a.size());
     EXPECT_TRUE(std::isnan(a[0]));
-    EXPECT_EQ(a[1], 1);
+    EXPECT_TRUE(std::isnan(a[1]));
     EXPECT_TRUE(std::signbit(a[2]));
   }
+}
+
+TEST(Math, MinAndMaxKeepNaNInEitherOperand) {
+  expectMinAndMaxKeepNaN<float>();
+  expectMinAndMaxKeepNaN<long double>();
+}
+
+TEST(Math, IgnoresAndKeepsTheFloatingPointMode) {
+  using Floats = std::array<float, 2>;
+  Floats a = {0x1p-149F, 1};
+  const Floats b = {0x1p-149F, 0x1p-30F};
+  {
+    const test::CarelessMode mode;
+    gloo::sum(a.data(), b.data(), a.size());
+    EXPECT_TRUE(test::CarelessMode::isInForce());
+  }
+  EXPECT_EQ(a, (Floats{0x1p-148F, 1}));
 }
 
 template <typename Pointer>

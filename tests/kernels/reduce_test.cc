@@ -3,7 +3,6 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <climits>
 #include <cstring>
 #include <numeric>
 #include <random>
@@ -81,7 +80,8 @@ std::vector<Case> allCases() {
 
 std::vector<Case> supportedCases() {
   auto cases = allCases();
-  std::erase_if(cases, [](Case c) { return !reference::supports(c.type, c.op); });
+  std::erase_if(cases,
+                [](Case c) { return c.op == Op::Avg || !reference::supports(c.type, c.op); });
   return cases;
 }
 
@@ -143,23 +143,17 @@ class Kernels : public testing::TestWithParam<InstructionSet> {
     ASSERT_TRUE(second.holds(expected)) << "with out == b";
   }
 
-  static void checkDivide(DataType type, Elements elements, int divisor, size_t offset) {
-    Buffer buffer(type, elements, offset);
-    kernelsOf(type).divide(buffer.data(), elements.size(), divisor);
-    for (uint64_t& element : elements) {
-      element = reference::divide(type, element, divisor);
-    }
-    ASSERT_TRUE(buffer.holds(elements)) << toString(type) << " divided by " << divisor;
-  }
-
  private:
   std::mt19937_64 random_{1};
 };
 
 TEST_P(Kernels, ExistForExactlyTheSupportedOperators) {
   for (const auto [type, op] : allCases()) {
-    EXPECT_EQ(kernel(type, op) != nullptr, reference::supports(type, op)) << describe(type, op);
-    EXPECT_EQ(kernelsOf(type).divide != nullptr, reference::supports(type, Op::Avg));
+    const bool supported = reference::supports(type, op);
+    EXPECT_EQ(kernel(type, op) != nullptr, supported && op != Op::Avg) << describe(type, op);
+    EXPECT_EQ(kernelsOf(type).fold[static_cast<size_t>(op)] != nullptr,
+              supported && needsFold({type, op}, 3))
+        << describe(type, op);
   }
 }
 
@@ -240,28 +234,6 @@ TEST_P(Kernels, ReduceEveryHalfWithVariedPartners) {
   }
 }
 
-TEST_P(Kernels, DivideLikeTheReference) {
-  for (const auto [type, op] : supportedCases()) {
-    if (op != Op::Avg) {
-      continue;
-    }
-    kernelsOf(type).divide(nullptr, 0, 3);
-    for (const int divisor : {1, 2, 3, 7, 300, 70'000, (1 << 24) + 1, INT_MAX}) {
-      for (const size_t count : {1, 2, 7, 33, 611}) {
-        checkDivide(type, randomElements(type, count), divisor, count + divisor % 2);
-      }
-    }
-  }
-}
-
-TEST_P(Kernels, DivideEveryHalfWithOneRounding) {
-  for (const DataType type : {DataType::Float16, DataType::BFloat16}) {
-    for (const int divisor : {2, 3, 6, 4095, 4096, 8195, 65'791}) {
-      checkDivide(type, everyHalf(), divisor, 0);
-    }
-  }
-}
-
 INSTANTIATE_TEST_SUITE_P(InstructionSets, Kernels, testing::ValuesIn(instructionSets()),
                          [](const auto& test) { return std::string(test.param.name); });
 
@@ -278,12 +250,6 @@ TEST(FindKernel, UsesTheFastestInstructionSet) {
 TEST(FindKernel, RefusesValuesOutsideTheEnums) {
   EXPECT_EQ(findKernel(static_cast<DataType>(kDataTypeCount), Op::Sum), nullptr);
   EXPECT_EQ(findKernel(DataType::Int32, static_cast<Op>(kOpCount)), nullptr);
-}
-
-TEST(Divide, RoundsIntegersTowardZero) {
-  std::vector<int32_t> values = {7, -7, INT32_MIN};
-  divide(DataType::Int32, values.data(), values.size(), 2);
-  EXPECT_EQ(values, (std::vector<int32_t>{3, -3, INT32_MIN / 2}));
 }
 
 }  // namespace

@@ -63,9 +63,11 @@ bool supports(DataType type, Op op) {
 uint64_t reduce(DataType type, Op op, uint64_t a, uint64_t b) {
   // A double has over twice the precision of the smaller types, so its own rounding is harmless.
   const Layout layout(type);
+  if (layout.isFloat() && (std::isnan(decode(type, a)) || std::isnan(decode(type, b)))) {
+    return encode(type, NAN);
+  }
   switch (op) {
     case Op::Sum:
-    case Op::Avg:
       if (type == DataType::Bool) {
         return a + b != 0 ? 1 : 0;
       }
@@ -79,19 +81,28 @@ uint64_t reduce(DataType type, Op op, uint64_t a, uint64_t b) {
     case Op::BitAnd: return a & b;
     case Op::BitOr: return a | b;
     case Op::BitXor: return a ^ b;
+    case Op::Avg:
     case Op::Custom: break;
   }
-  throw std::invalid_argument("the reference has only the built-in operators");
+  throw std::invalid_argument("the reference has no such operator on two elements");
 }
 
-uint64_t divide(DataType type, uint64_t a, int divisor) {
+uint64_t average(DataType type, std::span<const uint64_t> elements) {
   const Layout layout(type);
   if (layout.isFloat()) {
-    return encode(type, decode(type, a) / divisor);
+    long double sum = -0.0;  // It has a larger range than any of the types.
+    for (const uint64_t element : elements) {
+      sum += decode(type, element);
+    }
+    const auto viaDouble = static_cast<double>(sum) / static_cast<double>(elements.size());
+    return encode(
+        type, std::isfinite(viaDouble) ? viaDouble : static_cast<double>(sum / elements.size()));
   }
-  return isSignedInteger(type)
-             ? static_cast<uint64_t>(signExtend(type, a) / divisor) & layout.allBits()
-             : a / static_cast<uint64_t>(divisor);
+  __extension__ __int128 sum = 0;
+  for (const uint64_t element : elements) {
+    sum += isSignedInteger(type) ? decltype(sum){signExtend(type, element)} : element;
+  }
+  return static_cast<uint64_t>(sum / std::ssize(elements)) & layout.allBits();
 }
 
 double decode(DataType type, uint64_t bits) {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <random>
+#include <span>
 
 #include "gloo/data_type.h"
 
@@ -12,7 +13,8 @@ namespace regloo::reference {
 bool supports(gloo::DataType type, gloo::Op op);
 
 uint64_t reduce(gloo::DataType type, gloo::Op op, uint64_t a, uint64_t b);
-uint64_t divide(gloo::DataType type, uint64_t a, int divisor);
+/// Exact for integers, and for floats whose sum a double holds.
+uint64_t average(gloo::DataType type, std::span<const uint64_t> elements);
 
 /// The value of a floating element.
 double decode(gloo::DataType type, uint64_t bits);

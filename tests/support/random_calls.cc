@@ -146,14 +146,18 @@ class Trial {
   }
 
   void appendReduction(std::vector<uint64_t>& to, size_t first, size_t count) const {
+    const auto combine = [&](uint64_t left, uint64_t right) {
+      return call_.op == Op::Custom ? left ^ right
+                                    : reference::reduce(call_.type, call_.op, left, right);
+    };
+    std::vector<uint64_t> column(size_);
     for (size_t index = first; index < first + count; index++) {
-      uint64_t result = element(0, index);
-      for (int rank = 1; rank < size_; rank++) {
-        const uint64_t next = element(rank, index);
-        result = call_.op == Op::Custom ? result ^ next
-                                        : reference::reduce(call_.type, call_.op, result, next);
+      for (int rank = 0; rank < size_; rank++) {
+        column[rank] = element(rank, index);
       }
-      to.push_back(call_.op == Op::Avg ? reference::divide(call_.type, result, size_) : result);
+      to.push_back(call_.op == Op::Avg
+                       ? reference::average(call_.type, column)
+                       : std::accumulate(column.begin() + 1, column.end(), column[0], combine));
     }
   }
 

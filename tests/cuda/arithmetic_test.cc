@@ -1,0 +1,61 @@
+// The cases of tests/support/arithmetic_cases.h, on GPU memory.
+
+#include "algorithms/selection.h"
+#include "gloo/transport/tcp/device.h"
+#include "tests/cuda/gpus.h"
+#include "tests/engine/devices.h"
+#include "tests/support/arithmetic_cases.h"
+#include "tests/support/hosts.h"
+
+namespace regloo::test {
+namespace {
+
+constexpr size_t kOnGpu = kHostPathBytes + 4096;
+
+std::unique_ptr<Elsewhere> placeOnGpu(const std::vector<char>& contents) {
+  return std::make_unique<GpuBuffer>(contents, nullptr);
+}
+
+using GpuArithmetic = GpuTest;
+
+TEST_P(GpuArithmetic, RoundsHalvesOnce) {
+  for (const Wiring wiring : {Wiring::Shm, Wiring::Tcp}) {
+    run(real() ? 8 : 4, wiring, [&](const Context& context) {
+      for (const size_t bytes : {size_t{1000}, real() ? 5 * kOnGpu : kOnGpu}) {
+        checkHalvesRoundOnce(*context, {.bytes = bytes, .place = placeOnGpu});
+      }
+    });
+  }
+}
+
+TEST_P(GpuArithmetic, AveragesRightly) {
+  run(real() ? 5 : 3, Wiring::Shm, [&](const Context& context) {
+    checkAverages(*context, {kOnGpu, /*everyAlgorithm=*/real(), placeOnGpu});
+  });
+}
+
+TEST_P(GpuArithmetic, KeepsNaNInMinAndMax) {
+  run(3, Wiring::Shm, [](const Context& context) {
+    checkMinAndMaxKeepNaN(*context, {kOnGpu, /*everyAlgorithm=*/false, placeOnGpu});
+  });
+}
+
+// Wide sums are then both lent and staged, and meet a lone rank's input in one step.
+TEST_P(GpuArithmetic, IsRightOnSeveralHosts) {
+  REGLOO_SKIP_WITHOUT_HOSTS();
+  const Hosts hosts(2);
+  const auto prepare = [&](int rank) {
+    hosts.enter(rank / 3);
+    return gloo::transport::tcp::CreateDevice(Hosts::address(rank / 3).c_str());
+  };
+  runOn(4, prepare, onGpu([](const Context& context) {
+          const Trials trials{kOnGpu, /*everyAlgorithm=*/false, placeOnGpu};
+          checkHalvesRoundOnce(*context, trials);
+          checkAverages(*context, trials);
+        }));
+}
+
+REGLOO_ON_HARDWARE(GpuArithmetic, Hardware::Simulated, Hardware::Gpu);
+
+}  // namespace
+}  // namespace regloo::test
