@@ -301,6 +301,11 @@ size_t segmentLimit(const gloo::Call& call, gloo::AlgorithmKind algorithm, Fabri
   if (algorithm == Direct || algorithm == OneShot || fabric.size == 1) {
     return kUnlimited;  // One round that streams, with no scratch.
   }
+  if (algorithm == TwoShot && fabric.spansHosts && !allowsDirect(fabric)) {
+    // The flows that share a link drift apart, and the last leaves it partly idle. Short segments
+    // keep them together. A reduce has both its shots in flight at once.
+    return kLargeBlockBytes * fabric.size / (call.collective == Reduce ? 2 : 1);
+  }
   const size_t inCache = thresholdsFor(fabric).segmentBytesPerRank * fabric.size;
   switch (call.collective) {
     case Allreduce:
