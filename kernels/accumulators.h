@@ -72,16 +72,18 @@ struct OrdinaryRange {
   Real huge;
 };
 
-constexpr OrdinaryRange<float> kFloat16Range{0x1p-14F, 0x1p12F};
-constexpr OrdinaryRange<float> kFloat32Range{0x1p-126F, 0x1p96F};  // Also that of bfloat16.
-constexpr OrdinaryRange<double> kFloat64Range{0x1p-1022, 0x1p768};
+inline constexpr OrdinaryRange<float> kFloat16Range{0x1p-14F, 0x1p12F};
+inline constexpr OrdinaryRange<float> kFloat32Range{0x1p-126F, 0x1p96F};  // Also that of bfloat16.
+inline constexpr OrdinaryRange<double> kFloat64Range{0x1p-1022, 0x1p768};
 
-/// Wide partial sums have the range of float32, whatever that of the elements.
+/// The limits of float16 matter only to partial sums of that type, and avoiding them is faster.
 template <typename Real>
-REGLOO_DEVICE OrdinaryRange<Real> rangeOfPartialSums(const Arithmetic& arithmetic,
-                                                     OrdinaryRange<Real> ofElements) {
-  return arithmetic.wide ? OrdinaryRange<Real>{kFloat32Range.leastNormal, kFloat32Range.huge}
-                         : ofElements;
+REGLOO_DEVICE OrdinaryRange<Real> rangeOfSums(const Arithmetic& arithmetic, size_t sourceCount,
+                                              OrdinaryRange<Real> ofElements) {
+  const bool inFloat32 = arithmetic.wide || sourceCount == static_cast<size_t>(arithmetic.ranks);
+  return arithmetic.type == gloo::DataType::Float16 && inFloat32
+             ? OrdinaryRange<Real>{kFloat32Range.leastNormal, kFloat32Range.huge}
+             : ofElements;
 }
 
 /// The least that is not below `count`.

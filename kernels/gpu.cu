@@ -195,8 +195,8 @@ __device__ void averageIntegers(const GpuJob& job) {
 template <typename Format, typename WideFormat = Format, typename Real = typename Format::Value>
 __device__ void averageFloats(const GpuJob& job, OrdinaryRange<Real> range) {
   fold<Format, WideFormat>(
-      job,
-      FloatAverage<Real, Real>(job.arithmetic.ranks, rangeOfPartialSums(job.arithmetic, range)));
+      job, FloatAverage<Real, Real>(job.arithmetic.ranks,
+                                    rangeOfSums(job.arithmetic, job.sourceCount, range)));
 }
 
 template <typename Format>

@@ -83,7 +83,7 @@ class TableBuilder {
                       size_t sourceCount, size_t count) {
     using Value = typename Format::Value;
     using Real = LaneOf<Value>;
-    const OrdinaryRange<Real> range = rangeOfPartialSums(arithmetic, kRange);
+    const OrdinaryRange<Real> range = rangeOfSums(arithmetic, sourceCount, kRange);
     FoldLoop<Format>(arithmetic.wide, result, sources, sourceCount)
         .run(OrdinaryAverage<Real, Value>(arithmetic.ranks, range),
              FloatAverage<Real, Value>(arithmetic.ranks, range), count);
