@@ -98,11 +98,6 @@ REGLOO_DEVICE Real powerOfTwoFrom(int count) {
   return static_cast<Real>(int64_t{below} + 1);
 }
 
-template <typename V>
-REGLOO_DEVICE V magnitude(V value) {
-  return -value > value ? -value : value;
-}
-
 /// An average that cannot overflow, although its partial sums are no wider than its inputs.
 ///
 /// The sum s of k ranks is stored as s / p, where p is k rounded up to a power of two. That is
@@ -152,6 +147,7 @@ class FloatAverage {
   }
 
  private:
+  REGLOO_DEVICE static V magnitude(V value) { return -value > value ? -value : value; }
   REGLOO_DEVICE static V withSignOf(V sign, V size) { return sign < 0 ? -size : size; }
 
   REGLOO_DEVICE auto isExtreme(V value) const {
@@ -170,10 +166,13 @@ class FloatAverage {
   bool empty_ = true;
 };
 
-/// A quicker way to the result of `FloatAverage`, in the lanes where it has no `doubts`.
+/// A quicker way to the result of `FloatAverage`, in the lanes of a vector where it has no
+/// `doubts`. That result is then never NaN.
 template <typename Real, typename V>
 class OrdinaryAverage {
  public:
+  using Mask = decltype(V{} != V{});
+
   OrdinaryAverage(int ranks, OrdinaryRange<Real> range)
       : ranks_(ranks), least_(4 * range.leastNormal), most_(range.huge / 4) {}
 
@@ -186,18 +185,18 @@ class OrdinaryAverage {
     }
   }
 
-  auto doubts(int partial) const {
-    return doubts_ | isNearLimit(sum_, powerOfTwoFrom<Real>(partial == 0 ? ranks_ : partial));
-  }
+  Mask doubts(int partial) const { return doubts_ | isNearLimit(sum_, scaleOf(partial)); }
 
   V result(int partial) const {
-    return partial == 0 ? sum_ / static_cast<Real>(ranks_)
-                        : sum_ * (1 / powerOfTwoFrom<Real>(partial));
+    const bool divides = partial == 0 && (ranks_ & (ranks_ - 1)) != 0;
+    return divides ? sum_ / static_cast<Real>(ranks_) : sum_ * (1 / scaleOf(partial));
   }
 
  private:
-  auto isNearLimit(V value, Real scale) const {
-    const V size = magnitude(value);
+  Real scaleOf(int partial) const { return powerOfTwoFrom<Real>(partial == 0 ? ranks_ : partial); }
+
+  Mask isNearLimit(V value, Real scale) const {
+    const auto size = V(Mask(value) & ~Mask(-V{}));
     return (size != 0) ^ ((size >= least_ * scale) & (size < most_ * scale));
   }
 
@@ -205,7 +204,7 @@ class OrdinaryAverage {
   Real least_;
   Real most_;
   V sum_ = -V{};
-  decltype(V{} != V{}) doubts_{};
+  Mask doubts_{};
 };
 
 }  // namespace

@@ -71,6 +71,7 @@ class FoldLoop {
     const FoldLoop loop = *this;  // No store can change a local copy.
     size_t index = 0;
     for (; index + kBlockLanes <= count; index += kBlockLanes) {
+      loop.prefetchResult(index);
       loop.store(loop.accumulate<kBlockVectors>(empty, index, kLanes), index, kLanes);
     }
     runByVectors(empty, index, count);
@@ -82,6 +83,7 @@ class FoldLoop {
     const FoldLoop loop = *this;
     size_t index = 0;
     for (; index + kBlockLanes <= count; index += kBlockLanes) {
+      loop.prefetchResult(index);
       const auto block = loop.accumulate<kBlockVectors>(quick, index, kLanes);
       auto doubts = block.accumulators[0].doubts(loop.result_.partial);
 #pragma GCC unroll 4
@@ -103,7 +105,7 @@ class FoldLoop {
   static constexpr size_t kLanes = Format::kLanes;
   static constexpr size_t kBlockVectors = 4;
   static constexpr size_t kBlockLanes = kBlockVectors * kLanes;
-  static constexpr size_t kPrefetchDistance = 1024;  // See Loop::runLong.
+  static constexpr size_t kPrefetchDistance = 1024;
 
   template <typename Accumulator, size_t kVectors>
   struct Block {
@@ -136,6 +138,19 @@ class FoldLoop {
     return sizeof(Value) > sizeof(Stored) && wide_ && partial != 0;
   }
 
+  /// Fetches a block's worth of lines, well ahead of `index`. See Loop::runLong.
+  void prefetch(const char* data, int partial, size_t index) const {
+    constexpr size_t kLineBytes = 64;
+    const size_t elementSize = (isWide(partial) ? sizeof(Value) : sizeof(Stored)) / kLanes;
+#pragma GCC unroll 4
+    for (size_t at = 0; at < kBlockVectors * sizeof(Stored); at += kLineBytes) {
+      __builtin_prefetch(data + index * elementSize + kPrefetchDistance + at);
+    }
+  }
+  void prefetchResult(size_t index) const {
+    prefetch(result_.data + kPrefetchDistance, result_.partial, index);
+  }
+
   template <typename Accumulator>
   [[gnu::noinline, gnu::flatten]] void runByVectors(const Accumulator& empty, size_t index,
                                                     size_t end) const {
@@ -164,8 +179,8 @@ class FoldLoop {
         (block.accumulators[kVector].add(load(index + kVector * kLanes), ranks), ...);
       };
       const auto narrow = [&](size_t at) { return Format::widen(read<Stored>(data, at, lanes)); };
+      prefetch(data, partial, index);
       if (partial == 0) {
-        __builtin_prefetch(data + index * (sizeof(Stored) / kLanes) + kPrefetchDistance);
         add(narrow, 0);
       } else if (isWide(partial)) {
         add([&](size_t at) { return read<Value>(data, at, lanes); }, partial);
@@ -180,7 +195,10 @@ class FoldLoop {
   void store(const Block<Accumulator, kVectors>& block, size_t index, size_t lanes) const {
 #pragma GCC unroll 4
     for (size_t vector = 0; vector < kVectors; ++vector) {
-      const Value value = settleNaN(block.accumulators[vector].result(result_.partial));
+      Value value = block.accumulators[vector].result(result_.partial);
+      if constexpr (!requires { block.accumulators[0].doubts(0); }) {
+        value = settleNaN(value);
+      }
       if (isWide(result_.partial)) {
         write(result_.data, index + vector * kLanes, lanes, value);
       } else {
