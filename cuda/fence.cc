@@ -34,8 +34,8 @@ Progress::~Progress() {
 }
 
 void Progress::add(size_t bytes) {
+  pieces_.push_back({Fence(gpu_, stream_), queued_ + bytes});
   queued_ += bytes;
-  pieces_.push_back({Fence(gpu_, stream_), queued_});
 }
 
 bool Progress::poll() {

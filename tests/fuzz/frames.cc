@@ -104,7 +104,7 @@ class Recorder {
 
   Inputs seeds() const {
     // The kinds that are not parleys, and the messages of a Meeting and of a Regroup.
-    constexpr size_t kKindsOfFrame = static_cast<size_t>(FrameKind::Meet) + 10 + 6;
+    constexpr size_t kKindsOfFrame = static_cast<size_t>(FrameKind::Meet) + 10 + 8;
     require(heard_.size() == kKindsOfFrame, "the seeds hold every kind of frame and of message");
     return seeds_;
   }
@@ -194,15 +194,6 @@ std::string directMessage() {
   return frames;
 }
 
-Inputs seeds() {
-  Recorder recorder;
-  recorder.keep(kWorking, directMessage());
-  recordWork(recorder);
-  recordFailures(recorder);
-  recordParleys(recorder);
-  return recorder.seeds();
-}
-
 std::string frame(FrameKind kind, Team team, int source, uint64_t tag,
                   const std::string& payload = {}) {
   FrameHeader header{};
@@ -214,6 +205,21 @@ std::string frame(FrameKind kind, Team team, int source, uint64_t tag,
   header.ordinal = Site::recordOf(team, source).group;
   header.tag = tag;
   return std::string(viewOf(header)) + payload;
+}
+
+Inputs seeds() {
+  Recorder recorder;
+  recorder.keep(kWorking, directMessage());
+  // These are sent only after real time has passed.
+  constexpr uint64_t kNoQuorum = 6;
+  recorder.keep(kWorking, frame(FrameKind::Attach, kWorking, 1, 0) +
+                              frame(FrameKind::Progress, kWorking, 1, 0));
+  recorder.keep(kFollowing, frame(FrameKind::Regroup, kFollowing, 0, kNoQuorum, "too few"));
+  recorder.keep(kFollowing, frame(FrameKind::Regroup, kFollowing, 0, kNoQuorum + 1));
+  recordWork(recorder);
+  recordFailures(recorder);
+  recordParleys(recorder);
+  return recorder.seeds();
 }
 
 Inputs regressions() {
