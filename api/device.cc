@@ -86,7 +86,10 @@ bool pyTorchAsksForTls() {
 }
 
 std::string chooseTransport(const std::string& given) {
-  std::string name = given.empty() ? readWord(kTransportSetting).value_or("auto") : given;
+  std::string name = given;
+  if (given.empty()) {
+    name = readWord(kTransportSetting).value_or("auto");
+  }
   if (!isTransport(name)) {
     if (given.empty()) {
       rejectSetting(kTransportSetting);
