@@ -12,7 +12,6 @@ import platform
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -25,7 +24,6 @@ from comparison.race import Race
 from comparison.report import to_markdown
 from comparison.results import Result, Table
 from comparison.runner import Pace, Runner
-from comparison.targets import verdicts
 
 EXAMPLE = """one cell, while tuning: compare.py --cases shm --collectives allgather --sizes 1M
 --contenders regloo,mpich-ucx --no-plots"""
@@ -120,10 +118,7 @@ def processor_name() -> str:
 
 
 def save(tables: list[Table], setting: dict[str, str], rounds: int, path: Path) -> None:
-    cases = [
-        table.to_json() | {"targets": [asdict(v) | {"met": v.met} for v in verdicts(table)]}
-        for table in tables
-    ]
+    cases = [table.to_json() for table in tables]
     document = {"setting": setting, "rounds": rounds, "cases": cases}
     path.write_text(json.dumps(document, indent=1) + "\n")
 

@@ -67,7 +67,6 @@ class Case:
     name: str
     title: str
     ranks: int
-    allreduce_target: float  # For the mean ratio.
     contenders: tuple[Contender, ...]
     collectives: Sequence[str] = COLLECTIVES
 
@@ -196,10 +195,10 @@ def _contenders(link: str, ranks: int) -> tuple[Contender, ...]:
 
 
 CASES = (
-    Case("shm", "2 ranks, shared memory", 2, 1.8, _contenders("shm", 2)),
-    Case("tcp", "2 ranks, TCP", 2, 1.5, _contenders("tcp", 2)),
-    Case("crowded-3", "3 ranks on 2 cores", 3, 1.5, _contenders("shm", 3), ALLREDUCE),
-    Case("crowded", "4 ranks on 2 cores", 4, 1.5, _contenders("shm", 4)),
-    Case("crowded-8", "8 ranks on 2 cores", 8, 1.5, _contenders("shm", 8), ALLREDUCE),
-    Case("crowded-tcp", "4 ranks on 2 cores, TCP", 4, 1.5, _contenders("tcp", 4)),
+    Case("shm", "2 ranks, shared memory", 2, _contenders("shm", 2)),
+    Case("tcp", "2 ranks, TCP", 2, _contenders("tcp", 2)),
+    Case("crowded-3", "3 ranks on 2 cores", 3, _contenders("shm", 3), ALLREDUCE),
+    Case("crowded", "4 ranks on 2 cores", 4, _contenders("shm", 4)),
+    Case("crowded-8", "8 ranks on 2 cores", 8, _contenders("shm", 8), ALLREDUCE),
+    Case("crowded-tcp", "4 ranks on 2 cores, TCP", 4, _contenders("tcp", 4)),
 )

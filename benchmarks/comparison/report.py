@@ -1,11 +1,11 @@
-"""Writes the results as Markdown: the verdicts and the worst cells, and then every table."""
+"""Writes the results as Markdown: the worst cells, and then every table."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
 from .results import Result, Table, format_size
-from .targets import SELECTION_COST, verdicts
 
 WORST_CELLS = 20
+POOR_CHOICE = 1.1  # An automatic choice is listed if it takes this many times the best forced one.
 LEGEND = (
     "Times are in microseconds: the median over {rounds} rounds, each the median over batches of"
     " the slowest rank, with the result verified. Only timings with the cores at their usual"
@@ -38,16 +38,6 @@ def _section(title: str, heads: Sequence[str], rows: Sequence[Sequence[str]], le
     return "\n".join([title, "", _row(heads), rule, *map(_row, rows)]) if rows else ""
 
 
-def _targets(tables: Sequence[Table]) -> str:
-    judged = [(table, verdict) for table in tables for verdict in verdicts(table)]
-    judged.sort(key=lambda pair: pair[1].margin or 0)
-    words = {True: "met", False: "**missed**", None: "**not measured**"}
-    rows = [[t.case.name, t.collective, v.target, words[v.met], v.figure] for t, v in judged]
-    met = sum(verdict.met is True for _, verdict in judged)
-    title = f"## Targets\n\n{met} of {len(judged)} are met. The furthest off come first."
-    return _section(title, ["Case", "Collective", "Target", "Verdict", "Measured"], rows, 4)
-
-
 def _worst_cells(tables: Sequence[Table]) -> str:
     cells = []
     for table in tables:
@@ -64,7 +54,7 @@ def _poor_choices(tables: Sequence[Table]) -> str:
     for table in tables:
         ours = table.named("regloo")
         for size, cost in table.selection_costs().items():
-            if cost > SELECTION_COST and ours and (best := table.best_forced(size)):
+            if cost > POOR_CHOICE and ours and (best := table.best_forced(size)):
                 cells.append((-cost, _duel(table, size, ours, best, cost)))
     heads = ["Case", "Collective", "Size", "Chosen", "Best forced", "Automatic", "Forced", "Cost"]
     return _section("## Poor automatic choices", heads, [row for _, row in sorted(cells)], 5)
@@ -132,7 +122,6 @@ def to_markdown(tables: Sequence[Table], setting: Mapping[str, str], rounds: int
         LEGEND.format(rounds=rounds),
         "; ".join(f"{name}: {value}" for name, value in setting.items()) + ".",
         _worst_cells(tables),
-        _targets(tables),
         _poor_choices(tables),
         _absences(tables),
         *map(times, tables),

@@ -86,14 +86,6 @@ class Table:
             return None
         return statistics.geometric_mean(ratios.values()), min(ratios, key=ratios.__getitem__)
 
-    def over_regloo(self, name: str) -> dict[int, float]:
-        """That contender's time over regloo's."""
-        ours, theirs = self.named("regloo"), self.named(name)
-        if ours is None or theirs is None:
-            return {}
-        own = ours.comparable_medians
-        return {s: time / own[s] for s, time in theirs.comparable_medians.items() if s in own}
-
     def selection_costs(self) -> dict[int, float]:
         """The automatic choice's time over the best forced one's. The same algorithm costs 1."""
         ours = self.named("regloo")
@@ -109,7 +101,6 @@ class Table:
             "case": self.case.name,
             "title": self.case.title,
             "ranks": self.case.ranks,
-            "allreduce_target": self.case.allreduce_target,
             "collective": self.collective,
             "sizes": list(self.sizes),
             "contenders": [self._result_to_json(result) for result in self.results],
@@ -137,7 +128,7 @@ class Table:
 
     @staticmethod
     def from_json(table: dict[str, Any]) -> "Table":
-        case = Case(table["case"], table["title"], table["ranks"], table["allreduce_target"], ())
+        case = Case(table["case"], table["title"], table["ranks"], ())
         results = [_result_from_json(result) for result in table["contenders"]]
         return Table(case, table["collective"], table["sizes"], results)
 

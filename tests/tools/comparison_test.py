@@ -12,9 +12,7 @@ from comparison.placement import Placement
 from comparison.race import Race
 from comparison.results import Result, Table
 from comparison.runner import Run
-from comparison.targets import verdicts
 
-MIB = 1 << 20
 PEERS = {"openmpi-sm": {8: [4.0], 1024: [90.0]}, "mpich-ucx": {8: [5.0], 1024: [10.0]}}
 
 
@@ -24,47 +22,21 @@ def table_of(rounds, collective="allreduce", sizes=(8, 1024), case=CASES[0]):
     return Table(case, collective, sizes, [Result(contenders[n], t) for n, t in rounds.items()])
 
 
-def met(table):
-    return [verdict.met for verdict in verdicts(table)]
-
-
-class TargetTest(unittest.TestCase):
+class ReportTest(unittest.TestCase):
     def test_ratios_are_medians_against_the_best_peer_at_each_size(self):
         ours = {8: [1.0, 50.0, 0.5], 1024: [10.0]}
         table = table_of({"regloo": ours, "floor": {8: [0.1], 1024: [0.1]}, **PEERS})
         self.assertEqual(table.ratios(table.results[0]), {8: 4.0, 1024: 1.0})
         self.assertIn("| regloo | 1.00 | 10.0 | 2.00x | 1.00x at 1 KiB |", report.times(table))
-        self.assertEqual(met(table), [True, True])
 
-    def test_one_slow_size_misses_its_target(self):
-        self.assertEqual(
-            met(table_of({"regloo": {8: [0.1], 1024: [12.0]}, **PEERS})), [True, False]
-        )
+    def test_a_missing_size_gives_no_mean(self):
+        table = table_of({"regloo": {8: [0.1]}, **PEERS})
+        self.assertIsNone(table.mean_and_worst(table.results[0]))
 
-    def test_allreduce_needs_a_higher_mean_than_the_rest(self):
-        rounds = {"regloo": {8: [2.0], 1024: [9.0]}, **PEERS}
-        self.assertEqual(met(table_of(rounds)), [False, True])
-        self.assertEqual(met(table_of(rounds, "allgather")), [True, True])
-
-    def test_a_missing_size_gives_no_verdict(self):
-        self.assertEqual(met(table_of({"regloo": {8: [0.1]}, **PEERS})), [None, None])
-
-    def test_a_time_of_ours_at_an_unusual_distance_or_a_crash_meets_nothing(self):
+    def test_a_time_of_ours_at_an_unusual_distance_gives_no_mean(self):
         table = table_of({"regloo": {8: [0.1], 1024: [0.1]}, **PEERS})
         table.results[0].misplaced = {8}
-        self.assertEqual(met(table), [None, None])
-        table.results[0].fail("exited with status 1")
-        self.assertEqual(met(table), [False])
-
-    def test_only_small_messages_are_held_to_the_bare_loop(self):
-        for small, expected in ((11.0, True), (12.0, False)):
-            rounds = {"regloo": {8: [small], MIB: [99.0]}, "floor": {8: [10.0], MIB: [1.0]}}
-            self.assertEqual(met(table_of(rounds, sizes=[8, MIB], case=CASES[1])), [expected])
-
-    def test_half_types_are_held_to_float32(self):
-        halves = {"regloo:bfloat16": {MIB: [120.0]}, "regloo:float16": {MIB: [130.0]}}
-        table = table_of({"regloo": {8: [1.0], MIB: [100.0]}, **halves}, sizes=[8, MIB])
-        self.assertEqual(met(table), [True, False])
+        self.assertIsNone(table.mean_and_worst(table.results[0]))
 
     def test_a_choice_cannot_lose_to_the_same_algorithm(self):
         rounds = {"regloo": {8: [3.0]}, "regloo:ring": {8: [2.0]}, "regloo:tree": {8: [4.0]}}
@@ -72,7 +44,7 @@ class TargetTest(unittest.TestCase):
         for chosen, cost in (("ring", 1.0), ("tree", 1.5)):
             table.results[0].algorithms = {8: chosen}
             self.assertEqual(table.selection_costs(), {8: cost})
-            self.assertEqual(met(table), [cost == 1])
+            self.assertEqual("Poor automatic" in report.to_markdown([table], {}, 1), cost > 1)
 
     def test_json_gives_the_same_report_with_the_worst_cell_first(self):
         table = table_of({"regloo": {8: [1.0], 1024: [20.0]}, "regloo:ring": {8: [0.5]}, **PEERS})
