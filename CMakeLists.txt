@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(regloo VERSION 0.2.0 LANGUAGES CXX
+project(regloo VERSION 0.3.0 LANGUAGES CXX
         DESCRIPTION "Collective communication, source compatible with Gloo")
 
 include(GNUInstallDirs)
@@ -26,7 +26,7 @@ if(REGLOO_LTO)
   target_link_options(regloo_objects INTERFACE -fno-lto)
 endif()
 
-foreach(layer common algorithms kernels cuda transport rendezvous engine api doctor)
+foreach(layer common os algorithms kernels cuda transport rendezvous engine api doctor)
   add_subdirectory(${layer})
 endforeach()
 
@@ -47,8 +47,8 @@ if(REGLOO_BUILD_PYTHON)
   add_subdirectory(python)
 endif()
 if(PROJECT_IS_TOP_LEVEL)
-  add_subdirectory(benchmarks/copies)
   add_subdirectory(benchmarks/gpu_kernels)
+  add_subdirectory(benchmarks/growth)
   add_subdirectory(benchmarks/pingpong)
   add_subdirectory(benchmarks/scale)
   add_subdirectory(benchmarks/shaped)

@@ -1,5 +1,22 @@
-# The checker and the simulator are compiled into the programs that use them, not the library.
+# verify/ is compiled into the programs that use it, not the library.
 target_sources(regloo_objects PRIVATE
-  bruck.cc catalog.cc circulant.cc collectives.cc direct.cc doubling.cc hierarchical.cc
-  hierarchical_blocks.cc layout.cc links.cc plan.cc relay.cc ring.cc schedule.cc segments.cc
-  selection.cc topology.cc tree.cc two_shot_reduce.cc)
+  catalog.cc
+  collectives.cc
+  hierarchical.cc
+  hierarchical_blocks.cc
+  layout.cc
+  links.cc
+  patterns/bruck.cc
+  patterns/circulant.cc
+  patterns/direct.cc
+  patterns/doubling.cc
+  patterns/ring.cc
+  patterns/tree.cc
+  patterns/two_shot_reduce.cc
+  plan.cc
+  relay.cc
+  schedule.cc
+  segments.cc
+  selection.cc
+  topology.cc
+)

@@ -12,14 +12,14 @@ namespace regloo {
 class Builder {
  public:
   /// Without a layout, positions are offsets and every range is one run.
-  explicit Builder(const Pass& pass, const Layout* layout = nullptr)
-      : schedule_(&pass.schedule),
+  explicit Builder(const SegmentView& view, const Layout* layout = nullptr)
+      : schedule_(&view.schedule),
         layout_(layout),
-        elementSize_(pass.call.elementSize),
-        groupSize_(pass.topology.size()),
-        partialSums_(pass.plan.partialSums),
-        firstPosition_(partialSums_ == PartialSums::Wide && !hasBlocks(pass.call.collective)
-                           ? pass.slice(pass.rank).begin
+        elementSize_(view.call.elementSize),
+        groupSize_(view.topology.size()),
+        partialSums_(view.plan.partialSums),
+        firstPosition_(partialSums_ == PartialSums::Wide && !hasBlocks(view.call.collective)
+                           ? view.slice(view.rank).begin
                            : 0) {}
 
   /// Whether the numbers of ranks that the methods below take are of any use.

@@ -11,44 +11,16 @@
 namespace regloo {
 
 using enum gloo::AlgorithmKind;
-using enum gloo::CollectiveKind;
 
-std::span<const gloo::AlgorithmKind> algorithmsOf(gloo::CollectiveKind collective) {
-  static constexpr std::array kAllreduce{
-      Ring, HalvingDoubling, RecursiveDoubling, Bcube, OneShot, TwoShot, Tree, Hierarchical};
-  static constexpr std::array kReduce{Ring, HalvingDoubling, Bcube, TwoShot, Direct,
-                                      Tree, Hierarchical};
-  static constexpr std::array kBroadcast{Ring, HalvingDoubling, Direct, Tree, Hierarchical};
-  static constexpr std::array kReduceScatter{Ring, HalvingDoubling, Bcube, Direct, Hierarchical};
-  static constexpr std::array kAllgather{Ring, HalvingDoubling, Direct, Hierarchical};
-  static constexpr std::array kGatherOrScatter{Direct, Tree, Hierarchical};
-  static constexpr std::array kAlltoall{Direct, Bruck};
-  static constexpr std::array kPrivateCounts{Direct};
-  static constexpr std::array kBarrier{RecursiveDoubling, Direct, Tree, Hierarchical};
-  switch (collective) {
-    case Allreduce: return kAllreduce;
-    case Reduce: return kReduce;
-    case Broadcast: return kBroadcast;
-    case ReduceScatter:
-    case ReduceScatterv: return kReduceScatter;
-    case Allgather:
-    case Allgatherv: return kAllgather;
-    case Gather:
-    case Scatter: return kGatherOrScatter;
-    case Alltoall: return kAlltoall;
-    case Gatherv:
-    case Alltoallv: return kPrivateCounts;
-    case Barrier: return kBarrier;
-  }
-  return {};
+bool hasAlgorithm(gloo::CollectiveKind collective, gloo::AlgorithmKind algorithm) {
+  return std::ranges::count(traitsOf(collective).algorithms, algorithm) > 0;
 }
 
 void checkForcedAlgorithm(const gloo::Call& call) {
-  const std::span<const gloo::AlgorithmKind> algorithms = algorithmsOf(call.collective);
-  if (std::find(algorithms.begin(), algorithms.end(), call.algorithm) == algorithms.end()) {
+  if (!hasAlgorithm(call.collective, call.algorithm)) {
     std::string message = std::string(gloo::toString(call.collective)) + " has no algorithm \"" +
                           gloo::toString(call.algorithm) + "\"; use one of auto";
-    for (const gloo::AlgorithmKind algorithm : algorithms) {
+    for (const gloo::AlgorithmKind algorithm : traitsOf(call.collective).algorithms) {
       message += ", ";
       message += gloo::toString(algorithm);
     }
@@ -66,11 +38,7 @@ GLOO_NAMESPACE_BEGIN
 
 namespace {
 
-// In the order of their enumerations.
-constexpr std::array kCollectiveNames{"allreduce", "reduce",    "reduce_scatter", "reduce_scatterv",
-                                      "broadcast", "allgather", "allgatherv",     "gather",
-                                      "gatherv",   "scatter",   "alltoall",       "alltoallv",
-                                      "barrier"};
+// In the order of their enumeration.
 constexpr std::array kAlgorithmNames{"auto",
                                      "ring",
                                      "halving_doubling",
@@ -82,14 +50,12 @@ constexpr std::array kAlgorithmNames{"auto",
                                      "tree",
                                      "hierarchical",
                                      "bruck"};
-static_assert(kCollectiveNames.size() == static_cast<size_t>(CollectiveKind::Barrier) + 1);
 static_assert(kAlgorithmNames.size() == static_cast<size_t>(AlgorithmKind::Bruck) + 1);
 
 }  // namespace
 
 const char* toString(CollectiveKind collective) {
-  const auto index = static_cast<size_t>(collective);
-  return index < kCollectiveNames.size() ? kCollectiveNames[index] : "unknown";
+  return regloo::isKnown(collective) ? regloo::traitsOf(collective).name : "unknown";
 }
 
 const char* toString(AlgorithmKind algorithm) {
@@ -98,7 +64,7 @@ const char* toString(AlgorithmKind algorithm) {
 }
 
 std::vector<AlgorithmKind> algorithmsFor(CollectiveKind collective) {
-  const std::span<const AlgorithmKind> algorithms = regloo::algorithmsOf(collective);
+  const std::span<const AlgorithmKind> algorithms = regloo::traitsOf(collective).algorithms;
   return {algorithms.begin(), algorithms.end()};
 }
 

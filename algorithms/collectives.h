@@ -1,6 +1,6 @@
 #pragma once
 
-#include "algorithms/patterns.h"
+#include "algorithms/patterns/patterns.h"
 #include "gloo/call.h"
 
 // The collectives over one team, put together from patterns. The algorithm is one that

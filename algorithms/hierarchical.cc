@@ -21,21 +21,21 @@ using enum gloo::CollectiveKind;
 
 namespace {
 
-Team hostTeam(const Pass& pass) {
-  return Team::ofHost(pass.topology, pass.topology.hostOf(pass.rank), pass.call.root, pass.rank);
+Team hostTeam(const SegmentView& view) {
+  return Team::ofHost(view.topology, view.topology.hostOf(view.rank), view.call.root, view.rank);
 }
 
-Team leaderTeam(const Pass& pass) {
-  return Team::alongRail(pass.topology, pass.rank, 0, pass.call.root);
+Team leaderTeam(const SegmentView& view) {
+  return Team::alongRail(view.topology, view.rank, 0, view.call.root);
 }
 
 /// The three stages of an allreduce, each for one chunk of about `bytes`.
 class AllreduceStages {
  public:
-  AllreduceStages(const Pass& pass, int rails, size_t bytes)
-      : pass_(pass),
-        builder_(pass),
-        host_(pass.topology.ranksOf(pass.topology.hostOf(pass.rank)), pass.rank),
+  AllreduceStages(const SegmentView& view, int rails, size_t bytes)
+      : view_(view),
+        builder_(view),
+        host_(view.topology.ranksOf(view.topology.hostOf(view.rank)), view.rank),
         rails_(rails),
         bytes_(bytes) {}
 
@@ -50,8 +50,8 @@ class AllreduceStages {
 
   void allreduceAlongRail(Range chunk, Place result) const {
     if (host_.self() < rails_) {
-      allreduce(builder_, Team::alongRail(pass_.topology, pass_.rank, host_.self(), 0),
-                choose(pass_, Allreduce, Fabric::acrossHosts(pass_.topology), bytes_ / rails_),
+      allreduce(builder_, Team::alongRail(view_.topology, view_.rank, host_.self(), 0),
+                choose(view_, Allreduce, GroupShape::acrossHosts(view_.topology), bytes_ / rails_),
                 builder_.cut(chunk, rails_)[host_.self()], result, result);
     }
   }
@@ -67,10 +67,10 @@ class AllreduceStages {
 
  private:
   Method chooseLocal(gloo::CollectiveKind collective) const {
-    return choose(pass_, collective, Fabric::withinHost(pass_.topology, host_.size()), bytes_);
+    return choose(view_, collective, GroupShape::withinHost(view_.topology, host_.size()), bytes_);
   }
 
-  const Pass& pass_;
+  const SegmentView& view_;
   Builder builder_;
   Team host_;
   int rails_;
@@ -79,18 +79,18 @@ class AllreduceStages {
 
 }  // namespace
 
-void hierarchicalAllreduce(const Pass& pass, Range range, Place source, Place result) {
-  const int rails = chooseRails(pass.topology, pass.bytes());
-  const int chunkCount = chooseChunks(pass.call, pass.bytes() / rails);
-  const Blocks chunks = Builder(pass).cut(range, chunkCount);
-  const AllreduceStages stages(pass, rails, pass.bytes() / chunkCount);
+void hierarchicalAllreduce(const SegmentView& view, Range range, Place source, Place result) {
+  const int rails = chooseRails(view.topology, view.bytes());
+  const int chunkCount = chooseChunks(view.call, view.bytes() / rails);
+  const Blocks chunks = Builder(view).cut(range, chunkCount);
+  const AllreduceStages stages(view, rails, view.bytes() / chunkCount);
 
   stages.reduceWithinHost(chunks[0], source, result);
   for (int chunk = 0; chunk < chunkCount; chunk++) {
-    const size_t earlierRounds = pass.schedule.roundCount();
+    const size_t earlierRounds = view.schedule.roundCount();
     const auto overlapWithNext = [&] {
-      if (pass.schedule.roundCount() > earlierRounds) {
-        pass.schedule.reopenRound();
+      if (view.schedule.roundCount() > earlierRounds) {
+        view.schedule.reopenRound();
       }
     };
     if (chunk + 1 < chunkCount) {
@@ -99,45 +99,48 @@ void hierarchicalAllreduce(const Pass& pass, Range range, Place source, Place re
     }
     stages.allreduceAlongRail(chunks[chunk], result);
     if (chunk > 0) {
-      pass.schedule.endRound();
+      view.schedule.endRound();
       overlapWithNext();
       stages.spreadWithinHost(chunks[chunk - 1], result);
     }
-    pass.schedule.endRound();
+    view.schedule.endRound();
   }
   stages.spreadWithinHost(chunks[chunkCount - 1], result);
 }
 
-void hierarchicalReduce(const Pass& pass, Range range, Place source, Place sum) {
-  if (const int rails = chooseRelayRails(pass.call, pass.topology); rails > 0) {
-    return relayReduce(pass, rails, range);
+void hierarchicalReduce(const SegmentView& view, Range range, Place source, Place sum) {
+  if (const int rails = chooseRelayRails(view.call, view.topology); rails > 0) {
+    return relayReduce(view, rails, range);
   }
-  const Builder builder(pass);
-  const Team host = hostTeam(pass);
+  const Builder builder(view);
+  const Team host = hostTeam(view);
   reduce(builder, host,
-         choose(pass, Reduce, Fabric::withinHost(pass.topology, host.size()), pass.bytes()), range,
-         source, sum);
+         choose(view, Reduce, GroupShape::withinHost(view.topology, host.size()), view.bytes()),
+         range, source, sum);
   if (host.self() == 0) {
-    reduce(builder, leaderTeam(pass),
-           choose(pass, Reduce, Fabric::acrossHosts(pass.topology), pass.bytes()), range, sum, sum);
+    reduce(builder, leaderTeam(view),
+           choose(view, Reduce, GroupShape::acrossHosts(view.topology), view.bytes()), range, sum,
+           sum);
   }
 }
 
-void hierarchicalBroadcast(const Pass& pass, Range range, Place source, Place result) {
-  if (const int rails = chooseRelayRails(pass.call, pass.topology); rails > 0) {
-    return relayBroadcast(pass, rails, range);
+void hierarchicalBroadcast(const SegmentView& view, Range range, Place source, Place result) {
+  if (const int rails = chooseRelayRails(view.call, view.topology); rails > 0) {
+    return relayBroadcast(view, rails, range);
   }
-  const Builder builder(pass);
-  const Team host = hostTeam(pass);
+  const Builder builder(view);
+  const Team host = hostTeam(view);
   if (host.self() == 0) {
-    broadcast(builder, leaderTeam(pass),
-              choose(pass, Broadcast, Fabric::acrossHosts(pass.topology), pass.bytes()).algorithm,
-              range, source, result);
+    broadcast(
+        builder, leaderTeam(view),
+        choose(view, Broadcast, GroupShape::acrossHosts(view.topology), view.bytes()).algorithm,
+        range, source, result);
   }
-  broadcast(builder, host,
-            choose(pass, Broadcast, Fabric::withinHost(pass.topology, host.size()), pass.bytes())
-                .algorithm,
-            range, result, result);
+  broadcast(
+      builder, host,
+      choose(view, Broadcast, GroupShape::withinHost(view.topology, host.size()), view.bytes())
+          .algorithm,
+      range, result, result);
 }
 
 }  // namespace regloo

@@ -1,23 +1,23 @@
 #pragma once
 
 #include "algorithms/layout.h"
-#include "algorithms/pass.h"
+#include "algorithms/segment_view.h"
 
 // Collectives composed of one within each host and one across hosts.
 
 namespace regloo {
 
-void hierarchicalAllreduce(const Pass& pass, Range range, Place source, Place result);
-void hierarchicalReduce(const Pass& pass, Range range, Place source, Place sum);
-void hierarchicalBroadcast(const Pass& pass, Range range, Place source, Place result);
+void hierarchicalAllreduce(const SegmentView& view, Range range, Place source, Place result);
+void hierarchicalReduce(const SegmentView& view, Range range, Place source, Place sum);
+void hierarchicalBroadcast(const SegmentView& view, Range range, Place source, Place result);
 
 // What the last two do with large data.
-void relayReduce(const Pass& pass, int rails, Range range);
-void relayBroadcast(const Pass& pass, int rails, Range range);
+void relayReduce(const SegmentView& view, int rails, Range range);
+void relayBroadcast(const SegmentView& view, int rails, Range range);
 
-void hierarchicalReduceScatter(const Pass& pass);
-void hierarchicalAllgather(const Pass& pass);
-void hierarchicalGather(const Pass& pass);
-void hierarchicalScatter(const Pass& pass);
+void hierarchicalReduceScatter(const SegmentView& view);
+void hierarchicalAllgather(const SegmentView& view);
+void hierarchicalGather(const SegmentView& view);
+void hierarchicalScatter(const SegmentView& view);
 
 }  // namespace regloo

@@ -38,11 +38,11 @@ struct Crews {
   std::vector<int> ranks;
   std::vector<size_t> starts;  ///< Of each crew in `ranks`, and the end of the last.
 
-  Crews(const Pass& pass, int rails, int root) {
+  Crews(const SegmentView& view, int rails, int root) {
     for (int rail = 0; rail < rails; rail++) {
-      forEachHostOfCohort(pass.topology, root, pass.cohort(), pass.plan.cohorts, [&](int host) {
+      forEachHostOfCohort(view.topology, root, view.cohort(), view.plan.cohorts, [&](int host) {
         starts.push_back(ranks.size());
-        appendCrew(pass.topology, host, rail, rails, root, ranks);
+        appendCrew(view.topology, host, rail, rails, root, ranks);
       });
     }
     starts.push_back(ranks.size());
@@ -59,17 +59,17 @@ struct Stage {
 /// The three stages as one rank sees them.
 class Stages {
  public:
-  Stages(const Pass& pass, int rails, int root)
-      : pass_(pass),
+  Stages(const SegmentView& view, int rails, int root)
+      : view_(view),
         rails_(rails),
         root_(root),
-        bytes_(pass.bytes()),
-        crews_(pass, rails, root),
-        layout_(pass, Team(crews_.ranks, pass.rank)),
+        bytes_(view.bytes()),
+        crews_(view, rails, root),
+        layout_(view, Team(crews_.ranks, view.rank)),
         packs_(shouldPack(bytes_, layout_.runCount())) {
-    const Topology& topology = pass.topology;
-    const int host = topology.hostOf(pass.rank);
-    rail_ = Team::ofHost(topology, host, root, pass.rank).self() % rails;
+    const Topology& topology = view.topology;
+    const int host = topology.hostOf(view.rank);
+    rail_ = Team::ofHost(topology, host, root, view.rank).self() % rails;
     appendCrew(topology, host, rail_, rails, root, crew_);
 
     const std::vector<size_t>& starts = crews_.starts;
@@ -84,35 +84,35 @@ class Stages {
   Stages(const Stages&) = delete;
   Stages& operator=(const Stages&) = delete;
 
-  bool leads() const { return crew_[0] == pass_.rank; }
+  bool leads() const { return crew_[0] == view_.rank; }
 
   Stage crew() const {
-    const Team team(crew_, pass_.rank);
+    const Team team(crew_, view_.rank);
     const size_t start = Team::indexIn(crews_.ranks, crew_[0]);
     const size_t members = start < crews_.ranks.size() ? crew_.size() : 0;
-    const size_t sliceBytes = bytes_ * pass_.plan.cohorts / pass_.topology.size();
+    const size_t sliceBytes = bytes_ * view_.plan.cohorts / view_.topology.size();
     return {team, Blocks(layout_.cuts().subspan(start, members + 1)),
-            choose(pass_, Gather, Fabric::withinHost(pass_.topology, team.size()),
+            choose(view_, Gather, GroupShape::withinHost(view_.topology, team.size()),
                    sliceBytes * crew_.size())};
   }
   /// For leaders only.
   Stage rail() const {
-    return {
-        Team::alongRail(pass_.topology, pass_.rank, rail_, root_),
-        Blocks(crewCuts_).spreadOut(pass_.cohort(), pass_.plan.cohorts),
-        choose(pass_, pass_.call.collective, Fabric::acrossHosts(pass_.topology), bytes_ / rails_)};
+    return {Team::alongRail(view_.topology, view_.rank, rail_, root_),
+            Blocks(crewCuts_).spreadOut(view_.cohort(), view_.plan.cohorts),
+            choose(view_, view_.call.collective, GroupShape::acrossHosts(view_.topology),
+                   bytes_ / rails_)};
   }
   /// Ranks that lead no crew have empty blocks, so `uneven` is the collective's "v" form.
   Stage host(gloo::CollectiveKind uneven) const {
-    const Team team(pass_.topology.ranksOf(pass_.topology.hostOf(pass_.rank)), pass_.rank);
+    const Team team(view_.topology.ranksOf(view_.topology.hostOf(view_.rank)), view_.rank);
     return {team, Blocks(railCuts_),
-            choose(pass_, uneven, Fabric::withinHost(pass_.topology, team.size()), bytes_)};
+            choose(view_, uneven, GroupShape::withinHost(view_.topology, team.size()), bytes_)};
   }
 
   // Blocks that are small and out of order would each be a message, so they travel packed in
   // scratch. Otherwise the stages work on the caller's buffer.
 
-  Builder builder() const { return Builder(pass_, packs_ ? nullptr : &layout_); }
+  Builder builder() const { return Builder(view_, packs_ ? nullptr : &layout_); }
   Place own(Operand::Kind buffer) const { return layout_.own(buffer); }
   Place all(Operand::Kind buffer) const { return packs_ ? staging() : Place::whole(buffer); }
   static Place staging() { return Place::packed(scratch(0), 0); }
@@ -121,11 +121,11 @@ class Stages {
 
  private:
   void copyAll(Place from, Place to) const {
-    Builder(pass_, &layout_).copy({0, layout_.cuts().back()}, from, to);
-    pass_.schedule.endRound();
+    Builder(view_, &layout_).copy({0, layout_.cuts().back()}, from, to);
+    view_.schedule.endRound();
   }
 
-  const Pass& pass_;
+  const SegmentView& view_;
   int rails_;
   int root_;
   size_t bytes_;
@@ -140,8 +140,8 @@ class Stages {
 
 }  // namespace
 
-void hierarchicalAllgather(const Pass& pass) {
-  const Stages stages(pass, chooseRails(pass.topology, pass.bytes()), 0);
+void hierarchicalAllgather(const SegmentView& view) {
+  const Stages stages(view, chooseRails(view.topology, view.bytes()), 0);
   const Builder builder = stages.builder();
   const Place all = stages.all(Operand::Output);
 
@@ -157,15 +157,15 @@ void hierarchicalAllgather(const Pass& pass) {
   stages.unpack();
 }
 
-void hierarchicalReduceScatter(const Pass& pass) {
-  const Stages stages(pass, chooseRails(pass.topology, pass.bytes()), 0);
+void hierarchicalReduceScatter(const SegmentView& view) {
+  const Stages stages(view, chooseRails(view.topology, view.bytes()), 0);
   const Place sums = Stages::staging();
 
   stages.pack();
   const Stage host = stages.host(ReduceScatterv);
   reduceScatter(stages.builder(), host.team, host.method, host.blocks,
                 {stages.all(Operand::Input), sums, sums});
-  const Builder builder(pass);  // From here on the data is packed, so a range is one message.
+  const Builder builder(view);  // From here on the data is packed, so a range is one message.
   if (stages.leads()) {
     const Stage rail = stages.rail();
     reduceScatter(builder, rail.team, rail.method, rail.blocks, {sums, sums, sums});
@@ -175,10 +175,10 @@ void hierarchicalReduceScatter(const Pass& pass) {
               stages.own(Operand::Output));
 }
 
-void hierarchicalGather(const Pass& pass) {
-  const Stages stages(pass, 1, pass.call.root);
+void hierarchicalGather(const SegmentView& view) {
+  const Stages stages(view, 1, view.call.root);
   const Builder builder = stages.builder();
-  const bool isRoot = pass.rank == pass.call.root;
+  const bool isRoot = view.rank == view.call.root;
   const Place all = isRoot ? stages.all(Operand::Output) : Stages::staging();
 
   const Stage crew = stages.crew();
@@ -193,10 +193,10 @@ void hierarchicalGather(const Pass& pass) {
   }
 }
 
-void hierarchicalScatter(const Pass& pass) {
-  const Stages stages(pass, 1, pass.call.root);
+void hierarchicalScatter(const SegmentView& view) {
+  const Stages stages(view, 1, view.call.root);
   const Builder builder = stages.builder();
-  const bool isRoot = pass.rank == pass.call.root;
+  const bool isRoot = view.rank == view.call.root;
   const Place all = isRoot ? stages.all(Operand::Input) : Stages::staging();
 
   if (isRoot) {

@@ -4,11 +4,11 @@
 
 namespace regloo {
 
-Layout::Layout(const Pass& pass, const Team& order) {
+Layout::Layout(const SegmentView& view, const Team& order) {
   const size_t size = order.size();
-  const gloo::Call& call = pass.call;
-  const size_t uneven = hasUnevenBlocks(call.collective) ? pass.topology.size() : 0;
-  const std::span<size_t> tables = pass.schedule.workspace(3 * size + 1 + uneven);
+  const gloo::Call& call = view.call;
+  const size_t uneven = hasSharedCounts(call.collective) ? view.topology.size() : 0;
+  const std::span<size_t> tables = view.schedule.workspace(3 * size + 1 + uneven);
   runEnds_ = tables.subspan(0, size);
   runOffsets_ = tables.subspan(size, size);
   cuts_ = tables.subspan(2 * size, size + 1);
@@ -20,9 +20,9 @@ Layout::Layout(const Pass& pass, const Team& order) {
   cuts_[0] = 0;
   for (int member = 0; member < order.size(); member++) {
     const int rank = order.rankOf(member);
-    const Range slice = pass.slice(rank);
+    const Range slice = view.slice(rank);
     cuts_[member + 1] = cuts_[member] + slice.count();
-    if (rank == pass.rank) {
+    if (rank == view.rank) {
       ownPosition_ = cuts_[member];
       ownOffset_ = slice.begin;
     }

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "algorithms/blocks.h"
-#include "algorithms/pass.h"
+#include "algorithms/segment_view.h"
 #include "algorithms/team.h"
 
 namespace regloo {
@@ -52,7 +52,7 @@ class Place {
 class Layout {
  public:
   /// `order` has the ranks whose blocks the segment covers, and this one need not be among them.
-  Layout(const Pass& pass, const Team& order);
+  Layout(const SegmentView& view, const Team& order);
 
   /// Where each slice starts, in the given order, and where the last one ends.
   std::span<const size_t> cuts() const { return cuts_; }

@@ -4,10 +4,10 @@
 #include <bit>
 #include <set>
 
-#include "algorithms/pass.h"
-#include "common/descriptor.h"
+#include "algorithms/segment_view.h"
 #include "common/errors.h"
 #include "gloo/common/string.h"
+#include "os/descriptor.h"
 
 namespace regloo {
 

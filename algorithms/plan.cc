@@ -13,73 +13,117 @@ using enum gloo::CollectiveKind;
 namespace {
 
 /// All ranks, numbered from the root if there is one.
-Team worldOf(const Pass& pass) {
-  const gloo::Call& call = pass.call;
-  const Team world(pass.topology.size(), pass.rank);
-  const bool rootedBarrier = call.collective == Barrier && pass.plan.algorithm == Tree;
-  return world.rootedAt(isRooted(call.collective) || rootedBarrier ? call.root : pass.plan.root);
+Team worldOf(const SegmentView& view) {
+  const gloo::Call& call = view.call;
+  const Team world(view.topology.size(), view.rank);
+  const bool rootedBarrier = call.collective == Barrier && view.plan.algorithm == Tree;
+  return world.rootedAt(isRooted(call.collective) || rootedBarrier ? call.root : view.plan.root);
 }
 
-/// Allreduce, reduce and broadcast. A barrier is an allreduce of nothing.
-void buildOnVector(const Pass& pass) {
-  const gloo::Call& call = pass.call;
-  const gloo::AlgorithmKind algorithm = pass.plan.algorithm;
-  const Range range = pass.slice(pass.rank);
-  const Place source = Place::whole(Operand::Input);
-  const Place result = call.collective == Reduce && pass.rank != call.root
-                           ? Place::packed(scratch(0), range.begin)
-                           : Place::whole(Operand::Output);
+/// The part of its vector that a segment of an allreduce, a reduce or a broadcast covers.
+struct VectorPart {
+  explicit VectorPart(const SegmentView& view)
+      : range(view.slice(view.rank)),
+        result(view.call.collective == Reduce && view.rank != view.call.root
+                   ? Place::packed(scratch(0), range.begin)
+                   : Place::whole(Operand::Output)) {}
 
-  if (algorithm == Hierarchical) {
-    switch (call.collective) {
-      case Reduce: return hierarchicalReduce(pass, range, source, result);
-      case Broadcast: return hierarchicalBroadcast(pass, range, source, result);
-      default: return hierarchicalAllreduce(pass, range, source, result);
-    }
-  }
-  const Builder builder(pass);
-  const Team world = worldOf(pass);
-  switch (call.collective) {
-    case Reduce: return reduce(builder, world, pass.plan.method(), range, source, result);
-    case Broadcast: return broadcast(builder, world, algorithm, range, source, result);
-    default: return allreduce(builder, world, pass.plan.method(), range, source, result);
-  }
-}
+  Range range;
+  Place source = Place::whole(Operand::Input);
+  Place result;
+};
 
-/// Reduce-scatter, allgather, gather and scatter.
-void buildOnBlocks(const Pass& pass) {
-  const gloo::AlgorithmKind algorithm = pass.plan.algorithm;
-  if (algorithm == Hierarchical) {
-    switch (pass.call.collective) {
-      case Gather: return hierarchicalGather(pass);
-      case Scatter: return hierarchicalScatter(pass);
-      case Allgather:
-      case Allgatherv: return hierarchicalAllgather(pass);
-      default: return hierarchicalReduceScatter(pass);
-    }
-  }
-  const Team world = worldOf(pass);
-  const Layout layout(pass, world);
-  const Builder builder(pass, &layout);
-  const Blocks blocks(layout.cuts());
-  const Place staging = Place::packed(scratch(0), 0);
-  const auto onRoot = [&](Operand::Kind buffer) {
+/// The part of each rank's block that a segment covers.
+struct BlockPart {
+  explicit BlockPart(const SegmentView& view)
+      : world(worldOf(view)), layout(view, world), builder(view, &layout), blocks(layout.cuts()) {}
+
+  Place onRoot(Operand::Kind buffer) const {
     return world.self() == 0 ? Place::whole(buffer) : staging;
-  };
-  switch (pass.call.collective) {
-    case Gather:
-      return treeGather(builder, world, shapeOf(algorithm), blocks, layout.own(Operand::Input),
-                        onRoot(Operand::Output));
-    case Scatter:
-      return treeScatter(builder, world, shapeOf(algorithm), blocks, onRoot(Operand::Input),
-                         layout.own(Operand::Output));
+  }
+
+  Team world;
+  Layout layout;
+  Builder builder;
+  Blocks blocks;
+  Place staging = Place::packed(scratch(0), 0);
+};
+
+void buildAllreduce(const SegmentView& view) {
+  const auto [range, source, result] = VectorPart(view);
+  if (view.plan.algorithm == Hierarchical) {
+    return hierarchicalAllreduce(view, range, source, result);
+  }
+  allreduce(Builder(view), worldOf(view), view.plan.method(), range, source, result);
+}
+
+void buildReduce(const SegmentView& view) {
+  const auto [range, source, result] = VectorPart(view);
+  if (view.plan.algorithm == Hierarchical) {
+    return hierarchicalReduce(view, range, source, result);
+  }
+  reduce(Builder(view), worldOf(view), view.plan.method(), range, source, result);
+}
+
+void buildBroadcast(const SegmentView& view) {
+  const auto [range, source, result] = VectorPart(view);
+  if (view.plan.algorithm == Hierarchical) {
+    return hierarchicalBroadcast(view, range, source, result);
+  }
+  broadcast(Builder(view), worldOf(view), view.plan.algorithm, range, source, result);
+}
+
+void buildReduceScatter(const SegmentView& view) {
+  if (view.plan.algorithm == Hierarchical) {
+    return hierarchicalReduceScatter(view);
+  }
+  const BlockPart part(view);
+  reduceScatter(part.builder, part.world, view.plan.method(), part.blocks,
+                {Place::whole(Operand::Input), part.staging, part.layout.own(Operand::Output)});
+}
+
+void buildAllgather(const SegmentView& view) {
+  if (view.plan.algorithm == Hierarchical) {
+    return hierarchicalAllgather(view);
+  }
+  const BlockPart part(view);
+  allgather(part.builder, part.world, view.plan.method(), part.blocks,
+            part.layout.own(Operand::Input), Place::whole(Operand::Output));
+}
+
+void buildGather(const SegmentView& view) {
+  if (view.plan.algorithm == Hierarchical) {
+    return hierarchicalGather(view);
+  }
+  const BlockPart part(view);
+  treeGather(part.builder, part.world, shapeOf(view.plan.algorithm), part.blocks,
+             part.layout.own(Operand::Input), part.onRoot(Operand::Output));
+}
+
+void buildScatter(const SegmentView& view) {
+  if (view.plan.algorithm == Hierarchical) {
+    return hierarchicalScatter(view);
+  }
+  const BlockPart part(view);
+  treeScatter(part.builder, part.world, shapeOf(view.plan.algorithm), part.blocks,
+              part.onRoot(Operand::Input), part.layout.own(Operand::Output));
+}
+
+void buildCollective(const SegmentView& view) {
+  switch (view.call.collective) {
+    case Barrier:  // An allreduce of nothing.
+    case Allreduce: return buildAllreduce(view);
+    case Reduce: return buildReduce(view);
+    case Broadcast: return buildBroadcast(view);
+    case ReduceScatter:
+    case ReduceScatterv: return buildReduceScatter(view);
     case Allgather:
-    case Allgatherv:
-      return allgather(builder, world, pass.plan.method(), blocks, layout.own(Operand::Input),
-                       Place::whole(Operand::Output));
-    default:
-      return reduceScatter(builder, world, pass.plan.method(), blocks,
-                           {Place::whole(Operand::Input), staging, layout.own(Operand::Output)});
+    case Allgatherv: return buildAllgather(view);
+    case Gather: return buildGather(view);
+    case Gatherv: return directGatherv(view);
+    case Scatter: return buildScatter(view);
+    case Alltoall: return view.plan.algorithm == Bruck ? bruckAlltoall(view) : directAlltoall(view);
+    case Alltoallv: return directAlltoallv(view);
   }
 }
 
@@ -121,20 +165,7 @@ void acknowledge(Schedule& schedule) {
 void buildSchedule(const gloo::Call& call, const Topology& topology, const Plan& plan, int rank,
                    size_t segment, Schedule& schedule) {
   schedule.clear();
-  const Pass pass{call, topology, plan, rank, segment, schedule};
-  if (!hasBlocks(call.collective)) {
-    buildOnVector(pass);
-  } else if (call.collective == Gatherv) {
-    directGatherv(pass);
-  } else if (call.collective == Alltoallv) {
-    directAlltoallv(pass);
-  } else if (call.collective != Alltoall) {
-    buildOnBlocks(pass);
-  } else if (plan.algorithm == Bruck) {
-    bruckAlltoall(pass);
-  } else {
-    directAlltoall(pass);
-  }
+  buildCollective({call, topology, plan, rank, segment, schedule});
   if (call.semantics != gloo::Semantics::Native && isRooted(call.collective) &&
       segment + 1 == plan.segments) {
     acknowledge(schedule);

@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "algorithms/hierarchical.h"
+#include "algorithms/patterns/tree_node.h"
 #include "algorithms/selection.h"
-#include "algorithms/tree_node.h"
 
 namespace regloo {
 namespace {
@@ -76,13 +76,13 @@ struct Branch {
   }
 };
 
-Branch branchOf(const Pass& pass, int rail) {
-  const Topology& topology = pass.topology;
-  const int root = pass.call.root;
-  const Team host = Team::ofHost(topology, topology.hostOf(pass.rank), root, pass.rank);
+Branch branchOf(const SegmentView& view, int rail) {
+  const Topology& topology = view.topology;
+  const int root = view.call.root;
+  const Team host = Team::ofHost(topology, topology.hostOf(view.rank), root, view.rank);
   const bool isHandedOver = rail != 0 && host.rankOf(0) == root;
   Branch branch;
-  if (isHandedOver && pass.rank == root) {
+  if (isHandedOver && view.rank == root) {
     branch.children.push_back({host.peerAt(rail), topology.size() - 1});
     return branch;
   }
@@ -90,7 +90,7 @@ Branch branchOf(const Pass& pass, int rail) {
     if (isHandedOver) {
       branch.parent = peer(root);
     }
-    branch.joinBinary(Team::alongRail(topology, pass.rank, rail, root), /*shifted=*/rail % 2 == 1);
+    branch.joinBinary(Team::alongRail(topology, view.rank, rail, root), /*shifted=*/rail % 2 == 1);
   }
   std::vector<int> ranks;
   for (int distance = 0; distance < host.size(); distance++) {
@@ -99,23 +99,23 @@ Branch branchOf(const Pass& pass, int rail) {
       ranks.push_back(rank);
     }
   }
-  branch.join(Team(ranks, pass.rank),
+  branch.join(Team(ranks, view.rank),
               relaysInStars(topology, host.size()) ? TreeShape::Star : TreeShape::Binomial);
   return branch;
 }
 
 /// Visits the range of each message with its rail's branch and share, the rails in turn.
 template <typename Visit>
-void forEachMessage(const Pass& pass, int rails, Range range, Visit visit) {
+void forEachMessage(const SegmentView& view, int rails, Range range, Visit visit) {
   std::vector<Branch> branches;
   branches.reserve(rails);
   for (int rail = 0; rail < rails; rail++) {
-    branches.push_back(branchOf(pass, rail));
+    branches.push_back(branchOf(view, rail));
   }
-  const Builder builder(pass);
+  const Builder builder(view);
   const Blocks shares = builder.cut(range, rails);
   const size_t bytes =
-      std::clamp<size_t>(shares[0].count() * pass.call.elementSize, 1, kScratchBytes);
+      std::clamp<size_t>(shares[0].count() * view.call.elementSize, 1, kScratchBytes);
   const auto turns = static_cast<int>(divideRoundingUp(bytes, kMessageBytes));
   for (int turn = 0; turn < turns; turn++) {
     // The root's own rail comes last, so that no other waits behind it to be handed over.
@@ -127,10 +127,10 @@ void forEachMessage(const Pass& pass, int rails, Range range, Visit visit) {
 
 }  // namespace
 
-void relayReduce(const Pass& pass, int rails, Range range) {
-  const Builder builder(pass);
-  forEachMessage(pass, rails, range, [&](Range part, const Branch& branch, Range share) {
-    Schedule& step = pass.schedule.step(part.count()).from(input(part.begin));
+void relayReduce(const SegmentView& view, int rails, Range range) {
+  const Builder builder(view);
+  forEachMessage(view, rails, range, [&](Range part, const Branch& branch, Range share) {
+    Schedule& step = view.schedule.step(part.count()).from(input(part.begin));
     int ranks = 1;
     for (const Branch::Child& child : branch.children) {
       step.from(builder.sumFrom(child.peer, child.ranks));
@@ -145,18 +145,18 @@ void relayReduce(const Pass& pass, int rails, Range range) {
     }
     step.to(*branch.parent);
   });
-  pass.schedule.endRound();
+  view.schedule.endRound();
 }
 
-void relayBroadcast(const Pass& pass, int rails, Range range) {
-  forEachMessage(pass, rails, range, [&](Range part, const Branch& branch, Range /*share*/) {
-    Schedule& step = pass.schedule.step(part.count());
+void relayBroadcast(const SegmentView& view, int rails, Range range) {
+  forEachMessage(view, rails, range, [&](Range part, const Branch& branch, Range /*share*/) {
+    Schedule& step = view.schedule.step(part.count());
     step.from(branch.parent.value_or(input(part.begin))).to(output(part.begin));
     for (const Branch::Child& child : branch.children) {
       step.to(child.peer);
     }
   });
-  pass.schedule.endRound();
+  view.schedule.endRound();
 }
 
 }  // namespace regloo

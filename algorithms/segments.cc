@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "algorithms/pass.h"
+#include "algorithms/segment_view.h"
 
 namespace regloo {
 

@@ -7,8 +7,8 @@
 
 #include "algorithms/catalog.h"
 #include "algorithms/links.h"
-#include "algorithms/pass.h"
 #include "algorithms/plan.h"
+#include "algorithms/segment_view.h"
 #include "algorithms/segments.h"
 #include "common/aligned_buffer.h"
 
@@ -24,8 +24,8 @@ constexpr size_t kKiB = 1024;
 struct Thresholds {
   /// The largest team in which everyone talks to everyone.
   int directSize;
-  /// A one-shot allreduce wins while a rank receives at most this much. Twice that when crowded,
-  /// where each round costs a turn of the scheduler.
+  /// A one-shot allreduce wins while a rank receives at most this much. Twice that when
+  /// oversubscribed, where each round costs a turn of the scheduler.
   size_t oneShotBytes;
   /// Up to here latency rules, and sending the whole vector in each of log P rounds wins.
   size_t smallBytes;
@@ -70,20 +70,20 @@ constexpr size_t kGpuSegmentBytes = 64 * kKiB * kKiB;
 
 constexpr size_t kUnlimited = std::numeric_limits<size_t>::max();
 
-const Thresholds& thresholdsFor(Fabric fabric) {
-  return fabric.sharedMemory ? kSharedMemory : kNetwork;
+const Thresholds& thresholdsFor(GroupShape shape) {
+  return shape.sharedMemory ? kSharedMemory : kNetwork;
 }
 
-bool isSmall(Fabric fabric, size_t bytes) {
-  return bytes <= thresholdsFor(fabric).smallBytes;
+bool isSmall(GroupShape shape, size_t bytes) {
+  return bytes <= thresholdsFor(shape).smallBytes;
 }
 
-bool allowsDirect(Fabric fabric) {
-  return fabric.size <= thresholdsFor(fabric).directSize;
+bool allowsDirect(GroupShape shape) {
+  return shape.size <= thresholdsFor(shape).directSize;
 }
 
-bool hasLargeBlocks(Fabric fabric, size_t bytes) {
-  return bytes >= kLargeBlockBytes * fabric.size;
+bool hasLargeBlocks(GroupShape shape, size_t bytes) {
+  return bytes >= kLargeBlockBytes * shape.size;
 }
 
 bool hasTwoLevels(const Topology& topology) {
@@ -100,9 +100,9 @@ bool staysOnGpu(const gloo::Call& call, size_t bytes) {
 
 /// Whether a modest number of ranks take turns on the cores of one host, and pay the kernel for
 /// each message. A call then lasts as long as all its messages together, whatever its rounds.
-bool paysForEachMessage(Fabric fabric) {
-  return fabric.crowded && !fabric.spansHosts && !fabric.sharedMemory && !allowsDirect(fabric) &&
-         fabric.size <= kModestSize;
+bool paysForEachMessage(GroupShape shape) {
+  return shape.oversubscribed && !shape.spansHosts && !shape.sharedMemory && !allowsDirect(shape) &&
+         shape.size <= kModestSize;
 }
 
 struct Choice {
@@ -116,88 +116,88 @@ constexpr const char* kFewestMessages = "the ranks share cores, so few messages 
 constexpr const char* kFewestRounds = "the data is small, so few rounds matter most";
 
 /// Both send the fewest bytes. The ring keeps to one neighbour, but takes P - 1 rounds. Those cost
-/// crowded ranks turns of the scheduler, but a link between hosts loses more when its flow changes.
-Choice chooseForBandwidth(Fabric fabric, size_t bytes) {
-  const bool affordsRounds = !fabric.crowded || fabric.spansHosts;
-  if (fabric.size <= kModestSize && affordsRounds && hasLargeBlocks(fabric, bytes)) {
+/// oversubscribed ranks turns of the scheduler, but a link between hosts loses more when its flow
+/// changes.
+Choice chooseForBandwidth(GroupShape shape, size_t bytes) {
+  const bool affordsRounds = !shape.oversubscribed || shape.spansHosts;
+  if (shape.size <= kModestSize && affordsRounds && hasLargeBlocks(shape, bytes)) {
     return {Ring, "each rank's share is large enough to hide the rounds of a ring"};
   }
   return {HalvingDoubling, "it sends the fewest bytes, in logarithmically many rounds"};
 }
 
 /// Whether the ranks' GPUs read each other's memory, and are few enough to do so all at once.
-bool lendsGpuMemory(Fabric fabric) {
-  return fabric.memory != Memory::Host && fabric.sharedMemory && allowsDirect(fabric);
+bool lendsGpuMemory(GroupShape shape) {
+  return shape.memory != Memory::Host && shape.sharedMemory && allowsDirect(shape);
 }
 
 constexpr const char* kFewestTurns = "the ranks share a GPU, and this takes the fewest turns on it";
 
-Choice chooseAllreduce(Fabric fabric, size_t bytes) {
-  if (lendsGpuMemory(fabric)) {
-    return fabric.memory == Memory::SharedGpu
+Choice chooseAllreduce(GroupShape shape, size_t bytes) {
+  if (lendsGpuMemory(shape)) {
+    return shape.memory == Memory::SharedGpu
                ? Choice{Tree, kFewestTurns}
                : Choice{TwoShot, "each GPU can read its share straight from the others"};
   }
-  if (fabric.size == 2) {
+  if (shape.size == 2) {
     return {OneShot, "between two ranks nothing sends less or takes fewer rounds"};
   }
-  if (allowsDirect(fabric)) {
-    const size_t limit = thresholdsFor(fabric).oneShotBytes * (fabric.crowded ? 2 : 1);
-    return bytes <= limit && bytes * (fabric.size - 1) <= limit
+  if (allowsDirect(shape)) {
+    const size_t limit = thresholdsFor(shape).oneShotBytes * (shape.oversubscribed ? 2 : 1);
+    return bytes <= limit && bytes * (shape.size - 1) <= limit
                ? Choice{OneShot, "the ranks are few and the data is small"}
                : Choice{TwoShot, "the ranks are few, but the data is too large to send to all"};
   }
-  return isSmall(fabric, bytes) ? Choice{RecursiveDoubling, kFewestRounds}
-                                : chooseForBandwidth(fabric, bytes);
+  return isSmall(shape, bytes) ? Choice{RecursiveDoubling, kFewestRounds}
+                               : chooseForBandwidth(shape, bytes);
 }
 
-Choice chooseRooted(gloo::CollectiveKind collective, Fabric fabric, size_t bytes) {
-  if (lendsGpuMemory(fabric) && fabric.memory == Memory::SharedGpu) {
+Choice chooseRooted(gloo::CollectiveKind collective, GroupShape shape, size_t bytes) {
+  if (lendsGpuMemory(shape) && shape.memory == Memory::SharedGpu) {
     return {Direct, kFewestTurns};
   }
   // Shared memory takes a broadcast once for all readers. A reduction at the root alone leaves the
   // other cores idle, which matters only if there are any.
-  const bool rootCopes = fabric.sharedMemory && (collective == Broadcast || fabric.crowded);
-  if (fabric.size <= 2 || (allowsDirect(fabric) && (rootCopes || isSmall(fabric, bytes)))) {
+  const bool rootCopes = shape.sharedMemory && (collective == Broadcast || shape.oversubscribed);
+  if (shape.size <= 2 || (allowsDirect(shape) && (rootCopes || isSmall(shape, bytes)))) {
     return kDirectAmongFew;
   }
-  if (collective == Broadcast && paysForEachMessage(fabric)) {
-    return {hasLargeBlocks(fabric, bytes) ? Ring : Tree, kFewestMessages};
+  if (collective == Broadcast && paysForEachMessage(shape)) {
+    return {hasLargeBlocks(shape, bytes) ? Ring : Tree, kFewestMessages};
   }
-  return isSmall(fabric, bytes) ? Choice{Tree, kFewestRounds} : chooseForBandwidth(fabric, bytes);
+  return isSmall(shape, bytes) ? Choice{Tree, kFewestRounds} : chooseForBandwidth(shape, bytes);
 }
 
 /// For collectives whose blocks go either straight to their rank or by way of others.
-Choice chooseRoute(gloo::AlgorithmKind forwarding, Fabric fabric, bool largeBlocks) {
-  if (fabric.size <= kModestSize) {
+Choice chooseRoute(gloo::AlgorithmKind forwarding, GroupShape shape, bool largeBlocks) {
+  if (shape.size <= kModestSize) {
     return kDirectAmongFew;
   }
   return largeBlocks ? Choice{Direct, "the blocks are too large to gain from being forwarded"}
                      : Choice{forwarding, "the blocks are small, so few messages matter most"};
 }
 
-Choice chooseFastest(gloo::CollectiveKind collective, Fabric fabric, size_t bytes) {
+Choice chooseFastest(gloo::CollectiveKind collective, GroupShape shape, size_t bytes) {
   switch (collective) {
-    case Allreduce: return chooseAllreduce(fabric, bytes);
+    case Allreduce: return chooseAllreduce(shape, bytes);
     case Barrier:
-      return allowsDirect(fabric) ? kDirectAmongFew
-                                  : Choice{RecursiveDoubling, "it takes the fewest rounds"};
+      return allowsDirect(shape) ? kDirectAmongFew
+                                 : Choice{RecursiveDoubling, "it takes the fewest rounds"};
     case Reduce:
-    case Broadcast: return chooseRooted(collective, fabric, bytes);
+    case Broadcast: return chooseRooted(collective, shape, bytes);
     case ReduceScatter:
-    case Allgather:
-      return allowsDirect(fabric) ? kDirectAmongFew : chooseForBandwidth(fabric, bytes);
+    case Allgather: return allowsDirect(shape) ? kDirectAmongFew : chooseForBandwidth(shape, bytes);
     case ReduceScatterv:
     case Allgatherv:
-      return allowsDirect(fabric)
+      return allowsDirect(shape)
                  ? kDirectAmongFew
                  : Choice{HalvingDoubling, "each round of a ring would wait for the largest block"};
     case Gather:
-    case Scatter: return chooseRoute(Tree, fabric, hasLargeBlocks(fabric, bytes));
+    case Scatter: return chooseRoute(Tree, shape, hasLargeBlocks(shape, bytes));
     case Alltoall: {
-      const bool largeBlocks = bytes > kBruckBlockBytes * fabric.size;
-      return !largeBlocks && paysForEachMessage(fabric) ? Choice{Bruck, kFewestMessages}
-                                                        : chooseRoute(Bruck, fabric, largeBlocks);
+      const bool largeBlocks = bytes > kBruckBlockBytes * shape.size;
+      return !largeBlocks && paysForEachMessage(shape) ? Choice{Bruck, kFewestMessages}
+                                                       : chooseRoute(Bruck, shape, largeBlocks);
     }
     case Gatherv:
     case Alltoallv: break;
@@ -206,16 +206,16 @@ Choice chooseFastest(gloo::CollectiveKind collective, Fabric fabric, size_t byte
 }
 
 /// The fastest algorithm that keeps to the budget of links, or else the one that comes closest.
-Choice chooseAffordable(gloo::CollectiveKind collective, Fabric fabric, size_t bytes) {
+Choice chooseAffordable(gloo::CollectiveKind collective, GroupShape shape, size_t bytes) {
   static constexpr std::array kForSmall{RecursiveDoubling, Tree, Bruck, HalvingDoubling, Ring};
   static constexpr std::array kForLarge{HalvingDoubling, Bruck, Ring, Tree, RecursiveDoubling};
   const auto peers = [&](gloo::AlgorithmKind algorithm) {
-    return mostPeers(collective, algorithm, fabric.size);
+    return mostPeers(collective, algorithm, shape.size);
   };
-  Choice choice = chooseFastest(collective, fabric, bytes);
-  for (const gloo::AlgorithmKind leaner : isSmall(fabric, bytes) ? kForSmall : kForLarge) {
-    if (peers(choice.algorithm) > std::max(fabric.linkBudget, peers(leaner)) &&
-        std::ranges::count(algorithmsOf(collective), leaner) > 0) {
+  Choice choice = chooseFastest(collective, shape, bytes);
+  for (const gloo::AlgorithmKind leaner : isSmall(shape, bytes) ? kForSmall : kForLarge) {
+    if (peers(choice.algorithm) > std::max(shape.linkBudget, peers(leaner)) &&
+        hasAlgorithm(collective, leaner)) {
       choice = {leaner, "a faster one would open too many connections for `ulimit -n`"};
     }
   }
@@ -223,17 +223,17 @@ Choice chooseAffordable(gloo::CollectiveKind collective, Fabric fabric, size_t b
 }
 
 /// An algorithm that sums each element in one step.
-Choice chooseSingleStep(gloo::CollectiveKind collective, Fabric fabric, size_t bytes) {
+Choice chooseSingleStep(gloo::CollectiveKind collective, GroupShape shape, size_t bytes) {
   constexpr const char* kReason = "it rounds a half type only once";
-  const Choice fastest = chooseFastest(collective, fabric, bytes);
+  const Choice fastest = chooseFastest(collective, shape, bytes);
   if (isSingleStep(fastest.algorithm)) {
     return fastest;
   }
   switch (collective) {
     case Allreduce:
-      return fastest.algorithm == Tree ? Choice{Tree, fastest.reason, fabric.size}
+      return fastest.algorithm == Tree ? Choice{Tree, fastest.reason, shape.size}
                                        : Choice{bytes <= kTinyBytes ? OneShot : TwoShot, kReason};
-    case Reduce: return {isSmall(fabric, bytes * (fabric.size - 1)) ? Direct : TwoShot, kReason};
+    case Reduce: return {isSmall(shape, bytes * (shape.size - 1)) ? Direct : TwoShot, kReason};
     default: return {Direct, kReason};
   }
 }
@@ -252,19 +252,19 @@ int radixFor(int size, int rounds) {
 }
 
 /// For a reduction whose every step rounds: the fewest steps that the budget of links allows.
-Choice chooseFewestSteps(gloo::CollectiveKind collective, Fabric fabric, size_t bytes) {
-  if (fabric.size <= kWidestStep && fabric.size - 1 <= fabric.linkBudget) {
-    return chooseSingleStep(collective, fabric, bytes);
+Choice chooseFewestSteps(gloo::CollectiveKind collective, GroupShape shape, size_t bytes) {
+  if (shape.size <= kWidestStep && shape.size - 1 <= shape.linkBudget) {
+    return chooseSingleStep(collective, shape, bytes);
   }
   constexpr const char* kReason = "it rounds a half type in only a few steps";
-  for (int rounds = 2; radixFor(fabric.size, rounds) > 2; rounds++) {
-    const int radix = radixFor(fabric.size, rounds);
+  for (int rounds = 2; radixFor(shape.size, rounds) > 2; rounds++) {
+    const int radix = radixFor(shape.size, rounds);
     if (radix <= kWidestStep &&
-        mostBcubePeers(collective, radix, rounds, fabric.size) <= fabric.linkBudget) {
+        mostBcubePeers(collective, radix, rounds, shape.size) <= shape.linkBudget) {
       return {Bcube, kReason, radix};
     }
   }
-  const Choice lean = chooseAffordable(collective, fabric, bytes);
+  const Choice lean = chooseAffordable(collective, shape, bytes);
   return lean.algorithm == Ring ? Choice{HalvingDoubling, kReason} : lean;
 }
 
@@ -291,90 +291,90 @@ size_t wideSegmentLimit(const gloo::Call& call, size_t scratchBytes) {
 }
 
 /// Blocks too large to be packed need no scratch, and slicing them thinly would multiply the steps.
-size_t hierarchicalAllgatherLimit(const gloo::Call& call, Fabric fabric, size_t bytes) {
-  const bool mayPack = call.segmentBytes != 0 || shouldPack(bytes, fabric.size);
-  return mayPack ? kScratchBytes : std::max(kScratchBytes, kLargeBlockBytes * fabric.size);
+size_t hierarchicalAllgatherLimit(const gloo::Call& call, GroupShape shape, size_t bytes) {
+  const bool mayPack = call.segmentBytes != 0 || shouldPack(bytes, shape.size);
+  return mayPack ? kScratchBytes : std::max(kScratchBytes, kLargeBlockBytes * shape.size);
 }
 
-size_t segmentLimit(const gloo::Call& call, gloo::AlgorithmKind algorithm, Fabric fabric,
+size_t segmentLimit(const gloo::Call& call, gloo::AlgorithmKind algorithm, GroupShape shape,
                     size_t bytes) {
-  if (algorithm == Direct || algorithm == OneShot || fabric.size == 1) {
+  if (algorithm == Direct || algorithm == OneShot || shape.size == 1) {
     return kUnlimited;  // One round that streams, with no scratch.
   }
-  if (algorithm == TwoShot && fabric.spansHosts && !allowsDirect(fabric)) {
+  if (algorithm == TwoShot && shape.spansHosts && !allowsDirect(shape)) {
     // The flows that share a link drift apart, and the last leaves it partly idle. Short segments
     // keep them together. A reduce has both its shots in flight at once.
-    return kLargeBlockBytes * fabric.size / (call.collective == Reduce ? 2 : 1);
+    return kLargeBlockBytes * shape.size / (call.collective == Reduce ? 2 : 1);
   }
-  const size_t inCache = thresholdsFor(fabric).segmentBytesPerRank * fabric.size;
+  const size_t inCache = thresholdsFor(shape).segmentBytesPerRank * shape.size;
   switch (call.collective) {
     case Allreduce:
-      if (algorithm == Hierarchical && fabric.memory == Memory::Host) {
+      if (algorithm == Hierarchical && shape.memory == Memory::Host) {
         return inCache * kMostChunks / 2;  // Only the chunks under way need stay in cache.
       }
-      return algorithm == RecursiveDoubling && fabric.size == 2 ? kUnlimited : inCache;
+      return algorithm == RecursiveDoubling && shape.size == 2 ? kUnlimited : inCache;
     case Broadcast: return algorithm == Tree || algorithm == Ring ? kUnlimited : inCache;
     case Allgather:
     case Allgatherv:
-      return algorithm == Hierarchical ? hierarchicalAllgatherLimit(call, fabric, bytes)
+      return algorithm == Hierarchical ? hierarchicalAllgatherLimit(call, shape, bytes)
                                        : kUnlimited;
     default: return std::min(inCache, kScratchBytes);
   }
 }
 
-Choice chooseForGroup(const gloo::Call& call, const Topology& topology, Fabric fabric,
+Choice chooseForGroup(const gloo::Call& call, const Topology& topology, GroupShape shape,
                       size_t bytes) {
-  const Choice flat = roundsToHalf(call) ? chooseFewestSteps(call.collective, fabric, bytes)
-                                         : chooseAffordable(call.collective, fabric, bytes);
+  const Choice flat = roundsToHalf(call) ? chooseFewestSteps(call.collective, shape, bytes)
+                                         : chooseAffordable(call.collective, shape, bytes);
   // These send each block over the network once at most, which no hierarchy improves on.
   const bool crossesOnce =
       call.collective == Alltoall ||
       (flat.algorithm == Direct && (call.collective == Gather || call.collective == Scatter));
   // Every stage can fall back on a tree or a ring.
-  const bool affordable = mostPeers(Gather, Tree, fabric.size) <= Fabric::stageBudget(topology);
+  const bool affordable = mostPeers(Gather, Tree, shape.size) <= GroupShape::stageBudget(topology);
   if (crossesOnce || !affordable) {
     return flat;
   }
   if (hasTwoLevels(topology)) {
     return {Hierarchical, "ranks that share a host can share its network traffic"};
   }
-  const size_t limit = segmentLimit(call, flat.algorithm, fabric, bytes);
+  const size_t limit = segmentLimit(call, flat.algorithm, shape, bytes);
   return countCohorts(call, topology, Hierarchical, limit, kPackedRunBytes) > 1
              ? Choice{Hierarchical, "a flat algorithm would slice so many blocks too thinly"}
              : flat;
 }
 
 /// A forced tree has the shape of a chosen one, as the fingerprint does not tell them apart.
-Choice forcedChoice(const gloo::Call& call, Fabric fabric) {
+Choice forcedChoice(const gloo::Call& call, GroupShape shape) {
   constexpr const char* kReason = "the call asks for it";
-  if (call.algorithm == Tree && roundsToHalf(call) && lendsGpuMemory(fabric)) {
-    return {Tree, kReason, chooseFewestSteps(call.collective, fabric, 0).radix};
+  if (call.algorithm == Tree && roundsToHalf(call) && lendsGpuMemory(shape)) {
+    return {Tree, kReason, chooseFewestSteps(call.collective, shape, 0).radix};
   }
   return {call.algorithm, kReason, call.algorithm == Bcube ? call.radix : 2};
 }
 
 Plan choosePlan(const gloo::Call& call, const Topology& topology) {
-  Fabric fabric{topology.size(), topology.sharedMemory() && topology.hostCount() == 1,
-                topology.crowded(), topology.linkBudget(), topology.hostCount() > 1};
-  if (call.collective == Gatherv || call.collective == Alltoallv) {
-    return {Direct, 1, chooseFastest(call.collective, fabric, 0).reason};
+  GroupShape shape{topology.size(), topology.sharedMemory() && topology.hostCount() == 1,
+                   topology.oversubscribed(), topology.linkBudget(), topology.hostCount() > 1};
+  if (hasPrivateCounts(call.collective)) {
+    return {Direct, 1, chooseFastest(call.collective, shape, 0).reason};
   }
   const size_t bytes = totalCount(call, topology.size()) * call.elementSize;
   if (staysOnGpu(call, bytes)) {
-    fabric.memory = topology.oneGpu() ? Memory::SharedGpu : Memory::OwnGpus;
+    shape.memory = topology.oneGpu() ? Memory::SharedGpu : Memory::OwnGpus;
   }
   const auto [algorithm, reason, radix] = call.algorithm == Auto
-                                              ? chooseForGroup(call, topology, fabric, bytes)
-                                              : forcedChoice(call, fabric);
+                                              ? chooseForGroup(call, topology, shape, bytes)
+                                              : forcedChoice(call, shape);
 
-  size_t limit = segmentLimit(call, algorithm, fabric, bytes);
+  size_t limit = segmentLimit(call, algorithm, shape, bytes);
   if (const int rails = chooseRelayRails(call, topology); rails > 0 && algorithm == Hierarchical) {
     const size_t lines = kCacheLine * call.elementSize;  // Rails are never cut more coarsely.
     limit = std::max(kScratchBytes, kScratchBytes / lines * lines * rails);
   }
-  if (fabric.memory != Memory::Host) {
+  if (shape.memory != Memory::Host) {
     // An allreduce needs no scratch, and a loan costs no more for being large.
-    const bool whole = call.collective == Allreduce && lendsGpuMemory(fabric);
+    const bool whole = call.collective == Allreduce && lendsGpuMemory(shape);
     limit = std::max(limit, whole ? kUnlimited : kGpuSegmentBytes);
   }
   Plan plan{.algorithm = algorithm,
@@ -383,7 +383,7 @@ Plan choosePlan(const gloo::Call& call, const Topology& topology) {
             .radix = radix,
             .partialSums = choosePartialSums(call, topology, algorithm)};
   if (plan.partialSums == PartialSums::Wide) {
-    const size_t scratchBytes = fabric.memory == Memory::Host ? kScratchBytes : kGpuSegmentBytes;
+    const size_t scratchBytes = shape.memory == Memory::Host ? kScratchBytes : kGpuSegmentBytes;
     limit = std::min(limit, wideSegmentLimit(call, scratchBytes));
   }
   plan.cohorts = countCohorts(call, topology, algorithm, limit, kPackedRunBytes);
@@ -396,13 +396,14 @@ Plan choosePlan(const gloo::Call& call, const Topology& topology) {
 
 }  // namespace
 
-Method choose(const Pass& pass, gloo::CollectiveKind collective, Fabric fabric, size_t bytes) {
-  const bool wide = pass.plan.partialSums == PartialSums::Wide;
-  const Choice choice = roundsToHalf(pass.call) && reduces(collective) && !wide
-                            ? chooseFewestSteps(collective, fabric, bytes)
-                            : chooseAffordable(collective, fabric, bytes);
+Method choose(const SegmentView& view, gloo::CollectiveKind collective, GroupShape shape,
+              size_t bytes) {
+  const bool wide = view.plan.partialSums == PartialSums::Wide;
+  const Choice choice = roundsToHalf(view.call) && reduces(collective) && !wide
+                            ? chooseFewestSteps(collective, shape, bytes)
+                            : chooseAffordable(collective, shape, bytes);
   // One shot sends all its bytes wide, and two shots only the first half.
-  if (wide && choice.algorithm == OneShot && !isSmall(fabric, bytes)) {
+  if (wide && choice.algorithm == OneShot && !isSmall(shape, bytes)) {
     return {TwoShot};
   }
   return {choice.algorithm, choice.radix};
@@ -430,13 +431,13 @@ int chooseRelayRails(const gloo::Call& call, const Topology& topology) {
   if (!relaysInStars(topology, topology.largestHost())) {
     // The root needs a link to each rail, and a rank of a reduce would need scratch for them all.
     const int most = call.collective == Broadcast ? kFewRails : 0;
-    rails = std::min({rails, most, Fabric::stageBudget(topology)});
+    rails = std::min({rails, most, GroupShape::stageBudget(topology)});
   }
   return rails / 2 * 2;
 }
 
 bool relaysInStars(const Topology& topology, int hostSize) {
-  const Fabric host = Fabric::withinHost(topology, hostSize);
+  const GroupShape host = GroupShape::withinHost(topology, hostSize);
   return allowsDirect(host) && hostSize <= host.linkBudget + 1;
 }
 

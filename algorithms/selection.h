@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "algorithms/pass.h"
+#include "algorithms/segment_view.h"
 #include "algorithms/topology.h"
 #include "gloo/call.h"
 
@@ -21,26 +21,27 @@ constexpr size_t kHostPathBytes = size_t{512} << 10;
 enum class Memory : uint8_t { Host, OwnGpus, SharedGpu };
 
 /// How the members of a team reach each other.
-struct Fabric {
+struct GroupShape {
   int size;
   bool sharedMemory;
-  bool crowded;
+  bool oversubscribed;
   int linkBudget;
   bool spansHosts = false;
   Memory memory = Memory::Host;
 
   /// A hierarchical collective has up to three stages, which share the budget.
   static int stageBudget(const Topology& topology) { return topology.linkBudget() / 3; }
-  static Fabric withinHost(const Topology& topology, int size) {
-    return {size, topology.sharedMemory(), topology.crowded(), stageBudget(topology)};
+  static GroupShape withinHost(const Topology& topology, int size) {
+    return {size, topology.sharedMemory(), topology.oversubscribed(), stageBudget(topology)};
   }
-  static Fabric acrossHosts(const Topology& topology) {
-    return {topology.hostCount(), false, topology.crowded(), stageBudget(topology), true};
+  static GroupShape acrossHosts(const Topology& topology) {
+    return {topology.hostCount(), false, topology.oversubscribed(), stageBudget(topology), true};
   }
 };
 
 /// How one stage of a hierarchical call runs, in a team whose larger buffer has this many bytes.
-Method choose(const Pass& pass, gloo::CollectiveKind collective, Fabric fabric, size_t bytes);
+Method choose(const SegmentView& view, gloo::CollectiveKind collective, GroupShape shape,
+              size_t bytes);
 
 /// How many ranks of each host share its network traffic.
 int chooseRails(const Topology& topology, size_t bytes);

@@ -5,12 +5,12 @@
 
 namespace regloo {
 
-Topology::Topology(std::vector<int> hostOfRank, bool sharedMemory, bool crowded, int linkBudget,
-                   bool oneGpu)
+Topology::Topology(std::vector<int> hostOfRank, bool sharedMemory, bool oversubscribed,
+                   int linkBudget, bool oneGpu)
     : hostOfRank_(std::move(hostOfRank)),
       ranksOfHost_(*std::max_element(hostOfRank_.begin(), hostOfRank_.end()) + 1),
       sharedMemory_(sharedMemory),
-      crowded_(crowded),
+      oversubscribed_(oversubscribed),
       linkBudget_(linkBudget),
       oneGpu_(oneGpu) {
   for (int rank = 0; rank < size(); rank++) {

@@ -10,10 +10,10 @@ namespace regloo {
 class Topology {
  public:
   /// `hostOfRank` numbers the hosts from 0, in order of their lowest rank. `sharedMemory`: the
-  /// ranks of each host reach each other through it. `crowded`: a host has more ranks than cores.
-  /// `linkBudget`: how many peers every rank can afford to connect to. `oneGpu`: each host has just
-  /// one, for its ranks to share.
-  Topology(std::vector<int> hostOfRank, bool sharedMemory, bool crowded,
+  /// ranks of each host reach each other through it. `oversubscribed`: a host has more ranks than
+  /// cores. `linkBudget`: how many peers every rank can afford to connect to. `oneGpu`: each host
+  /// has just one, for its ranks to share.
+  Topology(std::vector<int> hostOfRank, bool sharedMemory, bool oversubscribed,
            int linkBudget = std::numeric_limits<int>::max(), bool oneGpu = false);
 
   int size() const { return static_cast<int>(hostOfRank_.size()); }
@@ -24,7 +24,7 @@ class Topology {
   int smallestHost() const { return smallestHost_; }
   int largestHost() const { return largestHost_; }
   bool sharedMemory() const { return sharedMemory_; }
-  bool crowded() const { return crowded_; }
+  bool oversubscribed() const { return oversubscribed_; }
   int linkBudget() const { return linkBudget_; }
   bool oneGpu() const { return oneGpu_; }
 
@@ -34,7 +34,7 @@ class Topology {
   int smallestHost_ = std::numeric_limits<int>::max();
   int largestHost_ = 0;
   bool sharedMemory_;
-  bool crowded_;
+  bool oversubscribed_;
   int linkBudget_;
   bool oneGpu_;
 };

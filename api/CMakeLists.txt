@@ -1,21 +1,21 @@
 target_sources(regloo_objects PRIVATE
-  algorithm.cc
-  bound_buffer.cc
   cards.cc
+  compat/algorithm.cc
+  compat/bound_buffer.cc
+  compat/cuda_shared.cc
+  compat/functions.cc
+  compat/local_buffers.cc
+  compat/options.cc
+  compat/pair.cc
+  compat/prepared_call.cc
+  compat/remote_key.cc
+  compat/transport_defaults.cc
+  compat/unbound_buffer.cc
   connect.cc
   context.cc
-  cuda_shared.cc
   device.cc
   device_stream.cc
-  functions.cc
-  local_buffers.cc
-  options.cc
-  pair.cc
-  prepared_call.cc
-  remote_key.cc
   rendezvous_context.cc
   transport_context.cc
-  transport_defaults.cc
-  unbound_buffer.cc
   work.cc
 )

@@ -4,11 +4,11 @@
 #include <optional>
 #include <string>
 
-#include "engine/dial.h"
 #include "gloo/transport/libfabric/device.h"
 #include "transport/fabric/rail.h"
 #include "transport/ibverbs/ports.h"
 #include "transport/tcp/address.h"
+#include "transport/transports.h"
 
 // The transports of a device that has RDMA cards.
 namespace regloo {

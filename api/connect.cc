@@ -8,8 +8,8 @@
 #include "gloo/rendezvous/context.h"
 #include "gloo/rendezvous/hash_store.h"
 #include "gloo/rendezvous/prefix_store.h"
-#include "rendezvous/meeting_point.h"
-#include "rendezvous/store_url.h"
+#include "rendezvous/launcher/meeting_point.h"
+#include "rendezvous/store/store_url.h"
 
 GLOO_NAMESPACE_BEGIN
 namespace {

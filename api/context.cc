@@ -31,15 +31,16 @@ regloo::Message messageFor(const Context& context, const void* data, size_t coun
   return message;
 }
 
-void postReceive(regloo::Group& group, const regloo::Message& message, int fromRank,
-                 regloo::Listener& listener) {
+/// Calls `receive` with the ranks that a message may come from.
+template <typename Receive>
+auto fromSources(const Context& context, int fromRank, Receive receive) {
   if (fromRank != kAnySource) {
-    return group.receive(message, {&fromRank, 1}, listener);
+    return receive(std::span<const int>(&fromRank, 1));
   }
-  std::vector<int> others(group.size());
+  std::vector<int> others(context.size);
   std::iota(others.begin(), others.end(), 0);
-  others.erase(others.begin() + group.rank());
-  group.receive(message, others, listener);
+  others.erase(others.begin() + context.rank);
+  return receive(std::span<const int>(others));
 }
 
 }  // namespace
@@ -83,8 +84,8 @@ void Context::closeConnections() {
   }
 }
 
-std::shared_ptr<Context> Access::offspring(const Context& parent,
-                                           std::unique_ptr<regloo::Communicator> child) {
+std::shared_ptr<Context> Access::subgroup(const Context& parent,
+                                          std::unique_ptr<regloo::Communicator> child) {
   if (!child) {
     return nullptr;
   }
@@ -96,7 +97,7 @@ std::shared_ptr<Context> Access::offspring(const Context& parent,
 }
 
 std::shared_ptr<Context> Context::split(int color, int key) {
-  return Access::offspring(*this, Access::communicator(*this).split(color, key, timeout_));
+  return Access::subgroup(*this, Access::communicator(*this).split(color, key, timeout_));
 }
 
 void Context::abort(const std::string& reason) {
@@ -104,7 +105,7 @@ void Context::abort(const std::string& reason) {
 }
 
 std::shared_ptr<Context> Context::shrink() {
-  return Access::offspring(*this, Access::communicator(*this).shrink(timeout_));
+  return Access::subgroup(*this, Access::communicator(*this).shrink(timeout_));
 }
 
 void Context::run(const Call& call) {
@@ -114,7 +115,7 @@ void Context::run(const Call& call) {
 Work Context::start(const Call& call) {
   regloo::Communicator& communicator = Access::communicator(*this);
   return detail::WorkState::launch(communicator, [&](detail::WorkState& state) {
-    communicator.group().start(state.retain(call, size), timeoutOf(*this, call), state);
+    communicator.start(state.retain(call, size), timeoutOf(*this, call), state);
   });
 }
 
@@ -152,8 +153,8 @@ Work Context::startSend(const void* data, size_t count, size_t elementSize, int 
                         uint64_t tag, DeviceStream stream) {
   regloo::Communicator& communicator = Access::communicator(*this);
   return detail::WorkState::launch(communicator, [&](regloo::Listener& listener) {
-    communicator.group().send(messageFor(*this, data, count, elementSize, tag, stream), toRank,
-                              listener);
+    communicator.startSend(messageFor(*this, data, count, elementSize, tag, stream), toRank,
+                           listener);
   });
 }
 
@@ -161,11 +162,8 @@ Received Context::recvBytes(void* data, size_t count, size_t elementSize, int fr
                             uint64_t tag, DeviceStream stream) {
   regloo::Communicator& communicator = Access::communicator(*this);
   const regloo::Message message = messageFor(*this, data, count, elementSize, tag, stream);
-  const auto fromAny = [&](regloo::Listener& listener) {
-    postReceive(communicator.group(), message, fromRank, listener);
-  };
-  const regloo::Outcome outcome = fromRank == kAnySource ? communicator.await(fromAny)
-                                                         : communicator.receive(message, fromRank);
+  const regloo::Outcome outcome = fromSources(
+      *this, fromRank, [&](auto ranks) { return communicator.receive(message, ranks); });
   return {outcome.rank, outcome.bytes};
 }
 
@@ -173,8 +171,9 @@ Work Context::startRecv(void* data, size_t count, size_t elementSize, int fromRa
                         DeviceStream stream) {
   regloo::Communicator& communicator = Access::communicator(*this);
   return detail::WorkState::launch(communicator, [&](regloo::Listener& listener) {
-    postReceive(communicator.group(), messageFor(*this, data, count, elementSize, tag, stream),
-                fromRank, listener);
+    const regloo::Message message = messageFor(*this, data, count, elementSize, tag, stream);
+    fromSources(*this, fromRank,
+                [&](auto ranks) { communicator.startReceive(message, ranks, listener); });
   });
 }
 

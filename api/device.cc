@@ -7,13 +7,13 @@
 #include "api/transport_context.h"
 #include "common/errors.h"
 #include "common/settings.h"
-#include "engine/gpu.h"
+#include "cuda/services.h"
 #include "gloo/common/linux.h"
 #include "gloo/transport/tcp/device.h"
 #include "gloo/transport/tcp/tls/device.h"
 #include "gloo/transport/uv/device.h"
-#include "rendezvous/launcher.h"
-#include "rendezvous/secret.h"
+#include "rendezvous/launcher/launcher.h"
+#include "rendezvous/launcher/secret.h"
 #include "transport/ibverbs/ports.h"
 #include "transport/shm/transport.h"
 #include "transport/tcp/transport.h"
@@ -46,13 +46,13 @@ class EngineDevice final : public Base {
 
   bool hasGPUDirect() const override {
     auto* const memory = description_.mayReachGpus ? memoryForCards() : nullptr;
-    return memory != nullptr && Engine::Turn(*engine()).board().connector().reaches(*memory);
+    return memory != nullptr && engine()->reaches(*memory);
   }
 
   std::shared_ptr<gloo::transport::Context> createContext(int rank, int size) override {
     checkRankAndSize(rank, size);
     auto communicator = std::make_shared<Communicator>(engine(), rank, size);
-    communicator->oneHost = launchedOnOneHost(rank, size);
+    communicator->startUp().oneHost = launchedOnOneHost(rank, size);
     return std::make_shared<TransportContext>(std::move(communicator));
   }
 

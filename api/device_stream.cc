@@ -1,7 +1,7 @@
 #include "gloo/device_stream.h"
 
 #include "common/errors.h"
-#include "engine/gpu.h"
+#include "cuda/services.h"
 #include "gloo/common/logging.h"
 #include "gloo/common/utils.h"
 #include "kernels/reduce.h"

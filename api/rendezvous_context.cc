@@ -23,7 +23,7 @@ Context::Context(int rank, int size, int base) : ::gloo::Context(rank, size, bas
 Context::~Context() = default;
 
 void Context::setParent(const ::gloo::Context& parent) {
-  oneHost_ = detail::ContextAccess::communicator(parent).metOnOneHost();
+  oneHost_ = detail::ContextAccess::communicator(parent).startUp().metOnOneHost();
 }
 
 void Context::connectFullMesh(std::shared_ptr<Store> store,
@@ -32,7 +32,7 @@ void Context::connectFullMesh(std::shared_ptr<Store> store,
   if (auto* const ours = dynamic_cast<regloo::TransportContext*>(connected.get())) {
     ours->runId = runId_;
     // A run id of the program's own is how a group spans several launches.
-    bool& oneHost = ours->communicator().oneHost;
+    bool& oneHost = ours->communicator().startUp().oneHost;
     oneHost = oneHost_ || (oneHost && runId_.empty());
   }
   connected->createAndConnectAllPairs(std::move(store));
@@ -55,8 +55,8 @@ std::shared_ptr<::gloo::Context> ContextFactory::makeContext(
     std::shared_ptr<transport::Device>& dev) {
   using Access = detail::ContextAccess;
   auto context = Access::derive(*backingContext_, dev, createOn(dev, *backingContext_));
-  Access::communicator(*context).connect(Access::communicator(*backingContext_),
-                                         context->getTimeout());
+  Access::communicator(*context).startUp().connect(Access::communicator(*backingContext_).startUp(),
+                                                   context->getTimeout());
   return context;
 }
 

@@ -3,10 +3,11 @@
 #include <typeinfo>
 
 #include "api/buffers.h"
-#include "api/pair.h"
-#include "api/remote_key.h"
+#include "api/compat/pair.h"
+#include "api/compat/remote_key.h"
 #include "common/errors.h"
-#include "rendezvous/launcher.h"
+#include "common/limits.h"
+#include "rendezvous/launcher/launcher.h"
 
 namespace regloo {
 
@@ -46,7 +47,7 @@ void TransportContext::createAndConnectAllPairs(std::shared_ptr<gloo::IStore> st
   if (!store) {
     throwBadArgument("The store to connect through is null.");
   }
-  communicator_->connect(*store, getTimeout(), runIdFor(runId, size));
+  communicator_->startUp().connect(*store, getTimeout(), runIdFor(runId, size));
 }
 
 std::unique_ptr<gloo::transport::UnboundBuffer> TransportContext::createUnboundBuffer(
@@ -56,13 +57,18 @@ std::unique_ptr<gloo::transport::UnboundBuffer> TransportContext::createUnboundB
 
 std::unique_ptr<gloo::transport::RemoteKey> TransportContext::deserializeRemoteKey(
     const std::string& serialized) {
-  const bool oneSided = communicator_->turn().board().connector().expose(nullptr, 0) != nullptr;
+  const bool oneSided = communicator_->hasRma();
   return oneSided ? RegionKey::parse(serialized) : Context::deserializeRemoteKey(serialized);
 }
 
 void checkRankAndSize(int rank, int size) {
   if (size < 1) {
     throwBadArgument(gloo::MakeString("The size is ", size, ", but must be at least 1."));
+  }
+  if (size > kMostRanks) {
+    throwBadArgument(
+        gloo::MakeString("The size is ", size, ", but a context has at most ", kMostRanks,
+                         " ranks. Check WORLD_SIZE, or wherever the size comes from."));
   }
   if (rank < 0 || rank >= size) {
     throwBadArgument(gloo::MakeString("The rank is ", rank, ", but with a size of ", size,

@@ -55,8 +55,8 @@ struct detail::ContextAccess {
                                          std::shared_ptr<transport::Device> device,
                                          std::shared_ptr<transport::Context> transport);
   /// The same for the result of a split or a shrink, which may be null.
-  static std::shared_ptr<Context> offspring(const Context& parent,
-                                            std::unique_ptr<regloo::Communicator> child);
+  static std::shared_ptr<Context> subgroup(const Context& parent,
+                                           std::unique_ptr<regloo::Communicator> child);
 };
 
 GLOO_NAMESPACE_END

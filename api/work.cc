@@ -30,8 +30,8 @@ void detail::WorkState::finished(const regloo::Outcome& outcome) {
 
 bool detail::WorkState::wait(regloo::Deadline deadline) {
   if (!test()) {
-    regloo::Engine::Turn(*engine_).wait([&] { return done_.load(std::memory_order_relaxed); },
-                                        deadline);
+    regloo::Engine::Guard(*engine_).wait([&] { return done_.load(std::memory_order_relaxed); },
+                                         deadline);
   }
   return test();
 }
@@ -54,15 +54,15 @@ const regloo::Outcome& detail::WorkState::outcome() {
 }
 
 void detail::WorkState::setTimeout(std::chrono::milliseconds timeout) {
-  const regloo::Engine::Turn turn(*engine_);
+  const regloo::Engine::Guard guard(*engine_);
   if (!done_) {
-    operation_->restartClock(timeout);
+    operations.front().restartClock(timeout);
   }
 }
 
 void detail::WorkState::then(Work::Callback callback) {
   {
-    const regloo::Engine::Turn turn(*engine_);
+    const regloo::Engine::Guard guard(*engine_);
     if (!done_) {
       engine_->callbacks().ensureStarted();
       if (!callbackError_) {

@@ -18,11 +18,10 @@ class detail::WorkState final : public regloo::Listener {
   template <typename Start>
   static Work launch(regloo::Communicator& communicator, Start start) {
     auto state = std::make_shared<WorkState>(communicator.engine());
-    const auto turn = communicator.turn();
+    const auto guard = communicator.lock();
     start(*state);
     if (!state->done_) {
       state->self_ = state;
-      state->operation_ = &turn.board().agenda().inFlight.back();
     }
     return Work(state);
   }
@@ -41,7 +40,6 @@ class detail::WorkState final : public regloo::Listener {
  private:
   std::shared_ptr<regloo::Engine> engine_;
   std::shared_ptr<WorkState> self_;
-  regloo::Operation* operation_ = nullptr;  // Until it is done.
   std::vector<const void*> inputBlocks_;
   // Made in advance, so that finishing cannot fail. They must not keep the engine alive.
   regloo::CallbackThread::Tasks tasks_;

@@ -55,7 +55,7 @@ class SharedMemory {
 
   void join(sweep::Place place) {
     place_ = place;
-    crowded_ = !sweep::bindToCore(place);
+    oversubscribed_ = !sweep::bindToCore(place);
   }
 
   template <typename Op>
@@ -83,7 +83,7 @@ class SharedMemory {
   const float* await(int peer) const {
     const Slot& slot = slots_[peer][step_ % 2];
     while (slot.step.load(std::memory_order_acquire) < step_) {
-      if (crowded_) {
+      if (oversubscribed_) {
         sched_yield();
       } else {
         relax();
@@ -94,7 +94,7 @@ class SharedMemory {
 
   Slots* slots_ = nullptr;
   sweep::Place place_{};
-  bool crowded_ = false;
+  bool oversubscribed_ = false;
   uint64_t step_ = 0;
 };
 

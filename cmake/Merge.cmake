@@ -48,7 +48,7 @@ function(regloo_leave_unoptimised target)
 endfunction()
 
 if(REGLOO_MERGE STREQUAL all AND REGLOO_SANITIZE)
-  cmake_language(DEFER CALL regloo_leave_unoptimised regloo_objects api doctor ibverbs rendezvous)
+  cmake_language(DEFER CALL regloo_leave_unoptimised regloo_objects api doctor compat ibverbs launcher store)
   cmake_language(DEFER CALL regloo_leave_unoptimised regloo_tools doctor run)
 endif()
 if(REGLOO_MERGE STREQUAL all)

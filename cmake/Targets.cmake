@@ -3,7 +3,7 @@ function(regloo_configure target)
   set_target_properties(${target} PROPERTIES
     CXX_STANDARD 20 CXX_STANDARD_REQUIRED ON CXX_EXTENSIONS OFF
     CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON POSITION_INDEPENDENT_CODE ON)
-  target_compile_options(${target} PRIVATE -Wall -Wextra $<$<BOOL:${REGLOO_WERROR}>:-Werror>)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Werror=switch $<$<BOOL:${REGLOO_WERROR}>:-Werror>)
 endfunction()
 
 # Links regloo_objects into a library for users. Further arguments go to add_library.

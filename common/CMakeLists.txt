@@ -1,15 +1,5 @@
 target_sources(regloo_objects PRIVATE
-  descriptor.cc
   errors.cc
-  host.cc
-  linux.cc
-  logging.cc
-  mapped_memory.cc
-  proof.cc
   settings.cc
-  shared_library.cc
-  socket_address.cc
-  sysfs.cc
-  thread.cc
   utils.cc
 )

@@ -1,4 +1,5 @@
 if(NOT regloo_has_cuda)
+  target_sources(regloo_objects PRIVATE absent.cc)
   return()
 endif()
 
@@ -24,5 +25,5 @@ add_custom_target(regloo_gpu_kernels DEPENDS ${image})
 add_dependencies(regloo_objects regloo_gpu_kernels)
 
 target_sources(regloo_objects PRIVATE card_memory.cc driver.cc fence.cc gpu.cc ipc.cc pinned.cc
-               pointers.cc ${image})
+               pointers.cc services.cc ${image})
 target_include_directories(regloo_objects SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})

@@ -82,7 +82,7 @@ void CardMemory::load(char* to, const char* from, size_t size) {
   }
 }
 
-Shelf<char>::Lease CardMemory::takeSlot(Use use) {
+FreeList<char>::Lease CardMemory::takeSlot(Use use) {
   return slots_[use].take([&] { return extent().data + kPieceBytes + slotsCut_++ * kSlotBytes; },
                           kSlots);
 }

@@ -2,9 +2,9 @@
 
 #include <atomic>
 
-#include "common/descriptor.h"
 #include "cuda/gpu.h"
 #include "gloo/transport/link.h"
+#include "os/descriptor.h"
 
 namespace regloo::cuda {
 
@@ -26,7 +26,7 @@ class CardMemory final : public gloo::transport::GpuMemory {
   void load(char* to, const char* from, size_t size) override;
 
   /// Null if there is none left. Releasing the lease retires the slot for good.
-  Shelf<char>::Lease takeSlot(Use use);
+  FreeList<char>::Lease takeSlot(Use use);
   /// Comes between a card's write and the work that reads it.
   void flushWrites() const;
 
@@ -38,7 +38,7 @@ class CardMemory final : public gloo::transport::GpuMemory {
   char* data_ = nullptr;
   Descriptor dmabuf_;
   bool needsFlush_ = false;
-  std::array<Shelf<char>, 2> slots_;  // By use.
+  std::array<FreeList<char>, 2> slots_;  // By use.
   std::atomic<size_t> slotsCut_ = 0;
 };
 

@@ -1,6 +1,6 @@
 #include "cuda/driver.h"
 
-#include "common/shared_library.h"
+#include "os/shared_library.h"
 
 namespace regloo::cuda {
 namespace {

@@ -18,7 +18,7 @@ class Fence {
 
  private:
   Gpu& gpu_;
-  Shelf<CUevent_st>::Lease event_;  // Null once it has passed.
+  FreeList<CUevent_st>::Lease event_;  // Null once it has passed.
 };
 
 /// How far the GPU has got with some bytes whose pieces were queued, in order, on one of the

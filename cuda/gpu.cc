@@ -118,7 +118,7 @@ void Gpu::combine(Arithmetic arithmetic, FoldResult result, std::span<const Fold
   launch(needsFold(arithmetic, sources.size()) ? foldKernel_ : pairwiseKernel_, job, stream);
 }
 
-Shelf<CUevent_st>::Lease Gpu::takeEvent() {
+FreeList<CUevent_st>::Lease Gpu::takeEvent() {
   return events_.take([&] {
     const Scope scope(*this);
     CUevent event = nullptr;
@@ -127,7 +127,7 @@ Shelf<CUevent_st>::Lease Gpu::takeEvent() {
   });
 }
 
-Shelf<char>::Lease Gpu::takeScratch(size_t bytes) {
+FreeList<char>::Lease Gpu::takeScratch(size_t bytes) {
   const size_t size = std::bit_ceil(std::max(bytes, kLeastScratchBytes));
   return scratch_[std::countr_zero(size)].take([&] {
     const Scope scope(*this);

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "cuda/driver.h"
-#include "cuda/shelf.h"
+#include "cuda/free_list.h"
 #include "kernels/fold.h"
 
 namespace regloo::cuda {
@@ -50,9 +50,9 @@ class Gpu {
   void combine(Arithmetic arithmetic, FoldResult result, std::span<const FoldSource> sources,
                size_t count, CUstream stream) const;
 
-  Shelf<CUevent_st>::Lease takeEvent();
+  FreeList<CUevent_st>::Lease takeEvent();
   /// At least this much memory, which can be lent to other processes.
-  Shelf<char>::Lease takeScratch(size_t bytes);
+  FreeList<char>::Lease takeScratch(size_t bytes);
   CardMemory& cardMemory() const { return *cardMemory_; }
 
  private:
@@ -64,8 +64,8 @@ class Gpu {
   CUfunction foldKernel_ = nullptr;
   CUstream outward_ = nullptr;
   CUstream inward_ = nullptr;
-  Shelf<CUevent_st> events_;
-  std::array<Shelf<char>, 64> scratch_;  // By the logarithm of the size.
+  FreeList<CUevent_st> events_;
+  std::array<FreeList<char>, 64> scratch_;  // By the logarithm of the size.
   std::unique_ptr<CardMemory> cardMemory_;
 };
 

@@ -1,9 +1,9 @@
 #include "cuda/ipc.h"
 
 #include "common/bytes.h"
-#include "common/host.h"
 #include "cuda/pointers.h"
 #include "gloo/common/logging.h"
+#include "os/host.h"
 
 namespace regloo::cuda {
 namespace {

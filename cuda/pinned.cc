@@ -3,8 +3,8 @@
 namespace regloo::cuda {
 
 PinnedBlock::PinnedBlock(const Gpu& gpu, size_t wanted) {
-  static auto& large = *new Shelf<char>;
-  static auto& small = *new Shelf<char>;
+  static auto& large = *new FreeList<char>;
+  static auto& small = *new FreeList<char>;
   const auto allocate = [&] {
     const Gpu::Scope scope(gpu);
     void* memory = nullptr;

@@ -19,7 +19,7 @@ class PinnedBlock {
   size_t size() const { return size_; }
 
  private:
-  Shelf<char>::Lease memory_;
+  FreeList<char>::Lease memory_;
   size_t size_ = kLargeBytes;
 };
 

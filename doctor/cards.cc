@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "common/descriptor.h"
 #include "common/errors.h"
 #include "doctor/checks.h"
+#include "os/descriptor.h"
 
 namespace regloo::doctor {
 namespace {

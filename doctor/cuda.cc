@@ -1,6 +1,6 @@
-#include "common/shared_library.h"
 #include "doctor/checks.h"
 #include "gloo/config.h"
+#include "os/shared_library.h"
 
 namespace regloo::doctor {
 namespace {

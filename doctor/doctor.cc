@@ -1,7 +1,7 @@
 #include "gloo/doctor.h"
 
 #include "doctor/checks.h"
-#include "rendezvous/launcher.h"
+#include "rendezvous/launcher/launcher.h"
 
 GLOO_NAMESPACE_BEGIN
 

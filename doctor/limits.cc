@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "common/descriptor.h"
 #include "doctor/checks.h"
 #include "gloo/common/logging.h"
-#include "rendezvous/launcher.h"
+#include "os/descriptor.h"
+#include "rendezvous/launcher/launcher.h"
 
 namespace regloo::doctor {
 namespace {

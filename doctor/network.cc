@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <map>
 
-#include "common/sysfs.h"
 #include "doctor/checks.h"
+#include "os/sysfs.h"
 #include "transport/tcp/interfaces.h"
 #include "transport/tcp/transport.h"
 

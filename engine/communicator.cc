@@ -2,7 +2,7 @@
 
 #include "common/errors.h"
 #include "common/settings.h"
-#include "engine/call_shape.h"
+#include "engine/progress/blocking.h"
 #include "gloo/common/logging.h"
 
 namespace regloo {
@@ -26,72 +26,108 @@ Communicator::Communicator(std::shared_ptr<Engine> engine, int rank, int size)
     : rank(rank),
       size(size),
       engine_(std::move(engine)),
-      group_(&turn().board().createGroup(rank, size, forcedAlgorithm())) {}
+      group_(createGroup(*engine_, rank, size, forcedAlgorithm())) {}
 
-Communicator::Communicator(std::shared_ptr<Engine> engine, Group& group)
-    : rank(group.rank()), size(group.size()), engine_(std::move(engine)), group_(&group) {}
+Communicator::Communicator(std::shared_ptr<Engine> engine, Subgroup subgroup)
+    : rank(subgroup.group->roster().rank()),
+      size(subgroup.group->roster().size()),
+      parentRanks(std::move(subgroup.parentRanks)),
+      engine_(std::move(engine)),
+      group_(std::move(subgroup.group)) {}
 
-// NOLINTNEXTLINE(bugprone-exception-escape): a turn throws only if the engine is inherited
+// NOLINTNEXTLINE(bugprone-exception-escape): a guard throws only if the engine is inherited
 Communicator::~Communicator() {
   if (!engine_->inherited()) {
     close();
-    const Engine::Turn turn(*engine_);
-    turn.board().destroyGroup(*group_);
-    if (opensNetwork_) {
-      turn.board().connector().closeToNetwork();
-    }
   }
 }
 
 void Communicator::run(const gloo::Call& call, std::chrono::milliseconds timeout) {
-  Awaited awaited;
-  Engine::Turn turn(*engine_);
-  if (!group_->runOrStart(call, timeout, awaited, turn.patience())) {
-    awaited.wait(turn);
-  }
+  runBlocking(*engine_, *group_, call, timeout);
 }
 
 void Communicator::send(const Message& message, int rank) {
   Awaited awaited;
-  Engine::Turn turn(*engine_);
-  if (!group_->sendOrStart(message, rank, awaited, turn.patience())) {
-    awaited.wait(turn);
+  Engine::Guard guard(*engine_);
+  if (!group_->sendOrStart(message, rank, awaited, guard.spinWait())) {
+    awaited.wait(guard);
   }
 }
 
-Outcome Communicator::receive(const Message& message, int rank) {
+Outcome Communicator::receive(const Message& message, std::span<const int> ranks) {
   Awaited awaited;
-  Engine::Turn turn(*engine_);
-  if (auto outcome = group_->receiveOrStart(message, rank, awaited, turn.patience())) {
-    return *std::move(outcome);
+  Engine::Guard guard(*engine_);
+  if (ranks.size() != 1) {
+    group_->receive(message, ranks, awaited);
+  } else if (const auto bytes =
+                 group_->receiveOrStart(message, ranks[0], awaited, guard.spinWait())) {
+    return {nullptr, ranks[0], *bytes};
   }
-  awaited.wait(turn);
-  return std::move(awaited.outcome);
+  return awaited.wait(guard);
+}
+
+std::unique_ptr<Communicator> Communicator::adopt(Subgroup subgroup) const {
+  return std::unique_ptr<Communicator>(
+      subgroup.group ? new Communicator(engine_, std::move(subgroup)) : nullptr);
+}
+
+std::unique_ptr<Communicator> Communicator::split(int color, int key,
+                                                  std::chrono::milliseconds timeout) {
+  return adopt(splitGroup(*engine_, *group_, color, key, timeout));
+}
+
+std::unique_ptr<Communicator> Communicator::shrink(std::chrono::milliseconds timeout) {
+  if (shrunk_.exchange(true)) {
+    throw gloo::InvalidOperationException(
+        ownName() +
+        " has called shrink on this context already. Use the context that it returned.");
+  }
+  return adopt(shrinkGroup(*engine_, *group_, timeout));
+}
+
+std::string Communicator::ownName() const {
+  const Engine::Guard guard(*engine_);
+  return group_->roster().ownName();
+}
+
+bool Communicator::isConnectedTo(int rank) const {
+  const Engine::Guard guard(*engine_);
+  const Member& member = group_->roster().member(rank);
+  return !group_->failure().closed() && member.record && !member.gone();
+}
+
+bool Communicator::hasRma() const {
+  const Engine::Guard guard(*engine_);
+  return expose(nullptr, 0) != nullptr;
 }
 
 gloo::AlgorithmKind Communicator::algorithmFor(const gloo::Call& call) {
-  const Engine::Turn turn(*engine_);
-  return CallShape(call, rank, group_->topology(), group_->forcedAlgorithm()).plan().algorithm;
+  const Engine::Guard guard(*engine_);
+  return CallShape(call, rank, group_->roster().topology(), group_->roster().ownRecord().forced)
+      .plan()
+      .algorithm;
 }
 
 std::string Communicator::transportTo(int rank, std::chrono::milliseconds timeout) {
   if (rank == this->rank) {
     return "self";
   }
-  Engine::Turn turn(*engine_);
-  group_->checkRank(rank);
-  const Peer& peer = *group_->reach(rank).peer;
-  turn.wait([&] { return peer.connected() || peer.lost(); }, deadlineAfter(timeout));
+  Engine::Guard guard(*engine_);
+  group_->roster().checkOther(rank);
+  const Peer& peer = *group_->roster().reach(rank).peer;
+  guard.wait([&] { return peer.connected() || peer.lost(); }, deadlineAfter(timeout));
   if (peer.transport().empty()) {
-    throw gloo::IoException(gloo::MakeString(
-        group_->nameOf(this->rank), " cannot connect to ", group_->nameOf(rank), ": ",
-        peer.lost() ? "" : "Timed out. ", turn.board().connector().obstacle(peer)));
+    throw gloo::IoException(
+        gloo::MakeString(group_->roster().nameOf(this->rank), " cannot connect to ",
+                         group_->roster().nameOf(rank), ": ", peer.lost() ? "" : "Timed out. ",
+                         guard.dispatcher().connector().obstacle(peer)),
+        peer.lost() ? ErrorCode::LinkBroken : ErrorCode::Timeout, {rank});
   }
   return peer.transport();
 }
 
 int Communicator::localRank() {
-  const Engine::Turn turn(*engine_);
+  const Engine::Guard guard(*engine_);
   const Roster& roster = group_->roster();
   const uint64_t host = roster.ownRecord().endpoint.host;
   int lower = 0;
@@ -102,7 +138,7 @@ int Communicator::localRank() {
 }
 
 std::optional<std::string> Communicator::firstWithout(const std::string& transport) {
-  const Engine::Turn turn(*engine_);
+  const Engine::Guard guard(*engine_);
   const Roster& roster = group_->roster();
   if (roster.ownRecord().endpoint.find(transport) == nullptr) {
     return std::nullopt;
@@ -122,66 +158,99 @@ std::optional<std::string> Communicator::firstWithout(const std::string& transpo
 // NOLINTNEXTLINE(bugprone-exception-escape): as above
 void Communicator::abandon(const Listener& listener) noexcept {
   if (!engine_->inherited()) {
-    const Engine::Turn turn(*engine_);
+    const Engine::Guard guard(*engine_);
     group_->abandon(listener);
   }
 }
 
-std::optional<std::string> Communicator::waitOrExplain(Engine::Turn& turn, Condition condition,
-                                                       const Listener& listener, const char* what,
-                                                       std::chrono::milliseconds timeout) {
+void Communicator::awaitMessages(Engine::Guard& guard, Condition condition,
+                                 const Listener& listener, const char* what,
+                                 std::chrono::milliseconds timeout, std::optional<int> peer) {
+  FailureDetector& failure = group_->failure();
+  const auto over = [&] { return condition.holds() || failure.closed(); };
+  if (const auto cause = waitOrExplain(guard, over, listener, what, timeout)) {
+    if (peer) {
+      group_->disconnect(*peer, *cause);
+      guard.drain();  // Fails the listener's operations, so that they let go of their buffer.
+    } else {
+      failure.fail(*cause);
+    }
+    throw cause->error(gloo::MakeString(what, " failed on ", group_->roster().ownName(), ". "));
+  }
+  if (!condition.holds()) {
+    failure.requireOpen();
+  }
+}
+
+std::optional<Cause> Communicator::waitOrExplain(Engine::Guard& guard, Condition condition,
+                                                 const Listener& listener, const char* what,
+                                                 std::chrono::milliseconds timeout) {
   if (condition.holds()) {
     return std::nullopt;
   }
-  Key census{};
+  Key poll{};
   Deadline verdictBy;
   auto since = Clock::now();
   const auto progressed = [&] {
-    const auto before = std::exchange(since, std::max(since, group_->progressOf(listener)));
+    const auto before =
+        std::exchange(since, std::max(since, group_->timeouts().progressOf(listener)));
     return since > before;
   };
   for (;;) {
     const Countdown countdown(timeout, since);
-    if (turn.wait(condition, countdown.censusAt)) {
+    if (guard.wait(condition, countdown.pollAt)) {
       return std::nullopt;
     }
     if (progressed()) {
       continue;
     }
-    census = group_->takeCensus(nullptr);
+    poll = group_->timeouts().pollStatusForMessages();
     verdictBy = Clock::now() + countdown.silence;
-    if (turn.wait(condition, countdown.deadline)) {
+    if (guard.wait(condition, countdown.deadline)) {
       return std::nullopt;
     }
     if (!progressed()) {
       break;
     }
   }
-  const std::vector<int> awaited = group_->awaitedBy(listener);
-  turn.wait([&] { return group_->censusComplete(census) || group_->closed(); }, verdictBy);
-  group_->requireOpen();
-  return group_->describeTimeout(what, timeout, awaited, census);
+  std::vector<int> awaited;
+  listener.operations.forEach([&](const Operation& operation) {
+    std::ranges::copy(operation.awaited(), std::back_inserter(awaited));
+  });
+  guard.wait([&] { return group_->timeouts().pollComplete(poll) || group_->failure().closed(); },
+             verdictBy);
+  group_->failure().requireOpen();
+  return group_->timeouts().causeOfTimeout(what, timeout, awaited, poll);
 }
 
 void Communicator::abort(const std::string& reason) {
-  const Engine::Turn turn(*engine_);
-  group_->abort(group_->nameOf(rank) + " aborted the context" +
-                (reason.empty() ? "." : ": " + reason));
+  const Engine::Guard guard(*engine_);
+  group_->failure().abort({ErrorCode::Aborted,
+                           {rank},
+                           group_->roster().nameOf(rank) + " aborted the context" +
+                               (reason.empty() ? "." : ": " + reason)});
+}
+
+void Communicator::disconnect(int rank) {
+  const Engine::Guard guard(*engine_);
+  group_->disconnect(rank);
 }
 
 void Communicator::setTimeout(std::chrono::milliseconds timeout) {
   if (!engine_->inherited()) {
-    const Engine::Turn turn(*engine_);
+    const Engine::Guard guard(*engine_);
     group_->timeout = timeout;
   }
 }
 
 void Communicator::close() {
-  Engine::Turn turn(*engine_);
-  turn.poll([&] { return !group_->lingering(); }, Clock::now() + kLinger);
+  Engine::Guard guard(*engine_);
+  guard.poll(
+      [&] { return std::ranges::none_of(group_->operations().active(), &Operation::lingering); },
+      Clock::now() + kLinger);
   group_->awaitDelivery();
-  group_->close();
-  turn.poll([&] { return !turn.board().connector().delivering(); });
+  group_->failure().close();
+  guard.poll([&] { return !guard.dispatcher().connector().delivering(); });
 }
 
 }  // namespace regloo

@@ -1,6 +1,8 @@
-"""Reports each #include that the table of folders in docs/architecture.md does not allow.
+"""Checks the layout against the tables of folders in docs/architecture.md.
 
 Usage: check_layers.py FILE...
+
+Reports each #include that the tables do not allow, and each folder with too many files.
 """
 
 import re
@@ -10,15 +12,17 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 TABLE = "docs/architecture.md"
-ROW = re.compile(r"^\| `(\w+)/` \|.*\|(.*)\|$", re.MULTILINE)
+ROW = re.compile(r"^\| `([\w/]+)/` \|.*\|(.*)\|$", re.MULTILINE)
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)')
+FACADE = "engine/communicator.h"
+MOST_FILES = 30
 
 
 def read_layers() -> dict[str, set[str]]:
     """A folder may include itself, gloo/, those that its row names, and what they may include."""
     layers: dict[str, set[str]] = {}
     for folder, rule in ROW.findall((ROOT / TABLE).read_text()):
-        named = list(layers) if "above" in rule else re.findall(r"`(\w+)/`", rule)
+        named = list(layers) if "above" in rule else re.findall(r"`([\w/]+)/`", rule)
         if not set(named) <= set(layers):
             sys.exit(f"{TABLE}: {folder}/ may include only folders of earlier rows")
         layers[folder] = {folder, "gloo"}.union(*(layers[name] for name in named))
@@ -27,29 +31,47 @@ def read_layers() -> dict[str, set[str]]:
     return layers
 
 
-def folder_of(path: Path) -> str:
-    return path.resolve().relative_to(ROOT).parts[0]
+def name_of(path: Path) -> str:
+    return path.resolve().relative_to(ROOT).as_posix()
 
 
-def violations(path: Path, allowed: set[str]) -> Iterator[str]:
+def layer_of(path: Path, layers: dict[str, set[str]]) -> str | None:
+    """The innermost folder that has a row."""
+    folders = [folder for folder in layers if name_of(path).startswith(folder + "/")]
+    return max(folders, key=len, default=None)
+
+
+def may_include(layer: str, target: Path, layers: dict[str, set[str]]) -> bool:
+    name = name_of(target)
+    if name.startswith("engine/") and not layer.startswith("engine") and name != FACADE:
+        return False
+    return layer_of(target, layers) in layers[layer]
+
+
+def bad_includes(path: Path, layers: dict[str, set[str]]) -> Iterator[str]:
+    layer = layer_of(path, layers)
     for number, line in enumerate(path.read_text().splitlines(), 1):
-        if match := INCLUDE.match(line):
+        if layer and (match := INCLUDE.match(line)):
             candidates = (base / match[1] for base in (path.parent, ROOT))
             target = next((candidate for candidate in candidates if candidate.is_file()), None)
-            if target and folder_of(target) not in allowed:
-                yield f"{path}:{number}: {folder_of(path)}/ may not include {match[1]}: see {TABLE}"
+            if target and not may_include(layer, target, layers):
+                yield f"{path}:{number}: {layer}/ may not include {match[1]}: see {TABLE}"
+
+
+def overfull_folders(paths: list[Path]) -> Iterator[str]:
+    # Gloo's programs fix the place of each public header.
+    for folder in sorted({path.resolve().parent for path in paths} - {ROOT / "gloo"}):
+        count = sum(entry.is_file() for entry in folder.iterdir())
+        if count > MOST_FILES:
+            yield f"{name_of(folder)}/ has {count} files. Split it, to have at most {MOST_FILES}"
 
 
 def main(paths: list[Path]) -> int:
     layers = read_layers()
-    found = [
-        violation
-        for path in paths
-        if folder_of(path) in layers
-        for violation in violations(path, layers[folder_of(path)])
-    ]
-    for violation in found:
-        print(violation)
+    found = [problem for path in paths for problem in bad_includes(path, layers)]
+    found += overfull_folders(paths)
+    for problem in found:
+        print(problem)
     return 1 if found else 0
 
 

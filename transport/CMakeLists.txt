@@ -1,12 +1,12 @@
 target_sources(regloo_objects PRIVATE
   fabric/gpus.cc
   fabric/greeting.cc
-  fabric/hub.cc
+  fabric/completion_poller.cc
   fabric/link.cc
   fabric/pinning.cc
   fabric/pool.cc
   fabric/side_channel.cc
-  fabric/sorter.cc
+  fabric/accept_demux.cc
   fabric/stream.cc
   fabric/transport.cc
   shm/distance.cc

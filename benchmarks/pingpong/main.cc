@@ -10,7 +10,7 @@
 #include <csignal>
 #include <iostream>
 
-#include "common/descriptor.h"
+#include "os/descriptor.h"
 #include "transport/fabric/transport.h"
 #include "transport/libfabric/rails.h"
 #include "transport/tcp/transport.h"

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "algorithms/pass.h"
+#include "algorithms/segment_view.h"
 #include "benchmarks/scale/start_up.h"
 
 namespace regloo::scale {

@@ -2,14 +2,14 @@
 
 #include "api/transport_context.h"
 #include "benchmarks/startup/job.h"
-#include "engine/meeting.h"
+#include "engine/membership/bootstrap_tree.h"
 #include "tests/support/temp_directory.h"
 
 namespace regloo::scale {
 namespace {
 
 size_t subtreeSize(int rank, int size) {
-  const std::vector<int> children = Meeting::childrenOf(rank, size);
+  const std::vector<int> children = BootstrapTree::childrenOf(rank, size);
   return children.empty() ? 1 : children.back() - rank + subtreeSize(children.back(), size);
 }
 
@@ -29,8 +29,8 @@ RosterCost measureRoster(const Topology& topology) {
   const size_t before = heapBytes();
   const auto context = device->createContext(0, topology.size());
   const Communicator& communicator = TransportContext::from(*context).communicator();
-  const Engine::Turn turn = communicator.turn();
-  Roster& roster = communicator.group().roster();
+  const Engine::Guard guard = communicator.lock();
+  Roster& roster = guard.dispatcher().findGroup(1)->roster();
 
   const auto cost = [&] {
     const Record& own = roster.ownRecord();
@@ -54,13 +54,13 @@ RosterCost measureRoster(const Topology& topology) {
 Forecast simulateMeeting(size_t recordBytes, const Topology& topology, const Cluster& cluster) {
   const int size = topology.size();
   const auto build = [&](int rank, size_t /*segment*/, Schedule& schedule) {
-    const std::vector<int> children = Meeting::childrenOf(rank, size);
+    const std::vector<int> children = BootstrapTree::childrenOf(rank, size);
     for (const int child : children) {
       schedule.add(subtreeSize(child, size), {peer(child)}, {output(child)});
     }
     schedule.endRound();
     if (rank != 0) {
-      const Operand parent = peer(Meeting::parentOf(rank));
+      const Operand parent = peer(BootstrapTree::parentOf(rank));
       schedule.add(subtreeSize(rank, size), {output(rank)}, {parent});
       schedule.add(size, {parent}, {output(0)});
       schedule.endRound();
@@ -74,7 +74,7 @@ Forecast simulateMeeting(size_t recordBytes, const Topology& topology, const Clu
 }
 
 size_t mostChildren(int size) {
-  return Meeting::childrenOf(0, size).size();
+  return BootstrapTree::childrenOf(0, size).size();
 }
 
 }  // namespace regloo::scale

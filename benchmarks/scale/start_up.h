@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-#include "algorithms/simulator.h"
+#include "algorithms/verify/simulator.h"
 
 namespace regloo::scale {
 

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "algorithms/simulator.h"
-#include "common/host.h"
+#include "algorithms/verify/simulator.h"
+#include "os/host.h"
 
 int main(int argc, char** argv) try {
   if (argc != 7) {

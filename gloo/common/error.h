@@ -1,8 +1,11 @@
 #pragma once
 
 #include <chrono>
+#include <memory>
 #include <stdexcept>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "gloo/common/abi.h"
 #include "gloo/common/string.h"
@@ -30,9 +33,31 @@ struct GLOO_API InvalidOperationException : Exception {
   explicit InvalidOperationException(const std::string& msg) : Exception(msg) {}
 };
 
+/// Why a call failed. All ranks report that of the first failure, not of its consequences.
+enum class ErrorCode : unsigned char {
+  Other,       ///< Such as a GPU's error, a lack of memory, or a context that this rank has closed.
+  Timeout,     ///< The culprits are late or do not answer.
+  RankLost,    ///< The culprit has ended, or has closed its context.
+  Mismatch,    ///< The culprits disagree on a call.
+  Aborted,     ///< The culprit has called `abort` or `shrink`.
+  LinkBroken,  ///< The connection to the culprit has failed, but it may be running.
+};
+
 /// A timeout, a lost peer, or ranks that disagree.
 struct GLOO_API IoException : Exception {
-  explicit IoException(const std::string& msg) : Exception(msg) {}
+  explicit IoException(const std::string& msg) : IoException(msg, ErrorCode::Other, {}) {}
+  IoException(const std::string& msg, ErrorCode code, std::vector<int> ranks)
+      : Exception(msg), code_(code), ranks_(std::make_shared<std::vector<int>>(std::move(ranks))) {}
+  IoException(const IoException&) = default;
+  IoException& operator=(const IoException&) = default;
+
+  ErrorCode code() const noexcept { return code_; }
+  /// The culprits in ascending order, at most 256. Empty if none is known.
+  const std::vector<int>& ranks() const noexcept { return *ranks_; }
+
+ private:
+  ErrorCode code_;
+  std::shared_ptr<const std::vector<int>> ranks_;  // Copying an exception must not throw.
 };
 
 /// A store's server cannot be reached at present. Start-up tries again until its timeout.

@@ -154,6 +154,9 @@ class GLOO_API Link {
   /// The size of body that the link moves best.
   virtual size_t pieceBytes() const { return size_t{64} * 1024; }
 
+  /// Whether the other device is on this host, and `peek` gives bytes where that device put them.
+  virtual bool sharesMemory() const { return false; }
+
   /// For an encrypted link that has carried a byte: a value that only its two ends know. The
   /// handshake covers it, so that nobody can relay one link's handshake over another.
   virtual std::string channelBinding() { return {}; }
@@ -221,7 +224,8 @@ class GLOO_API Transport {
   virtual std::unique_ptr<Region> expose(char* /*data*/, size_t /*size*/) { return nullptr; }
   /// A move to or from one of this transport's own regions, for ranks that share a device.
   virtual std::unique_ptr<Move> moveWithin(const Move::Order& /*order*/) { return nullptr; }
-  /// What its links say.
+  // These say what its links do.
+  virtual bool sharesMemory() const { return false; }
   virtual bool reaches(GpuMemory& /*memory*/) { return false; }
 };
 

@@ -1,6 +1,6 @@
 // Schedules broken on purpose.
 
-#include "algorithms/checker.h"
+#include "algorithms/verify/checker.h"
 
 #include <gmock/gmock.h>
 

@@ -5,8 +5,8 @@
 #include <random>
 #include <tuple>
 
-#include "algorithms/checker.h"
 #include "algorithms/selection.h"
+#include "algorithms/verify/checker.h"
 #include "tests/algorithms/scenario.h"
 
 namespace regloo {
@@ -63,7 +63,7 @@ class Algorithm : public testing::TestWithParam<Scenario> {
     scenario.placement = kPlacements[below(kPlacements.size())];
     scenario.ranksPerHost = 2 + below(size / 2 + 1);
     scenario.sharedMemory = below(2) == 0;
-    scenario.crowded = below(2) == 0;
+    scenario.oversubscribed = below(2) == 0;
     return scenario;
   }
 

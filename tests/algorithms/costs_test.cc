@@ -85,14 +85,14 @@ TEST(Costs, LargeGroupsKeepToLogarithmicallyManyPeers) {
     for (const Placement placement :
          {Placement::OneHost, Placement::OnePerHost, Placement::RoundRobin}) {
       for (const size_t count : {size_t{1}, size_t{16384}, 64 * kMiB}) {
-        for (const bool crowded : {false, true}) {
+        for (const bool oversubscribed : {false, true}) {
           const Scenario scenario{.collective = collective,
                                   .size = 256,
                                   .count = count,
                                   .segments = 1,
                                   .placement = placement,
                                   .ranksPerHost = 32,
-                                  .crowded = crowded};
+                                  .oversubscribed = oversubscribed};
           EXPECT_LE(Ranks(scenario).costs().peers, 3 * log2RoundedUp(256)) << scenario.describe();
         }
       }
@@ -228,13 +228,13 @@ TEST(Costs, AllgatherAcrossManyHostsKeepsToItsScratch) {
   }
 }
 
-TEST(Costs, CrowdedHostsStillUseARingBetweenThem) {
+TEST(Costs, OversubscribedHostsStillUseARingBetweenThem) {
   Scenario scenario{.collective = Allreduce,
                     .size = 4,
                     .count = kMiB,
                     .placement = Placement::OnePerHost,
                     .sharedMemory = false,
-                    .crowded = true};
+                    .oversubscribed = true};
   EXPECT_EQ(Ranks(scenario).plan().algorithm, Ring);
   scenario.placement = Placement::OneHost;
   EXPECT_EQ(Ranks(scenario).plan().algorithm, HalvingDoubling);

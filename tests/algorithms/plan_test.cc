@@ -114,19 +114,19 @@ TEST(Plan, FollowsSizeAndTopology) {
   EXPECT_EQ(Ranks({.size = 256, .count = 16 * kMiB}).plan().algorithm, HalvingDoubling);
   Scenario overTcp{.size = 8, .count = 16 * kMiB, .sharedMemory = false};
   EXPECT_EQ(Ranks(overTcp).plan().algorithm, Ring);
-  overTcp.crowded = true;
+  overTcp.oversubscribed = true;
   EXPECT_EQ(Ranks(overTcp).plan().algorithm, HalvingDoubling);
   overTcp.placement = Placement::RoundRobin;
   EXPECT_EQ(Ranks(overTcp).plan().algorithm, Hierarchical);
 }
 
-TEST(Plan, SendsFewMessagesAmongCrowdedRanksWithoutSharedMemory) {
-  const auto choice = [](gloo::CollectiveKind collective, size_t count, bool crowded) {
+TEST(Plan, SendsFewMessagesAmongOversubscribedRanksWithoutSharedMemory) {
+  const auto choice = [](gloo::CollectiveKind collective, size_t count, bool oversubscribed) {
     const Scenario scenario{.collective = collective,
                             .size = 4,
                             .count = count,
                             .sharedMemory = false,
-                            .crowded = crowded};
+                            .oversubscribed = oversubscribed};
     return Ranks(scenario).plan().algorithm;
   };
   EXPECT_EQ(choice(Alltoall, 2, false), Direct);

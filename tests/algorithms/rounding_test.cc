@@ -28,7 +28,7 @@ void forEachHalfSum(int size, std::initializer_list<Placement> placements, Visit
                                   .root = size / 2,
                                   .placement = placement,
                                   .sharedMemory = machine != 0,
-                                  .crowded = machine == 2};
+                                  .oversubscribed = machine == 2};
           SCOPED_TRACE(scenario.describe());
           visit(scenario);
         }

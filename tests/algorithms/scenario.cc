@@ -65,12 +65,13 @@ std::string Scenario::describe() const {
        << " segmentBytes=" << segmentBytes << " segments=" << segments << " cohorts=" << cohorts
        << " glooSemantics=" << glooSemantics << " placement=" << static_cast<int>(placement)
        << " ranksPerHost=" << ranksPerHost << " sharedMemory=" << sharedMemory
-       << " crowded=" << crowded << " linkBudget=" << linkBudget;
+       << " oversubscribed=" << oversubscribed << " linkBudget=" << linkBudget;
   return text.str();
 }
 
 Ranks::Ranks(const Scenario& scenario)
-    : topology_(hostsOf(scenario), scenario.sharedMemory, scenario.crowded, scenario.linkBudget),
+    : topology_(hostsOf(scenario), scenario.sharedMemory, scenario.oversubscribed,
+                scenario.linkBudget),
       counts_(drawCounts(scenario)),
       receiveCounts_(scenario.size),
       calls_(scenario.size) {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "algorithms/checker.h"
-#include "algorithms/simulator.h"
+#include "algorithms/verify/checker.h"
+#include "algorithms/verify/simulator.h"
 
 namespace regloo {
 
@@ -36,7 +36,7 @@ struct Scenario {
   Placement placement = Placement::OneHost;
   int ranksPerHost = 4;
   bool sharedMemory = true;
-  bool crowded = false;
+  bool oversubscribed = false;
   int linkBudget = std::numeric_limits<int>::max();
 
   std::string describe() const;

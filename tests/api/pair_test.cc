@@ -6,7 +6,7 @@
 #include <latch>
 #include <numeric>
 
-#include "api/remote_key.h"
+#include "api/compat/remote_key.h"
 #include "gloo/rendezvous/context.h"
 #include "tests/support/ranks.h"
 #include "tests/support/temp_directory.h"

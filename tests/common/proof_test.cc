@@ -1,4 +1,4 @@
-#include "common/proof.h"
+#include "os/proof.h"
 
 #include <gtest/gtest.h>
 #include <openssl/hmac.h>

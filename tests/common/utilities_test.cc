@@ -7,11 +7,11 @@
 #include <list>
 #include <thread>
 
-#include "common/sysfs.h"
 #include "gloo/common/aligned_allocator.h"
 #include "gloo/common/linux_devices.h"
 #include "gloo/common/logging.h"
 #include "gloo/common/utils.h"
+#include "os/sysfs.h"
 #include "tests/support/temp_directory.h"
 
 namespace regloo {

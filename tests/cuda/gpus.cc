@@ -4,7 +4,7 @@
 
 #include <bit>
 
-#include "engine/combiner.h"
+#include "kernels/combiner.h"
 #include "tests/cuda/simulated_driver.h"
 
 namespace regloo::test {
@@ -59,8 +59,8 @@ char* allocatePinned(size_t bytes) {
   return static_cast<char*>(memory);
 }
 
-cuda::Shelf<char>::Lease takePinned(size_t bytes) {
-  static auto& shelves = *new std::array<cuda::Shelf<char>, 64>;
+cuda::FreeList<char>::Lease takePinned(size_t bytes) {
+  static auto& shelves = *new std::array<cuda::FreeList<char>, 64>;
   const size_t size = std::bit_ceil(bytes);
   return shelves[std::countr_zero(size)].take([&] { return allocatePinned(size); });
 }

@@ -101,7 +101,7 @@ class GpuBuffer final : public Elsewhere {
   size_t bytes_;
   CUstream stream_;
   char* data_ = nullptr;
-  cuda::Shelf<char>::Lease host_;
+  cuda::FreeList<char>::Lease host_;
 };
 
 /// Sizes in elements of 4 bytes: for the host path, for a loan, and for more than one lap of a

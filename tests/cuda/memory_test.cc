@@ -177,7 +177,7 @@ TEST_P(GpuMemory, ForCardsHoldsWhatIsStoredInItsLastSlot) {
       ::_exit(kUnsupported);
     }
     CardMemory& memory = cuda::Gpu::withOrdinal(0).cardMemory();
-    std::vector<cuda::Shelf<char>::Lease> slots;
+    std::vector<cuda::FreeList<char>::Lease> slots;
     for (const auto use : {CardMemory::kSending, CardMemory::kReceiving}) {
       while (auto slot = memory.takeSlot(use)) {
         slots.push_back(std::move(slot));

@@ -11,7 +11,7 @@ from pages import ROOT, Page, manual
 from samples import errors_in, needs
 
 CXX = os.environ.get("CXX", "c++")
-PRODUCT = "algorithms api common cuda engine gloo python rendezvous tools transport"
+PRODUCT = "algorithms api common cuda engine gloo os python rendezvous tools transport"
 
 
 def samples_in(pages, language):

@@ -1,13 +1,16 @@
 regloo_add_tests(engine_tests
   admission_test.cc
   allreduce_test.cc
+  bootstrap_test.cc
   deadline_test.cc
   diagnosis_test.cc
+  error_code_test.cc
   failure_test.cc
+  growth_test.cc
   handshake_test.cc
   link_choice_test.cc
-  meeting_test.cc
   network_fault_test.cc
+  ordinals_test.cc
   resources_test.cc
   roster_test.cc
   shrink_test.cc

@@ -241,24 +241,24 @@ TEST(StoreKeys, OpenNothingAfterStartUp) {
   gloo::rendezvous::HashStore store;
   Communicator first(makeEngine(), 0, 2);
   Communicator second(makeEngine(), 1, 2);
-  std::jthread waiting([&] { first.connect(store, kPatience); });
+  std::jthread waiting([&] { first.startUp().connect(store, kPatience); });
   const std::vector<char> posted = store.reusableKeys()->peek("0", kPatience);
 
   // One stranger calls in time and stays, and another comes later.
   const auto early = makeEngine();
   Peer* peer = nullptr;
   {
-    Engine::Turn turn(*early);
-    peer =
-        &turn.board().connector().reach(decodeRecord({posted.data(), posted.size()}, 0).endpoint);
+    Engine::Guard guard(*early);
+    peer = &guard.dispatcher().connector().reach(
+        decodeRecord({posted.data(), posted.size()}, 0).endpoint);
     peer->users++;
-    EXPECT_TRUE(turn.wait([&] { return peer->connected(); }, deadlineAfter(kPatience)));
+    EXPECT_TRUE(guard.wait([&] { return peer->connected(); }, deadlineAfter(kPatience)));
   }
-  second.connect(store, kPatience);
+  second.startUp().connect(store, kPatience);
   waiting.join();
-  EXPECT_TRUE(Engine::Turn(*early).wait([&] { return peer->lost(); }, deadlineAfter(kPatience)));
+  EXPECT_TRUE(Engine::Guard(*early).wait([&] { return peer->lost(); }, deadlineAfter(kPatience)));
   Communicator late(makeEngine(), 1, 2);
-  late.introduce(0, posted);
+  late.startUp().introduce(0, posted);
   EXPECT_THAT(errorOf<IoException>([&] { late.transportTo(0, kPatience); }),
               HasSubstr("takes that key no longer"));
   onThreads(2, [&](int rank) { (rank == 0 ? first : second).run(gloo::Call(), kPatience); });

@@ -5,9 +5,9 @@
 
 #include <fstream>
 
-#include "common/descriptor.h"
 #include "gloo/rendezvous/context.h"
 #include "gloo/rendezvous/file_store.h"
+#include "os/descriptor.h"
 #include "tests/engine/sums.h"
 #include "tests/support/temp_directory.h"
 

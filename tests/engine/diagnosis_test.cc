@@ -1,7 +1,7 @@
 // Failures that no single link shows. Ranks stay up until all have their error, and where the
 // timeout is not the subject it is too long to help, so only the engine's news can end a wait.
 
-#include "engine/fingerprint.h"
+#include "engine/wire/fingerprint.h"
 #include "tests/engine/victims.h"
 
 namespace regloo::test {

@@ -36,7 +36,7 @@ std::string textOf(const std::vector<char>& bytes) {
 }
 
 Record recordOf(Communicator& communicator) {
-  return decodeRecord(textOf(communicator.record()), communicator.rank);
+  return decodeRecord(textOf(communicator.startUp().record()), communicator.rank);
 }
 
 /// Says something to a listener, and returns all that it answers before it hangs up.
@@ -76,7 +76,7 @@ TEST_P(Strangers, DoNotDisturbAListener) {
     eventually("a byte is taken", [&] { return halting->send({"r", 1}, {}, 0) == 1; });
     EXPECT_EQ(answerTo(*dial(*stranger, address), std::string(100, 'x')), "");
 
-    communicator.connect(store, kPatience);
+    communicator.startUp().connect(store, kPatience);
     std::vector<uint32_t> data = termsOf(rank, 1000);
     communicator.run(sumOf(data), kPatience);
     EXPECT_EQ(data, totalsOf(2, 1000));
@@ -85,7 +85,7 @@ TEST_P(Strangers, DoNotDisturbAListener) {
 }
 
 TEST_P(Strangers, AnIdleOneIsNotWorkInFlight) {
-  Switchboard board(transportsFor(GetParam()));
+  Dispatcher board(transportsFor(GetParam()));
   Group& group = board.createGroup(0, 1, gloo::AlgorithmKind::Auto);
   const auto stranger = makeTransport(GetParam());
   const auto idle = dial(*stranger, group.roster().ownRecord().endpoint);
@@ -102,7 +102,7 @@ TEST_P(Strangers, ACrowdOfIdleOnesHoldsFewDescriptorsAndKeepsNobodyOut) {
   for (auto& link : crowd) {
     link = dial(*stranger, recordOf(first).endpoint);
   }
-  onThreads(2, [&](int rank) { (rank == 0 ? first : second).connect(store, kPatience); });
+  onThreads(2, [&](int rank) { (rank == 0 ? first : second).startUp().connect(store, kPatience); });
   const auto dropped = [](const auto& link) {
     try {
       pollfd descriptor = link->arm(false);
@@ -128,8 +128,8 @@ TEST_P(Strangers, OneThatKnowsTheAddressButNotTheKeyGetsNoProofAndNoFrameIn) {
   const auto stranger = makeTransport(GetParam());
   const std::string answer = answerTo(*dial(*stranger, record.endpoint), words);
   EXPECT_EQ(answer.substr(sizeof(Handshake::Hello)), std::string(sizeof(Handshake::Answer), 0));
-  const auto turn = own.turn();
-  EXPECT_EQ(own.group().roster().member(1).peer, nullptr);
+  const auto guard = own.lock();
+  EXPECT_EQ(guard.dispatcher().findGroup(1)->roster().member(1).peer, nullptr);
 }
 
 TEST_P(Strangers, ACallerOfAnotherVersionIsToldOursAndRemembered) {
@@ -141,8 +141,9 @@ TEST_P(Strangers, ACallerOfAnotherVersionIsToldOursAndRemembered) {
   ASSERT_EQ(answer.size(), sizeof hello);
   EXPECT_EQ(answer.substr(sizeof kMagic, sizeof kProtocolVersion), viewOf(kProtocolVersion));
   gloo::rendezvous::HashStore store;
-  EXPECT_THAT(errorOf<IoException>([&] { own.connect(store, std::chrono::milliseconds(10)); }),
-              HasSubstr("turned away: it has protocol version 77"));
+  EXPECT_THAT(
+      errorOf<IoException>([&] { own.startUp().connect(store, std::chrono::milliseconds(10)); }),
+      HasSubstr("turned away: it has protocol version 77"));
 }
 
 REGLOO_ON_WIRINGS(Strangers, Wiring::Shm, Wiring::Tcp);
@@ -151,23 +152,23 @@ TEST(Record, OneThatDoesNotFitIsRefusedWithTheReason) {
   const auto engine = makeEngine(Wiring::Tcp);
   Communicator own(engine, 0, 2);
   const auto refusal = [&](const std::vector<char>& record) {
-    return errorOf<IoException>([&] { own.introduce(1, record); });
+    return errorOf<IoException>([&] { own.startUp().introduce(1, record); });
   };
-  const std::vector<char> good = Communicator(engine, 1, 2).record();
+  const std::vector<char> good = Communicator(engine, 1, 2).startUp().record();
   std::vector<char> newer = good;
   const uint32_t version = kProtocolVersion + 1;
   std::memcpy(&newer[sizeof kMagic], &version, sizeof version);
   EXPECT_THAT(refusal(newer), testing::ContainsRegex(
                                   gloo::MakeString("protocol version.*rank 1 .* has ", version)));
-  EXPECT_THAT(refusal(Communicator(engine, 1, 3).record()),
+  EXPECT_THAT(refusal(Communicator(engine, 1, 3).startUp().record()),
               AllOf(HasSubstr("number of ranks: rank 1"), HasSubstr("has 3"), HasSubstr("has 2")));
-  for (const std::vector<char>& wrong : {own.record(),
+  for (const std::vector<char>& wrong : {own.startUp().record(),
                                          std::vector<char>(good.size(), 'x'),
                                          std::vector(good.begin(), good.begin() + 50),
                                          {}}) {
     EXPECT_THAT(refusal(wrong), HasSubstr("given for rank 1 is not"));
   }
-  EXPECT_NO_THROW(own.introduce(1, good));
+  EXPECT_NO_THROW(own.startUp().introduce(1, good));
 }
 
 }  // namespace

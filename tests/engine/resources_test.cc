@@ -6,7 +6,6 @@
 #include <fstream>
 #include <thread>
 
-#include "engine/ordinals.h"
 #include "gloo/allreduce.h"
 #include "tests/engine/sums.h"
 #include "tests/support/allocations.h"
@@ -122,7 +121,7 @@ TEST_P(Resources, AFloodOfUnexpectedMessagesIsHeldBackAtItsSender) {
   constexpr int kMessages = 50000;
   runProcesses(2, GetParam(), [&](const Context& context) {
     const Context side = context->split(0, 0);
-    std::array<int, 256> message{};
+    std::array<int, 1024> message{};
     const size_t before = bytesOf("VmRSS:");
     std::vector<gloo::Work> sends;
     for (int index = 0; context->rank == 0 && index < kMessages; index++) {
@@ -130,7 +129,8 @@ TEST_P(Resources, AFloodOfUnexpectedMessagesIsHeldBackAtItsSender) {
     }
     side->barrier();  // Its frames come behind all that the flood could send.
     if (context->rank == 1) {
-      EXPECT_LT(bytesOf("VmRSS:") - before, size_t{6} << 20);
+      // The credit, and a record of each message, since any of them may be asked for next.
+      EXPECT_LT(bytesOf("VmRSS:") - before, 6 * kMebibyte + size_t{400} * kMessages);
       for (int index = 0; index < kMessages; index++) {
         ASSERT_EQ(context->recv(message.data(), message.size(), 0, index).bytes, sizeof message);
       }
@@ -164,35 +164,6 @@ TEST(HugeCount, MoreElementsThan32BitsCanCount) {
     EXPECT_TRUE(allEqual(data, 0, kEdge, 3));
     EXPECT_TRUE(allEqual(data, kEdge, kCount, 21));
   });
-}
-
-TEST(Ordinals, StaySmallWithAFreshTagForEveryCall) {
-  Ordinals ordinals;
-  for (uint32_t lap = 0; lap < 2; lap++) {
-    for (uint64_t tag = 5; tag < 10000; tag++) {
-      ASSERT_EQ(ordinals.next(tag), lap);
-      ASSERT_LE(ordinals.entries(), 8);
-    }
-  }
-}
-
-// docs/moving-from-gloo.md states this bound in bytes.
-TEST(Ordinals, TakeABitForEachTagWhenSpacesShareACounter) {
-  constexpr uint64_t kTags = 10 * Ordinals::kTagsInPage;
-  Ordinals ordinals;
-  for (uint64_t tag = 0; tag < kTags; tag++) {
-    ASSERT_EQ(ordinals.next((1 + tag % 3) << 32 | tag), 0);
-  }
-  EXPECT_EQ(ordinals.entries(), 1 + 3 * 10);
-}
-
-TEST(Ordinals, CountEachTagInAnyOrder) {
-  Ordinals ordinals;
-  std::array<uint32_t, 12> counts{};
-  for (uint64_t step = 0; step < 5000; step++) {
-    const uint64_t tag = (step * step * 2654435761U >> 13) % counts.size();
-    ASSERT_EQ(ordinals.next(tag), counts[tag]++);
-  }
 }
 
 }  // namespace

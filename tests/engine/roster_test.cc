@@ -1,4 +1,4 @@
-#include "engine/roster.h"
+#include "engine/net/roster.h"
 
 #include <gtest/gtest.h>
 
@@ -12,8 +12,8 @@ TEST(Roster, KeepsMembersOnlyForTheRanksInUse) {
   constexpr int kSize = 1000;
   const auto context = gloo::transport::tcp::CreateDevice("127.0.0.1")->createContext(0, kSize);
   Communicator& communicator = TransportContext::from(*context).communicator();
-  const Engine::Turn turn = communicator.turn();
-  Roster& roster = communicator.group().roster();
+  const Engine::Guard guard = communicator.lock();
+  Roster& roster = guard.dispatcher().findGroup(1)->roster();
   const auto recordFor = [&](int rank, const std::string& hostName) {
     Record record = roster.ownRecord();
     record.rank = rank;

@@ -21,7 +21,7 @@ constexpr size_t kFewest = (size_t{1} << 20) / sizeof(uint32_t);
 constexpr size_t kFewestBytes = kFewest * sizeof(uint32_t);
 
 size_t freeSlots(CardMemory::Use use) {
-  std::vector<cuda::Shelf<char>::Lease> slots;
+  std::vector<cuda::FreeList<char>::Lease> slots;
   while (auto slot = cuda::Gpu::withOrdinal(0).cardMemory().takeSlot(use)) {
     slots.push_back(std::move(slot));
   }

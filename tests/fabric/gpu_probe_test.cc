@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
-#include "common/descriptor.h"
+#include "os/descriptor.h"
 #include "tests/fabric/gpu_access.h"
 #include "tests/fabric/ibverbs_shim.h"
 #include "tests/fabric/libfabric_shim.h"
@@ -36,17 +36,18 @@ using Open = fabric::Rails (*)();
 
 void expectRefusal(Open open, const char* words) {
   FakeGpu gpu;
-  fabric::Hub hub(open());
-  EXPECT_THAT(errorOf<gloo::IoException>([&] { probeGpu(hub, gpu); }), testing::HasSubstr(words));
+  fabric::CompletionPoller poller(open());
+  EXPECT_THAT(errorOf<gloo::IoException>([&] { probeGpu(poller, gpu); }),
+              testing::HasSubstr(words));
 }
 
 bool reaches(Open open) {
   FakeGpu gpu;
-  fabric::Hub hub(open());
+  fabric::CompletionPoller poller(open());
   fabric::Gpus gpus;
-  const bool verdict = gpus.reaches(hub, gpu);
+  const bool verdict = gpus.reaches(poller, gpu);
   const size_t written = gpuAccess().writtenBytes;
-  EXPECT_EQ(gpus.reaches(hub, gpu), verdict);
+  EXPECT_EQ(gpus.reaches(poller, gpu), verdict);
   EXPECT_EQ(gpuAccess().writtenBytes, written) << "It has probed again.";
   return verdict;
 }

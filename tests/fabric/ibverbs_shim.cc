@@ -7,7 +7,7 @@
 #include <mutex>
 #include <set>
 
-#include "common/shared_library.h"
+#include "os/shared_library.h"
 #include "tests/fabric/gpu_access.h"
 
 namespace regloo::test {

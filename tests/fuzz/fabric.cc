@@ -2,7 +2,7 @@
 
 #include <sys/eventfd.h>
 
-#include "common/proof.h"
+#include "os/proof.h"
 #include "tests/fuzz/memory_link.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/memory_rail.h"
@@ -41,7 +41,7 @@ class Victim {
     rail_ = rail.get();
     fabric::Rails rails;
     rails.push_back(std::move(rail));
-    site_.hub.emplace(std::move(rails));
+    site_.poller.emplace(std::move(rails));
     link_ = makeLink(site_, std::make_unique<MemoryLink>(in_, out_, socket_.get()), false);
   }
 

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <cstring>
 
-#include "common/socket_address.h"
-#include "engine/fingerprint.h"
-#include "engine/record.h"
+#include "engine/wire/fingerprint.h"
+#include "engine/wire/record.h"
 #include "gloo/common/logging.h"
-#include "rendezvous/launcher.h"
-#include "rendezvous/store_url.h"
-#include "rendezvous/tcp_store_protocol.h"
-#include "rendezvous/torch_reply.h"
+#include "os/socket_address.h"
+#include "rendezvous/launcher/launcher.h"
+#include "rendezvous/store/store_url.h"
+#include "rendezvous/store/tcp/protocol.h"
+#include "rendezvous/store/torch_reply.h"
 #include "tests/fuzz/targets.h"
 #include "transport/tcp/candidates.h"
 

@@ -18,15 +18,17 @@ void begin(Site& victim) {
        {Work::Allreduce, Work::Alltoallv, Work::Messages, Work::LongMessages, Work::Writes}) {
     victim.post(kWorking, work);
   }
-  victim.regroup(kFollowing);
-  victim.regroup(kLeading);
-  victim.group(kDestroyed, Site::victimIn(kDestroyed)).fail("it failed long ago");
+  victim.shrink(kFollowing);
+  victim.shrink(kLeading);
+  victim.group(kDestroyed, Site::victimIn(kDestroyed))
+      .failure()
+      .fail({ErrorCode::Other, {}, "it failed long ago"});
   victim.destroy(kDestroyed);
   victim.meet();
   victim.settle();
 }
 
-// What has come for these so far has been parked.
+// What has come for these so far has been buffered.
 void goOn(Site& victim) {
   victim.post(kWorking, Work::Broadcast);
   try {
@@ -103,8 +105,9 @@ class Recorder {
   }
 
   Inputs seeds() const {
-    // The kinds that are not parleys, and the messages of a Meeting and of a Regroup.
-    constexpr size_t kKindsOfFrame = static_cast<size_t>(FrameKind::Meet) + 10 + 8;
+    // The kinds that are not control exchanges, and the messages of a BootstrapTree and of a
+    // ShrinkAgreement.
+    constexpr size_t kKindsOfFrame = static_cast<size_t>(FrameKind::Bootstrap) + 10 + 8;
     require(heard_.size() == kKindsOfFrame, "the seeds hold every kind of frame and of message");
     return seeds_;
   }
@@ -118,7 +121,7 @@ class Recorder {
       const std::string_view frame = stream.substr(0, sizeof header + header.length);
       stream.remove_prefix(frame.size());
       if (header.group == team || header.kind == FrameKind::Credit) {
-        heard_.emplace(header.kind, header.kind >= FrameKind::Meet ? header.tag : 0);
+        heard_.emplace(header.kind, header.kind >= FrameKind::Bootstrap ? header.tag : 0);
         kept += frame;
       }
     }
@@ -147,16 +150,18 @@ void recordFailures(Recorder& recorder) {
   const auto enterAlone = [](Site& others) { others.post(kWorking, Work::Barrier, 0); };
   const auto stall = [](Site& others) { others.age(std::chrono::seconds(1)); };
   const auto timeOut = [](Site& others) { others.timeOut(); };
-  const auto close = [](Site& others) { others.group(kWorking, 1).close(); };
+  const auto close = [](Site& others) { others.group(kWorking, 1).failure().close(); };
   recorder.record(kWorking, {enterAlone, timeOut});
   recorder.record(kWorking, {enterAlone, stall, close});
-  recorder.record(kWorking, {[](Site& others) { others.group(kWorking, 3).abort("enough"); }});
+  recorder.record(kWorking, {[](Site& others) {
+                    others.group(kWorking, 3).failure().abort({ErrorCode::Aborted, {3}, "enough"});
+                  }});
 }
 
-void recordParleys(Recorder& recorder) {
+void recordExchanges(Recorder& recorder) {
   for (const Team team : {kFollowing, kLeading}) {
     recorder.record(team, {[](Site& /*others*/) {}});
-    recorder.record(team, {[=](Site& others) { others.regroup(team); }});
+    recorder.record(team, {[=](Site& others) { others.shrink(team); }});
     recorder.record(team, {[=](Site& others) { others.destroy(team); }});
   }
   recorder.record(kMeeting, {[](Site& others) { others.meet(); }});
@@ -170,7 +175,9 @@ void recordParleys(Recorder& recorder) {
     others.leaveMeeting(7);
   };
   const auto giveUp = [](Site& others) { others.leaveMeeting(5); };
-  const auto fail = [](Site& others) { others.meeting(0).fail("rank 3 is missing"); };
+  const auto fail = [](Site& others) {
+    others.meeting(0).fail({ErrorCode::Timeout, {3}, "rank 3 is missing"});
+  };
   recorder.record(kMeeting, {allButOne, falter, giveUp, fail});
 }
 
@@ -214,11 +221,11 @@ Inputs seeds() {
   constexpr uint64_t kNoQuorum = 6;
   recorder.keep(kWorking, frame(FrameKind::Attach, kWorking, 1, 0) +
                               frame(FrameKind::Progress, kWorking, 1, 0));
-  recorder.keep(kFollowing, frame(FrameKind::Regroup, kFollowing, 0, kNoQuorum, "too few"));
-  recorder.keep(kFollowing, frame(FrameKind::Regroup, kFollowing, 0, kNoQuorum + 1));
+  recorder.keep(kFollowing, frame(FrameKind::Shrink, kFollowing, 0, kNoQuorum, "too few"));
+  recorder.keep(kFollowing, frame(FrameKind::Shrink, kFollowing, 0, kNoQuorum + 1));
   recordWork(recorder);
   recordFailures(recorder);
-  recordParleys(recorder);
+  recordExchanges(recorder);
   return recorder.seeds();
 }
 
@@ -231,10 +238,10 @@ Inputs regressions() {
   };
   const auto deciding = [&](const std::string& decision) {
     constexpr uint64_t kDecision = 4;
-    return atOnce + frame(FrameKind::Regroup, kFollowing, 0, kDecision, decision) +
-           frame(FrameKind::Regroup, kFollowing, 0, kDecision + 1);
+    return atOnce + frame(FrameKind::Shrink, kFollowing, 0, kDecision, decision) +
+           frame(FrameKind::Shrink, kFollowing, 0, kDecision + 1);
   };
-  const std::string survivor(viewOf(Regroup::Verdict{2, 102}));
+  const std::string survivor(viewOf(ShrinkAgreement::Verdict{2, 102}));
   return {dataFrom(Site::kSize + 5), deciding("odd"), deciding(survivor + survivor)};
 }
 

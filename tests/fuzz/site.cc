@@ -38,19 +38,19 @@ Endpoint aliasOf(Site::Role role) {
 
 }  // namespace
 
-Site::Site(Role role, Wire& in, Wire& out) : role_(role), board_(noTransports()) {
-  board_.agenda().credit = board_.agenda().windows = Budget(0, 1, kAllowance);
-  peer_ =
-      &board_.connector().peerFor(aliasOf(role == Role::Victim ? Role::Others : Role::Victim).id);
+Site::Site(Role role, Wire& in, Wire& out) : role_(role), dispatcher_(noTransports()) {
+  dispatcher_.net().credit = dispatcher_.net().windows = Budget(0, 1, kAllowance);
+  peer_ = &dispatcher_.connector().peerFor(
+      aliasOf(role == Role::Victim ? Role::Others : Role::Victim).id);
   peer_->users++;
-  peer_->connect(board_.agenda().track(std::make_unique<MemoryLink>(in, out)), "memory", kAllowance,
-                 {});
+  peer_->connect(dispatcher_.net().track(std::make_unique<MemoryLink>(in, out)), "memory",
+                 kAllowance, {});
   for (const Team team : {kWorking, kFollowing, kLeading, kProvisional, kDestroyed}) {
     for (const int rank : ranksHere(team)) {
       const bool provisional = team == kProvisional && role == Role::Victim;
       // It is split from a group that is far larger.
       const int place = provisional ? 4 * kSize : rank;
-      Group& group = board_.createGroup(place, provisional ? place + 1 : kSize, {});
+      Group& group = dispatcher_.createGroup(place, provisional ? place + 1 : kSize, {});
       groups_[{team, rank}] = &group;
       provisional ? group.roster().makeProvisional() : introduceOthers(team, group);
     }
@@ -79,7 +79,7 @@ Record Site::recordOf(Team team, int rank) {
 
 void Site::introduceOthers(Team team, Group& group) {
   for (int rank = 0; rank < kSize; rank++) {
-    if (rank != group.rank()) {
+    if (rank != group.roster().rank()) {
       group.roster().introduce(asKnownHere(team, rank));
     }
   }
@@ -88,15 +88,15 @@ void Site::introduceOthers(Team team, Group& group) {
 Record Site::asKnownHere(Team team, int rank) {
   Record record = recordOf(team, rank);
   if (role_ == Role::Others && rank != victimIn(team)) {
-    record.endpoint = board_.connector().endpoint();
+    record.endpoint = dispatcher_.connector().endpoint();
   }
   return record;
 }
 
 void Site::learnMembers() {
-  Group& embryo = group(kProvisional, victimIn(kProvisional));
-  embryo.roster().renumber(victimIn(kProvisional), kSize);
-  introduceOthers(kProvisional, embryo);
+  Group& pending = group(kProvisional, victimIn(kProvisional));
+  pending.roster().renumber(victimIn(kProvisional), kSize);
+  introduceOthers(kProvisional, pending);
 }
 
 void Site::post(Team team, Work work) {
@@ -107,7 +107,7 @@ void Site::post(Team team, Work work) {
 
 void Site::post(Team team, Work work, int rank) {
   Group& member = group(team, rank);
-  if (member.closed()) {
+  if (member.failure().closed()) {
     return;
   }
   if (work < Work::Messages) {
@@ -152,24 +152,25 @@ void Site::exchange(Group& group, int other, Work work) {
   group.send(message, other, *this);
 }
 
-void Site::regroup(Team team) {
+void Site::shrink(Team team) {
   for (const int rank : ranksHere(team)) {
-    group(team, rank).abort("it is time to shrink");
-    regroups_.emplace_back(board_, group(team, rank), 100 + rank, kSilence);
+    group(team, rank).failure().abort({ErrorCode::Aborted, {rank}, "it is time to shrink"});
+    shrinks_.emplace_back(dispatcher_, group(team, rank), 100 + rank, kSilence);
   }
 }
 
 void Site::destroy(Team team) {
   for (const int rank : ranksHere(team)) {
-    board_.destroyGroup(*groups_.extract({team, rank}).mapped());
+    dispatcher_.destroyGroup(*groups_.extract({team, rank}).mapped());
   }
 }
 
 void Site::meet() {
   for (const int rank : ranksHere(kMeeting)) {
-    Meeting& meeting = meetings_.try_emplace(rank, board_, recordOf(kMeeting, rank)).first->second;
+    BootstrapTree& meeting =
+        meetings_.try_emplace(rank, dispatcher_, recordOf(kMeeting, rank)).first->second;
     if (rank != 0) {
-      meeting.join(asKnownHere(kMeeting, Meeting::parentOf(rank)));
+      meeting.join(asKnownHere(kMeeting, BootstrapTree::parentOf(rank)));
     }
     if (role_ == Role::Victim) {
       meeting.ask(recordOf(kMeeting, 1));
@@ -179,22 +180,22 @@ void Site::meet() {
 
 void Site::settle() {
   for (bool moved = true; moved;) {
-    regroups_.remove_if([](Regroup& regroup) {
+    shrinks_.remove_if([](ShrinkAgreement& shrink) {
       try {
-        regroup.step();
+        shrink.step();
         return false;
       } catch (const gloo::IoException&) {
         return true;  // It has no quorum.
       }
     });
-    board_.drain();
-    board_.glance(Clock::now());
-    moved = board_.moved() || board_.runnable();
+    dispatcher_.drain();
+    dispatcher_.glance(Clock::now());
+    moved = dispatcher_.moved() || dispatcher_.runnable();
   }
 }
 
 void Site::age(Clock::duration time) {
-  board_.glance(Clock::now() + time);
+  dispatcher_.glance(Clock::now() + time);
   settle();
 }
 
@@ -205,13 +206,13 @@ void Site::timeOut() {
 }
 
 void Site::readOutcomes() const {
-  for (const Regroup& regroup : regroups_) {
-    if (!regroup.decided()) {
-      require(!regroup.describeDelay().empty(), "a delay has an explanation");
+  for (const ShrinkAgreement& shrink : shrinks_) {
+    if (!shrink.decided()) {
+      require(!shrink.describeDelay().empty(), "a delay has an explanation");
       continue;
     }
     int previous = -1;
-    for (const auto& [rank, number] : regroup.verdicts()) {
+    for (const auto& [rank, number] : shrink.verdicts()) {
       require(std::exchange(previous, rank) < rank && rank < kSize,
               "the survivors are ranks of the old group, each once and in order");
     }

@@ -4,9 +4,9 @@
 #include <map>
 #include <vector>
 
-#include "engine/meeting.h"
-#include "engine/regroup.h"
-#include "engine/switchboard.h"
+#include "engine/membership/bootstrap_tree.h"
+#include "engine/membership/shrink_agreement.h"
+#include "engine/progress/dispatcher.h"
 #include "tests/fuzz/memory_link.h"
 
 namespace regloo::fuzz {
@@ -14,7 +14,7 @@ namespace regloo::fuzz {
 /// The groups that two sites share. Each is the victim's number for it.
 enum Team : uint32_t {
   kWorking = 1,
-  kFollowing,    ///< Regrouping.
+  kFollowing,    ///< Shrinking.
   kLeading,      ///< Likewise, with the victim as rank 0.
   kProvisional,  ///< The victim learns its members only later.
   kDestroyed,    ///< The victim has gone on without it.
@@ -37,12 +37,12 @@ class Site final : Listener {
   static int victimIn(Team team) { return team == kLeading ? 0 : team == kMeeting ? 4 : 2; }
   static Record recordOf(Team team, int rank);
   Group& group(Team team, int rank) { return *groups_.at({team, rank}); }
-  Meeting& meeting(int rank) { return meetings_.at(rank); }
+  BootstrapTree& meeting(int rank) { return meetings_.at(rank); }
   bool connected() const { return peer_->connected(); }
 
   // Each acts for all of the team's ranks that are here.
   void post(Team team, Work work);
-  void regroup(Team team);
+  void shrink(Team team);
   void destroy(Team team);
   void meet();
 
@@ -56,7 +56,7 @@ class Site final : Listener {
   /// Looks at every wait as if this much more time had passed.
   void age(Clock::duration time);
   void timeOut();
-  /// Takes what the parleys have agreed on. Throws an IoException if that is malformed.
+  /// Takes what the exchanges have agreed on. Throws an IoException if that is malformed.
   void readOutcomes() const;
 
  private:
@@ -70,11 +70,11 @@ class Site final : Listener {
 
   const Role role_;
   std::list<std::vector<char>> buffers_;
-  Switchboard board_;
+  Dispatcher dispatcher_;
   Peer* peer_;
   std::map<std::pair<Team, int>, Group*> groups_;
-  std::map<int, Meeting> meetings_;
-  std::list<Regroup> regroups_;
+  std::map<int, BootstrapTree> meetings_;
+  std::list<ShrinkAgreement> shrinks_;
 };
 
 }  // namespace regloo::fuzz

@@ -12,7 +12,7 @@
 #include <optional>
 #include <set>
 
-#include "rendezvous/store_url.h"
+#include "rendezvous/store/store_url.h"
 #include "tests/support/eventually.h"
 #include "tests/support/temp_directory.h"
 

@@ -1,10 +1,10 @@
-#include "rendezvous/launcher.h"
+#include "rendezvous/launcher/launcher.h"
 
 #include <gmock/gmock.h>
 
 #include <sstream>
 
-#include "rendezvous/meeting_point.h"
+#include "rendezvous/launcher/meeting_point.h"
 #include "tests/support/environment.h"
 #include "tests/support/ranks.h"
 

@@ -1,4 +1,4 @@
-#include "rendezvous/private_directory.h"
+#include "rendezvous/launcher/private_directory.h"
 
 #include <gmock/gmock.h>
 #include <unistd.h>

@@ -3,8 +3,8 @@
 #include <future>
 #include <optional>
 
-#include "rendezvous/remote_store.h"
-#include "rendezvous/store_url.h"
+#include "rendezvous/store/remote_store.h"
+#include "rendezvous/store/store_url.h"
 #include "tests/rendezvous/store_checks.h"
 #include "tests/support/redis_server.h"
 

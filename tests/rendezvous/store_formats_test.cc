@@ -1,7 +1,7 @@
 // Store URLs and the TCP store's messages.
 
-#include "rendezvous/store_url.h"
-#include "rendezvous/tcp_store_protocol.h"
+#include "rendezvous/store/store_url.h"
+#include "rendezvous/store/tcp/protocol.h"
 #include "tests/rendezvous/store_checks.h"
 
 namespace regloo::tcp_store {

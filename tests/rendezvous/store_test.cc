@@ -9,7 +9,7 @@
 #include "gloo/rendezvous/file_store.h"
 #include "gloo/rendezvous/hash_store.h"
 #include "gloo/rendezvous/prefix_store.h"
-#include "rendezvous/store_url.h"
+#include "rendezvous/store/store_url.h"
 #include "tests/support/redis_server.h"
 #include "tests/support/temp_directory.h"
 

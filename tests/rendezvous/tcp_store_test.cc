@@ -7,8 +7,8 @@
 #include <future>
 #include <optional>
 
-#include "rendezvous/store_url.h"
-#include "rendezvous/tcp_store_protocol.h"
+#include "rendezvous/store/store_url.h"
+#include "rendezvous/store/tcp/protocol.h"
 #include "tests/rendezvous/store_checks.h"
 #include "tests/support/eventually.h"
 #include "tests/support/hosts.h"

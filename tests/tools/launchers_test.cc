@@ -5,7 +5,7 @@
 
 #include <fstream>
 
-#include "rendezvous/torch_store.h"
+#include "rendezvous/store/torch_store.h"
 #include "tests/support/hosts.h"
 #include "tests/support/ranks.h"
 #include "tests/tools/shell.h"

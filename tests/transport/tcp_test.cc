@@ -6,7 +6,7 @@
 
 #include <random>
 
-#include "common/descriptor.h"
+#include "os/descriptor.h"
 #include "tests/support/eventually.h"
 #include "tests/support/flow.h"
 #include "tests/support/hosts.h"

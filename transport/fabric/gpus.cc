@@ -10,9 +10,9 @@
 #include <thread>
 
 #include "common/deadline.h"
-#include "common/host.h"
 #include "common/settings.h"
 #include "gloo/common/logging.h"
+#include "os/host.h"
 
 namespace regloo::fabric {
 namespace {
@@ -23,10 +23,11 @@ constexpr std::chrono::seconds kLongestProbe{5};
 /// A wire from a card to itself.
 class Loop final : Wire::Owner {
  public:
-  explicit Loop(Hub& hub) : hub_(hub), wire_(hub.rail(0).makeWire(*this)) {}
+  explicit Loop(CompletionPoller& poller)
+      : poller_(poller), wire_(poller.rail(0).makeWire(*this)) {}
 
   void write(char* to, char* from, size_t size) {
-    const auto region = hub_.rail(0).admit(to, size);
+    const auto region = poller_.rail(0).admit(to, size);
     const auto move = region ? wire_->move({true, from, size, region->key(), 0}) : nullptr;
     for (const Deadline deadline = Clock::now() + kLongestProbe; !move || !move->finished();) {
       if (!move || Clock::now() > deadline) {
@@ -43,18 +44,18 @@ class Loop final : Wire::Owner {
     for (; !notes_.empty(); notes_.pop_front()) {
       wire_->hear(notes_.front());
     }
-    hub_.progress();
+    poller_.progress();
   }
 
-  Hub& hub_;
+  CompletionPoller& poller_;
   std::deque<std::string> notes_;
   std::unique_ptr<Wire> wire_;
 };
 
 }  // namespace
 
-void probeGpu(Hub& hub, GpuMemory& memory) {
-  hub.rail(0).enrol(memory);
+void probeGpu(CompletionPoller& poller, GpuMemory& memory) {
+  poller.rail(0).enrol(memory);
   char* const area = memory.extent().data;
   // The ends are unaligned, and the bytes around the target must stay as they are.
   constexpr size_t kFrom = 1;
@@ -69,7 +70,7 @@ void probeGpu(Hub& hub, GpuMemory& memory) {
   static std::mutex mutex;  // All devices of the process probe in the same place.
   const std::lock_guard guard(mutex);
   memory.store(area, expected.data(), expected.size());
-  Loop(hub).write(area + kTo, area + kFrom, kSize);
+  Loop(poller).write(area + kTo, area + kFrom, kSize);
   memory.load(found.data(), area, found.size());
   std::copy_n(&expected[kFrom], kSize, &expected[kTo]);
   if (found != expected) {
@@ -80,12 +81,12 @@ void probeGpu(Hub& hub, GpuMemory& memory) {
 
 Gpus::Gpus() : allowed_(readSwitch(kGpuDirectSetting).value_or(true)) {}
 
-bool Gpus::reaches(Hub& hub, GpuMemory& memory) {
+bool Gpus::reaches(CompletionPoller& poller, GpuMemory& memory) {
   const auto [verdict, isNew] = verdicts_.try_emplace(&memory, false);
   if (isNew && allowed_) {
-    const Rail& rail = hub.rail(0);
+    const Rail& rail = poller.rail(0);
     try {
-      probeGpu(hub, memory);
+      probeGpu(poller, memory);
       verdict->second = true;
       GLOO_INFO("GPUDirect RDMA works between GPU ", memory.extent().device, " and ", rail.name());
     } catch (const gloo::Exception& error) {

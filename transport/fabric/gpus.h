@@ -2,21 +2,21 @@
 
 #include <map>
 
-#include "transport/fabric/hub.h"
+#include "transport/fabric/completion_poller.h"
 
 namespace regloo::fabric {
 
 /// Registers the memory with the first rail, and has that copy a part of it to another. Throws
 /// unless the bytes arrive intact.
-void probeGpu(Hub& hub, GpuMemory& memory);
+void probeGpu(CompletionPoller& poller, GpuMemory& memory);
 
-/// Which GPUs' memory the first rail of a hub has been shown to read and write.
+/// Which GPUs' memory the first rail of a poller has been shown to read and write.
 class Gpus {
  public:
   Gpus();
 
   /// The first call for each `memory` runs the probe.
-  bool reaches(Hub& hub, GpuMemory& memory);
+  bool reaches(CompletionPoller& poller, GpuMemory& memory);
 
  private:
   bool allowed_;

@@ -25,14 +25,14 @@ constexpr auto kLastPacketsTime = 100ms;
 constexpr auto kPromisedPacketsTime = 2s;
 constexpr size_t kFrameHeaderRoom = 64 - sizeof(PacketHeader);
 
-class FabricLink final : public Link, Hub::Station, Wire::Owner {
+class FabricLink final : public Link, CompletionPoller::Station, Wire::Owner {
  public:
   FabricLink(Site& site, std::unique_ptr<Link> socket, bool dialled)
       : site_(site), side_(std::move(socket)), dialled_(dialled) {
     attempt([&] {
-      if (site.hub) {
-        token_ = hub().join(*this);
-        hub().watch(token_, side_.descriptor());
+      if (site.poller) {
+        token_ = poller().join(*this);
+        poller().watch(token_, side_.descriptor());
         watched_ = true;
       }
       if (dialled) {
@@ -51,10 +51,10 @@ class FabricLink final : public Link, Hub::Station, Wire::Owner {
     finishSetUp();
     unwatch();
     if (token_ != 0) {
-      hub().leave(token_);
+      poller().leave(token_);
     }
     if (armed_) {
-      hub().forgetArming();
+      poller().forgetArming();
     }
   }
 
@@ -102,8 +102,8 @@ class FabricLink final : public Link, Hub::Station, Wire::Owner {
   }
 
   pollfd arm(bool /*sending*/) override {
-    armed_ = site_.hub.has_value();
-    const pollfd descriptor = armed_ ? hub().arm() : pollfd{side_.descriptor(), POLLIN, 0};
+    armed_ = site_.poller.has_value();
+    const pollfd descriptor = armed_ ? poller().arm() : pollfd{side_.descriptor(), POLLIN, 0};
     // Probing and ending go by the clock.
     const bool polled = end_ || side_.telling() || (stream_ && (!open_ || stream_->stalled()));
     return polled ? pollfd{-1, 0, 0} : descriptor;
@@ -111,7 +111,7 @@ class FabricLink final : public Link, Hub::Station, Wire::Owner {
 
   void disarm(bool /*signalled*/) override {
     if (std::exchange(armed_, false)) {
-      hub().disarm();
+      poller().disarm();
     }
   }
 
@@ -126,17 +126,17 @@ class FabricLink final : public Link, Hub::Station, Wire::Owner {
     }
   }
 
-  bool hasMoves() const override { return open_ && hub().rail(0).hasMoves(); }
+  bool hasMoves() const override { return open_ && poller().rail(0).hasMoves(); }
 
   std::unique_ptr<Region> admit(char* data, size_t size) override {
-    return hub().rail(0).admit(data, size);
+    return poller().rail(0).admit(data, size);
   }
 
   std::unique_ptr<Move> move(const Move::Order& order) override {
     return open_ ? wires_[0]->move(order) : nullptr;
   }
 
-  bool reaches(GpuMemory& memory) override { return open_ && site_.gpus.reaches(hub(), memory); }
+  bool reaches(GpuMemory& memory) override { return open_ && site_.gpus.reaches(poller(), memory); }
 
  private:
   struct End {
@@ -145,18 +145,19 @@ class FabricLink final : public Link, Hub::Station, Wire::Owner {
     Clock::time_point quietSince;
   };
 
-  Hub& hub() const { return *site_.hub; }
+  CompletionPoller& poller() const { return *site_.poller; }
   ByteSpan front() const { return stream_ ? stream_->front() : ByteSpan{}; }
 
   // Setting up.
 
   void greet() {
-    if (!site_.hub) {
+    if (!site_.poller) {
       throw gloo::IoException(site_.refusal);
     }
-    Greeting own{token_, static_cast<uint32_t>(hub().packetBytes()), hub().rail(0).kind(), {}};
-    for (size_t rail = 0; rail < hub().railCount(); rail++) {
-      own.wires.push_back(wires_.emplace_back(hub().rail(rail).makeWire(*this))->address());
+    Greeting own{
+        token_, static_cast<uint32_t>(poller().packetBytes()), poller().rail(0).kind(), {}};
+    for (size_t rail = 0; rail < poller().railCount(); rail++) {
+      own.wires.push_back(wires_.emplace_back(poller().rail(rail).makeWire(*this))->address());
     }
     side_.tell(Kind::Hello, encode(own));
   }
@@ -166,7 +167,7 @@ class FabricLink final : public Link, Hub::Station, Wire::Owner {
       greet();
       greetedAt_ = site_.settingUp.emplace_back(Clock::now());
     }
-    if (const std::string kind = hub().rail(0).kind(); kind != remote.kind) {
+    if (const std::string kind = poller().rail(0).kind(); kind != remote.kind) {
       throw gloo::IoException(MakeString("this rank uses ", kind, " and its peer ", remote.kind,
                                          ". Choose the same kind of card on all ranks"));
     }
@@ -174,13 +175,13 @@ class FabricLink final : public Link, Hub::Station, Wire::Owner {
     for (size_t rail = 0; rail < wires_.size(); rail++) {
       wires_[rail]->connect(remote.wires[rail]);
     }
-    stream_.emplace(hub(), wires_,
+    stream_.emplace(poller(), wires_,
                     Stream::Terms{token_, remote.token,
-                                  std::min<size_t>(hub().packetBytes(), remote.packetBytes)});
+                                  std::min<size_t>(poller().packetBytes(), remote.packetBytes)});
     probed_.resize(wires_.size());
     side_.tell(Kind::Ready);
     nextPing_ = Clock::now() + kPingInterval;
-    hub().wake();
+    poller().wake();
   }
 
   void probe() {
@@ -196,7 +197,7 @@ class FabricLink final : public Link, Hub::Station, Wire::Owner {
     }
     if (pongs_ >= kMostPongs) {
       site_.probeFailed = true;
-      const Rail& rail = hub().rail(std::min(silent, probesSent_));
+      const Rail& rail = poller().rail(std::min(silent, probesSent_));
       throw gloo::IoException(MakeString("its peer answers over TCP, but no packet gets through ",
                                          rail.name(), ". ", rail.adviceOnSilence()));
     }
@@ -209,7 +210,7 @@ class FabricLink final : public Link, Hub::Station, Wire::Owner {
   void open() {
     finishSetUp();
     open_ = true;
-    hub().wake();
+    poller().wake();
   }
 
   void finishSetUp() {
@@ -224,8 +225,8 @@ class FabricLink final : public Link, Hub::Station, Wire::Owner {
     if (!open_ || side_.telling()) {
       onSideChannel();
     }
-    if (site_.hub) {
-      hub().progress();
+    if (site_.poller) {
+      poller().progress();
     }
     if (!open_ && !end_ && peerReady_) {
       attempt([&] { probe(); });
@@ -346,13 +347,13 @@ class FabricLink final : public Link, Hub::Station, Wire::Owner {
 
   void unwatch() {
     if (std::exchange(watched_, false)) {
-      hub().ignore(side_.descriptor());
+      poller().ignore(side_.descriptor());
     }
   }
 
   void wake() const {
-    if (site_.hub) {
-      hub().wake();
+    if (site_.poller) {
+      poller().wake();
     }
   }
 

@@ -5,16 +5,16 @@
 #include <string>
 
 #include "common/deadline.h"
+#include "transport/fabric/completion_poller.h"
 #include "transport/fabric/gpus.h"
-#include "transport/fabric/hub.h"
 #include "transport/fabric/side_channel.h"
 
 namespace regloo::fabric {
 
 /// What the links of one transport share.
 struct Site {
-  std::optional<Hub> hub;
-  std::string refusal;  ///< Why there is no hub.
+  std::optional<CompletionPoller> poller;
+  std::string refusal;  ///< Why there is no poller.
   /// When each call that is still being set up was greeted.
   std::vector<Clock::time_point> settingUp;
   bool probeFailed = false;

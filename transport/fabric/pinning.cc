@@ -10,9 +10,9 @@
 #include <atomic>
 #include <utility>
 
-#include "common/descriptor.h"
 #include "common/settings.h"
 #include "gloo/common/string.h"
+#include "os/descriptor.h"
 
 namespace regloo::fabric {
 namespace {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "common/mapped_memory.h"
+#include "os/mapped_memory.h"
 #include "transport/fabric/pinning.h"
 
 namespace regloo::fabric {

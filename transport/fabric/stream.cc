@@ -18,8 +18,8 @@ char* copyFrom(ByteSpan& source, char* destination, const char* end) {
 
 }  // namespace
 
-Stream::Stream(Hub& hub, const Wires& wires, const Terms& terms)
-    : hub_(hub),
+Stream::Stream(CompletionPoller& poller, const Wires& wires, const Terms& terms)
+    : poller_(poller),
       wires_(wires),
       terms_(terms),
       window_(kWindowPackets * wires.size() * (terms.packetBytes + kPacketCost)),
@@ -27,17 +27,17 @@ Stream::Stream(Hub& hub, const Wires& wires, const Terms& terms)
 
 std::optional<Slot> Stream::takeSlot(size_t rail, Pool::Size size) {
   const size_t held = held_[rail][size];
-  return held < kMostSendsOnWire / 2 ? hub_.rail(rail).pool().take(size, held) : std::nullopt;
+  return held < kMostSendsOnWire / 2 ? poller_.rail(rail).pool().take(size, held) : std::nullopt;
 }
 
 bool Stream::launch(size_t rail, Slot slot, PacketHeader::Kind kind, uint32_t sequence,
                     size_t bytes) {
-  const Pool& pool = hub_.rail(rail).pool();
+  const Pool& pool = poller_.rail(rail).pool();
   const PacketHeader header{terms_.remoteToken, consumed_, sequence, kind};
   std::memcpy(pool.data(slot), &header, sizeof header);
-  stalled_ = !hub_.send(terms_.token, rail, *wires_[rail], slot, sizeof header + bytes);
+  stalled_ = !poller_.send(terms_.token, rail, *wires_[rail], slot, sizeof header + bytes);
   if (stalled_) {
-    hub_.wake();
+    poller_.wake();
     return false;
   }
   reported_ = consumed_;
@@ -67,7 +67,7 @@ size_t Stream::sendPacket(ByteSpan& head, ByteSpan& body) {
   if (!slot) {
     return 0;
   }
-  char* const payload = hub_.rail(rail).pool().data(*slot) + sizeof(PacketHeader);
+  char* const payload = poller_.rail(rail).pool().data(*slot) + sizeof(PacketHeader);
   copyFrom(body, copyFrom(head, payload, payload + bytes), payload + bytes);
   if (!launch(rail, *slot, PacketHeader::kData, nextSequence_, bytes)) {
     return 0;
@@ -92,7 +92,7 @@ bool Stream::sendProbe(size_t rail, Pool::Size size) {
   }
   // The slot has held other peers' data.
   const size_t bytes = size == Pool::kLarge ? std::min(kProbeBytes, payloadBytes()) : 0;
-  std::memset(hub_.rail(rail).pool().data(*slot) + sizeof(PacketHeader), 0, bytes);
+  std::memset(poller_.rail(rail).pool().data(*slot) + sizeof(PacketHeader), 0, bytes);
   return launch(rail, *slot, PacketHeader::kProbe, rail, bytes);
 }
 
@@ -118,7 +118,7 @@ uint32_t Stream::departedPackets() const {
 }
 
 void Stream::onSent(size_t rail, Slot slot) {
-  held_[rail][hub_.rail(rail).pool().sizeOf(slot)]--;
+  held_[rail][poller_.rail(rail).pool().sizeOf(slot)]--;
   const auto flight = std::ranges::find_if(flights_, [&](const Flight& next) {
     return !next.landed && next.rail == rail && next.slot == slot;
   });

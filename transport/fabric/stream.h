@@ -4,7 +4,7 @@
 #include <deque>
 #include <optional>
 
-#include "transport/fabric/hub.h"
+#include "transport/fabric/completion_poller.h"
 
 namespace regloo::fabric {
 
@@ -22,7 +22,7 @@ class Stream {
     size_t packetBytes;
   };
 
-  Stream(Hub& hub, const Wires& wires, const Terms& terms);
+  Stream(CompletionPoller& poller, const Wires& wires, const Terms& terms);
 
   size_t payloadBytes() const { return terms_.packetBytes - sizeof(PacketHeader); }
   bool hasCarriedData() const { return spent_ > 0 || arrived_ > 0; }
@@ -61,7 +61,7 @@ class Stream {
   size_t sendPacket(ByteSpan& head, ByteSpan& body);
   bool launch(size_t rail, Slot slot, PacketHeader::Kind kind, uint32_t sequence, size_t bytes);
 
-  Hub& hub_;
+  CompletionPoller& poller_;
   const Wires& wires_;
   Terms terms_;
   size_t window_;

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "gloo/common/logging.h"
+#include "transport/fabric/accept_demux.h"
 #include "transport/fabric/link.h"
-#include "transport/fabric/sorter.h"
 
 namespace regloo::fabric {
 namespace {
@@ -45,7 +45,7 @@ class FabricTransport final : public Dialler {
       GLOO_INFO(name_, " uses ", rail->name(), ", in packets of ", rail->pool().packetBytes(),
                 " bytes");
     }
-    site_.hub.emplace(std::move(rails));
+    site_.poller.emplace(std::move(rails));
   }
 
   FabricTransport(std::string name, std::shared_ptr<Transport> side, std::string refusal)
@@ -68,22 +68,22 @@ class FabricTransport final : public Dialler {
     if (!socket) {
       return nullptr;
     }
-    return fallsBack_ ? makeSorter(site_, std::move(socket), side().name())
+    return fallsBack_ ? makeAcceptDemux(site_, std::move(socket), side().name())
                       : makeLink(site_, std::move(socket), false);
   }
 
   int descriptor() const override { return busy() ? -1 : side().descriptor(); }
 
   std::unique_ptr<Region> expose(char* data, size_t size) override {
-    return site_.hub ? site_.hub->rail(0).expose(data, size) : nullptr;
+    return site_.poller ? site_.poller->rail(0).expose(data, size) : nullptr;
   }
 
   std::unique_ptr<Move> moveWithin(const Move::Order& order) override {
-    return site_.hub ? site_.hub->rail(0).moveWithin(order) : nullptr;
+    return site_.poller ? site_.poller->rail(0).moveWithin(order) : nullptr;
   }
 
   bool reaches(GpuMemory& memory) override {
-    return site_.hub && site_.gpus.reaches(*site_.hub, memory);
+    return site_.poller && site_.gpus.reaches(*site_.poller, memory);
   }
 
  private:

@@ -2,7 +2,7 @@ if(regloo_has_ibverbs)
   target_include_directories(regloo_objects SYSTEM PUBLIC ${REGLOO_IBVERBS_INCLUDE_DIR})
   target_sources(regloo_objects PRIVATE
     card.cc
-    lane.cc
+    rma_queue_pair.cc
     library.cc
     ports.cc
     queue_pair.cc

@@ -35,7 +35,7 @@ Card::Card(Port chosen)
                ("ibv_reg_mr on " + port.name()).c_str(), pin);
 
   channel = own(verbs().createChannel(context.get()), "ibv_create_comp_channel");
-  // Pieces count twice, as those of a lane that was torn down may still be in the queue.
+  // Pieces count twice, as those of an RMA queue pair that was torn down may still be in the queue.
   const auto depth = static_cast<int>(pool->slotCount() + 2 * kMostPieces);
   completions =
       own(verbs().createCq(context.get(), depth, nullptr, channel.get(), 0), "ibv_create_cq");

@@ -1,6 +1,6 @@
 #include "transport/ibverbs/library.h"
 
-#include "common/shared_library.h"
+#include "os/shared_library.h"
 
 namespace regloo::ibverbs {
 namespace {

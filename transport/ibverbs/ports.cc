@@ -7,7 +7,7 @@
 
 #include "common/errors.h"
 #include "common/settings.h"
-#include "common/sysfs.h"
+#include "os/sysfs.h"
 #include "transport/ibverbs/library.h"
 
 namespace regloo::ibverbs {

@@ -4,9 +4,9 @@
 #include <bit>
 
 #include "common/bytes.h"
-#include "common/host.h"
 #include "common/settings.h"
 #include "gloo/common/error.h"
+#include "os/host.h"
 
 namespace regloo::ibverbs {
 namespace {

@@ -3,7 +3,7 @@
 #include "common/deadline.h"
 #include "common/settings.h"
 #include "gloo/common/logging.h"
-#include "transport/ibverbs/lane.h"
+#include "transport/ibverbs/rma_queue_pair.h"
 #include "transport/ibverbs/statuses.h"
 
 namespace regloo::ibverbs {
@@ -31,8 +31,8 @@ struct Connection {
 
 class VerbsWire final : public Wire {
  public:
-  VerbsWire(Connection& connection, Lanes& lanes)
-      : connection_(connection), card_(lanes.card), lane_(lanes, *connection.link) {}
+  VerbsWire(Connection& connection, RmaQueuePairs& rmaPairs)
+      : connection_(connection), card_(rmaPairs.card), rmaPair_(rmaPairs, *connection.link) {}
 
   ~VerbsWire() override {
     connection_.link = nullptr;
@@ -52,13 +52,13 @@ class VerbsWire final : public Wire {
     return true;
   }
 
-  void hear(std::string_view note) override { lane_.hear(note); }
-  std::unique_ptr<Move> move(const Move::Order& order) override { return lane_.move(order); }
+  void hear(std::string_view note) override { rmaPair_.hear(note); }
+  std::unique_ptr<Move> move(const Move::Order& order) override { return rmaPair_.move(order); }
 
  private:
   Connection& connection_;
   const Card& card_;
-  Lane lane_;
+  RmaQueuePair rmaPair_;
 };
 
 class VerbsRail final : public fabric::Rail {
@@ -86,7 +86,7 @@ class VerbsRail final : public fabric::Rail {
     auto connection = std::make_unique<Connection>(card_, owner);
     Connection& made = *connection;
     connections_[made.pair.number()] = std::move(connection);
-    return std::make_unique<VerbsWire>(made, lanes_);
+    return std::make_unique<VerbsWire>(made, rmaPairs_);
   }
 
   void post(Slot slot) override {
@@ -164,8 +164,8 @@ class VerbsRail final : public fabric::Rail {
 
   // Of a failed completion only the id, the status and the queue pair's number are defined.
   void dispatch(const ibv_wc& completion, Events& events) {
-    if ((completion.wr_id & Lanes::kMark) != 0) {
-      return lanes_.onCompletion(completion);
+    if ((completion.wr_id & RmaQueuePairs::kMark) != 0) {
+      return rmaPairs_.onCompletion(completion);
     }
     const auto slot = static_cast<Slot>(completion.wr_id);
     const bool failed = completion.status != IBV_WC_SUCCESS;
@@ -196,7 +196,7 @@ class VerbsRail final : public fabric::Rail {
       case IBV_EVENT_QP_ACCESS_ERR:
       case IBV_EVENT_QP_FATAL:
       case IBV_EVENT_QP_REQ_ERR:
-        // A lane is not among these. Its peer sees the error, and renews it.
+        // An RMA queue pair is not among these. Its peer sees the error, and renews it.
         if (const Connection* const connection = find(event.element.qp->qp_num);
             connection != nullptr && connection->link != nullptr) {
           connection->link->fail(text());
@@ -215,7 +215,7 @@ class VerbsRail final : public fabric::Rail {
 
   Card card_;
   Regions regions_{card_};
-  Lanes lanes_{card_};
+  RmaQueuePairs rmaPairs_{card_};
   std::unordered_map<uint32_t, std::unique_ptr<Connection>> connections_;  // By their number.
   bool notifying_ = false;
   bool mayBury_ = false;

@@ -4,7 +4,7 @@ if(regloo_has_libfabric)
     endpoint.cc
     environment.cc
     errors.cc
-    housemates.cc
+    local_endpoints.cc
     library.cc
     rail.cc
     rails.cc

@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "common/settings.h"
-#include "common/socket_address.h"
 #include "common/text.h"
 #include "gloo/common/error.h"
 #include "gloo/common/string.h"
+#include "os/socket_address.h"
 #include "transport/libfabric/environment.h"
 #include "transport/libfabric/errors.h"
 

@@ -6,8 +6,8 @@
 #include <array>
 #include <cstring>
 
-#include "common/host.h"
 #include "gloo/common/logging.h"
+#include "os/host.h"
 
 namespace regloo::libfabric {
 namespace {

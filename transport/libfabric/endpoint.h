@@ -9,7 +9,7 @@
 #include <span>
 #include <string_view>
 
-#include "common/descriptor.h"
+#include "os/descriptor.h"
 #include "transport/fabric/rail.h"
 #include "transport/libfabric/cards.h"
 #include "transport/libfabric/errors.h"

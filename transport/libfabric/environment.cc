@@ -7,9 +7,9 @@
 #include <mutex>
 
 #include "common/settings.h"
-#include "common/sysfs.h"
 #include "gloo/common/error.h"
 #include "gloo/common/logging.h"
+#include "os/sysfs.h"
 #include "transport/ibverbs/ports.h"
 
 namespace regloo::libfabric {

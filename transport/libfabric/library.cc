@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "common/shared_library.h"
 #include "gloo/common/error.h"
 #include "gloo/common/logging.h"
+#include "os/shared_library.h"
 
 namespace regloo::libfabric {
 namespace {

@@ -5,7 +5,7 @@
 #include <array>
 
 #include "gloo/common/logging.h"
-#include "transport/libfabric/housemates.h"
+#include "transport/libfabric/local_endpoints.h"
 #include "transport/libfabric/writer.h"
 
 namespace regloo::libfabric {
@@ -24,8 +24,8 @@ class CardRail final : public fabric::Rail {
  public:
   CardRail(Card card, size_t rails)
       : name_(card.name()),
-        housemates_(std::make_unique<Endpoint>(std::move(card), rails)),
-        endpoint_(housemates_.own()),
+        localEndpoints_(std::make_unique<Endpoint>(std::move(card), rails)),
+        endpoint_(localEndpoints_.own()),
         canSleep_(endpoint_.descriptor() >= 0) {
     operations_.resize(endpoint_.pool().slotCount());
     unposted_.reserve(endpoint_.pool().receiveCount());
@@ -133,7 +133,7 @@ class CardRail final : public fabric::Rail {
 
   fi_addr_t lookUp(std::string_view address) {
     if (!endpoint_.knows(address)) {
-      housemates_.keepOpen(address);
+      localEndpoints_.keepOpen(address);
     }
     return endpoint_.lookUp(address);
   }
@@ -190,7 +190,7 @@ class CardRail final : public fabric::Rail {
 
   std::string name_;
   std::vector<Operation> operations_;  // By slot. They outlive the endpoint.
-  Housemates housemates_;
+  LocalEndpoints localEndpoints_;
   Endpoint& endpoint_;
   bool canSleep_;
   std::optional<Writer> writer_;

@@ -141,6 +141,7 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
   }
 
   size_t pieceBytes() const override { return Pool::kSlotBytes; }
+  bool sharesMemory() const override { return true; }
 
  private:
   // The dialler writes nothing before the acceptor's pool arrives, which the acceptor sends last.

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "common/descriptor.h"
 #include "gloo/transport/link.h"
+#include "os/descriptor.h"
 #include "transport/shm/pool.h"
 
 namespace regloo::shm {

@@ -2,8 +2,8 @@
 
 #include <cstddef>
 
-#include "common/descriptor.h"
-#include "common/mapped_memory.h"
+#include "os/descriptor.h"
+#include "os/mapped_memory.h"
 
 namespace regloo::shm {
 

@@ -5,9 +5,9 @@
 
 #include <cerrno>
 
-#include "common/abstract_socket.h"
-#include "common/host.h"
 #include "gloo/common/error.h"
+#include "os/abstract_socket.h"
+#include "os/host.h"
 #include "transport/shm/link.h"
 
 namespace regloo::shm {
@@ -50,6 +50,7 @@ class ShmTransport final : public gloo::transport::Transport {
   }
 
   std::string name() const override { return kName; }
+  bool sharesMemory() const override { return true; }
 
   std::vector<char> address() const override {
     const auto* const bytes = reinterpret_cast<const char*>(&address_);

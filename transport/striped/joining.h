@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "common/proof.h"
 #include "gloo/transport/link.h"
+#include "os/proof.h"
 
 namespace regloo::striped {
 

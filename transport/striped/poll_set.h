@@ -2,7 +2,7 @@
 
 #include <sys/epoll.h>
 
-#include "common/descriptor.h"
+#include "os/descriptor.h"
 
 namespace regloo::striped {
 

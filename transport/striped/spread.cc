@@ -10,8 +10,8 @@
 #include <array>
 #include <functional>
 
-#include "common/proof.h"
 #include "gloo/common/logging.h"
+#include "os/proof.h"
 #include "transport/striped/stream.h"
 
 namespace regloo::striped {

@@ -6,7 +6,7 @@
 
 #include <bit>
 
-#include "common/proof.h"
+#include "os/proof.h"
 
 namespace regloo::striped {
 namespace {

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "common/socket_address.h"
 #include "gloo/transport/tcp/attr.h"
+#include "os/socket_address.h"
 
 namespace regloo::tcp {
 

@@ -14,7 +14,7 @@
 #include <sstream>
 #include <tuple>
 
-#include "common/descriptor.h"
+#include "os/descriptor.h"
 
 namespace regloo::tcp {
 namespace {

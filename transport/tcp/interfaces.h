@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "common/socket_address.h"
+#include "os/socket_address.h"
 
 namespace regloo::tcp {
 

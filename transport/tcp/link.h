@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
-#include "common/descriptor.h"
 #include "gloo/transport/link.h"
+#include "os/descriptor.h"
 
 namespace regloo::tcp {
 

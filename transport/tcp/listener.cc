@@ -7,9 +7,9 @@
 #include <cerrno>
 
 #include "common/errors.h"
-#include "common/host.h"
 #include "gloo/common/error.h"
 #include "gloo/common/utils.h"
+#include "os/host.h"
 
 namespace regloo::tcp {
 namespace {

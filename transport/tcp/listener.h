@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "common/descriptor.h"
+#include "os/descriptor.h"
 #include "transport/tcp/address.h"
 
 namespace regloo::tcp {

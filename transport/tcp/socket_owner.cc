@@ -11,7 +11,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "common/socket_address.h"
+#include "os/socket_address.h"
 
 namespace regloo::tcp {
 namespace {

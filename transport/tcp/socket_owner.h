@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "common/descriptor.h"
+#include "os/descriptor.h"
 
 namespace regloo::tcp {
 

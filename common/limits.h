@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstddef>
+
+// Far above real jobs. They turn a mistaken number into an error before it exhausts memory.
+namespace regloo {
+
+/// Of one context.
+constexpr int kMostRanks = 1 << 20;
+/// Calls, sends and receives that one rank has started in a context, and that have not finished.
+constexpr size_t kMostInFlight = size_t{1} << 20;
+
+}  // namespace regloo

@@ -1,0 +1,17 @@
+// Stands in for this folder in a build without CUDA.
+
+#include "cuda/error.h"
+#include "cuda/services.h"
+
+namespace regloo {
+
+void reduceOnGpu(gloo::DataType /*type*/, gloo::Op /*op*/, void* /*out*/, const void* /*left*/,
+                 const void* /*right*/, size_t /*bytes*/, CUstream_st* /*stream*/) {
+  cuda::throwAbsent();
+}
+
+gloo::transport::GpuMemory* memoryForCards() {
+  return nullptr;
+}
+
+}  // namespace regloo

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <list>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/base/index.h"
+#include "engine/net/member.h"
+
+namespace regloo {
+
+/// Thrown when a message is not as long as this rank's schedule says.
+struct WrongLength : std::exception {
+  WrongLength(int rank, ptrdiff_t excess, bool whole) : rank(rank), excess(excess), whole(whole) {}
+  int rank;
+  ptrdiff_t excess;  ///< In bytes; negative if it is too short.
+  bool whole;        ///< If not, still more is to come.
+};
+
+/// The receiving end of one stream. Its data is buffered, still in the link, or already at its
+/// destination. When it has nothing to give, it arranges to wake its owner once it has.
+class Inbox {
+ public:
+  /// The next run of bytes in the stream. It may not all have arrived.
+  struct Front {
+    size_t size;
+    bool endsMessage;
+  };
+
+  explicit Inbox(NetState& net) : net_(net) {}
+  ~Inbox() { close(); }
+
+  /// Stands for the stream from `source`, which has yet to begin.
+  void expect(Member& source) { source_ = &source; }
+  /// Stands for the stream that this frame opens.
+  void open(Member& source, const FrameHeader& first);
+  /// Drops the stream and all that it holds. The inbox can be used again.
+  void close();
+  void setOwner(Task& owner);
+
+  bool owned() const { return owner_ != nullptr; }
+  bool opened() const { return opened_; }
+  Member& source() const { return *source_; }
+  const FrameHeader& first() const { return first_; }
+  Index<StreamName, Inbox>::Entry entry{this};  ///< It leaves the index when the stream closes.
+
+  // For the owner.
+
+  /// Throws RankGone if nothing more can come.
+  std::optional<Front> front();
+  /// Its size. Throws WrongLength unless that suits a message of which `left` bytes remain.
+  std::optional<size_t> checkedFront(size_t left);
+  // These follow a `front` that gave something, and stay within it.
+  ByteSpan peek();
+  void consume(size_t size);
+  /// Copies and consumes up to `size` bytes, or up to `room` if the sender does the copying.
+  /// Nothing means that none has arrived, and the destination must then stay as it is.
+  std::optional<size_t> read(char* destination, size_t size, size_t room);
+  /// The ticket of the next message, if that is on loan. Reading or peeking declines it.
+  const std::string* loan() const;
+  /// Tells the sender that the loan has been read, and returns true once that has confirmed it.
+  bool returnLoan();
+  /// Whether the front is on offer or has been placed, so that `read` copies nothing.
+  bool isDirect() const { return !placed_.empty() || (buffered_.empty() && offerIsNext()); }
+  /// Whether `peek` gives the data where the sender put it. Other links copy it for that.
+  bool sharesMemory() const { return peer().sharesMemory(); }
+  /// Whether the sender can write to this memory.
+  bool admits(gloo::transport::GpuMemory& memory) const {
+    return !peer().lost() && peer().link().reaches(memory);
+  }
+  /// Stops the sender from writing to the destination.
+  void letGo() { region_.reset(); }
+
+  // For the peer.
+
+  /// Takes note of each frame's header. Throws if the frame was not paid for.
+  void admit(const FrameHeader& header);
+  /// Takes an Offer or a Placed. Throws if it is out of turn.
+  void onDirect(const FrameHeader& header, const std::string& payload);
+  /// Keeps a copy of the next bytes of the open frame.
+  void buffer(ByteSpan bytes);
+  bool starved() const { return demand_.isSet(); }
+  void wakeIfStarved();
+
+ private:
+  struct Buffered {
+    std::vector<char> bytes;
+    size_t consumed;
+    bool granted;
+    bool endsFrame;
+    bool endsMessage;
+  };
+
+  enum class Loan : uint8_t { None, Returned, Confirmed };
+
+  Peer& peer() const { return *source_->peer; }
+  void starve();
+  bool offerIsNext() const { return offer_ && !peer().isOpenFor(*this); }
+  void answerOffer(char* destination, size_t room);
+  void consumedFromLink(size_t size);
+  void repay(size_t size, bool endsFrame, bool granted);
+  void openWindow();
+  void grant(size_t size);
+
+  NetState& net_;
+  Task* owner_ = nullptr;
+  Member* source_ = nullptr;
+  FrameHeader first_{};
+  bool opened_ = false;
+  Demand demand_;
+  std::list<Buffered> buffered_;
+
+  std::span<char> placed_;  // Comes before all that is buffered;
+  bool placedEndsMessage_ = false;
+  std::optional<Front> offer_;  // and this after it.
+  std::span<char> target_;      // Where the offer is going, once it has been taken.
+  std::unique_ptr<gloo::transport::Region> region_;
+  std::string ticket_;  // Of the offer, if it is a loan.
+  Loan loan_ = Loan::None;
+
+  bool asked_ = false;
+  size_t window_ = 0;     // From the engine's budget, once the stream has asked and has an owner.
+  size_t unspent_ = 0;    // Granted, and not yet seen in a frame.
+  size_t regranted_ = 0;  // Consumed, and not yet granted again.
+};
+
+}  // namespace regloo

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+
+#include "engine/net/net_state.h"
+#include "engine/wire/record.h"
+#include "os/descriptor.h"
+
+namespace regloo {
+
+/// Proof that another endpoint has ended. A reset or refused connection is none, as a firewall can
+/// give the same answer, and a process that dies with data unread resets its connections too.
+///
+/// Within a host, the proof is that a name which the kernel keeps for the endpoint has gone.
+/// Between hosts it comes from a *lifeline*: a connection that carries nothing, so that no firewall
+/// has a packet to answer, and that the kernel therefore closes in good order when the process
+/// ends.
+class Liveness {
+ public:
+  enum class State : uint8_t { Unknown, Alive, Ended };
+
+  Liveness(const Endpoint& own, NetState& net);
+
+  bool observes(const Endpoint& remote) const {
+    return remote.host == host_ || lifelines_.contains(remote.id) || hasEnded(remote.id);
+  }
+  State stateOf(const Endpoint& remote);
+
+  /// Whether the budget of links allows one more lifeline besides those that are being opened.
+  bool hasRoom(size_t opening);
+  void keep(uint64_t id, std::unique_ptr<gloo::transport::Link> lifeline);
+  /// Keeps an endpoint that this one goes on without from ever taking our end for a death.
+  void revoke(uint64_t id);
+  /// Shows this endpoint as ended.
+  void end() noexcept;
+
+ private:
+  using Lifelines = std::map<uint64_t, std::unique_ptr<gloo::transport::Link>>;
+
+  bool hasEnded(uint64_t id) const { return std::ranges::count(ended_, id) > 0; }
+  /// Drops the lifeline unless the result is `Alive`.
+  State inspect(Lifelines::iterator lifeline);
+
+  NetState& net_;
+  uint64_t host_;
+  size_t mostLifelines_;
+  Descriptor name_;
+  Lifelines lifelines_;
+  std::deque<uint64_t> ended_;
+};
+
+}  // namespace regloo

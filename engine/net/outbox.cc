@@ -1,0 +1,238 @@
+#include "engine/net/outbox.h"
+
+#include "common/aligned_buffer.h"
+#include "gloo/common/logging.h"
+
+namespace regloo {
+namespace {
+
+// Rather than send slivers, wait until this much is allowed.
+constexpr size_t kLeastPieceBytes = 4096;
+
+}  // namespace
+
+void Outbox::open(Member& destination, const Key& key, uint64_t word, uint8_t flags) {
+  destination_ = &destination;
+  key_ = key;
+  word_ = word;
+  flags_ = flags | kFirst;
+  asked_ = acknowledged_ = false;
+  granted_ = end_ = 0;
+}
+
+void Outbox::close() {
+  stopWaiting();
+  direct_.reset();
+  loan_ = Loan::None;
+}
+
+void Outbox::stopWaiting() {
+  hook_.unlink();
+  demand_.clear();
+}
+
+FrameHeader Outbox::dataHeader() const {
+  FrameHeader header = destination_->frame(FrameKind::Data, key_, word_);
+  header.flags = flags_;
+  return header;
+}
+
+void Outbox::noteSent(const FrameHeader& header) {
+  flags_ = 0;
+  asked_ |= header.has(kAsks);
+  end_ = peer().position();
+}
+
+bool Outbox::reachable() {
+  destination_->requirePresent();
+  if (!hook_.linked() && !peer().connected()) {
+    peer().awaitRoom(hook_);
+  }
+  return !hook_.linked();
+}
+
+bool Outbox::send(Outgoing& message, size_t ready) {
+  if (!reachable()) {
+    return false;
+  }
+  if (direct_ ||
+      (ready - message.sent >= kLeastDirectBytes && !message.staged && peer().link().hasMoves())) {
+    return sendDirectly(message, ready);
+  }
+  size_t length = std::min(ready - message.sent, peer().link().pieceBytes());
+  const size_t least = std::min(length, kLeastPieceBytes) + kFrameCost;
+  const bool granted = granted_ >= least;
+  const size_t allowed = granted ? granted_ : peer().credit();
+  // Asking early lets the grant arrive while the credit lasts.
+  if (!asked_ && message.size - message.sent + kFrameCost > allowed) {
+    flags_ |= kAsks;
+  }
+  if (allowed < least) {
+    if (!asked_) {
+      announce();
+    }
+    creditNeeded_ = least;
+    peer().awaitCredit(hook_);
+    demand_.set(peer());
+    return false;
+  }
+  if (length > allowed - kFrameCost) {
+    length = (allowed - kFrameCost) / kCacheLine * kCacheLine;
+    length = length > 0 ? length : allowed - kFrameCost;
+  }
+
+  FrameHeader header = dataHeader();
+  header.length = length;
+  header.flags |= (granted ? kGranted : 0) | (message.sent + length == message.size ? kLast : 0);
+  const uint64_t bodyId = message.bodyId != 0 ? message.bodyId + message.sent : 0;
+  if (!peer().trySend(header, message.next(), bodyId)) {
+    peer().awaitRoom(hook_);
+    return false;
+  }
+  if (granted) {
+    granted_ -= length + kFrameCost;
+  } else {
+    peer().spend(length + kFrameCost);
+  }
+  noteSent(header);
+  message.sent += length;
+  message.finished = header.has(kLast);
+  return true;
+}
+
+void Outbox::announce() {
+  const FrameHeader header = dataHeader();
+  peer().sendControl(header);
+  noteSent(header);
+}
+
+void Outbox::sendAck() {
+  peer().sendControl(destination_->frame(FrameKind::Ack, key_));
+  coverEarlierFrames();
+}
+
+bool Outbox::acknowledged() {
+  if (!acknowledged_) {
+    destination_->requirePresent();
+    demand_.set(peer());
+  }
+  return acknowledged_;
+}
+
+bool Outbox::departed() {
+  if (end_ != 0 && !peer().departed(end_)) {
+    peer().awaitRoom(hook_);
+    return false;
+  }
+  end_ = 0;
+  return true;
+}
+
+uint64_t Outbox::departures() {
+  const bool awaitsRoom = hook_.linked() && !demand_.isSet();
+  if ((end_ == 0 && !awaitsRoom) || !peer().connected()) {
+    return 0;
+  }
+  const uint64_t position = peer().departedPosition();
+  return awaitsRoom || position < end_ ? position + 1 : 0;
+}
+
+void Outbox::offer(size_t size, uint8_t flags, const std::string& ticket) {
+  if (!started()) {
+    announce();
+  }
+  FrameHeader header = destination_->frame(FrameKind::Offer, key_, size);
+  header.flags = flags;
+  peer().sendControl(header, ticket);
+}
+
+bool Outbox::sendDirectly(Outgoing& message, size_t ready) {
+  if (!direct_) {
+    direct_.emplace().size = ready - message.sent;
+    offer(direct_->size, ready == message.size ? kLast : 0);
+  }
+  if (!direct_->key) {
+    demand_.set(peer());
+    return false;
+  }
+  size_t placed = direct_->size;
+  try {
+    if (!direct_->move && placed > 0) {
+      direct_->move =
+          peer().link().move({true, const_cast<char*>(message.next()), placed, *direct_->key, 0});
+    }
+    if (direct_->move && !direct_->move->finished()) {
+      awaitMove();
+      return false;
+    }
+  } catch (const gloo::IoException& error) {
+    GLOO_INFO("Copying a large message, as its direct write failed: ", error.what());
+    placed = 0;  // If the link itself is at fault, the frames will show it.
+  }
+  endDirectly(placed);
+  message.staged = placed == 0;
+  message.sent += placed;
+  message.finished = message.sent == message.size;
+  return true;
+}
+
+bool Outbox::sendFromGpu(Outgoing& message, size_t ready) {
+  const bool taken = direct_ && direct_->key && direct_->size > 0;
+  const bool moved = reachable() && sendDirectly(message, ready);
+  peer().gpuWriteFailed |= taken && message.staged;
+  return moved;
+}
+
+void Outbox::endDirectly(size_t placed) {
+  direct_->move.reset();
+  if (direct_->size > 0) {
+    peer().sendControl(destination_->frame(FrameKind::Placed, key_, placed));
+  }
+  direct_.reset();
+  coverEarlierFrames();
+}
+
+void Outbox::letGo() {
+  if (direct_ && direct_->move) {
+    direct_->move.reset();  // It starts again, from wherever the message now is.
+    wake();
+  }
+}
+
+std::optional<bool> Outbox::lend(const std::string& ticket, size_t size) {
+  if (loan_ == Loan::None) {
+    loan_ = Loan::Offered;
+    offer(size, kLast, ticket);
+  }
+  if (loan_ == Loan::Offered) {
+    demand_.set(peer());
+    return std::nullopt;
+  }
+  const bool returned = std::exchange(loan_, Loan::None) == Loan::Returned;
+  if (returned) {
+    peer().sendControl(destination_->frame(FrameKind::Placed, key_, size));
+    coverEarlierFrames();
+  }
+  return returned;
+}
+
+void Outbox::onAnswer(const FrameHeader& header, const std::string& payload) {
+  if (header.kind == FrameKind::Ack) {
+    acknowledged_ = true;
+  } else if (header.kind == FrameKind::Grant) {
+    granted_ += header.word;
+  } else if (loan_ == Loan::Offered) {
+    loan_ = header.kind == FrameKind::Return ? Loan::Returned : Loan::Declined;
+  } else if (header.kind == FrameKind::Target && direct_ && !direct_->key) {
+    direct_->size = std::min<size_t>(direct_->size, header.word);
+    direct_->key = payload;
+  }
+  wake();
+}
+
+void Outbox::wake() {
+  stopWaiting();
+  owner_.wake();
+}
+
+}  // namespace regloo

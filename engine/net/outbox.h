@@ -1,0 +1,113 @@
+#pragma once
+
+#include "engine/net/member.h"
+
+namespace regloo {
+
+/// One message on its way out.
+struct Outgoing {
+  const char* data = nullptr;
+  size_t size = 0;
+  size_t sent = 0;
+  uint64_t bodyId = 0;  ///< That of its first byte, if several peers get the same message.
+  bool finished = false;
+  bool staged = false;  ///< The rest goes in frames, however large it is.
+  size_t origin = 0;    ///< The byte that `data` points to, if only a part is in memory.
+
+  const char* next() const { return data + (sent - origin); }
+};
+
+/// The sending end of one stream. It pays for frames with the peer's credit, and asks for a grant
+/// when that will not do. When it cannot go on, it arranges to wake its owner once it can.
+class Outbox {
+ public:
+  explicit Outbox(Task& owner) : owner_(owner) {}
+
+  /// `word` and `flags` go into the first frame.
+  void open(Member& destination, const Key& key, uint64_t word, uint8_t flags = 0);
+  void close();
+
+  Member& destination() const { return *destination_; }
+  bool started() const { return (flags_ & kFirst) == 0; }
+  bool waiting() const { return hook_.linked() || demand_.isSet(); }
+  StreamName name() const { return {key_, destination_->rank}; }
+
+  /// Whether there is a link, and no wait for room or credit on it. Throws RankGone as `send` does.
+  bool reachable();
+  /// Sends at most one piece from the first `ready` bytes of the message, and tells if it got on.
+  /// Throws RankGone if the destination can no longer receive.
+  bool send(Outgoing& message, size_t ready);
+  /// Opens the stream now with an empty frame, which fixes its place in the order of matching.
+  void announce();
+  void sendAck();
+  /// Whether the destination has acknowledged the message. Throws RankGone if it never will.
+  bool acknowledged();
+  /// Makes `departed` cover all that has been sent to the peer so far, by any means.
+  void coverEarlierFrames() { end_ = peer().position(); }
+  /// Whether everything sent has left this process.
+  bool departed();
+  /// Changes as the link takes its data away. 0 unless it waits for that.
+  uint64_t departures();
+
+  /// Whether the destination, which is reachable, may be offered GPU memory to read.
+  bool mayLend() const { return peer().allowsCudaIpc(); }
+  /// Offers that. Once there is an answer, it tells whether the destination has read the message.
+  std::optional<bool> lend(const std::string& ticket, size_t size);
+
+  /// Whether the link to the destination, which is reachable, writes from this memory.
+  bool writesFrom(gloo::transport::GpuMemory& memory) const {
+    return !peer().gpuWriteFailed && peer().link().reaches(memory);
+  }
+  /// As `send`, from such memory. If it leaves the message `staged`, the rest must come from the
+  /// host.
+  bool sendFromGpu(Outgoing& message, size_t ready);
+
+  /// Makes the link let go of the message's memory.
+  void letGo();
+  /// Wakes the owner when a move on the link may have got further.
+  void awaitMove() {
+    if (!hook_.linked()) {
+      peer().awaitRoom(hook_);
+    }
+  }
+
+  /// Takes a Grant, an Ack, a Target or a Return.
+  void onAnswer(const FrameHeader& header, const std::string& payload);
+  size_t creditNeeded() const { return creditNeeded_; }
+  void wake();
+
+ private:
+  /// A part of a message that has been offered.
+  struct Direct {
+    size_t size;  // Once there is a key: what the receiver takes.
+    std::optional<std::string> key;
+    std::unique_ptr<gloo::transport::Move> move;
+  };
+
+  enum class Loan : uint8_t { None, Offered, Declined, Returned };
+
+  Peer& peer() const { return *destination_->peer; }
+  FrameHeader dataHeader() const;
+  void noteSent(const FrameHeader& header);
+  void stopWaiting();
+  void offer(size_t size, uint8_t flags, const std::string& ticket = {});
+  bool sendDirectly(Outgoing& message, size_t ready);
+  void endDirectly(size_t placed);
+
+  Task& owner_;
+  Member* destination_ = nullptr;
+  Key key_{};
+  uint64_t word_ = 0;
+  uint8_t flags_ = 0;  // For the next frame.
+  bool asked_ = false;
+  bool acknowledged_ = false;
+  size_t granted_ = 0;
+  size_t creditNeeded_ = 0;
+  uint64_t end_ = 0;  // The peer's position after our latest frame; 0 once that has departed.
+  Hook<Outbox> hook_{this};
+  Demand demand_;
+  std::optional<Direct> direct_;
+  Loan loan_ = Loan::None;
+};
+
+}  // namespace regloo

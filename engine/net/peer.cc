@@ -1,0 +1,416 @@
+#include "engine/net/peer.h"
+
+#include <utility>
+
+#include "engine/net/inbox.h"
+#include "engine/net/outbox.h"
+#include "gloo/common/logging.h"
+
+namespace regloo {
+namespace {
+
+// One talkative peer must not hold up the rest of a pass.
+constexpr int kMostFramesInPass = 64;
+// Those that must wait on go to the back, so all get their turn.
+constexpr int kMostWoken = 256;
+
+ByteSpan bytesOf(const FrameHeader& header) {
+  return {reinterpret_cast<const char*>(&header), sizeof header};
+}
+
+}  // namespace
+
+Loss lossOf(const std::exception& error) {
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
+    throw std::bad_alloc();
+  }
+  if (dynamic_cast<const gloo::transport::Refusal*>(&error) != nullptr) {
+    return Loss::Refused;
+  }
+  const bool unreachable = dynamic_cast<const gloo::transport::Unreachable*>(&error) != nullptr;
+  return unreachable ? Loss::Unreachable : Loss::Closed;
+}
+
+Peer::Peer(uint64_t id, NetState& net, Router& router)
+    : id_(id), net_(net), router_(router), offered_(net.credit.take()) {}
+
+Peer::~Peer() {
+  net_.credit.giveBack(offered_);
+}
+
+void Peer::connect(std::unique_ptr<gloo::transport::Link> link, std::string transport,
+                   size_t credit, ByteSpan greeting) {
+  link_ = std::move(link);
+  link_->trust();
+  transport_ = std::move(transport);
+  sharesMemory_ = link_->sharesMemory();
+  credit_ = credit;
+  backlog_.insert(backlog_.begin(), greeting.data, greeting.data + greeting.size);
+  net_.moved = true;
+  watch();
+}
+
+void Peer::lose(std::string_view cause, Loss loss) noexcept {
+  lost_ = true;
+  net_.oom.cleanUp([&] { lossCause_ = cause.empty() ? "the link broke" : cause; });
+  loss_ = std::max(loss_, loss);
+  lostAt_ = Clock::now();
+  net_.retire(std::move(link_));
+  backlog_ = {};
+  reader_ = nullptr;
+  net_.peerLost = net_.moved = true;
+}
+
+// Runs something that reads from the link. If the link has broken, the result is "nothing".
+template <typename Action>
+auto Peer::onLink(Action action) -> decltype(action()) {
+  try {
+    return action();
+  } catch (const std::exception& error) {
+    net_.oom.critical([&] { lose(transport_ + ": " + error.what(), lossOf(error)); });
+    return decltype(action())();
+  }
+}
+
+size_t Peer::write(ByteSpan head, ByteSpan body, uint64_t bodyId) {
+  if (!link_ || unwritable_) {
+    return 0;
+  }
+  watch();
+  try {
+    const size_t written = link_->send(head, body, bodyId);
+    net_.moved |= written > 0;
+    return written;
+  } catch (const std::exception& error) {
+    // What the peer sent before it went may still be unread. Reading will find the end.
+    unwritable_ = net_.moved = true;
+    loss_ = net_.oom.critical([&] { return lossOf(error); });
+    return 0;
+  }
+}
+
+// Queues all but the first `skip` bytes. Nothing may follow a frame that is cut short.
+void Peer::keep(ByteSpan head, ByteSpan body, size_t skip) try {
+  for (const ByteSpan part : {head, body}) {
+    const size_t skipped = std::min(skip, part.size);
+    backlog_.insert(backlog_.end(), part.data + skipped, part.data + part.size);
+    skip -= skipped;
+  }
+} catch (const std::bad_alloc&) {
+  unwritable_ = true;
+  net_.oom.trip();
+  throw;
+}
+
+bool Peer::writeBacklog() {
+  while (!backlog_.empty()) {
+    const size_t written =
+        write({}, {backlog_.data() + backlogSent_, backlog_.size() - backlogSent_}, 0);
+    if (written == 0) {
+      return false;
+    }
+    backlogSent_ += written;
+    if (backlogSent_ == backlog_.size()) {
+      backlog_.clear();
+      backlogSent_ = 0;
+    }
+  }
+  return true;
+}
+
+bool Peer::trySend(FrameHeader& header, const char* payload, uint64_t bodyId) {
+  if (!backlog_.empty() && !writeBacklog()) {
+    return false;
+  }
+  header.credit = owed_;
+  const ByteSpan body{payload, header.length};
+  const size_t written = write(bytesOf(header), body, bodyId);
+  if (written == 0) {
+    return false;
+  }
+  used_ -= std::exchange(owed_, 0);
+  position_ += sizeof header + body.size;
+  // Keeping a copy of the rest means that a cancelled call leaves no frame half written.
+  if (written < sizeof header + body.size) {
+    keep(bytesOf(header), body, written);
+  }
+  return true;
+}
+
+void Peer::send(FrameHeader& header, const char* payload, uint64_t bodyId) {
+  if (lost() || trySend(header, payload, bodyId)) {
+    return;
+  }
+  header.credit = owed_;
+  used_ -= std::exchange(owed_, 0);
+  position_ += sizeof header + header.length;
+  keep(bytesOf(header), {payload, header.length}, 0);
+  watch();
+}
+
+void Peer::sendControl(FrameHeader header, const std::string& payload) {
+  header.length = std::min(payload.size(), kMaxControlBytes);
+  send(header, payload.data(), 0);
+}
+
+// Nothing waits for a peer that is lost.
+uint64_t Peer::departedPosition() {
+  const size_t unsent = link_ ? onLink([&] { return link_->unsent(); }) : 0;
+  if (!link_) {
+    return lost() ? UINT64_MAX : 0;
+  }
+  return position_ - std::min<uint64_t>(position_, backlog_.size() - backlogSent_ + unsent);
+}
+
+void Peer::awaitDelivery(Deadline deadline) {
+  deliveryEnd_ = link_ ? departedPosition() : 0;
+  deliverBy_ = std::max(deliverBy_, deadline);
+}
+
+bool Peer::delivering(Clock::time_point now) {
+  if (deliveryEnd_ != 0 && link_ && !unwritable_ && !presumedDown_) {
+    const uint64_t written = position_ - std::min(position_, backlog_.size() - backlogSent_);
+    const size_t onTheWay = onLink([&] { return link_->unacknowledged(); });
+    if (link_ && written - std::min<uint64_t>(written, onTheWay) < deliveryEnd_) {
+      if (now < deliverBy_) {
+        return true;
+      }
+      presumedDown_ = true;
+      GLOO_WARN("Closing although a peer's host has not acknowledged all that was sent to it over ",
+                transport_, ". Its network is probably down, and its calls will fail.");
+    }
+  }
+  deliveryEnd_ = 0;
+  return false;
+}
+
+void Peer::awaitRoom(Hook<Outbox>& outbox) {
+  awaitingRoom_.pushBack(outbox);
+  watch();
+}
+
+// One at a time is enough: a sender that succeeds makes for another pass.
+void Peer::wakeSenders(bool many) {
+  if (writeBacklog()) {
+    for (int left = many ? kMostWoken : 1; left > 0 && !awaitingRoom_.empty(); left--) {
+      awaitingRoom_.front().wake();
+    }
+  }
+  if (!awaitingCredit_.empty() && credit_ >= awaitingCredit_.front().creditNeeded()) {
+    awaitingCredit_.front().wake();
+    net_.moved = true;
+  }
+}
+
+ByteSpan Peer::peek() {
+  if (payloadLeft_ == 0) {
+    return {};
+  }
+  const ByteSpan arrived = onLink([&] { return link_->peek(payloadLeft_); });
+  return {arrived.data, std::min(arrived.size, payloadLeft_)};
+}
+
+void Peer::release(size_t size) {
+  if (size > 0) {
+    onLink([&] { link_->release(size); });
+  }
+  advance(size);
+}
+
+size_t Peer::receive(char* destination, size_t size) {
+  const size_t received = size == 0 ? 0 : onLink([&] { return link_->receive(destination, size); });
+  if (received > 0 || payloadLeft_ == 0) {
+    advance(received);
+  }
+  return received;
+}
+
+void Peer::advance(size_t size) {
+  payloadLeft_ -= size;
+  if (payloadLeft_ == 0) {
+    headerBytes_ = 0;
+    open_ = false;
+    reader_ = nullptr;
+  }
+  consumed_ = net_.moved = true;
+  watch();
+}
+
+void Peer::forget(const Inbox& inbox) {
+  if (reader_ == &inbox) {
+    reader_ = nullptr;
+    watch();
+  }
+}
+
+void Peer::repay(size_t cost) {
+  owed_ += cost;
+  watch();
+}
+
+bool Peer::readHeader() {
+  while (headerBytes_ < sizeof header_) {
+    const size_t got = link_->receive(reinterpret_cast<char*>(&header_) + headerBytes_,
+                                      sizeof header_ - headerBytes_);
+    if (got == 0) {
+      return false;
+    }
+    headerBytes_ += got;
+    net_.moved = true;
+  }
+  return true;
+}
+
+template <typename Suits>
+Peer::Arrival Peer::expect(size_t likelyLength, Suits suits, const char*& payload) {
+  if (!link_ || open_) {
+    return Arrival::Other;
+  }
+  return onLink([&] {
+    if (headerBytes_ == 0) {
+      const ByteSpan arrived = link_->peek(sizeof header_ + likelyLength);
+      if (arrived.size == 0) {
+        return Arrival::Pending;
+      }
+      // The usual case: header and payload lie together, and stay in the link for now.
+      if (arrived.size >= sizeof header_) {
+        std::memcpy(&header_, arrived.data, sizeof header_);
+        if (!suits()) {
+          return Arrival::Other;
+        }
+        if (arrived.size - sizeof header_ >= header_.length) {
+          payload = arrived.data + sizeof header_;
+          return Arrival::Whole;
+        }
+      }
+    }
+    if (!readHeader() || !suits()) {
+      return Arrival::Other;
+    }
+    const ByteSpan arrived = header_.length > 0 ? link_->peek(header_.length) : ByteSpan{};
+    payload = arrived.data;
+    return arrived.size >= header_.length ? Arrival::Whole : Arrival::Other;
+  });
+}
+
+Peer::Arrival Peer::expectWhole(const FrameHeader& expected, const char*& payload) {
+  return expect(
+      expected.length, [&] { return header_.sameExceptCredit(expected); }, payload);
+}
+
+Peer::Arrival Peer::expectMessage(const FrameHeader& longest, const char*& payload) {
+  const auto suits = [&] {
+    return header_.sameKindOfFrame(longest) && header_.length <= longest.length &&
+           header_.word == header_.length;
+  };
+  return expect(0, suits, payload);
+}
+
+void Peer::takeWhole() {
+  credit_ += header_.credit;
+  used_ += header_.length + kFrameCost;
+  owed_ += header_.length + kFrameCost;
+  payloadLeft_ = sizeof header_ - headerBytes_ + header_.length;
+  release(payloadLeft_);
+}
+
+void Peer::openFrame() {
+  open_ = true;
+  presumedDown_ = false;
+  credit_ += header_.credit;
+  payloadLeft_ = header_.length;
+  if (header_.kind != FrameKind::Data) {
+    if (header_.length > kMaxControlBytes || header_.kind > FrameKind::Shrink) {
+      throw gloo::IoException("it sent a malformed frame");
+    }
+    controlPayload_.resize(header_.length);
+    return;
+  }
+  if (!header_.has(kGranted) && !header_.isAnnouncement()) {
+    used_ += header_.length + kFrameCost;
+    if (used_ > offered_) {
+      throw gloo::IoException("it sent more than its credit allows");
+    }
+  }
+  reader_ = router_.route(*this, header_);
+  if (header_.isAnnouncement()) {
+    advance(0);
+  }
+}
+
+bool Peer::readControl() {
+  char* const end = controlPayload_.data() + controlPayload_.size();
+  while (payloadLeft_ > 0) {
+    if (receive(end - payloadLeft_, payloadLeft_) == 0) {
+      return false;
+    }
+  }
+  advance(0);
+  router_.control(*this, header_, controlPayload_);
+  return true;
+}
+
+// Buffers or discards what has arrived of the open frame. Returns false if nothing has.
+bool Peer::setAside() {
+  const ByteSpan arrived = peek();
+  if (arrived.size == 0 && payloadLeft_ > 0) {
+    return false;
+  }
+  if (reader_ != nullptr) {
+    reader_->buffer(arrived);
+  } else if (!header_.has(kGranted)) {
+    repay(arrived.size + (arrived.size == payloadLeft_ ? kFrameCost : 0));
+  }
+  release(arrived.size);
+  return true;
+}
+
+void Peer::beginPass(bool drain) {
+  consumed_ = false;
+  const bool sweeping = drain;
+  drain |= std::exchange(behind_, false);
+  onLink([&] {
+    for (int turn = 0; link_ && turn < kMostFramesInPass; turn++) {
+      if (!open_) {
+        if (!needed(drain) || !readHeader()) {
+          return;
+        }
+        openFrame();
+      } else if (header_.kind != FrameKind::Data) {
+        if (!readControl()) {
+          return;
+        }
+      } else if (reader_ != nullptr && reader_->owned()) {
+        reader_->wakeIfStarved();
+        return;
+      } else if (!needed(drain) || !setAside()) {
+        return;
+      }
+    }
+    behind_ = drain;
+  });
+  if (link_) {
+    wakeSenders(sweeping);
+  }
+}
+
+void Peer::endPass(bool drain) {
+  if (reader_ != nullptr && !consumed_ && !reader_->starved() && needed(drain)) {
+    setAside();
+  }
+  flush();
+}
+
+void Peer::flush() {
+  if (owed_ > offered_ / 2) {
+    probe();
+  }
+  if (link_) {
+    onLink([&] { link_->flush(); });
+  }
+  if (!link_ || !(needed(false) || sending())) {
+    watchHook_.unlink();
+  }
+}
+
+}  // namespace regloo

@@ -1,0 +1,219 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/deadline.h"
+#include "engine/net/net_state.h"
+#include "engine/wire/frame.h"
+#include "os/proof.h"
+
+namespace regloo {
+
+class Inbox;
+class Outbox;
+
+/// Where a Peer delivers the frames that it reads. Throwing ends the connection.
+class Router {
+ public:
+  /// The inbox for a data frame's payload, or null to discard it.
+  virtual Inbox* route(Peer& peer, const FrameHeader& header) = 0;
+  virtual void control(Peer& peer, const FrameHeader& header, const std::string& payload) = 0;
+
+ protected:
+  ~Router() = default;
+};
+
+/// Why there is no link to a peer. Of several findings, the latest in this list counts.
+enum class Loss : uint8_t {
+  Closed,       ///< It was hung up, reset or refused. That need not mean that the peer has ended.
+  Unreachable,  ///< It may be running, beyond a broken network.
+  Refused,      ///< It is set up so that the two cannot connect.
+};
+
+/// Throws std::bad_alloc for one, which is no fault of the link.
+Loss lossOf(const std::exception& error);
+
+/// The connection to another endpoint, which all groups share: frames and credit over one Link.
+///
+/// A payload stays in the link's memory for its operation to consume there. It is copied out, or
+/// buffered, only when somebody needs what lies behind it. Credit and grants bound what can be
+/// buffered, so a link can always be drained.
+class Peer {
+ public:
+  Peer(uint64_t id, NetState& net, Router& router);
+  ~Peer();
+
+  uint64_t id() const { return id_; }
+  bool connected() const { return link_ != nullptr; }
+  /// A peer stays lost. A new link to its endpoint gets a new peer.
+  bool lost() const { return lost_; }
+  const std::string& lossCause() const { return lossCause_; }
+  Clock::time_point lostAt() const { return lostAt_; }
+  Loss loss() const { return loss_; }
+  const std::string& transport() const { return transport_; }
+  bool sharesMemory() const { return sharesMemory_; }
+  bool allowsCudaIpc() const { return sharesMemory_ && net_.cudaIpc; }
+  gloo::transport::Link& link() const { return *link_; }
+  /// The credit that our handshake gives the peer.
+  size_t offeredCredit() const { return offered_; }
+
+  /// `greeting` goes out ahead of any frame.
+  void connect(std::unique_ptr<gloo::transport::Link> link, std::string transport, size_t credit,
+               ByteSpan greeting);
+  void lose(std::string_view cause, Loss loss) noexcept;
+
+  /// The number of group members that refer to this peer.
+  int users = 0;
+  /// A failed write from a GPU costs the peer a slot for good, so there is no second try.
+  bool gpuWriteFailed = false;
+  /// The start-up key that let it in, if one did.
+  std::optional<Nonce> admittedBy;
+
+  // Sending.
+
+  size_t credit() const { return credit_; }
+  void spend(size_t cost) { credit_ -= cost; }
+  /// Sends a whole frame, or nothing if the link has no room. Afterwards `payload` is not needed.
+  bool trySend(FrameHeader& header, const char* payload, uint64_t bodyId);
+  /// Sends a frame now, or a copy of it as soon as the link has room.
+  void send(FrameHeader& header, const char* payload, uint64_t bodyId);
+  void sendControl(FrameHeader header, const std::string& payload = {});
+  /// The position in the outgoing bytes just after the latest frame.
+  uint64_t position() const { return position_; }
+  /// Whether all up to `position` would arrive even if this process ended now.
+  bool departed(uint64_t position) { return departedPosition() >= position; }
+  uint64_t departedPosition();
+  /// Has `delivering` hold until the peer's host has all that has departed so far, which covers
+  /// every call that has finished.
+  void awaitDelivery(Deadline deadline);
+  bool delivering(Clock::time_point now);
+  /// Nothing is waited for any more, unless the peer is heard from again.
+  void presumeDown() { presumedDown_ = true; }
+  /// Sends a frame that says nothing, which shows whether the link has been reset.
+  void probe() { sendControl({FrameKind::Credit, 0, Space::Message, 0, 0, 0, 0, 0, 0, 0, 0}); }
+  /// These wake the outbox when it is worth trying again.
+  void awaitRoom(Hook<Outbox>& outbox);
+  void awaitCredit(Hook<Outbox>& outbox) { awaitingCredit_.pushBack(outbox); }
+  bool sending() const { return !backlog_.empty() || !awaitingRoom_.empty(); }
+
+  // Receiving: the payload of the open frame, for the inbox that it was routed to.
+
+  bool isOpenFor(const Inbox& inbox) const { return reader_ == &inbox; }
+  const FrameHeader& header() const { return header_; }
+  size_t payloadLeft() const { return payloadLeft_; }
+  ByteSpan peek();
+  void release(size_t size);
+  size_t receive(char* destination, size_t size);
+  /// Discards the rest of the open frame if it is for this inbox.
+  void forget(const Inbox& inbox);
+  /// Returns credit for data that is no longer held.
+  void repay(size_t cost);
+
+  // Receiving without an inbox, for InlineExecutor.
+
+  enum class Arrival : uint8_t { Pending, Whole, Other };
+  /// Tells whether the next frame is `expected`, credit aside, and all in one piece at `payload`.
+  Arrival expectWhole(const FrameHeader& expected, const char*& payload);
+  /// The same for a message, which may have any serial number, and be shorter.
+  Arrival expectMessage(const FrameHeader& longest, const char*& payload);
+  void takeWhole();
+
+  // Progress.
+
+  void watch() { net_.watched.pushBack(watchHook_); }
+  /// Reads headers while anybody needs this peer, and wakes the operations that can go on.
+  void beginPass(bool drain);
+  /// Buffers a payload that its operation did not take, if it is in the way, and flushes.
+  void endPass(bool drain);
+  /// Ends a batch of work on the link, and stops watching it if nothing more is awaited.
+  void flush();
+
+ private:
+  friend class Demand;
+
+  template <typename Action>
+  auto onLink(Action action) -> decltype(action());
+  void keep(ByteSpan head, ByteSpan body, size_t skip);
+  size_t write(ByteSpan head, ByteSpan body, uint64_t bodyId);
+  bool writeBacklog();
+  void wakeSenders(bool many);
+  bool needed(bool drain) const { return drain || behind_ || demand_ > 0 || unwritable_; }
+  bool readHeader();
+  template <typename Suits>
+  Arrival expect(size_t likelyLength, Suits suits, const char*& payload);
+  void openFrame();
+  bool readControl();
+  bool setAside();
+  void advance(size_t size);
+
+  uint64_t id_;
+  NetState& net_;
+  Router& router_;
+  Hook<Peer> watchHook_{this};
+  std::unique_ptr<gloo::transport::Link> link_;
+  std::string transport_;
+  bool sharesMemory_ = false;
+  bool lost_ = false;
+  std::string lossCause_;
+  Clock::time_point lostAt_;
+  Loss loss_ = Loss::Closed;
+
+  size_t credit_ = 0;  // What we may send unasked.
+  size_t offered_;     // What the peer may, at most;
+  size_t used_ = 0;    // how much of that it has not had back;
+  size_t owed_ = 0;    // and how much of that it can have back.
+
+  std::vector<char> backlog_;  // Control frames, and the rest of a frame that was cut short.
+  size_t backlogSent_ = 0;
+  uint64_t position_ = 0;
+  bool unwritable_ = false;
+  uint64_t deliveryEnd_ = 0;
+  Deadline deliverBy_{};
+  bool presumedDown_ = false;
+  List<Outbox> awaitingRoom_;
+  List<Outbox> awaitingCredit_;
+
+  int demand_ = 0;
+  bool behind_ = false;  // A pass that was to empty the link has left frames in it.
+  FrameHeader header_{};
+  size_t headerBytes_ = 0;
+  bool open_ = false;  // The header has been acted on.
+  size_t payloadLeft_ = 0;
+  Inbox* reader_ = nullptr;
+  bool consumed_ = false;  // In this pass.
+  std::string controlPayload_;
+};
+
+/// While it is set, the engine reads from a peer. Other peers are left alone until it sweeps.
+class Demand {
+ public:
+  Demand() = default;
+  Demand(const Demand&) = delete;
+  Demand& operator=(const Demand&) = delete;
+  ~Demand() { clear(); }
+
+  bool isSet() const { return peer_ != nullptr; }
+
+  void set(Peer& peer) {
+    if (peer_ == nullptr) {
+      peer_ = &peer;
+      peer.demand_++;
+      peer.watch();
+    }
+  }
+
+  void clear() {
+    if (peer_ != nullptr) {
+      peer_->demand_--;
+      peer_ = nullptr;
+    }
+  }
+
+ private:
+  Peer* peer_ = nullptr;
+};
+
+}  // namespace regloo

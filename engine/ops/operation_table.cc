@@ -1,0 +1,105 @@
+#include "engine/ops/operation_table.h"
+
+namespace regloo {
+namespace {
+
+uint64_t counterOf(Space space, uint64_t tag) {
+  return static_cast<uint64_t>(space) << 32 | static_cast<uint32_t>(tag);
+}
+
+}  // namespace
+
+bool OperationTable::hasEntered(const Key& key) const {
+  // Ordinals wrap round.
+  return !key.isCollective() ||
+         static_cast<int32_t>(ordinals_.count(counterOf(key.space, key.tag)) - key.ordinal) > 0;
+}
+
+void OperationTable::refuseMore() const {
+  throw gloo::InvalidOperationException(gloo::MakeString(
+      context_.roster.ownName(), " has ", active_.size(),
+      " calls in flight, which is the most for one context. Wait for some before starting more."));
+}
+
+Collective& OperationTable::prepare(const gloo::Call& call) {
+  Collective& collective = plans_.find(call);
+  collective.prepare(call);
+  const Space space = spaceOf(call);
+  const auto next = [&] { return ordinals_.next(counterOf(space, call.tag)); };
+  collective.begin({space, context_.net.oom.critical(next), call.tag});
+  return collective;
+}
+
+void OperationTable::launchPrepared(std::chrono::milliseconds timeout, Listener& listener) {
+  plans_.lendTo(active_);
+  launchLast(timeout, listener);
+}
+
+void OperationTable::launch(std::unique_ptr<Operation> operation, std::chrono::milliseconds timeout,
+                            Listener& listener) {
+  active_.push_back(std::move(operation));
+  launchLast(timeout, listener);
+}
+
+void OperationTable::launchLast(std::chrono::milliseconds timeout, Listener& listener) {
+  Operation& operation = *active_.back();
+  operation.slot = std::prev(active_.end());
+  try {
+    context_.net.oom.critical([&] { matcher_.post(operation); });
+  } catch (const std::bad_alloc&) {
+    operation.retire({});  // The caller is about to take its buffers and its listener away.
+    operation.leaveGpu();
+    throw;
+  }
+  operation.launch(listener, timeout);
+}
+
+void OperationTable::finish(Operation& operation, const Outcome& outcome) {
+  Listener* const listener = operation.takeListener();
+  operation.retire(outcome);
+  if (operation.kind == Operation::Kind::Collective) {
+    plans_.takeBack(active_, operation.slot);
+  } else {
+    active_.erase(operation.slot);
+  }
+  context_.net.moved = true;
+  if (listener != nullptr) {
+    listener->finished(outcome);
+  }
+}
+
+void OperationTable::complete(Operation& operation) {
+  if (const auto next = std::next(operation.slot); next != active_.end()) {
+    (*next)->noteProgress(TimeoutState::Progress::Elsewhere);
+  }
+  finish(operation, operation.success());
+}
+
+bool OperationTable::abandon(const Listener& listener) noexcept {
+  bool intact = true;
+  while (!listener.operations.empty()) {
+    Operation& operation = listener.operations.front();
+    operation.takeListener();
+    try {
+      if (operation.abandon()) {
+        continue;
+      }
+    } catch (const std::bad_alloc&) {
+      intact = false;
+    }
+    active_.erase(operation.slot);
+  }
+  return intact;
+}
+
+void OperationTable::failInPlace(const std::exception_ptr& error) noexcept {
+  for (const auto& operation : active_) {
+    operation->leaveGpu();
+    if (Listener* const listener = operation->takeListener()) {
+      context_.net.oom.cleanUp([&] { listener->finished({error}); });
+    }
+    operation->retire({error});
+  }
+}
+
+}  // namespace regloo

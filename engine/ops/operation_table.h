@@ -1,0 +1,55 @@
+#pragma once
+
+#include "common/limits.h"
+#include "engine/ops/matcher.h"
+#include "engine/ops/ordinals.h"
+#include "engine/ops/plan_cache.h"
+
+namespace regloo {
+
+/// Owns the operations of one group from their start to their end.
+class OperationTable {
+ public:
+  explicit OperationTable(const OperationContext& context)
+      : context_(context), matcher_(context.net), plans_(context) {}
+
+  Matcher& matcher() { return matcher_; }
+  /// In the order of their start.
+  const Operations& active() const { return active_; }
+  /// Whether this rank has started the collective. True for any message.
+  bool hasEntered(const Key& key) const;
+
+  /// Throws InvalidOperationException if no more can be started.
+  void requireRoom() const {
+    if (active_.size() >= kMostInFlight) {
+      refuseMore();
+    }
+  }
+  /// Gives a call its key. It must then be made inline or launched, before any other.
+  Collective& prepare(const gloo::Call& call);
+  void launchPrepared(std::chrono::milliseconds timeout, Listener& listener);
+  void launch(std::unique_ptr<Operation> operation, std::chrono::milliseconds timeout,
+              Listener& listener);
+
+  /// The operation may be destroyed.
+  void finish(Operation& operation, const Outcome& outcome);
+  /// The same for one that has succeeded, which is progress for the one behind it.
+  void complete(Operation& operation);
+  /// Makes a listener's sends and receives let go of it and of their buffers. Returns false if a
+  /// send had to be dropped for lack of memory.
+  bool abandon(const Listener& listener) noexcept;
+  /// Fails all without touching the links, for an engine that will never advance them again.
+  void failInPlace(const std::exception_ptr& error) noexcept;
+
+ private:
+  [[noreturn]] void refuseMore() const;
+  void launchLast(std::chrono::milliseconds timeout, Listener& listener);
+
+  const OperationContext& context_;
+  Ordinals ordinals_;
+  Matcher matcher_;
+  PlanCache plans_;
+  Operations active_;
+};
+
+}  // namespace regloo

@@ -1,0 +1,168 @@
+#pragma once
+
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "gloo/call.h"
+#include "gloo/transport/link.h"
+
+// The wire format. All ranks must have the same byte order.
+namespace regloo {
+
+using gloo::transport::ByteSpan;
+
+/// Covers member records, the handshake, frames and schedules. Raise it when any of them changes.
+constexpr uint32_t kProtocolVersion = 4;
+constexpr uint32_t kMagic = 0x6f6c6772;
+
+/// Tags in different spaces never meet.
+enum class Space : uint8_t {
+  Message,       ///< Send and receive.
+  Write,         ///< Writes into a bound buffer.
+  Collective,    ///< All kinds together, so that ranks that disagree on the kind still meet.
+  GlooClass,     ///< Likewise.
+  GlooFunction,  ///< The first of one space for each kind, as Gloo's tags have.
+};
+
+inline Space spaceOf(const gloo::Call& call) {
+  if (call.semantics == gloo::Semantics::GlooFunction) {
+    return static_cast<Space>(static_cast<int>(Space::GlooFunction) +
+                              static_cast<int>(call.collective));
+  }
+  return call.semantics == gloo::Semantics::GlooClass ? Space::GlooClass : Space::Collective;
+}
+
+constexpr uint32_t kStartUpTag = UINT32_MAX;
+
+/// Names an operation within a group. What it sends to one rank is a stream of messages.
+struct Key {
+  Space space;
+  uint32_t ordinal;  ///< A collective's place among those of its tag; a message's serial number.
+  uint64_t tag;
+
+  bool operator==(const Key&) const = default;
+  // NOLINTNEXTLINE(modernize-use-nullptr): the 0 is in the comparison that the compiler writes.
+  auto operator<=>(const Key&) const = default;
+
+  bool isCollective() const { return space >= Space::Collective; }
+  /// For errors: "call 3 of tag 7", counted from 1.
+  std::string describe() const {
+    if (space == Space::Collective && tag == kStartUpTag && ordinal == 0) {
+      return "the last step of start-up";
+    }
+    return "call " + std::to_string(ordinal + uint64_t{1}) +
+           (tag != 0 ? " of tag " + std::to_string(tag) : "");
+  }
+};
+
+/// Names the stream between this rank and another. Its order keeps the calls of a tag together.
+struct StreamName {
+  StreamName() = default;
+  StreamName(const Key& key, int rank)
+      : tag(key.tag), space(key.space), ordinal(key.ordinal), rank(rank) {}
+
+  bool operator==(const StreamName&) const = default;
+  // NOLINTNEXTLINE(modernize-use-nullptr): as above
+  auto operator<=>(const StreamName&) const = default;
+
+  uint64_t tag = 0;
+  Space space{};
+  uint32_t ordinal = 0;
+  int rank = 0;
+};
+
+enum class FrameKind : uint8_t {
+  Data,   ///< Part of a message. `word` is the call's fingerprint, a length or an offset.
+  Grant,  ///< Lets a stream spend `word` more bytes.
+  Ack,    ///< A message has been received whole.
+
+  // The rendezvous for a message that needs no frames. Either the sender writes it by RMA, or the
+  // receiver reads it by CUDA IPC, so that no rank's GPU writes to another's buffers.
+
+  /// The sender has `word` bytes ready, and sends nothing else on the stream for now. A payload is
+  /// the ticket with which the whole message can be read.
+  Offer,
+  /// The receiver takes `word` of them, at the key in the payload. With 0 it wants frames, as it
+  /// does to reduce: that reads straight from the link's memory.
+  Target,
+  /// `word` bytes are there; with 0 the write has failed, and frames follow. After a Return: the
+  /// sender's call was still going, so what was read is what was meant.
+  Placed,
+  Return,  ///< The receiver has read the message.
+
+  Credit,  ///< Carries nothing but `credit`.
+  Attach,  ///< The sender has begun to use this rank. `word`: its group, then this rank's number.
+  Leave,   ///< The sender has closed its group. The payload is the first cause, if it failed.
+
+  // A StallProbe's news, which goes from neighbour to neighbour.
+  Probe,       ///< A rank, given in the payload, waits in the call whose fingerprint is `word`.
+  Gone,        ///< Some rank has ended. The payload is the cause.
+  CallFailed,  ///< The collective of this key cannot finish. `word`: ranks disagree on it.
+  Progress,    ///< Data still moves in the collective of this key. `word` grows each time.
+  Status,      ///< The status of the ranks from `word` on.
+
+  // Control exchanges, which need no working group.
+  Bootstrap,
+  Shrink,
+};
+
+enum FrameFlag : uint8_t {
+  kFirst = 1,       ///< Opens its stream.
+  kLast = 2,        ///< Ends its message.
+  kGranted = 4,     ///< Paid for from a grant, not from the peer's credit.
+  kAsks = 8,        ///< The stream would like grants.
+  kWantsAck = 16,   ///< On the first frame of a message.
+  kFailsCall = 32,  ///< On a Leave: the collective of this key cannot finish.
+  kAborts = 64,     ///< On a Leave: the whole group has failed.
+  kCloses = 128,    ///< On a Leave: the sender leaves all ranks, and not just this one.
+};
+
+struct FrameHeader {
+  FrameKind kind;
+  uint8_t flags;
+  Space space;
+  uint8_t unused;
+  uint32_t length;  ///< Of the payload that follows.
+  uint32_t group;   ///< The receiver's own number for the group.
+  uint32_t source;  ///< The sender's rank in it.
+  uint32_t ordinal;
+  uint32_t credit;  ///< Returned to the receiver of this frame.
+  uint64_t tag;
+  uint64_t word;
+
+  Key key() const { return {space, ordinal, tag}; }
+  StreamName stream() const { return {key(), static_cast<int>(source)}; }
+  bool has(FrameFlag flag) const { return (flags & flag) != 0; }
+  bool sameKindOfFrame(const FrameHeader& other) const {
+    return kind == other.kind && flags == other.flags && space == other.space &&
+           group == other.group && source == other.source && tag == other.tag;
+  }
+  bool sameExceptCredit(const FrameHeader& other) const {
+    return sameKindOfFrame(other) && length == other.length && ordinal == other.ordinal &&
+           word == other.word;
+  }
+  /// An empty frame that only opens a stream or asks for a grant is free.
+  bool isAnnouncement() const { return length == 0 && !has(kLast); }
+};
+static_assert(sizeof(FrameHeader) == 40);
+
+/// The answer to an Attach that comes too late.
+inline FrameHeader leaveFor(const FrameHeader& attach, uint8_t flags) {
+  FrameHeader leave{};
+  leave.kind = FrameKind::Leave;
+  leave.flags = flags;
+  leave.group = attach.word >> 32;
+  leave.source = static_cast<uint32_t>(attach.word);
+  return leave;
+}
+
+/// A data frame costs its payload and this much, so that empty messages are limited too.
+constexpr size_t kFrameCost = 128;
+constexpr size_t kMaxControlBytes = 4096;
+/// From here on a message may go straight to its destination. It is more than any credit, so no
+/// send that could finish without its receiver is made to wait for it.
+constexpr size_t kLeastDirectBytes = size_t{1} << 20;
+
+}  // namespace regloo

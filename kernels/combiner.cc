@@ -1,0 +1,83 @@
+#include "kernels/combiner.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace regloo {
+namespace {
+
+// Small enough to stay in the first-level cache while every source is combined into it.
+constexpr size_t kTileBytes = 8192;
+
+}  // namespace
+
+void HostCombiner::prepare(Arithmetic arithmetic, size_t elementSize) {
+  arithmetic_ = arithmetic;
+  elementSize_ = elementSize;
+  kernel_ = findKernel(arithmetic.type, arithmetic.op);
+  streamingKernel_ = findStreamingKernel(arithmetic.type, arithmetic.op);
+  fold_ = findFold(arithmetic.type, arithmetic.op);
+  bypassCache_ = false;
+}
+
+void HostCombiner::copy(char* destination, const char* source, size_t bytes) const {
+  if (bypassCache_) {
+    copyPastCache(destination, source, bytes);
+  } else {
+    std::memcpy(destination, source, bytes);
+  }
+}
+
+void HostCombiner::combine(const DefaultFloatingPointMode& /*mode*/, FoldResult result,
+                           std::span<const FoldSource> sources, size_t count) {
+  const char* const left = sources[0].data;
+  const char* const right = sources[1].data;
+  if (fold_ != nullptr && needsFold(arithmetic_, sources.size())) {
+    fold_(arithmetic_, result, sources.data(), sources.size(), count);
+  } else if (sources.size() > 2) {
+    reduceByTiles(result.data, sources, count);
+  } else if (bypassCache_ && streamingKernel_ != nullptr && result.data != left &&
+             result.data != right) {
+    streamingKernel_(result.data, left, right, count);
+  } else {
+    reduce(result.data, left, right, count);
+  }
+}
+
+// Only the last source is combined into the output, since that may be any of the sources.
+void HostCombiner::reduceByTiles(char* out, std::span<const FoldSource> sources, size_t count) {
+  const size_t tileCount = std::max<size_t>(kTileBytes / elementSize_, 1);
+  char* const tile = tile_.reserve(tileCount * elementSize_);
+  for (size_t done = 0; done < count; done += tileCount) {
+    const size_t at = done * elementSize_;
+    const char* left = sources[0].data + at;
+    for (size_t next = 1; next < sources.size(); next++, left = tile) {
+      reduce(next + 1 == sources.size() ? out + at : tile, left, sources[next].data + at,
+             std::min(tileCount, count - done));
+    }
+  }
+}
+
+void HostCombiner::reduce(char* out, const char* left, const char* right, size_t count) {
+  if (kernel_ != nullptr) {
+    kernel_(out, left, right, count);
+  } else {
+    reduceCustom(out, left, right, count);
+  }
+}
+
+// A user's function may rely on its type's alignment, which a link's memory need not have.
+void HostCombiner::reduceCustom(char* out, const char* left, const char* right, size_t count) {
+  const size_t bytes = count * elementSize_;
+  const size_t alignment = std::min(elementSize_ & -elementSize_, kCacheLine);
+  const auto aligned = [&](const char* source, AlignedBuffer& copy) -> const void* {
+    return reinterpret_cast<uintptr_t>(source) % alignment == 0
+               ? source
+               : std::memcpy(copy.reserve(bytes), source, bytes);
+  };
+  // Operands that are the output itself must stay so: some functions only update in place.
+  (*function_)(out, left == out ? out : aligned(left, realigned_[0]),
+               right == out ? out : aligned(right, realigned_[1]), count);
+}
+
+}  // namespace regloo

@@ -1,0 +1,103 @@
+#include "os/host.h"
+
+#include <glob.h>
+#include <sched.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <fstream>
+#include <sstream>
+#include <string>
+
+#include "common/hash.h"
+#include "gloo/common/utils.h"
+#include "os/descriptor.h"
+
+namespace regloo {
+namespace {
+
+// An unlimited quota reads as "max" in cgroup v2 and as -1 in v1.
+long quotaInCores(long unlimited) {
+  long quota = 0;
+  long period = 0;
+  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? std::min(unlimited, (quota + period - 1) / period) : unlimited;
+}
+
+}  // namespace
+
+uint64_t machineId() {
+  std::string bootId;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> bootId;
+  return Hash().add(bootId.empty() ? gloo::getHostname() : bootId).value();
+}
+
+uint64_t hostId() {
+  struct stat network {};
+  ::stat("/proc/thread-self/ns/net", &network);
+  return Hash().add(machineId()).add(network.st_ino).value();
+}
+
+Cores usableCores() {
+  const long online = ::sysconf(_SC_NPROCESSORS_ONLN);
+  Cores cores{0, static_cast<uint16_t>(online), static_cast<uint16_t>(quotaInCores(online))};
+  if (cpu_set_t mask; ::sched_getaffinity(0, sizeof mask, &mask) == 0) {
+    cores.count = CPU_COUNT(&mask);
+    while (!CPU_ISSET(cores.first, &mask)) {
+      cores.first++;
+    }
+  }
+  return cores;
+}
+
+bool hasOneGpu() {
+  static std::atomic<int> gpus = -1;  // No lock, as a fork could leave it held.
+  if (gpus < 0) {
+    glob_t found{};
+    const bool any = ::glob("/dev/nvidia[0-9]*", GLOB_NOSORT, nullptr, &found) == 0;
+    gpus = any ? static_cast<int>(found.gl_pathc) : 0;
+    ::globfree(&found);
+  }
+  return gpus == 1;
+}
+
+std::chrono::milliseconds processAge() {
+  constexpr int kFieldsBeforeStart = 19;  // After the name, which may hold any character.
+  std::string line;
+  std::getline(std::ifstream("/proc/self/stat"), line, '\0');
+  std::istringstream fields(line.substr(line.rfind(')') + 1));
+  for (int field = 0; field < kFieldsBeforeStart; field++) {
+    fields >> line;
+  }
+  int64_t startTicks = 0;
+  fields >> startTicks;
+  timespec now{};
+  ::clock_gettime(CLOCK_BOOTTIME, &now);
+  return std::chrono::milliseconds(now.tv_sec * 1000 + now.tv_nsec / 1000000 -
+                                   startTicks * 1000 / ::sysconf(_SC_CLK_TCK));
+}
+
+uint64_t commandLineId() {
+  Hash hash;
+  std::ifstream words("/proc/self/cmdline");
+  for (std::string word; std::getline(words, word, '\0');) {
+    hash.add(word).add(word.size());
+  }
+  return hash.value();
+}
+
+uint64_t randomId() {
+  uint64_t id = 0;
+  if (::getrandom(&id, sizeof id, 0) != sizeof id) {
+    throwSystemError("getrandom");
+  }
+  return id;
+}
+
+}  // namespace regloo
