@@ -7,7 +7,6 @@ include(cmake/Options.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 include(cmake/Precompile.cmake)
-include(cmake/Merge.cmake)
 
 # Every layer adds its sources here. The libraries and the tests are linked from these objects.
 add_library(regloo_objects OBJECT)

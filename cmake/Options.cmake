@@ -20,15 +20,12 @@ option(REGLOO_IBVERBS "Build the ibverbs transport if rdma-core's headers are fo
 option(REGLOO_LIBFABRIC "Build the libfabric transport if its headers are found" ON)
 option(REGLOO_REDIS "Build the Redis store if hiredis is found" ON)
 option(REGLOO_WERROR "Treat compiler warnings as errors" OFF)
-set(REGLOO_MERGE "" CACHE STRING "Where to compile the sources of a folder together: tests or all")
 set(REGLOO_PRECOMPILE "" CACHE STRING "Where to use precompiled system headers: tests or all")
 set(REGLOO_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as thread or address,undefined")
 
-foreach(name REGLOO_MERGE REGLOO_PRECOMPILE)
-  if(NOT "${${name}}" MATCHES "^(tests|all)?$")
-    message(FATAL_ERROR "${name} takes tests or all, not '${${name}}'.")
-  endif()
-endforeach()
+if(NOT REGLOO_PRECOMPILE MATCHES "^(tests|all)?$")
+  message(FATAL_ERROR "REGLOO_PRECOMPILE takes tests or all, not '${REGLOO_PRECOMPILE}'.")
+endif()
 
 set(regloo_build_tests OFF)
 # Under add_subdirectory these belong to the enclosing project.

@@ -138,12 +138,12 @@ try_fetch() {
   write_project by-fetch 'include(FetchContent)' \
     "FetchContent_Declare(regloo GIT_REPOSITORY file://$checkout GIT_TAG origin/main)" \
     'FetchContent_MakeAvailable(regloo)'
-  use_embedded by-fetch -DCMAKE_CXX_COMPILER=g++ -DREGLOO_LTO=OFF -DREGLOO_MERGE=all
+  use_embedded by-fetch -DCMAKE_CXX_COMPILER=g++ -DREGLOO_LTO=OFF
 }
 
 # build_unoptimised [CMAKE_ARGUMENT...] [-- TARGET...]
 build_unoptimised() {
-  (cd "$checkout" && CXX=clang++ build_project build -DCMAKE_BUILD_TYPE=None -DREGLOO_MERGE=tests \
+  (cd "$checkout" && CXX=clang++ build_project build -DCMAKE_BUILD_TYPE=None \
     -DREGLOO_PRECOMPILE=tests "$@")
 }
 
