@@ -85,29 +85,29 @@ bool pyTorchAsksForTls() {
   return word == "tcp_tls";
 }
 
-std::string chooseTransport(const std::string& given) {
-  std::string name = given;
-  if (given.empty()) {
-    name = readWord(kTransportSetting).value_or("auto");
+std::string transportFromSetting() {
+  const std::optional<std::string> word = readWord(kTransportSetting);
+  if (word && !isTransport(*word)) {
+    rejectSetting(kTransportSetting);
   }
+  return word.value_or("auto");
+}
+
+std::string chooseTransport(const std::string& given) {
+  const std::string name = given.empty() ? transportFromSetting() : given;
   if (!isTransport(name)) {
-    if (given.empty()) {
-      rejectSetting(kTransportSetting);
-    }
     throwBadArgument("The transport is \"" + given + "\", but must be " +
                      kTransportSetting.allowed + ".");
   }
-  if (pyTorchAsksForTls()) {
-    if (name != "auto" && name != "tls") {
-      throwBadArgument("GLOO_DEVICE_TRANSPORT asks for TLS, but the transport is " + name +
-                       ", which does not encrypt. Change one of them.");
-    }
-    return "tls";
+  const bool tls = pyTorchAsksForTls();
+  if (tls && name != "auto" && name != "tls") {
+    throwBadArgument("GLOO_DEVICE_TRANSPORT asks for TLS, but the transport is " + name +
+                     ", which does not encrypt. Change one of them.");
   }
   if (!readSwitch(kShmSetting).value_or(true) && name == "shm") {
     throwBadArgument("The transport is shm, but REGLOO_SHM turns that off. Change one of them.");
   }
-  return name;
+  return tls ? "tls" : name;
 }
 
 Transports makeTransports(const tcp::Placement& placement, const std::string& choice,
