@@ -14,7 +14,7 @@ target_sources(regloo_objects PRIVATE
   patterns/tree.cc
   patterns/two_shot_reduce.cc
   plan.cc
-  relay.cc
+  pipelined_trees.cc
   schedule.cc
   segments.cc
   selection.cc

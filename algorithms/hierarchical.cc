@@ -109,8 +109,8 @@ void hierarchicalAllreduce(const SegmentView& view, Range range, Place source, P
 }
 
 void hierarchicalReduce(const SegmentView& view, Range range, Place source, Place sum) {
-  if (const int rails = chooseRelayRails(view.call, view.topology); rails > 0) {
-    return relayReduce(view, rails, range);
+  if (const int rails = choosePipelineRails(view.call, view.topology); rails > 0) {
+    return pipelinedReduce(view, rails, range);
   }
   const Builder builder(view);
   const Team host = hostTeam(view);
@@ -125,8 +125,8 @@ void hierarchicalReduce(const SegmentView& view, Range range, Place source, Plac
 }
 
 void hierarchicalBroadcast(const SegmentView& view, Range range, Place source, Place result) {
-  if (const int rails = chooseRelayRails(view.call, view.topology); rails > 0) {
-    return relayBroadcast(view, rails, range);
+  if (const int rails = choosePipelineRails(view.call, view.topology); rails > 0) {
+    return pipelinedBroadcast(view, rails, range);
   }
   const Builder builder(view);
   const Team host = hostTeam(view);

@@ -12,8 +12,8 @@ void hierarchicalReduce(const SegmentView& view, Range range, Place source, Plac
 void hierarchicalBroadcast(const SegmentView& view, Range range, Place source, Place result);
 
 // What the last two do with large data.
-void relayReduce(const SegmentView& view, int rails, Range range);
-void relayBroadcast(const SegmentView& view, int rails, Range range);
+void pipelinedReduce(const SegmentView& view, int rails, Range range);
+void pipelinedBroadcast(const SegmentView& view, int rails, Range range);
 
 void hierarchicalReduceScatter(const SegmentView& view);
 void hierarchicalAllgather(const SegmentView& view);

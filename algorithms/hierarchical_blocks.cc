@@ -1,13 +1,14 @@
 // Hierarchical collectives on blocks. The network carries what it would with one rank on each host
 // and that host's blocks joined into one.
 //
-// The ranks of each host are dealt into crews, one for each rail, and the crews' leaders form the
-// rails. The vector is ordered by rail, host and rank, so that the blocks of a crew, and those of a
-// rail, are one range whatever the placement. An allgather then gathers each crew's range at its
-// leader, allgathers each rail's range along the rail, and allgathers the rails' ranges within each
-// host. A reduce-scatter is its mirror image. Gather and scatter use one rail, led by the root.
+// The ranks of each host are dealt into rail groups, one for each rail, and the rail groups'
+// leaders form the rails. The vector is ordered by rail, host and rank, so that the blocks of a
+// rail group, and those of a rail, are one range whatever the placement. An allgather then gathers
+// each rail group's range at its leader, allgathers each rail's range along the rail, and
+// allgathers the rails' ranges within each host. A reduce-scatter is its mirror image. Gather and
+// scatter use one rail, led by the root.
 //
-// A cohort is the ranks of every c-th host from the root's. The other hosts take part with empty
+// A batch is the ranks of every c-th host from the root's. The other hosts take part with empty
 // blocks, so all segments use the same links, and none needs a table of all ranks. As its hosts are
 // evenly spaced, halving the ranks halves the data, until one host's is left.
 
@@ -24,25 +25,25 @@ using enum gloo::CollectiveKind;
 
 namespace {
 
-/// Appends the crew of a host for one rail, leader first.
-void appendCrew(const Topology& topology, int host, int rail, int rails, int root,
-                std::vector<int>& ranks) {
+/// Appends the rail group of a host for one rail, leader first.
+void appendRailGroup(const Topology& topology, int host, int rail, int rails, int root,
+                     std::vector<int>& ranks) {
   const Team seats = Team::ofHost(topology, host, root);
   for (int seat = rail; seat < seats.size(); seat += rails) {
     ranks.push_back(seats.rankOf(seat));
   }
 }
 
-/// The ranks of a segment's cohort, crew by crew.
-struct Crews {
+/// The ranks of a segment's batch, by host and rail.
+struct RailGroups {
   std::vector<int> ranks;
-  std::vector<size_t> starts;  ///< Of each crew in `ranks`, and the end of the last.
+  std::vector<size_t> starts;  ///< Of each rail group in `ranks`, and the end of the last.
 
-  Crews(const SegmentView& view, int rails, int root) {
+  RailGroups(const SegmentView& view, int rails, int root) {
     for (int rail = 0; rail < rails; rail++) {
-      forEachHostOfCohort(view.topology, root, view.cohort(), view.plan.cohorts, [&](int host) {
+      forEachHostOfBatch(view.topology, root, view.batch(), view.plan.batches, [&](int host) {
         starts.push_back(ranks.size());
-        appendCrew(view.topology, host, rail, rails, root, ranks);
+        appendRailGroup(view.topology, host, rail, rails, root, ranks);
       });
     }
     starts.push_back(ranks.size());
@@ -64,45 +65,45 @@ class Stages {
         rails_(rails),
         root_(root),
         bytes_(view.bytes()),
-        crews_(view, rails, root),
-        layout_(view, Team(crews_.ranks, view.rank)),
+        railGroups_(view, rails, root),
+        layout_(view, Team(railGroups_.ranks, view.rank)),
         packs_(shouldPack(bytes_, layout_.runCount())) {
     const Topology& topology = view.topology;
     const int host = topology.hostOf(view.rank);
     rail_ = Team::ofHost(topology, host, root, view.rank).self() % rails;
-    appendCrew(topology, host, rail_, rails, root, crew_);
+    appendRailGroup(topology, host, rail_, rails, root, railGroup_);
 
-    const std::vector<size_t>& starts = crews_.starts;
+    const std::vector<size_t>& starts = railGroups_.starts;
     const size_t hosts = (starts.size() - 1) / rails;
-    for (size_t crew = rail_ * hosts; crew <= (rail_ + 1) * hosts; crew++) {
-      crewCuts_.push_back(layout_.cuts()[starts[crew]]);
+    for (size_t railGroup = rail_ * hosts; railGroup <= (rail_ + 1) * hosts; railGroup++) {
+      railGroupCuts_.push_back(layout_.cuts()[starts[railGroup]]);
     }
-    for (size_t crew = 0; crew < starts.size(); crew += hosts) {
-      railCuts_.push_back(layout_.cuts()[starts[crew]]);
+    for (size_t railGroup = 0; railGroup < starts.size(); railGroup += hosts) {
+      railCuts_.push_back(layout_.cuts()[starts[railGroup]]);
     }
   }
   Stages(const Stages&) = delete;
   Stages& operator=(const Stages&) = delete;
 
-  bool leads() const { return crew_[0] == view_.rank; }
+  bool leads() const { return railGroup_[0] == view_.rank; }
 
-  Stage crew() const {
-    const Team team(crew_, view_.rank);
-    const size_t start = Team::indexIn(crews_.ranks, crew_[0]);
-    const size_t members = start < crews_.ranks.size() ? crew_.size() : 0;
-    const size_t sliceBytes = bytes_ * view_.plan.cohorts / view_.topology.size();
+  Stage railGroup() const {
+    const Team team(railGroup_, view_.rank);
+    const size_t start = Team::indexIn(railGroups_.ranks, railGroup_[0]);
+    const size_t members = start < railGroups_.ranks.size() ? railGroup_.size() : 0;
+    const size_t sliceBytes = bytes_ * view_.plan.batches / view_.topology.size();
     return {team, Blocks(layout_.cuts().subspan(start, members + 1)),
             choose(view_, Gather, GroupShape::withinHost(view_.topology, team.size()),
-                   sliceBytes * crew_.size())};
+                   sliceBytes * railGroup_.size())};
   }
   /// For leaders only.
   Stage rail() const {
     return {Team::alongRail(view_.topology, view_.rank, rail_, root_),
-            Blocks(crewCuts_).spreadOut(view_.cohort(), view_.plan.cohorts),
+            Blocks(railGroupCuts_).spreadOut(view_.batch(), view_.plan.batches),
             choose(view_, view_.call.collective, GroupShape::acrossHosts(view_.topology),
                    bytes_ / rails_)};
   }
-  /// Ranks that lead no crew have empty blocks, so `uneven` is the collective's "v" form.
+  /// Ranks that lead no rail group have empty blocks, so `uneven` is the collective's "v" form.
   Stage host(gloo::CollectiveKind uneven) const {
     const Team team(view_.topology.ranksOf(view_.topology.hostOf(view_.rank)), view_.rank);
     return {team, Blocks(railCuts_),
@@ -129,12 +130,13 @@ class Stages {
   int rails_;
   int root_;
   size_t bytes_;
-  Crews crews_;
+  RailGroups railGroups_;
   Layout layout_;
   bool packs_;
-  int rail_ = 0;                  ///< This rank's.
-  std::vector<int> crew_;         ///< Likewise.
-  std::vector<size_t> crewCuts_;  ///< Between the ranges of the cohort's crews on that rail.
+  int rail_ = 0;                ///< This rank's.
+  std::vector<int> railGroup_;  ///< Likewise.
+  std::vector<size_t>
+      railGroupCuts_;  ///< Between the ranges of the batch's rail groups on that rail.
   std::vector<size_t> railCuts_;
 };
 
@@ -145,8 +147,8 @@ void hierarchicalAllgather(const SegmentView& view) {
   const Builder builder = stages.builder();
   const Place all = stages.all(Operand::Output);
 
-  const Stage crew = stages.crew();
-  treeGather(builder, crew.team, shapeOf(crew.method.algorithm), crew.blocks,
+  const Stage railGroup = stages.railGroup();
+  treeGather(builder, railGroup.team, shapeOf(railGroup.method.algorithm), railGroup.blocks,
              stages.own(Operand::Input), all);
   if (stages.leads()) {
     const Stage rail = stages.rail();
@@ -170,8 +172,8 @@ void hierarchicalReduceScatter(const SegmentView& view) {
     const Stage rail = stages.rail();
     reduceScatter(builder, rail.team, rail.method, rail.blocks, {sums, sums, sums});
   }
-  const Stage crew = stages.crew();
-  treeScatter(builder, crew.team, shapeOf(crew.method.algorithm), crew.blocks, sums,
+  const Stage railGroup = stages.railGroup();
+  treeScatter(builder, railGroup.team, shapeOf(railGroup.method.algorithm), railGroup.blocks, sums,
               stages.own(Operand::Output));
 }
 
@@ -181,8 +183,8 @@ void hierarchicalGather(const SegmentView& view) {
   const bool isRoot = view.rank == view.call.root;
   const Place all = isRoot ? stages.all(Operand::Output) : Stages::staging();
 
-  const Stage crew = stages.crew();
-  treeGather(builder, crew.team, shapeOf(crew.method.algorithm), crew.blocks,
+  const Stage railGroup = stages.railGroup();
+  treeGather(builder, railGroup.team, shapeOf(railGroup.method.algorithm), railGroup.blocks,
              stages.own(Operand::Input), all);
   if (stages.leads()) {
     const Stage rail = stages.rail();
@@ -206,8 +208,8 @@ void hierarchicalScatter(const SegmentView& view) {
     const Stage rail = stages.rail();
     treeScatter(builder, rail.team, shapeOf(rail.method.algorithm), rail.blocks, all, all);
   }
-  const Stage crew = stages.crew();
-  treeScatter(builder, crew.team, shapeOf(crew.method.algorithm), crew.blocks, all,
+  const Stage railGroup = stages.railGroup();
+  treeScatter(builder, railGroup.team, shapeOf(railGroup.method.algorithm), railGroup.blocks, all,
               stages.own(Operand::Output));
 }
 

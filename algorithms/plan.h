@@ -28,9 +28,9 @@ struct Plan {
   size_t segments;                ///< Schedules to run, one after another; at least 1.
   const char* reason = "";        ///< For the log: a clause that can follow "because".
   int root = 0;  ///< Of an algorithm that needs one, in a collective that has none.
-  /// Among very many ranks, the blocks are dealt into so many cohorts, and a segment slices those
+  /// Among very many ranks, the blocks are dealt into so many batches, and a segment slices those
   /// of one. It divides `segments`.
-  int cohorts = 1;
+  int batches = 1;
   int radix = 2;  ///< See `Method`.
   PartialSums partialSums = PartialSums::Plain;
 

@@ -34,7 +34,7 @@ inline size_t totalCount(const gloo::Call& call, int size) {
   return blockCount(call, 0) * (hasBlocks(call.collective) ? size : 1);
 }
 
-/// One rank's part in one segment of a call. That covers one slice of every block of a cohort.
+/// One rank's part in one segment of a call. That covers one slice of every block of a batch.
 struct SegmentView {
   const gloo::Call& call;
   const Topology& topology;
@@ -43,15 +43,15 @@ struct SegmentView {
   size_t segment;
   Schedule& schedule;
 
-  int cohort() const { return static_cast<int>(segment % plan.cohorts); }
+  int batch() const { return static_cast<int>(segment % plan.batches); }
 
   /// What this segment covers of the block of `owner`, counted from the start of that block, if
-  /// that is in its cohort.
+  /// that is in its batch.
   Range slice(int owner) const {
     const Range block{0, blockCount(call, owner)};
     return plan.segments == 1 ? block
-                              : Blocks(block, plan.segments / plan.cohorts,
-                                       call.elementSize)[segment / plan.cohorts];
+                              : Blocks(block, plan.segments / plan.batches,
+                                       call.elementSize)[segment / plan.batches];
   }
 
   /// The size of the average segment. Choices rest on this, so that all segments choose alike.

@@ -39,7 +39,7 @@ size_t countSlices(size_t limit, size_t elementSize, ForEachCount forEachCount) 
 
 }  // namespace
 
-int countCohorts(const gloo::Call& call, const Topology& topology, gloo::AlgorithmKind algorithm,
+int countBatches(const gloo::Call& call, const Topology& topology, gloo::AlgorithmKind algorithm,
                  size_t limitBytes, size_t leastBytes) {
   if (topology.hostCount() == 1 || !hasBlocks(call.collective) ||
       (algorithm != Hierarchical && algorithm != Bruck)) {
@@ -61,25 +61,25 @@ int countCohorts(const gloo::Call& call, const Topology& topology, gloo::Algorit
   }
   const size_t hosts = topology.hostCount();
   const size_t hostsEach = std::max<size_t>(blocks / divideRoundingUp(size, hosts), 1);
-  const auto cohorts = static_cast<int>(divideRoundingUp(hosts, hostsEach));
-  // All cohorts get as many slices as the largest needs, which wastes segments if it is far larger.
+  const auto batches = static_cast<int>(divideRoundingUp(hosts, hostsEach));
+  // All batches get as many slices as the largest needs, which wastes segments if it is far larger.
   const auto segments = [&](int count) {
-    return countSegments(call, topology, {.algorithm = algorithm, .segments = 1, .cohorts = count},
+    return countSegments(call, topology, {.algorithm = algorithm, .segments = 1, .batches = count},
                          limitBytes);
   };
-  return segments(cohorts) <= 2 * segments(1) ? cohorts : 1;
+  return segments(batches) <= 2 * segments(1) ? batches : 1;
 }
 
 size_t countSegments(const gloo::Call& call, const Topology& topology, const Plan& plan,
                      size_t limitBytes) {
   const size_t limit = std::max<size_t>(limitBytes / call.elementSize, 1);
-  if (plan.cohorts == 1 || plan.algorithm == Bruck) {
+  if (plan.batches == 1 || plan.algorithm == Bruck) {
     int blocks = hasBlocks(call.collective) ? topology.size() : 1;
-    if (plan.cohorts > 1) {
-      // All of a cohort may hop at once, and scratch holds both what leaves and what arrives.
-      blocks = 2 * divideRoundingUp(blocks, plan.cohorts);
+    if (plan.batches > 1) {
+      // All of a batch may hop at once, and scratch holds both what leaves and what arrives.
+      blocks = 2 * divideRoundingUp(blocks, plan.batches);
     }
-    return plan.cohorts * countSlices(limit, call.elementSize, [&](auto visit) {
+    return plan.batches * countSlices(limit, call.elementSize, [&](auto visit) {
              for (int block = 0; block < blocks; block++) {
                visit(blockCount(call, block));
              }
@@ -87,9 +87,9 @@ size_t countSegments(const gloo::Call& call, const Topology& topology, const Pla
   }
   const int root = isRooted(call.collective) ? call.root : 0;
   size_t slices = 1;
-  for (int cohort = 0; cohort < plan.cohorts; cohort++) {
+  for (int batch = 0; batch < plan.batches; batch++) {
     const auto forEachCount = [&](auto visit) {
-      forEachHostOfCohort(topology, root, cohort, plan.cohorts, [&](int host) {
+      forEachHostOfBatch(topology, root, batch, plan.batches, [&](int host) {
         for (const int rank : topology.ranksOf(host)) {
           visit(blockCount(call, rank));
         }
@@ -97,7 +97,7 @@ size_t countSegments(const gloo::Call& call, const Topology& topology, const Pla
     };
     slices = std::max(slices, countSlices(limit, call.elementSize, forEachCount));
   }
-  return plan.cohorts * slices;
+  return plan.batches * slices;
 }
 
 }  // namespace regloo

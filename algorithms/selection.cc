@@ -58,11 +58,11 @@ constexpr size_t kRailBytes = 32 * kKiB;
 constexpr size_t kChunkBytes = kModestSize * kLargeBlockBytes;
 /// A pipeline hides the local stages of all its chunks but one.
 constexpr size_t kMostChunks = 8;
-/// With this much for each level of its trees, a relay spends longer flowing than filling.
-constexpr size_t kRelayBytesPerLevel = 256 * kKiB;
-/// Of a relay on hosts whose ranks do not all talk to each other.
+/// With this much for each level of its trees, a pipeline spends longer flowing than filling.
+constexpr size_t kPipelineBytesPerLevel = 256 * kKiB;
+/// Of a pipeline on hosts whose ranks do not all talk to each other.
 constexpr int kFewRails = 8;
-/// Runs shorter than this on average are packed, and cohorts keep slices from being thinner.
+/// Runs shorter than this on average are packed, and batches keep slices from being thinner.
 constexpr size_t kPackedRunBytes = 4 * kKiB;
 
 /// A round on a GPU takes so long to start and to drain that segments must be far larger.
@@ -339,7 +339,7 @@ Choice chooseForGroup(const gloo::Call& call, const Topology& topology, GroupSha
     return {Hierarchical, "ranks that share a host can share its network traffic"};
   }
   const size_t limit = segmentLimit(call, flat.algorithm, shape, bytes);
-  return countCohorts(call, topology, Hierarchical, limit, kPackedRunBytes) > 1
+  return countBatches(call, topology, Hierarchical, limit, kPackedRunBytes) > 1
              ? Choice{Hierarchical, "a flat algorithm would slice so many blocks too thinly"}
              : flat;
 }
@@ -368,7 +368,8 @@ Plan choosePlan(const gloo::Call& call, const Topology& topology) {
                                               : forcedChoice(call, shape);
 
   size_t limit = segmentLimit(call, algorithm, shape, bytes);
-  if (const int rails = chooseRelayRails(call, topology); rails > 0 && algorithm == Hierarchical) {
+  if (const int rails = choosePipelineRails(call, topology);
+      rails > 0 && algorithm == Hierarchical) {
     const size_t lines = kCacheLine * call.elementSize;  // Rails are never cut more coarsely.
     limit = std::max(kScratchBytes, kScratchBytes / lines * lines * rails);
   }
@@ -386,7 +387,7 @@ Plan choosePlan(const gloo::Call& call, const Topology& topology) {
     const size_t scratchBytes = shape.memory == Memory::Host ? kScratchBytes : kGpuSegmentBytes;
     limit = std::min(limit, wideSegmentLimit(call, scratchBytes));
   }
-  plan.cohorts = countCohorts(call, topology, algorithm, limit, kPackedRunBytes);
+  plan.batches = countBatches(call, topology, algorithm, limit, kPackedRunBytes);
   if (call.segmentBytes != 0) {
     limit = std::min(limit, call.segmentBytes);
   }
@@ -418,17 +419,18 @@ int chooseChunks(const gloo::Call& call, size_t railBytes) {
   return static_cast<int>(std::clamp<size_t>(railBytes / kChunkBytes, 1, most));
 }
 
-int chooseRelayRails(const gloo::Call& call, const Topology& topology) {
+int choosePipelineRails(const gloo::Call& call, const Topology& topology) {
   if ((call.collective != Broadcast && call.collective != Reduce) || topology.hostCount() == 1) {
     return 0;
   }
   const size_t bytes = call.count * call.elementSize;
   const size_t levels = std::bit_width(static_cast<unsigned>(topology.hostCount() - 1));
-  if (bytes < kRelayBytesPerLevel * levels || staysOnGpu(call, bytes)) {  // See kGpuSegmentBytes.
+  if (bytes < kPipelineBytesPerLevel * levels ||
+      staysOnGpu(call, bytes)) {  // See kGpuSegmentBytes.
     return 0;
   }
   int rails = chooseRails(topology, bytes);
-  if (!relaysInStars(topology, topology.largestHost())) {
+  if (!pipelinesInStars(topology, topology.largestHost())) {
     // The root needs a link to each rail, and a rank of a reduce would need scratch for them all.
     const int most = call.collective == Broadcast ? kFewRails : 0;
     rails = std::min({rails, most, GroupShape::stageBudget(topology)});
@@ -436,7 +438,7 @@ int chooseRelayRails(const gloo::Call& call, const Topology& topology) {
   return rails / 2 * 2;
 }
 
-bool relaysInStars(const Topology& topology, int hostSize) {
+bool pipelinesInStars(const Topology& topology, int hostSize) {
   const GroupShape host = GroupShape::withinHost(topology, hostSize);
   return allowsDirect(host) && hostSize <= host.linkBudget + 1;
 }

@@ -49,12 +49,12 @@ int chooseRails(const Topology& topology, size_t bytes);
 /// Into how many chunks a hierarchical allreduce cuts a segment that has this much for each rail.
 int chooseChunks(const gloo::Call& call, size_t railBytes);
 
-/// Over how many rails a hierarchical broadcast or reduce is a relay: an even number, or 0 if it
+/// Over how many rails a hierarchical broadcast or reduce is a pipeline: an even number, or 0 if it
 /// runs stage by stage.
-int chooseRelayRails(const gloo::Call& call, const Topology& topology);
+int choosePipelineRails(const gloo::Call& call, const Topology& topology);
 
-/// Whether each rail of a relay reaches the rest of such a host directly.
-bool relaysInStars(const Topology& topology, int hostSize);
+/// Whether each rail of a pipeline reaches the rest of such a host directly.
+bool pipelinesInStars(const Topology& topology, int hostSize);
 
 /// Whether copying so many runs together costs less than sending them one by one.
 bool shouldPack(size_t bytes, size_t runs);

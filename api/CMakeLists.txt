@@ -1,5 +1,5 @@
 target_sources(regloo_objects PRIVATE
-  cards.cc
+  nics.cc
   compat/algorithm.cc
   compat/bound_buffer.cc
   compat/cuda_shared.cc

@@ -1,7 +1,7 @@
 #include "gloo/connect.h"
 
-#include "api/cards.h"
 #include "api/device.h"
+#include "api/nics.h"
 #include "api/transport_context.h"
 #include "common/errors.h"
 #include "common/settings.h"
@@ -49,7 +49,7 @@ void connectAt(const regloo::MeetingPoint& point, rendezvous::Context& context,
   }
 }
 
-void reportRanksWithoutCards(const Context& context) {
+void reportRanksWithoutNics(const Context& context) {
   for (const char* transport : {"ibverbs", "libfabric"}) {
     if (const auto lacking = detail::ContextAccess::communicator(context).firstWithout(transport)) {
       regloo::warnOfFallback(transport, *lacking + " does not have it");
@@ -87,7 +87,7 @@ std::shared_ptr<Context> join(const ConnectOptions& options,
   } else {
     connectAt(regloo::findMeetingPoint(launcher, rank, size), *context, device);
   }
-  reportRanksWithoutCards(*context);
+  reportRanksWithoutNics(*context);
   return context;
 }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "api/cards.h"
+#include "api/nics.h"
 #include "api/transport_context.h"
 #include "common/errors.h"
 #include "common/settings.h"
@@ -14,7 +14,7 @@
 #include "gloo/transport/uv/device.h"
 #include "rendezvous/launcher/launcher.h"
 #include "rendezvous/launcher/secret.h"
-#include "transport/ibverbs/ports.h"
+#include "transport/rdma/ibverbs/ports.h"
 #include "transport/shm/transport.h"
 #include "transport/tcp/transport.h"
 #include "transport/tls/transport.h"
@@ -45,7 +45,7 @@ class EngineDevice final : public Base {
   int getInterfaceSpeed() const override { return description_.speed; }
 
   bool hasGPUDirect() const override {
-    auto* const memory = description_.mayReachGpus ? memoryForCards() : nullptr;
+    auto* const memory = description_.mayReachGpus ? memoryForNics() : nullptr;
     return memory != nullptr && engine()->reaches(*memory);
   }
 
@@ -111,7 +111,7 @@ std::string chooseTransport(const std::string& given) {
 }
 
 Transports makeTransports(const tcp::Placement& placement, const std::string& choice,
-                          const std::optional<Cards>& cards) {
+                          const std::optional<Nics>& nics) {
   Transports transports;
   if (choice != "tcp" && readSwitch(kShmSetting).value_or(true)) {
     try {
@@ -127,8 +127,8 @@ Transports makeTransports(const tcp::Placement& placement, const std::string& ch
       });
     }
   }
-  if (cards) {
-    std::ranges::move(cardsOrTcp(*cards, placement), std::back_inserter(transports));
+  if (nics) {
+    std::ranges::move(nicsOrTcp(*nics, placement), std::back_inserter(transports));
   } else if (choice != "shm") {
     striped::Options striping = striped::Options::fromSettings();
     striping.secret = findSecret().text;
@@ -160,17 +160,17 @@ std::shared_ptr<gloo::transport::Device> makeTlsDevice(const tcp::Attr& where,
       make, describe(placement), files.key, files.certificate, files.caFile, files.caPath);
 }
 
-std::shared_ptr<gloo::transport::Device> makeCardDevice(const Cards& cards, const tcp::Attr& where,
-                                                        Defer defer, Description description) {
+std::shared_ptr<gloo::transport::Device> makeNicDevice(const Nics& nics, const tcp::Attr& where,
+                                                       Defer defer, Description description) {
   const tcp::Placement placement = tcp::chooseAddress(where);
   description.mayReachGpus = true;
-  return std::make_shared<EngineDevice<>>([=] { return cardsAlone(cards, placement, defer); },
+  return std::make_shared<EngineDevice<>>([=] { return nicsAlone(nics, placement, defer); },
                                           std::move(description));
 }
 
 Description describe(const ibverbs::Port& port) {
-  Description description{{}, gloo::infinibandToBusID(port.card), 0};
-  description.text = gloo::MakeString("ibverbs, pci=", description.busId, ", dev=", port.card,
+  Description description{{}, gloo::infinibandToBusID(port.nic), 0};
+  description.text = gloo::MakeString("ibverbs, pci=", description.busId, ", dev=", port.nic,
                                       ", port=", port.number, ", index=", port.gids[0].index);
   return description;
 }
@@ -188,14 +188,14 @@ std::shared_ptr<gloo::transport::Device> makeDevice(const gloo::transport::tcp::
     const Defer defer = !worldSize       ? Defer::Faults
                         : *worldSize > 1 ? Defer::Everything
                                          : Defer::Nothing;
-    return makeCardDevice(choice == "ibverbs" ? ibverbsCards() : libfabricCards({}), where, defer,
-                          {choice, {}});
+    return makeNicDevice(choice == "ibverbs" ? ibverbsNics() : libfabricNics({}), where, defer,
+                         {choice, {}});
   }
   const tcp::Placement placement = tcp::chooseAddress(where);
-  const auto cards = choice == "auto" && worldSize > 1 ? bestCards() : std::nullopt;
+  const auto nics = choice == "auto" && worldSize > 1 ? bestNics() : std::nullopt;
   Description description = describe(placement);
-  description.mayReachGpus = cards.has_value();
-  return std::make_shared<EngineDevice<>>([=] { return makeTransports(placement, choice, cards); },
+  description.mayReachGpus = nics.has_value();
+  return std::make_shared<EngineDevice<>>([=] { return makeTransports(placement, choice, nics); },
                                           std::move(description));
 }
 
@@ -238,15 +238,15 @@ std::shared_ptr<Device> tcp::tls::CreateDevice(const attr& src, std::string pkey
 
 std::shared_ptr<Device> ibverbs::CreateDevice(const attr& src) {
   const regloo::ibverbs::Port port = regloo::ibverbs::choosePort(src);
-  return regloo::makeCardDevice(regloo::ibverbsCardsOn(port), {}, regloo::Defer::Faults,
-                                regloo::describe(port));
+  return regloo::makeNicDevice(regloo::ibverbsNicsOn(port), {}, regloo::Defer::Faults,
+                               regloo::describe(port));
 }
 
 std::vector<std::string> ibverbs::getDeviceNames() try {
   std::vector<std::string> names;
   for (const auto& port : regloo::ibverbs::surveyPorts()) {
-    if (names.empty() || names.back() != port.card) {
-      names.push_back(port.card);
+    if (names.empty() || names.back() != port.nic) {
+      names.push_back(port.nic);
     }
   }
   return names;
@@ -255,8 +255,8 @@ std::vector<std::string> ibverbs::getDeviceNames() try {
 }
 
 std::shared_ptr<Device> libfabric::CreateDevice(const attr& src) {
-  return regloo::makeCardDevice(regloo::libfabricCards(src), {}, regloo::Defer::Faults,
-                                {"libfabric", {}});
+  return regloo::makeNicDevice(regloo::libfabricNics(src), {}, regloo::Defer::Faults,
+                               {"libfabric", {}});
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): Gloo's signature

@@ -10,7 +10,7 @@
 namespace regloo {
 
 /// The built-in device. The settings decide what `transport` and `where` leave empty. Only
-/// gloo::connect() gives `worldSize`: its device tries RDMA cards unasked.
+/// gloo::connect() gives `worldSize`: its device tries RDMA NICs unasked.
 std::shared_ptr<gloo::transport::Device> makeDevice(const gloo::transport::tcp::attr& where,
                                                     const std::string& transport,
                                                     std::optional<int> worldSize = {});

@@ -20,7 +20,7 @@ std::span<const Setting> allSettings() {
       // clang-format off
       kAdvertiseSetting,
       kAlgorithmSetting,
-      kCardsSetting,
+      kNicsSetting,
       kCudaIpcSetting,
       kFamilySetting,
       kGidSetting,

@@ -17,7 +17,7 @@ struct Setting {
 
 inline constexpr Setting kAdvertiseSetting{"REGLOO_ADVERTISE", "a host, or host:port"};
 inline constexpr Setting kAlgorithmSetting{"REGLOO_ALGORITHM", "auto, or an algorithm's name"};
-inline constexpr Setting kCardsSetting{"REGLOO_CARDS", "a list of RDMA cards, such as mlx5_0:1"};
+inline constexpr Setting kNicsSetting{"REGLOO_CARDS", "a list of RDMA NICs, such as mlx5_0:1"};
 inline constexpr Setting kCudaIpcSetting{"REGLOO_CUDA_IPC", "0 or 1"};
 inline constexpr Setting kFamilySetting{"REGLOO_FAMILY", "auto, ipv4 or ipv6"};
 inline constexpr Setting kGidSetting{"REGLOO_GID_INDEX", "an index into the port's table of GIDs"};

@@ -1,6 +1,5 @@
 #include "gloo/common/utils.h"
 
-#include <pthread.h>
 #include <sys/utsname.h>
 
 #include <cstdlib>
@@ -21,11 +20,6 @@ std::string getHostname() {
   utsname system{};
   ::uname(&system);  // Fails only on a bad pointer.
   return system.nodename;
-}
-
-void setThreadName(const std::string& name) {
-  constexpr size_t kMaxLength = 15;
-  ::pthread_setname_np(::pthread_self(), name.substr(0, kMaxLength).c_str());
 }
 
 bool useRankAsSeqNumber() {

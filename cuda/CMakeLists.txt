@@ -24,6 +24,6 @@ add_custom_command(OUTPUT ${image}
 add_custom_target(regloo_gpu_kernels DEPENDS ${image})
 add_dependencies(regloo_objects regloo_gpu_kernels)
 
-target_sources(regloo_objects PRIVATE card_memory.cc driver.cc fence.cc gpu.cc ipc.cc pinned.cc
+target_sources(regloo_objects PRIVATE nic_memory.cc driver.cc fence.cc gpu.cc ipc.cc pinned.cc
                pointers.cc services.cc ${image})
 target_include_directories(regloo_objects SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})

@@ -10,7 +10,7 @@ void reduceOnGpu(gloo::DataType /*type*/, gloo::Op /*op*/, void* /*out*/, const 
   cuda::throwAbsent();
 }
 
-gloo::transport::GpuMemory* memoryForCards() {
+gloo::transport::GpuMemory* memoryForNics() {
   return nullptr;
 }
 

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "common/errors.h"
-#include "cuda/card_memory.h"
+#include "cuda/nic_memory.h"
 #include "kernels/gpu_job.h"
 
 namespace regloo::cuda {
@@ -53,7 +53,7 @@ Gpu& Gpu::withOrdinal(int ordinal) {
   return *gpu;
 }
 
-Gpu::Gpu(int ordinal) : ordinal_(ordinal), cardMemory_(std::make_unique<CardMemory>(*this)) {
+Gpu::Gpu(int ordinal) : ordinal_(ordinal), nicMemory_(std::make_unique<NicMemory>(*this)) {
   const Driver& cuda = driver();
   CUdevice device = 0;
   cuda.cuDeviceGet(&device, ordinal);

@@ -9,7 +9,7 @@
 
 namespace regloo::cuda {
 
-class CardMemory;
+class NicMemory;
 
 /// What the library keeps on one GPU, in the context that the CUDA runtime uses too. It lasts as
 /// long as the process, and any thread may use it.
@@ -53,7 +53,7 @@ class Gpu {
   FreeList<CUevent_st>::Lease takeEvent();
   /// At least this much memory, which can be lent to other processes.
   FreeList<char>::Lease takeScratch(size_t bytes);
-  CardMemory& cardMemory() const { return *cardMemory_; }
+  NicMemory& nicMemory() const { return *nicMemory_; }
 
  private:
   explicit Gpu(int ordinal);
@@ -66,7 +66,7 @@ class Gpu {
   CUstream inward_ = nullptr;
   FreeList<CUevent_st> events_;
   std::array<FreeList<char>, 64> scratch_;  // By the logarithm of the size.
-  std::unique_ptr<CardMemory> cardMemory_;
+  std::unique_ptr<NicMemory> nicMemory_;
 };
 
 }  // namespace regloo::cuda

@@ -1,6 +1,6 @@
 #include "cuda/services.h"
 
-#include "cuda/card_memory.h"
+#include "cuda/nic_memory.h"
 #include "cuda/pointers.h"
 
 namespace regloo {
@@ -18,8 +18,8 @@ void reduceOnGpu(gloo::DataType type, gloo::Op op, void* out, const void* left, 
       .combine({type, op}, {static_cast<char*>(out)}, sources, bytes / gloo::sizeOf(type), stream);
 }
 
-gloo::transport::GpuMemory* memoryForCards() try {
-  return &cuda::gpuOf(nullptr, nullptr).cardMemory();
+gloo::transport::GpuMemory* memoryForNics() try {
+  return &cuda::gpuOf(nullptr, nullptr).nicMemory();
 } catch (const gloo::Exception&) {
   return nullptr;
 }

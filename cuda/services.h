@@ -11,7 +11,7 @@ namespace regloo {
 void reduceOnGpu(gloo::DataType type, gloo::Op op, void* out, const void* left, const void* right,
                  size_t bytes, CUstream_st* stream);
 
-/// What cards are shown of the calling thread's GPU, or else of the first. Null without CUDA.
-gloo::transport::GpuMemory* memoryForCards();
+/// What NICs are shown of the calling thread's GPU, or else of the first. Null without CUDA.
+gloo::transport::GpuMemory* memoryForNics();
 
 }  // namespace regloo

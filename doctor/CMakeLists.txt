@@ -1,5 +1,5 @@
 target_sources(regloo_objects PRIVATE
-  cards.cc
+  nics.cc
   cuda.cc
   doctor.cc
   ibverbs.cc

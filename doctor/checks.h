@@ -35,7 +35,7 @@ struct Area {
 };
 
 // Each of these has a file of its own.
-void checkCards(const Machine& machine, Area& area);
+void checkNics(const Machine& machine, Area& area);
 void checkCuda(const Machine& machine, Area& area);
 void checkIbverbs(const Machine& machine, Area& area);
 void checkLibfabric(const Machine& machine, Area& area);

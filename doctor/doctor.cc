@@ -10,7 +10,7 @@ std::vector<Finding> examineMachine() {
   using Check = void (*)(const Machine&, Area&);
   constexpr std::pair<const char*, Check> kChecks[] = {
       {"limits", checkLimits},
-      {"cards", checkCards},
+      {"cards", checkNics},
       {"ibverbs", checkIbverbs},
       {"libfabric", checkLibfabric},
       {"shared memory", checkSharedMemory},

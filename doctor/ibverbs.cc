@@ -22,8 +22,8 @@ std::string describeGids(const Port& port) {
 }
 
 void reportUsable(const Port& port, const Machine& machine, Area& area) {
-  const std::string rate = machine.read(
-      MakeString("/sys/class/infiniband/", port.card, "/ports/", port.number, "/rate"));
+  const std::string rate =
+      machine.read(MakeString("/sys/class/infiniband/", port.nic, "/ports/", port.number, "/rate"));
   const std::string value = MakeString(port.roce ? "RoCE" : "InfiniBand", ", MTU ", port.mtuBytes,
                                        rate.empty() ? "" : ", " + rate);
   if (port.gids.front().reach > Gid::kLinkLocal) {
@@ -38,28 +38,27 @@ void reportUsable(const Port& port, const Machine& machine, Area& area) {
 
 void listPorts(const Machine& machine, Area& area) {
   const std::vector<Port> ports = machine.surveyPorts();
-  const std::vector<Card> cards = machine.cards();
+  const std::vector<Nic> nics = machine.nics();
   const bool anyUsable =
       std::ranges::any_of(ports, [](const Port& port) { return port.problem.empty(); });
   const Status ifUnusable = anyUsable ? Status::Note : machine.without("ibverbs");
   area.add("library", Status::Ok, "loaded");
 
   for (const Port& port : ports) {
-    const auto card = std::ranges::find(cards, port.card, &Card::name);
+    const auto nic = std::ranges::find(nics, port.nic, &Nic::name);
     if (port.problem.empty()) {
       reportUsable(port, machine, area);
-    } else if (card != cards.end() && card->isEfa()) {
+    } else if (nic != nics.end() && nic->isEfa()) {
       area.add(port.name(), Status::Note, "EFA, which only libfabric can use");
     } else {
       area.add(port.name(), ifUnusable, "unusable", port.problem);
     }
   }
-  // The library leaves out, in silence, a card that it has no device file or no plug-in for.
-  for (const Card& card : cards) {
-    if (std::ranges::count(ports, card.name, &Port::card) == 0) {
-      area.add(
-          card.name, ifUnusable, "not seen by libibverbs",
-          "If the card has its device file, install its plug-in (ibverbs-providers on Debian)");
+  // The library leaves out, in silence, a NIC that it has no device file or no plug-in for.
+  for (const Nic& nic : nics) {
+    if (std::ranges::count(ports, nic.name, &Port::nic) == 0) {
+      area.add(nic.name, ifUnusable, "not seen by libibverbs",
+               "If the NIC has its device file, install its plug-in (ibverbs-providers on Debian)");
     }
   }
 }

@@ -110,14 +110,14 @@ void listOtherCopies(const std::string& loaded, const Machine& machine, Area& ar
 void listProviders(const libfabric::Survey& survey, const Machine& machine, Area& area) {
   for (const auto& provider : survey.providers) {
     area.add("provider " + provider.name, Status::Ok, "available", "",
-             MakeString(provider.cards, ", "));
+             MakeString(provider.nics, ", "));
   }
   const bool lacksEfa =
-      std::ranges::any_of(machine.cards(), &Card::isEfa) &&
+      std::ranges::any_of(machine.nics(), &Nic::isEfa) &&
       std::ranges::count(survey.providers, "efa", &libfabric::Survey::Provider::name) == 0;
   if (lacksEfa || survey.providers.empty()) {
     area.add(lacksEfa ? "provider efa" : "providers", machine.without("libfabric"), "absent",
-             "Check FI_PROVIDER, and that this copy of libfabric was built with the card's "
+             "Check FI_PROVIDER, and that this copy of libfabric was built with the NIC's "
              "provider. FI_LOG_LEVEL=warn shows why one gives up");
   }
 }

@@ -23,14 +23,14 @@ size_t zeroIfMalformed(Read read) try {
 void checkLockedMemory(const Machine& machine, Area& area) {
   const std::optional<size_t> limit = machine.lockLimit();
   const std::string value = limit ? MakeString(*limit >> 10, " KiB") : "unlimited";
-  const size_t budget = zeroIfMalformed(fabric::Allowance::left);
+  const size_t budget = zeroIfMalformed(rdma::PinnedShare::left);
   if (!limit || *limit >= budget) {
     area.add("locked memory", Status::Ok, value);
   } else if (!machine.chosen) {
     area.add("locked memory", Status::Ok, value, "", "only RDMA needs more");
   } else {
     area.add("locked memory", Status::Warning, value,
-             MakeString("The cards may pin ", budget >> 20,
+             MakeString("The NICs may pin ", budget >> 20,
                         " MiB a process. With less they are slower, or fail to start. Raise the "
                         "limit with `ulimit -l unlimited`, or start the container with "
                         "`--ulimit memlock=-1`"));

@@ -18,11 +18,11 @@ Machine Machine::real() {
   if (readWord(kPyTorchTransportSetting) == "tcp_tls") {
     machine.transport = "tls";
   } else if (machine.transport == "ibverbs") {
-    machine.chosen = ibverbsCards();
+    machine.chosen = ibverbsNics();
   } else if (machine.transport == "libfabric") {
-    machine.chosen = libfabricCards({});
+    machine.chosen = libfabricNics({});
   } else if (machine.transport == "auto") {
-    machine.chosen = bestCards();
+    machine.chosen = bestNics();
   }
   return machine;
 }
@@ -45,22 +45,22 @@ std::vector<std::string> Machine::match(const std::string& pattern) const {
   return paths;
 }
 
-std::vector<Card> Machine::cards() const {
+std::vector<Nic> Machine::nics() const {
   const auto isActive = [this](const std::string& state) { return read(state) == "4: ACTIVE"; };
-  std::vector<Card> cards;
+  std::vector<Nic> nics;
   for (const std::string& path : match("/sys/class/infiniband/*")) {
-    cards.push_back({fileName(path), fileName(realPath(root + path + "/device/driver")),
-                     std::ranges::any_of(match(path + "/ports/*/state"), isActive)});
+    nics.push_back({fileName(path), fileName(realPath(root + path + "/device/driver")),
+                    std::ranges::any_of(match(path + "/ports/*/state"), isActive)});
   }
-  return cards;
+  return nics;
 }
 
-// Many Ethernet cards can do RDMA too, and nobody meant to use one that is not plugged in.
-Status Machine::withoutCards() const {
+// Many Ethernet NICs can do RDMA too, and nobody meant to use one that is not plugged in.
+Status Machine::withoutNics() const {
   if (!chosen) {
     return Status::Note;
   }
-  const bool meant = transport != "auto" || std::ranges::any_of(cards(), &Card::active);
+  const bool meant = transport != "auto" || std::ranges::any_of(nics(), &Nic::active);
   return meant ? Status::Problem : Status::Warning;
 }
 

@@ -5,18 +5,18 @@
 #include <string>
 #include <vector>
 
-#include "api/cards.h"
+#include "api/nics.h"
 #include "gloo/doctor.h"
-#include "transport/fabric/pinning.h"
-#include "transport/ibverbs/ports.h"
-#include "transport/libfabric/rails.h"
+#include "os/host.h"
+#include "transport/rdma/ibverbs/ports.h"
+#include "transport/rdma/libfabric/rails.h"
 
 namespace regloo::doctor {
 
 using Status = gloo::Finding::Status;
 
-/// An RDMA card, as the kernel lists it.
-struct Card {
+/// An RDMA NIC, as the kernel lists it.
+struct Nic {
   std::string name;
   std::string driver;
   bool active = false;  ///< Whether any of its ports is.
@@ -31,25 +31,25 @@ struct Machine {
 
   std::string root;                ///< Comes before /sys, /dev, /etc and /opt.
   std::string transport = "auto";  ///< As REGLOO_TRANSPORT has it.
-  std::optional<Cards> chosen;     ///< The cards that gloo::connect() would open.
+  std::optional<Nics> chosen;      ///< The NICs that gloo::connect() would open.
 
   std::function<std::vector<ibverbs::Port>()> surveyPorts = ibverbs::surveyPorts;
   std::function<bool()> forkIsSafe = ibverbs::forkIsSafe;
   std::function<libfabric::Survey()> surveyLibfabric = libfabric::survey;
-  std::function<std::optional<size_t>()> lockLimit = fabric::lockLimit;
+  std::function<std::optional<size_t>()> lockLimit = regloo::lockLimit;
 
   /// The contents of a file, without the last line break. Empty if it cannot be read.
   std::string read(const std::string& path) const;
   /// The paths that match a shell pattern, sorted. Like `pattern`, they are below `root`.
   std::vector<std::string> match(const std::string& pattern) const;
-  std::vector<Card> cards() const;
+  std::vector<Nic> nics() const;
 
   bool uses(const std::string& name) const { return chosen && chosen->transport == name; }
-  /// How bad it is if the chosen cards do not work.
-  Status withoutCards() const;
+  /// How bad it is if the chosen NICs do not work.
+  Status withoutNics() const;
   /// How bad it is if that transport does not work.
   Status without(const std::string& name) const {
-    return uses(name) ? withoutCards() : Status::Note;
+    return uses(name) ? withoutNics() : Status::Note;
   }
 };
 

@@ -2,8 +2,8 @@
 #include <map>
 
 #include "doctor/checks.h"
+#include "os/net/interfaces.h"
 #include "os/sysfs.h"
-#include "transport/tcp/interfaces.h"
 #include "transport/tcp/transport.h"
 
 namespace regloo::doctor {
@@ -12,7 +12,7 @@ namespace {
 // A host of containers has an interface for each, with nothing but a link-local address.
 void listInterfaces(const Machine& machine, Area& area) {
   std::map<std::string, std::vector<std::string>> addresses;
-  for (const auto& found : tcp::interfaceAddresses()) {
+  for (const auto& found : interfaceAddresses()) {
     if (!found.address.isLinkLocal()) {
       addresses[found.interface].push_back(found.address.host());
     }

@@ -46,7 +46,7 @@ void requireWritable(const std::string& path) {
   }
 }
 
-// Addresses, cards and certificates are checked by using them.
+// Addresses, NICs and certificates are checked by using them.
 void validate(const Setting& setting, const std::string& text) {
   const auto is = [&](const Setting& other) {
     return std::string_view(setting.name) == other.name;

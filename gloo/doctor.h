@@ -24,7 +24,7 @@ struct Finding {
   std::string detail{};  ///< What differs even between such hosts, such as addresses.
 };
 
-/// Checks the limits, cards, libraries and settings of this process, and sends nothing to another
+/// Checks the limits, NICs, libraries and settings of this process, and sends nothing to another
 /// host. It loads libibverbs, libfabric and the CUDA driver where they exist, and raises the soft
 /// limit on locked memory to the hard one. No finding holds a secret or a password.
 GLOO_API std::vector<Finding> examineMachine();

@@ -15,6 +15,12 @@ namespace regloo {
 class Doorbell {
  public:
   void ring() const { ::eventfd_write(event_.get(), 1); }
+  /// Readable from a ring until `reset`.
+  int descriptor() const { return event_.get(); }
+  void reset() const {
+    eventfd_t rings = 0;
+    ::eventfd_read(event_.get(), &rings);
+  }
 
   /// Returns when rung, when one of `descriptors` is ready, on a signal, or after `timeout`.
   void sleep(std::vector<pollfd>& descriptors, Clock::duration timeout) const {
@@ -22,8 +28,8 @@ class Doorbell {
     const timespec span{nanoseconds / std::nano::den, nanoseconds % std::nano::den};
     descriptors.push_back({event_.get(), POLLIN, 0});
     ::ppoll(descriptors.data(), descriptors.size(), &span, nullptr);
-    if (eventfd_t rings = 0; descriptors.back().revents != 0) {
-      ::eventfd_read(event_.get(), &rings);
+    if (descriptors.back().revents != 0) {
+      reset();
     }
     descriptors.pop_back();
   }

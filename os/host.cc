@@ -1,12 +1,18 @@
 #include "os/host.h"
 
 #include <glob.h>
+#include <linux/capability.h>
+#include <linux/magic.h>
 #include <sched.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <fstream>
 #include <sstream>
@@ -28,6 +34,13 @@ long quotaInCores(long unlimited) {
     std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
   }
   return quota > 0 && period > 0 ? std::min(unlimited, (quota + period - 1) / period) : unlimited;
+}
+
+bool mayLockAnyAmount() {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  return ::syscall(SYS_capget, &header, sets.data()) == 0 &&
+         (sets[0].effective & (1U << CAP_IPC_LOCK)) != 0;
 }
 
 }  // namespace
@@ -54,6 +67,27 @@ Cores usableCores() {
     }
   }
   return cores;
+}
+
+std::optional<size_t> lockLimit() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_MEMLOCK, &limit);
+  if (const rlimit raised{limit.rlim_max, limit.rlim_max};
+      limit.rlim_cur < limit.rlim_max && ::setrlimit(RLIMIT_MEMLOCK, &raised) == 0) {
+    limit = raised;
+  }
+  if (limit.rlim_cur == RLIM_INFINITY || mayLockAnyAmount()) {
+    return std::nullopt;
+  }
+  return limit.rlim_cur;
+}
+
+bool appendsCanCollide(const std::string& directory) {
+  constexpr std::array<uint32_t, 5> kRacy{NFS_SUPER_MAGIC, SMB_SUPER_MAGIC, 0xFF534D42 /* CIFS */,
+                                          0xFE534D42 /* SMB 2 */, 0x65735546 /* FUSE */};
+  struct statfs system {};
+  return ::statfs(directory.c_str(), &system) == 0 &&
+         std::ranges::count(kRacy, static_cast<uint32_t>(system.f_type)) > 0;
 }
 
 bool hasOneGpu() {

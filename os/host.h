@@ -2,6 +2,8 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
+#include <string>
 
 namespace regloo {
 
@@ -18,6 +20,14 @@ struct Cores {
   uint16_t limit;  ///< The most that its whole control group can keep busy.
 };
 Cores usableCores();
+
+/// The kernel's limit on locked memory, after raising the soft limit to the hard one. Nothing if
+/// there is none, or CAP_IPC_LOCK lifts it.
+std::optional<size_t> lockLimit();
+
+/// Whether appends to a file in `directory` can collide with those of other hosts, as each finds
+/// the end of the file for itself.
+bool appendsCanCollide(const std::string& directory);
 
 /// Whether the machine shows exactly one NVIDIA GPU. It does not load the driver.
 bool hasOneGpu();

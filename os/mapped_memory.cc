@@ -11,7 +11,7 @@ MappedMemory mapUnforked(size_t size, int flags, int fd, const char* action) {
     throwSystemError(action);
   }
   // A child would keep shared memory after the ranks are gone, and could write to it. And on older
-  // kernels a fork would move the parent's private pages from under a card.
+  // kernels a fork would move the parent's private pages from under a NIC.
   ::madvise(data, size, MADV_DONTFORK);
   return {static_cast<char*>(data), Unmap{size}};
 }

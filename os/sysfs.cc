@@ -56,9 +56,22 @@ int Sysfs::interfaceSpeed(const std::string& name) const {
   return speed > 0 ? speed : -1;
 }
 
-bool Sysfs::hasRdmaCards() const {
+bool Sysfs::hasRdmaNics() const {
   std::error_code absent;
   return !fs::is_empty(root_ / "class/infiniband", absent) && !absent;
+}
+
+bool Sysfs::hasRdmaNicOf(const std::string& driver) const {
+  std::error_code absent;
+  return std::ranges::any_of(
+      fs::directory_iterator(root_ / "class/infiniband", absent), [&](const auto& nic) {
+        return fs::read_symlink(nic.path() / "device/driver", absent).filename() == driver;
+      });
+}
+
+bool Sysfs::hasModule(const std::string& name) const {
+  std::error_code absent;
+  return fs::exists(root_ / "module" / name, absent);
 }
 
 fs::path Sysfs::placeInPciTree(const std::string& given) const {

@@ -21,7 +21,9 @@ class Sysfs {
   /// `deviceClass` is a folder of /sys/class, such as "net".
   std::string busIdOf(const std::string& deviceClass, const std::string& name) const;
   int interfaceSpeed(const std::string& name) const;
-  bool hasRdmaCards() const;
+  bool hasRdmaNics() const;
+  bool hasRdmaNicOf(const std::string& driver) const;
+  bool hasModule(const std::string& name) const;
 
  private:
   std::filesystem::path placeInPciTree(const std::string& given) const;

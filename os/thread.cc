@@ -8,6 +8,15 @@
 #include "gloo/common/string.h"
 #include "gloo/common/utils.h"
 
+GLOO_NAMESPACE_BEGIN
+
+void setThreadName(const std::string& name) {
+  constexpr size_t kMaxLength = 15;
+  ::pthread_setname_np(::pthread_self(), name.substr(0, kMaxLength).c_str());
+}
+
+GLOO_NAMESPACE_END
+
 namespace regloo {
 
 std::thread startThread(const char* name, std::function<void()> body) try {

@@ -1,5 +1,4 @@
 target_sources(regloo_objects PRIVATE
-  launcher/ancestors.cc
   launcher/launcher.cc
   launcher/meeting_point.cc
   launcher/private_directory.cc

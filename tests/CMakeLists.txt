@@ -26,7 +26,7 @@ function(regloo_add_tests name)
 endfunction()
 
 # Tests are labelled with their folder: `ctest -L engine`.
-foreach(folder support common algorithms kernels transport rendezvous engine api fabric cuda fuzz guest
+foreach(folder support common algorithms kernels transport rendezvous engine api rdma cuda fuzz guest
                chaos tools cuda_classes install python docs)
   add_subdirectory(${folder})
   set_property(DIRECTORY ${folder} PROPERTY LABELS ${folder})
@@ -36,7 +36,7 @@ endforeach()
 if(regloo_has_ibverbs AND regloo_has_libfabric AND NOT REGLOO_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
   add_test(NAME SoftRoce.Suites
            COMMAND ${PROJECT_SOURCE_DIR}/scripts/rdma-vm ${CMAKE_CURRENT_SOURCE_DIR}/soft_roce.sh
-                   $<TARGET_FILE:transport_tests> $<TARGET_FILE:fabric_tests>
+                   $<TARGET_FILE:transport_tests> $<TARGET_FILE:rdma_tests>
                    $<TARGET_FILE:engine_tests> $<TARGET_FILE:api_tests>
                    $<$<TARGET_EXISTS:tools_tests>:$<TARGET_FILE:tools_tests>>
            COMMAND_EXPAND_LISTS)

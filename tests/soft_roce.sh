@@ -1,7 +1,7 @@
 #!/bin/bash
 # Usage: scripts/rdma-vm tests/soft_roce.sh PROGRAM...
 #
-# Runs the tests that need a card. Each program is started once, as that is slow in the guest. So
+# Runs the tests that need a NIC. Each program is started once, as that is slow in the guest. So
 # within a program, the LibfabricVerbs tests that fork ranks must come before those that use threads.
 set -uo pipefail
 
@@ -10,7 +10,7 @@ for program; do
   "$program" --gtest_filter='*Ibverbs*:*LibfabricVerbs*' --gtest_color=no 2>&1 |
     tee "$TMPDIR/output" || status=1
   if grep -E '^\[  SKIPPED \] .*Ibverbs|needs libfabric and its verbs' "$TMPDIR/output"; then
-    echo "$0: these were skipped, although the guest has a card." >&2
+    echo "$0: these were skipped, although the guest has a NIC." >&2
     status=1
   fi
 done

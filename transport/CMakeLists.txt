@@ -1,34 +1,31 @@
 target_sources(regloo_objects PRIVATE
-  fabric/gpus.cc
-  fabric/greeting.cc
-  fabric/completion_poller.cc
-  fabric/link.cc
-  fabric/pinning.cc
-  fabric/pool.cc
-  fabric/side_channel.cc
-  fabric/accept_demux.cc
-  fabric/stream.cc
-  fabric/transport.cc
+  rdma/accept_demux.cc
+  rdma/completion_poller.cc
+  rdma/gpus.cc
+  rdma/greeting.cc
+  rdma/link.cc
+  rdma/pinning.cc
+  rdma/pool.cc
+  rdma/side_channel.cc
+  rdma/stream.cc
+  rdma/transport.cc
   shm/distance.cc
   shm/link.cc
   shm/pool.cc
-  shm/segment.cc
   shm/transport.cc
-  striped/joining.cc
+  striped/join_handshake.cc
   striped/link.cc
   striped/spread.cc
   striped/stream.cc
   tcp/address.cc
   tcp/candidates.cc
-  tcp/interfaces.cc
   tcp/link.cc
   tcp/listener.cc
-  tcp/socket_owner.cc
   tcp/transport.cc
   tls/credentials.cc
   tls/link.cc
   tls/transport.cc
   tls/wire.cc
 )
-add_subdirectory(ibverbs)
-add_subdirectory(libfabric)
+add_subdirectory(rdma/ibverbs)
+add_subdirectory(rdma/libfabric)

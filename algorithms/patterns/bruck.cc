@@ -4,7 +4,7 @@
 // a rank always holds exactly one block for each d, and those with the round's bit set leave in one
 // message. Between hops, block d waits in the output where the last one will stay: at rank - d.
 // Blocks are packed from the farthest down, so that neighbours in the output take one copy, and all
-// rounds together have O(P) steps. Blocks travel independently, so a cohort is a range of d.
+// rounds together have O(P) steps. Blocks travel independently, so a batch is a range of d.
 
 #include "algorithms/patterns/patterns.h"
 
@@ -56,9 +56,9 @@ void bruckAlltoall(const SegmentView& view) {
   };
   Schedule& schedule = view.schedule;
   Copier copier(schedule);
-  const int cohortSize = divideRoundingUp(world.size(), view.plan.cohorts);
-  const int nearest = view.cohort() * cohortSize;
-  const int farthest = std::min(nearest + cohortSize, world.size()) - 1;
+  const int batchSize = divideRoundingUp(world.size(), view.plan.batches);
+  const int nearest = view.batch() * batchSize;
+  const int farthest = std::min(nearest + batchSize, world.size()) - 1;
 
   if (nearest == 0) {
     copier.copy(count, input(offsetAhead(0)), output(offsetAhead(0)));

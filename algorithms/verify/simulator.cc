@@ -91,7 +91,7 @@ class Simulation {
         ranks_(topology.size()),
         uplinks_(topology.hostCount()) {}
 
-  Forecast run() {
+  Prediction run() {
     for (int rank = 0; rank < topology_.size(); rank++) {
       pass(rank, 0);
     }
@@ -100,18 +100,18 @@ class Simulation {
       events_.pop();
       handle(event);
     }
-    Forecast forecast;
+    Prediction prediction;
     for (const Rank& rank : ranks_) {
       if (!rank.finished) {
         throw std::logic_error("the schedules deadlock");
       }
-      forecast.seconds = std::max(forecast.seconds, rank.clock);
-      forecast.peers = std::max(forecast.peers, rank.peers);
+      prediction.seconds = std::max(prediction.seconds, rank.clock);
+      prediction.peers = std::max(prediction.peers, rank.peers);
     }
     for (const Uplink& uplink : uplinks_) {
-      forecast.uplinkBytes = std::max(forecast.uplinkBytes, uplink.bytes);
+      prediction.uplinkBytes = std::max(prediction.uplinkBytes, uplink.bytes);
     }
-    return forecast;
+    return prediction;
   }
 
  private:
@@ -332,11 +332,11 @@ class Simulation {
 
 }  // namespace
 
-Forecast simulate(const Workload& workload, const Topology& topology, const Cluster& cluster) {
+Prediction simulate(const Workload& workload, const Topology& topology, const Cluster& cluster) {
   return Simulation(workload, topology, cluster).run();
 }
 
-Forecast simulate(const gloo::Call& call, const Topology& topology, const Cluster& cluster) {
+Prediction simulate(const gloo::Call& call, const Topology& topology, const Cluster& cluster) {
   const Plan plan = makePlan(call, topology);
   const auto build = [&](int rank, size_t segment, Schedule& schedule) {
     buildSchedule(call, topology, plan, rank, segment, schedule);

@@ -26,7 +26,7 @@ struct Cluster {
 };
 
 /// All but the time are of the worst rank or host.
-struct Forecast {
+struct Prediction {
   double seconds = 0;  ///< From when all ranks start together until the last has finished.
   size_t peers = 0;
   size_t uplinkBytes = 0;  ///< Sent.
@@ -41,9 +41,9 @@ struct Workload {
 };
 
 /// Throws `std::logic_error` if the schedules deadlock.
-Forecast simulate(const Workload& workload, const Topology& topology, const Cluster& cluster);
+Prediction simulate(const Workload& workload, const Topology& topology, const Cluster& cluster);
 
 /// For a call that all ranks make alike, with the plan that the library would choose.
-Forecast simulate(const gloo::Call& call, const Topology& topology, const Cluster& cluster);
+Prediction simulate(const gloo::Call& call, const Topology& topology, const Cluster& cluster);
 
 }  // namespace regloo

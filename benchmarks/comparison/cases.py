@@ -101,10 +101,10 @@ def _ours(link: str, *, floor: bool = True) -> list[Contender]:
     ]
 
 
-def _open_mpi_ucx(link: str, *, crowded: bool) -> list[Contender]:
+def _open_mpi_ucx(link: str, *, oversubscribed: bool) -> list[Contender]:
     ucx = _mca(pml="ucx", btl="self", pml_ucx_tls="any", pml_ucx_devices="any")
-    ucx |= _mca(mpi_yield_when_idle=int(crowded))
-    if crowded:
+    ucx |= _mca(mpi_yield_when_idle=int(oversubscribed))
+    if oversubscribed:
         ucx |= _mca(pml_ucx_progress_iterations=1)  # Polls between chances to yield.
     if link == "tcp":
         ucx |= {"UCX_TLS": "self,tcp"}
@@ -122,8 +122,8 @@ def _open_mpi_ucx(link: str, *, crowded: bool) -> list[Contender]:
     ]
 
 
-def _open_mpi_shared(*, crowded: bool) -> list[Contender]:
-    sm = _mca(pml="ob1", btl="self,sm", mpi_yield_when_idle=int(crowded))
+def _open_mpi_shared(*, oversubscribed: bool) -> list[Contender]:
+    sm = _mca(pml="ob1", btl="self,sm", mpi_yield_when_idle=int(oversubscribed))
     return [
         Contender("openmpi-sm", Program.OPENMPI, "shm", sm),
         *(
@@ -142,8 +142,8 @@ def _open_mpi_shared(*, crowded: bool) -> list[Contender]:
     ]
 
 
-def _open_mpi_tcp(*, crowded: bool) -> list[Contender]:
-    tcp = _mca(pml="ob1", btl="self,tcp", mpi_yield_when_idle=int(crowded))
+def _open_mpi_tcp(*, oversubscribed: bool) -> list[Contender]:
+    tcp = _mca(pml="ob1", btl="self,tcp", mpi_yield_when_idle=int(oversubscribed))
     # The default limit makes a 64 KiB message wait for a handshake.
     eager = _mca(btl_tcp_eager_limit=1 << 18, btl_tcp_max_send_size=1 << 18)
     return [
@@ -152,26 +152,26 @@ def _open_mpi_tcp(*, crowded: bool) -> list[Contender]:
     ]
 
 
-def _mpich(link: str, *, crowded: bool) -> list[Contender]:
+def _mpich(link: str, *, oversubscribed: bool) -> list[Contender]:
     # Without the throttle, MPICH spins through whole time slices.
     idle = _cvars(
         CH4_PROGRESS_THROTTLE=1, CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT=1, POSIX_POLL_FREQUENCY=1
     )
-    settings = (idle if crowded else {}) | (_cvars(NOLOCAL=1) if link == "tcp" else {})
+    settings = (idle if oversubscribed else {}) | (_cvars(NOLOCAL=1) if link == "tcp" else {})
     return [
         Contender(f"mpich-{netmod}", Program.MPICH, link, _cvars(CH4_NETMOD=netmod) | settings)
         for netmod in (("ofi",) if link == "tcp" else ("ucx", "ofi"))
     ]
 
 
-def _intel(link: str, *, crowded: bool) -> list[Contender]:
+def _intel(link: str, *, oversubscribed: bool) -> list[Contender]:
     mpi = {"I_MPI_FABRICS": "shm"}
     if link == "tcp":
         # The fabric alone would leave small collectives on shared memory.
         mpi = {"I_MPI_FABRICS": "ofi", "I_MPI_COLL_INTRANODE": "pt2pt"}
     # Worker threads have no cores of their own, but only with them does oneCCL yield.
-    ccl = {"CCL_ATL_TRANSPORT": "mpi", "CCL_WORKER_OFFLOAD": str(int(crowded))}
-    if crowded:
+    ccl = {"CCL_ATL_TRANSPORT": "mpi", "CCL_WORKER_OFFLOAD": str(int(oversubscribed))}
+    if oversubscribed:
         spins = ("", "COLL_SHM_PROGRESS_", "SHM_RECV_", "SHM_SEND_")
         mpi |= {"I_MPI_THREAD_YIELD": "2"} | {f"I_MPI_{spin}SPIN_COUNT": "1" for spin in spins}
         ccl |= {"CCL_YIELD": "sched_yield", "CCL_SPIN_COUNT": "1"}
@@ -182,14 +182,14 @@ def _intel(link: str, *, crowded: bool) -> list[Contender]:
 
 
 def _contenders(link: str, ranks: int) -> tuple[Contender, ...]:
-    crowded = ranks > CORES
+    oversubscribed = ranks > CORES
     open_mpi = _open_mpi_tcp if link == "tcp" else _open_mpi_shared
     return (
         *_ours(link, floor=link == "shm" or ranks == 2),
-        *open_mpi(crowded=crowded),
-        *_open_mpi_ucx(link, crowded=crowded),
-        *_mpich(link, crowded=crowded),
-        *_intel(link, crowded=crowded),
+        *open_mpi(oversubscribed=oversubscribed),
+        *_open_mpi_ucx(link, oversubscribed=oversubscribed),
+        *_mpich(link, oversubscribed=oversubscribed),
+        *_intel(link, oversubscribed=oversubscribed),
         Contender("gloo", Program.GLOO, "tcp"),
     )
 
@@ -197,8 +197,8 @@ def _contenders(link: str, ranks: int) -> tuple[Contender, ...]:
 CASES = (
     Case("shm", "2 ranks, shared memory", 2, _contenders("shm", 2)),
     Case("tcp", "2 ranks, TCP", 2, _contenders("tcp", 2)),
-    Case("crowded-3", "3 ranks on 2 cores", 3, _contenders("shm", 3), ALLREDUCE),
-    Case("crowded", "4 ranks on 2 cores", 4, _contenders("shm", 4)),
-    Case("crowded-8", "8 ranks on 2 cores", 8, _contenders("shm", 8), ALLREDUCE),
-    Case("crowded-tcp", "4 ranks on 2 cores, TCP", 4, _contenders("tcp", 4)),
+    Case("oversubscribed-3", "3 ranks on 2 cores", 3, _contenders("shm", 3), ALLREDUCE),
+    Case("oversubscribed", "4 ranks on 2 cores", 4, _contenders("shm", 4)),
+    Case("oversubscribed-8", "8 ranks on 2 cores", 8, _contenders("shm", 8), ALLREDUCE),
+    Case("oversubscribed-tcp", "4 ranks on 2 cores, TCP", 4, _contenders("tcp", 4)),
 )

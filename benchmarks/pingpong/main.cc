@@ -11,8 +11,8 @@
 #include <iostream>
 
 #include "os/descriptor.h"
-#include "transport/fabric/transport.h"
-#include "transport/libfabric/rails.h"
+#include "transport/rdma/libfabric/rails.h"
+#include "transport/rdma/transport.h"
 #include "transport/tcp/transport.h"
 
 namespace {
@@ -74,7 +74,7 @@ double bounce(Link& link, bool first, size_t size, int rounds) {
 double play(const std::string& provider, bool first, int socket, size_t size, int rounds) {
   regloo::tcp::Attr where;
   where.iface = "lo";
-  const auto transport = regloo::fabric::makeTransport(
+  const auto transport = regloo::rdma::makeTransport(
       "libfabric", regloo::tcp::makeTransport(regloo::tcp::chooseAddress(where)),
       regloo::libfabric::openRails({provider}, where.iface));
   const auto link = meet(*transport, first, socket);

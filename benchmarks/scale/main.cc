@@ -142,15 +142,15 @@ class Report {
 
   void showCall(gloo::CollectiveKind collective, size_t bytes) const {
     row(nameOf(collective, bytes), [&](const Topology& job) {
-      const Forecast forecast = simulate(callOf(collective, bytes), job, kCluster);
-      std::string cell = inSeconds(forecast.seconds);
+      const Prediction prediction = simulate(callOf(collective, bytes), job, kCluster);
+      std::string cell = inSeconds(prediction.seconds);
       if (bytes >= kMiB) {
         const double hosts = job.hostCount();
         const double crossings = collective == Allreduce ? 2 * (hosts - 1) / hosts : 1;
         cell += printed(" (%.1f GB/s)",
-                        crossings * static_cast<double>(bytes) / forecast.seconds / 1e9);
+                        crossings * static_cast<double>(bytes) / prediction.seconds / 1e9);
       }
-      return cell + printed(", %zu", forecast.peers);
+      return cell + printed(", %zu", prediction.peers);
     });
   }
 

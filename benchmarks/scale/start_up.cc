@@ -51,7 +51,7 @@ RosterCost measureRoster(const Topology& topology) {
   return {encode(roster.ownRecord()).size(), heapBytes() - before, cost.count()};
 }
 
-Forecast simulateMeeting(size_t recordBytes, const Topology& topology, const Cluster& cluster) {
+Prediction simulateMeeting(size_t recordBytes, const Topology& topology, const Cluster& cluster) {
   const int size = topology.size();
   const auto build = [&](int rank, size_t /*segment*/, Schedule& schedule) {
     const std::vector<int> children = BootstrapTree::childrenOf(rank, size);

@@ -27,7 +27,7 @@ struct RosterCost {
 RosterCost measureRoster(const Topology& topology);
 
 /// Records go up the meeting's tree, and the table of them comes down.
-Forecast simulateMeeting(size_t recordBytes, const Topology& topology, const Cluster& cluster);
+Prediction simulateMeeting(size_t recordBytes, const Topology& topology, const Cluster& cluster);
 
 /// The children of rank 0, which has the most.
 size_t mostChildren(int size);

@@ -16,7 +16,7 @@ constexpr size_t kMostRemembered = 4096;
 
 }  // namespace
 
-Cause StallProbe::causeOfMismatch(const Key& key, Witness first, Witness second) const {
+Cause StallProbe::causeOfMismatch(const Key& key, RankCall first, RankCall second) const {
   const int size = roster_.size();
   return {
       ErrorCode::Mismatch,
@@ -30,7 +30,7 @@ Cause StallProbe::causeOfMismatch(const Key& key, Witness first, Witness second)
                      : "")};
 }
 
-bool StallProbe::agree(const Key& key, Witness first, Witness second) {
+bool StallProbe::agree(const Key& key, RankCall first, RankCall second) {
   if (!first.call.agreesWith(second.call)) {
     hearCallFailed(key, causeOfMismatch(key, first, second), true);
     return false;
@@ -51,7 +51,7 @@ void StallProbe::onEnter(const Key& key, Fingerprint call) {
     openProbes_ -= std::exchange(found->second.open, false) ? 1 : 0;
     statusPoll_.enter(key, statusIn(key));
     wake();
-    agree(key, found->second.witness, {roster_.rank(), call});
+    agree(key, found->second.call, {roster_.rank(), call});
   }
   if (const auto failed = failedCalls_.find(key); failed != failedCalls_.end()) {
     failure_.failCall(key, failed->second.cause);
@@ -67,22 +67,21 @@ void StallProbe::forgetOldNews(Clock::time_point now) {
   }
 }
 
-void StallProbe::hearProbe(const Key& key, Witness witness) {
+void StallProbe::hearProbe(const Key& key, RankCall call) {
   if (const auto known = probes_.find(key); known != probes_.end()) {
-    agree(key, witness, known->second.witness);
+    agree(key, call, known->second.call);
     return;
   }
-  if (const auto own = ownCall(key); own && !agree(key, witness, {roster_.rank(), *own})) {
+  if (const auto own = ownCall(key); own && !agree(key, call, {roster_.rank(), *own})) {
     return;
   }
   const auto now = Clock::now();
   forgetOldNews(now);
   if (probes_.size() < kMostRemembered) {
     const bool open = !operations_.hasEntered(key);
-    probes_.emplace(key, Probe{witness, now, open});
+    probes_.emplace(key, Probe{call, now, open});
     openProbes_ += open ? 1 : 0;
-    roster_.tellNeighbours(FrameKind::Probe, key, witness.call.bits(),
-                           std::string(viewOf(witness.rank)));
+    roster_.tellNeighbours(FrameKind::Probe, key, call.call.bits(), std::string(viewOf(call.rank)));
     wake();
   }
 }
@@ -106,7 +105,7 @@ void StallProbe::announceProgress(const Key& key, Clock::time_point now, Clock::
 }
 
 void StallProbe::onStray(int rank, const FrameHeader& header) {
-  const Witness theirs{rank, Fingerprint(header.word)};
+  const RankCall theirs{rank, Fingerprint(header.word)};
   if (const auto own = ownCall(header.key());
       !own || agree(header.key(), theirs, {roster_.rank(), *own})) {
     hearCallFailed(header.key(),
@@ -218,7 +217,7 @@ void StallProbe::check(Clock::time_point now) {
   if (!failure_.closed()) {
     next = lookForGoneRank(now);
     for (auto at = probes_.begin(); !goneCause_.empty() && at != probes_.end(); ++at) {
-      if (const auto& [key, probe] = *at; probe.open && probe.witness.call.synchronises()) {
+      if (const auto& [key, probe] = *at; probe.open && probe.call.call.synchronises()) {
         hearCallFailed(key, goneCause_);
       }
     }
@@ -229,7 +228,7 @@ void StallProbe::check(Clock::time_point now) {
 
 std::string StallProbe::describeOpenProbe() const {
   for (const auto& [key, probe] : probes_) {
-    if (const auto& [rank, call] = probe.witness; probe.open) {
+    if (const auto& [rank, call] = probe.call; probe.open) {
       return MakeString(" Meanwhile rank ", rank, " waits in ", call.describe(roster_.size(), call),
                         " (", key.describe(),
                         "): the ranks may disagree on the collective or its tag.");

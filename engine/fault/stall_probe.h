@@ -20,7 +20,7 @@ namespace regloo {
 class StallProbe final : Timer {
  public:
   /// One rank's version of a call.
-  struct Witness {
+  struct RankCall {
     int rank;
     Fingerprint call;
   };
@@ -54,14 +54,14 @@ class StallProbe final : Timer {
   bool pollStatus(const Key& key);
   /// Names a call that another rank is waiting in and this one has not made, if there is one.
   std::string describeOpenProbe() const;
-  Cause causeOfMismatch(const Key& key, Witness first, Witness second) const;
+  Cause causeOfMismatch(const Key& key, RankCall first, RankCall second) const;
 
   /// Has the engine look for ranks that are gone, and pass news on.
   void wake() { checkNow(); }
 
  private:
   struct Probe {
-    Witness witness;
+    RankCall call;
     Clock::time_point heard;
     bool open;  // This rank has yet to enter the call.
   };
@@ -80,8 +80,8 @@ class StallProbe final : Timer {
   void forgetOldNews(Clock::time_point now);
   ProgressNews* progressNewsOf(const Key& key, Clock::time_point now);
   void spreadProgress(const Key& key, ProgressNews& news, ProgressNews latest);
-  bool agree(const Key& key, Witness first, Witness second);
-  void hearProbe(const Key& key, Witness witness);
+  bool agree(const Key& key, RankCall first, RankCall second);
+  void hearProbe(const Key& key, RankCall call);
   std::optional<Fingerprint> ownCall(const Key& key) const;
   StatusPoll::Status statusIn(const Key& key) const;
   /// Whether some rank waits in a call that this one has not finished.

@@ -21,7 +21,7 @@ constexpr auto kSlowestLook = 250ms;
 constexpr auto kOutagePause = 20ms;
 constexpr auto kClaimPoll = 100ms;
 // A new container's network may take this long to come up.
-constexpr auto kLongestSetback = 5s;
+constexpr auto kLongestRetry = 5s;
 
 }  // namespace
 
@@ -197,21 +197,21 @@ void Bootstrap::reconsiderParent(const Record& record) {
       return;
     }
     if (parent == nullptr || !parent->record.sameOwner(record)) {
-      setback_.reset();
+      retry_.reset();
       lookInterval_ = kFirstLook;
       return tree_->join(record);
     }
     if (!parent->peer.lost()) {
       return;
     }
-    if (!setback_) {
-      setback_ = {Clock::now(), record.beat};
+    if (!retry_) {
+      retry_ = {Clock::now(), record.beat};
     }
     // One beat may have been the last of a rank that has died since.
-    const auto beats = static_cast<uint8_t>(record.beat - setback_->beat);
+    const auto beats = static_cast<uint8_t>(record.beat - retry_->beat);
     const bool hopeless = parent->peer.loss() == Loss::Refused
                               ? beats > 0
-                              : beats > 1 && Clock::now() - setback_->since > kLongestSetback;
+                              : beats > 1 && Clock::now() - retry_->since > kLongestRetry;
     if (!hopeless) {
       return tree_->join(record);
     }

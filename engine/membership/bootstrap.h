@@ -25,7 +25,7 @@ class Bootstrap {
 
  private:
   /// Calls to one parent that keep failing.
-  struct Setback {
+  struct Retry {
     Clock::time_point since;
     uint8_t beat;
   };
@@ -54,7 +54,7 @@ class Bootstrap {
   Clock::duration beatInterval_;
   Deadline nextLook_{};
   Clock::duration lookInterval_;
-  std::optional<Setback> setback_;
+  std::optional<Retry> retry_;
   std::optional<Clock::time_point> heldSince_;
   Deadline releaseAt_;
 };

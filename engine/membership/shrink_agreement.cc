@@ -38,7 +38,7 @@ ShrinkAgreement::ShrinkAgreement(Dispatcher& dispatcher, Group& old, uint32_t su
       roster_(old.roster()),
       successor_(successor),
       silence_(silence),
-      fates_(roster_.size()) {
+      presence_(roster_.size()) {
   for (int rank = 0; rank < roster_.size(); rank++) {
     if (Record record = roster_.recordOf(rank);
         rank != roster_.rank() && dispatcher_.connector().liveness().observes(record.endpoint)) {
@@ -66,23 +66,23 @@ ShrinkAgreement::Other& ShrinkAgreement::contact(int rank) {
 
 // Returns null if the rank is out of reach.
 ShrinkAgreement::Other* ShrinkAgreement::poll(int rank, Clock::time_point now) {
-  if (fates_[rank] != Fate::Unknown) {
+  if (presence_[rank] != Presence::Unknown) {
     return nullptr;
   }
   Other& other = contact(rank);
   if (other.peer.lost()) {
-    fates_[rank] = Fate::Silent;
+    presence_[rank] = Presence::Silent;
     proofsDueBy_ = now + silence_;
     nextProofs_ = {};
   } else if (other.awaitingAnswer && now - std::max(other.polled, other.heard) > silence_) {
-    fates_[rank] = Fate::Silent;
+    presence_[rank] = Presence::Silent;
     other.peer.presumeDown();
   } else if (!other.awaitingAnswer && now - other.polled >= kPollInterval) {
     other.send(kPoll, old_.failure().firstCause().encode());
     other.polled = now;
     other.awaitingAnswer = true;
   }
-  return fates_[rank] == Fate::Unknown ? &other : nullptr;
+  return presence_[rank] == Presence::Unknown ? &other : nullptr;
 }
 
 void ShrinkAgreement::lookForProofs(Clock::time_point now) {
@@ -96,13 +96,13 @@ void ShrinkAgreement::lookForProofs(Clock::time_point now) {
     const bool needless = leader_ != roster_.rank() && record.rank != leader_ &&
                           record.endpoint.host == leadersHost &&
                           leadersHost == roster_.ownRecord().endpoint.host;
-    if (needless || (others_.contains(record.rank) && fates_[record.rank] == Fate::Unknown &&
+    if (needless || (others_.contains(record.rank) && presence_[record.rank] == Presence::Unknown &&
                      others_.at(record.rank).peer.connected())) {
       return false;  // What it said before it ended is read first.
     }
     const bool ended =
         dispatcher_.connector().liveness().stateOf(record.endpoint) == Liveness::State::Ended;
-    fates_[record.rank] = ended ? Fate::Ended : fates_[record.rank];
+    presence_[record.rank] = ended ? Presence::Ended : presence_[record.rank];
     return ended;
   });
 }
@@ -110,7 +110,7 @@ void ShrinkAgreement::lookForProofs(Clock::time_point now) {
 std::string ShrinkAgreement::followingText() const {
   std::string text(viewOf(successor_));
   for (int rank = 0; rank < roster_.size() && text.size() < kMaxControlBytes; rank++) {
-    text += fates_[rank] == Fate::Ended ? viewOf(rank) : "";
+    text += presence_[rank] == Presence::Ended ? viewOf(rank) : "";
   }
   return text;
 }
@@ -168,14 +168,14 @@ void ShrinkAgreement::step() {
 bool ShrinkAgreement::hasQuorum(Clock::time_point now) {
   std::vector<int> silent;
   for (int rank = 0; rank < roster_.size(); rank++) {
-    if (fates_[rank] == Fate::Silent) {
+    if (presence_[rank] == Presence::Silent) {
       silent.push_back(rank);
     }
   }
   const auto outsiders = std::ranges::count_if(old_.outsiders, [&](const Endpoint& outsider) {
     return dispatcher_.connector().liveness().stateOf(outsider) != Liveness::State::Ended;
   });
-  const auto present = std::ranges::count(fates_, Fate::Unknown);
+  const auto present = std::ranges::count(presence_, Presence::Unknown);
   const auto absent = std::ssize(silent) + outsiders;
   if (present > absent || (present == absent && outsiders == 0 && silent[0] > leader_)) {
     return true;
@@ -191,7 +191,7 @@ bool ShrinkAgreement::hasQuorum(Clock::time_point now) {
                                 : listRanks(silent, [&](int rank) { return roster_.nameOf(rank); }),
                  " stopped answering. Check the network, and start these ranks again.")};
   for (auto& [rank, other] : others_) {
-    if (fates_[rank] == Fate::Unknown) {
+    if (presence_[rank] == Presence::Unknown) {
       other.send(kNoQuorum, refusal_.encode());
     }
   }
@@ -205,11 +205,11 @@ void ShrinkAgreement::giveUp() const {
 void ShrinkAgreement::decide() {
   std::string decision;
   for (int rank = 0; rank < roster_.size(); rank++) {
-    if (fates_[rank] != Fate::Ended) {
+    if (presence_[rank] != Presence::Ended) {
       decision +=
-          viewOf(Verdict{rank, rank == leader_                ? successor_
-                               : fates_[rank] == Fate::Silent ? 0
-                                                              : others_.at(rank).successor});
+          viewOf(Verdict{rank, rank == leader_                       ? successor_
+                               : presence_[rank] == Presence::Silent ? 0
+                                                                     : others_.at(rank).successor});
     }
   }
   adopt(std::move(decision));
@@ -255,7 +255,7 @@ void ShrinkAgreement::hearFollower(Other& other, const std::string& payload) {
   while (in.rest().size() >= sizeof(int)) {
     if (const int rank = in.value<int>();
         rank >= 0 && rank < roster_.size() && rank != roster_.rank()) {
-      fates_[rank] = Fate::Ended;
+      presence_[rank] = Presence::Ended;
     }
   }
   stirred_ = true;
@@ -278,20 +278,21 @@ void ShrinkAgreement::hear(Peer& peer, const FrameHeader& header, const std::str
   // A rank that has been given up on has no say any more.
   const auto found = others_.find(rank);
   if (found == others_.end() || !found->second.sent(peer, header) ||
-      fates_[rank] != Fate::Unknown) {
+      presence_[rank] != Presence::Unknown) {
     return;
   }
   Other& other = found->second;
   other.awaitingAnswer = false;
   if (header.tag == kAbsent) {
-    fates_[rank] = Fate::Ended;
+    presence_[rank] = Presence::Ended;
     stirred_ = true;
   } else if (header.tag == kElsewhere) {
     other.delay = payload;
     other.followingSince = {};
   } else if (header.tag == kFollowing && payload.size() >= sizeof other.successor) {
     hearFollower(other, payload);
-  } else if (header.tag == kDecision && other.decision.size() < fates_.size() * sizeof(Verdict)) {
+  } else if (header.tag == kDecision &&
+             other.decision.size() < presence_.size() * sizeof(Verdict)) {
     other.decision += payload;
   } else if (header.tag == kDecisionEnd) {
     // A follower has promised its leader to take no decision from anybody else.
@@ -311,7 +312,7 @@ std::string ShrinkAgreement::describeDelay() const {
     if (rank == leader_ && !other.delay.empty()) {
       return other.delay;
     }
-    if (heeds(rank) && fates_[rank] == Fate::Unknown && !follows(other, Clock::now())) {
+    if (heeds(rank) && presence_[rank] == Presence::Unknown && !follows(other, Clock::now())) {
       laggards.push_back(rank);
     }
   }

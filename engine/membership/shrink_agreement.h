@@ -39,7 +39,7 @@ class ShrinkAgreement final : ControlHandler {
   std::string describeDelay() const;
 
  private:
-  enum class Fate : uint8_t { Unknown, Ended, Silent };
+  enum class Presence : uint8_t { Unknown, Ended, Silent };
   struct Other : ControlExchange {
     using ControlExchange::ControlExchange;
     Clock::time_point heard = Clock::now();
@@ -71,7 +71,7 @@ class ShrinkAgreement final : ControlHandler {
   const Roster& roster_;
   const uint32_t successor_;
   const Clock::duration silence_;
-  std::vector<Fate> fates_;
+  std::vector<Presence> presence_;
   std::vector<Record> observed_;  // Those whose end this rank can see, but has not yet.
   Deadline nextProofs_{};
   Deadline proofsDueBy_{};  // Of the ranks whose links have been lost.

@@ -3,7 +3,7 @@
 #include <cerrno>
 #include <typeinfo>
 
-#include "os/abstract_socket.h"
+#include "os/net/abstract_socket.h"
 
 namespace regloo {
 namespace {

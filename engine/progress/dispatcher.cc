@@ -83,7 +83,7 @@ bool Dispatcher::drain() {
   return pass(true);
 }
 
-Deadline Dispatcher::glance(Clock::time_point now) {
+Deadline Dispatcher::pollWhileBusy(Clock::time_point now) {
   const Deadline next = scheduler_.timers.run(now);
   return std::min(next, connector_.progress());
 }

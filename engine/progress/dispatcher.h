@@ -51,7 +51,7 @@ class Dispatcher final : Router {
   /// A pass that also accepts connections and empties every link.
   bool drain();
   /// Accepts connections and looks into long waits. Returns when it must next be called.
-  Deadline glance(Clock::time_point now);
+  Deadline pollWhileBusy(Clock::time_point now);
 
   /// Prepares every link for sleep.
   const PollSet& arm();

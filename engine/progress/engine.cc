@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 // A waiter with nothing to do spins, then yields, then sleeps.
 constexpr auto kCallerYields = 2ms;
 constexpr auto kHelperYields = 50us;  // Its core is wanted for the caller's computation.
-constexpr auto kGlanceInterval = 200us;
+constexpr auto kBusyPollInterval = 200us;
 constexpr auto kLongestNap = 500us;  // While something has no descriptor to sleep on.
 constexpr auto kLongestPoll = 8ms;
 constexpr auto kLongestSleep = 10s;
@@ -190,7 +190,7 @@ void Engine::drive(Driver self, Condition condition, Deadline deadline) {
                                                     : kHelperYields;
   int idlePasses = 0;
   Clock::time_point idleSince;
-  Clock::time_point nextGlance;
+  Clock::time_point nextPoll;
   for (bool late = false; !late && driver_ == self && !condition.holds(); lock_.share()) {
     bool moved = dispatcher_.pass();
     if (helper_.sweepDue()) {
@@ -207,15 +207,15 @@ void Engine::drive(Driver self, Condition condition, Deadline deadline) {
       late = true;
     } else if (idlePasses <= spins + 1) {
       idleSince = now;
-      nextGlance = now + kGlanceInterval;
+      nextPoll = now + kBusyPollInterval;
       ::sched_yield();
     } else if (now - idleSince > yielding) {
-      // A GPU or a card usually finishes soon, so naps start short.
+      // A GPU or a NIC usually finishes soon, so naps start short.
       const auto nap = std::min<Clock::duration>((now - idleSince) / 4, kLongestNap);
       idlePasses = sweep(self, std::min(deadline, now + kLongestSleep), nap) ? 0 : idlePasses;
-    } else if (now > nextGlance) {
-      dispatcher_.glance(now);
-      nextGlance = now + kGlanceInterval;
+    } else if (now > nextPoll) {
+      dispatcher_.pollWhileBusy(now);
+      nextPoll = now + kBusyPollInterval;
     } else {
       ::sched_yield();
     }
@@ -236,7 +236,7 @@ bool Engine::sweep(Driver self, Deadline sleepUntil, Clock::duration nap) {
   sleeper.descriptors = pollSet.descriptors;
   const auto now = Clock::now();
   bool moved = dispatcher_.drain();
-  sleepUntil = std::min(sleepUntil, dispatcher_.glance(now));
+  sleepUntil = std::min(sleepUntil, dispatcher_.pollWhileBusy(now));
   moved |= dispatcher_.moved();
   if (moved || sleepUntil <= now) {
     ::poll(sleeper.descriptors.data(), sleeper.descriptors.size(), 0);

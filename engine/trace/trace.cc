@@ -60,24 +60,24 @@ Trace::Track& Trace::trackOf(int rank, int size) {
   return track;
 }
 
-size_t Trace::freeLane(Track& track) {
-  const size_t lane = std::ranges::find(track.lanes, false, &Lane::busy) - track.lanes.begin();
-  if (lane == track.lanes.size()) {
-    track.lanes.push_back({lane == 0 ? track.id : freshId(), false});
-    const std::string name = lane == 0 ? "calls" : "overlapping calls " + to_string(lane);
-    write('M', track.id, track.lanes[lane].id, "thread_name", R"("name":)" + jsonString(name));
+size_t Trace::freeRow(Track& track) {
+  const size_t row = std::ranges::find(track.rows, false, &Row::busy) - track.rows.begin();
+  if (row == track.rows.size()) {
+    track.rows.push_back({row == 0 ? track.id : freshId(), false});
+    const std::string name = row == 0 ? "calls" : "overlapping calls " + to_string(row);
+    write('M', track.id, track.rows[row].id, "thread_name", R"("name":)" + jsonString(name));
   }
-  return lane;
+  return row;
 }
 
-void Trace::write(char phase, uint32_t track, uint32_t lane, const std::string& name,
+void Trace::write(char phase, uint32_t track, uint32_t row, const std::string& name,
                   const std::string& arguments) {
   const auto now = Clock::now().time_since_epoch() + wallClockLead_;
   const auto microseconds = std::chrono::duration_cast<std::chrono::microseconds>(now).count();
   std::string event = R"({"ph":")";
   event += phase;
   event.append(R"(","pid":)").append(to_string(track));
-  event.append(R"(,"tid":)").append(to_string(lane));
+  event.append(R"(,"tid":)").append(to_string(row));
   event.append(R"(,"ts":)").append(to_string(microseconds));
   if (!name.empty()) {
     event.append(R"(,"name":)").append(jsonString(name));
@@ -87,12 +87,12 @@ void Trace::write(char phase, uint32_t track, uint32_t lane, const std::string& 
 
 Trace::Span::Span(Trace& trace, int rank, int size, const std::string& name,
                   const std::optional<Sequence>& sequence)
-    : trace_(trace), track_(trace.trackOf(rank, size)), lane_(trace.freeLane(track_)) {
-  trace_.write('B', track_.id, track_.lanes[lane_].id, name,
+    : trace_(trace), track_(trace.trackOf(rank, size)), row_(trace.freeRow(track_)) {
+  trace_.write('B', track_.id, track_.rows[row_].id, name,
                sequence ? R"("tag":)" + to_string(sequence->tag) + R"(,"sequence":)" +
                               to_string(sequence->number)
                         : "");
-  track_.lanes[lane_].busy = true;
+  track_.rows[row_].busy = true;
 }
 
 Trace::Span::~Span() {
@@ -107,15 +107,15 @@ Trace::Span::~Span() {
 void Trace::Span::end(const std::exception_ptr& error) {
   close(error ? R"("error":)" + jsonString(textOf(error)) : "");
   if (error) {
-    trace_.write('i', track_.id, track_.lanes[lane_].id, "failed",
+    trace_.write('i', track_.id, track_.rows[row_].id, "failed",
                  R"("error":)" + jsonString(textOf(error)));
   }
 }
 
 void Trace::Span::close(const std::string& arguments) {
   open_ = false;
-  trace_.write('E', track_.id, track_.lanes[lane_].id, {}, arguments);
-  track_.lanes[lane_].busy = false;
+  trace_.write('E', track_.id, track_.rows[row_].id, {}, arguments);
+  track_.rows[row_].busy = false;
 }
 
 }  // namespace regloo

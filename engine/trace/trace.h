@@ -14,15 +14,15 @@
 namespace regloo {
 
 /// A timeline of one engine's operations, in Chrome's trace format. Each rank is a process there.
-/// The slices of a thread must nest, so each call takes the first *lane* of its rank that is free.
+/// The slices of a thread must nest, so each call takes the first *row* of its rank that is free.
 class Trace {
-  struct Lane {
+  struct Row {
     uint32_t id;
     bool busy;
   };
   struct Track {
     uint32_t id = 0;
-    std::vector<Lane> lanes;
+    std::vector<Row> rows;
   };
 
  public:
@@ -49,7 +49,7 @@ class Trace {
 
     Trace& trace_;
     Track& track_;
-    size_t lane_;
+    size_t row_;
     bool open_ = true;
   };
 
@@ -59,8 +59,8 @@ class Trace {
 
  private:
   Track& trackOf(int rank, int size);
-  size_t freeLane(Track& track);
-  void write(char phase, uint32_t track, uint32_t lane, const std::string& name,
+  size_t freeRow(Track& track);
+  void write(char phase, uint32_t track, uint32_t row, const std::string& name,
              const std::string& arguments);
 
   TraceFile file_;

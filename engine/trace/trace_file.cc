@@ -1,9 +1,7 @@
 #include "engine/trace/trace_file.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,6 +12,7 @@
 #include "common/settings.h"
 #include "gloo/common/logging.h"
 #include "gloo/common/utils.h"
+#include "os/host.h"
 
 namespace regloo {
 namespace {
@@ -21,15 +20,9 @@ namespace {
 /// How every trace starts. The first byte is the header, and the rest belongs to the first event.
 constexpr std::string_view kStart = "[\n{\"ph\":";
 
-/// On these file systems each host finds the end of a file for itself, so appends collide.
 std::string pathForThisHost(const std::string& path) {
-  constexpr std::array<uint32_t, 5> kRacy{NFS_SUPER_MAGIC, SMB_SUPER_MAGIC, 0xFF534D42 /* CIFS */,
-                                          0xFE534D42 /* SMB 2 */, 0x65735546 /* FUSE */};
   const std::filesystem::path directory = std::filesystem::path(path).parent_path() / ".";
-  struct statfs system {};
-  const bool racy = ::statfs(directory.c_str(), &system) == 0 &&
-                    std::ranges::count(kRacy, static_cast<uint32_t>(system.f_type)) > 0;
-  return racy ? path + "." + gloo::getHostname() : path;
+  return appendsCanCollide(directory) ? path + "." + gloo::getHostname() : path;
 }
 
 Descriptor openTrace(const std::string& path) {

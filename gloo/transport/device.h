@@ -21,7 +21,7 @@ class GLOO_API Device {
   virtual const std::string& getPCIBusID() const = 0;
   /// In megabits a second.
   virtual int getInterfaceSpeed() const { return 0; }
-  /// Whether a probe has shown that its card reaches the memory of the calling thread's GPU.
+  /// Whether a probe has shown that its NIC reaches the memory of the calling thread's GPU.
   virtual bool hasGPUDirect() const { return false; }
 
   virtual std::shared_ptr<Context> createContext(int rank, int size) = 0;

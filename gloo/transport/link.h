@@ -90,7 +90,7 @@ class GLOO_API GpuMemory {
   virtual Extent extent() = 0;
   /// Copies from the host, and waits.
   virtual void store(char* to, const char* from, size_t size) = 0;
-  /// Copies to the host, and waits. It sees all writes that a card has completed.
+  /// Copies to the host, and waits. It sees all writes that a NIC has completed.
   virtual void load(char* to, const char* from, size_t size) = 0;
 
  protected:

@@ -57,7 +57,7 @@ class Transfer {
   std::vector<size_t> countsOf(const Blocks& blocks) const {
     std::vector<size_t> result = blocks.numels;
     for (size_t& count : result) {
-      count *= element_.lanes;
+      count *= element_.scalars;
     }
     return result;
   }
@@ -65,12 +65,12 @@ class Transfer {
   /// Where this rank's block starts, in bytes. Checks that `own` is as large as that block.
   ptrdiff_t place(at::TensorList own, const Blocks& blocks) const {
     const int rank = job_.context().rank;
-    const size_t numel = element_.count(own) / element_.lanes;
+    const size_t numel = element_.count(own) / element_.scalars;
     require(numel == blocks.numels[rank], "this rank's tensor has ", numel,
             " elements, but its part of the whole has ", blocks.numels[rank]);
     const size_t before =
         std::accumulate(blocks.numels.begin(), blocks.numels.begin() + rank, size_t{0});
-    return static_cast<ptrdiff_t>(before * element_.lanes * element_.size);
+    return static_cast<ptrdiff_t>(before * element_.scalars * element_.size);
   }
 
   /// `inPlace` is how far the input may lie behind the output without being copied first.

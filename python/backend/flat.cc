@@ -43,14 +43,14 @@ Element::Element(at::ScalarType dtype, bool reduced)
       carrier(reduced && c10::isFloat8Type(dtype) ? at::kFloat : dtype),
       type(dataTypeOf(c10::toRealValueType(carrier))),
       size(c10::elementSize(c10::toRealValueType(carrier))),
-      lanes(c10::elementSize(carrier) / size) {}
+      scalars(c10::elementSize(carrier) / size) {}
 
 size_t Element::count(at::TensorList tensors) const {
   size_t numel = 0;
   for (const at::Tensor& tensor : tensors) {
     numel += tensor.numel();
   }
-  return numel * lanes;
+  return numel * scalars;
 }
 
 Flat::Flat(at::TensorList tensors, const Element& element, at::Device device)

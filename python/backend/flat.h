@@ -21,7 +21,7 @@ struct Element {
   at::ScalarType carrier;  ///< The dtype of the memory that the library sees.
   gloo::DataType type;
   size_t size;
-  size_t lanes;  ///< The library's elements in one of torch's.
+  size_t scalars;  ///< The library's elements in one of torch's.
 };
 
 /// Tensors as one run of memory, in row-major order: their own if it is such a run already, and

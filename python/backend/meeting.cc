@@ -145,7 +145,7 @@ std::shared_ptr<gloo::Context> connectThrough(const c10::intrusive_ptr<c10d::Sto
   options.size = size;
   options.timeout = timeout;
   std::shared_ptr<gloo::Context> context = gloo::connectWithStore(adapter, options);
-  if (size > 1) {  // The device of a lone rank has not looked for RDMA cards.
+  if (size > 1) {  // The device of a lone rank has not looked for RDMA NICs.
     lock.lock();
     devices[settings] = context->getDevice();
   }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "rendezvous/launcher/ancestors.h"
+#include "os/ancestors.h"
 
 namespace regloo {
 namespace {

@@ -8,7 +8,7 @@
 #include "common/hash.h"
 #include "gloo/common/string.h"
 #include "gloo/rendezvous/file_store.h"
-#include "os/socket_address.h"
+#include "os/net/socket_address.h"
 #include "rendezvous/launcher/private_directory.h"
 #include "rendezvous/launcher/secret.h"
 #include "rendezvous/store/store_url.h"

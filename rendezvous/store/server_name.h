@@ -5,7 +5,7 @@
 #include <string>
 
 #include "common/deadline.h"
-#include "os/socket_address.h"
+#include "os/net/socket_address.h"
 
 namespace regloo {
 

@@ -190,9 +190,9 @@ TEST(Correctness, PipelinedAllreduceOnEveryPlacement) {
   }
 }
 
-TEST(Correctness, RelaysOnEveryNumberOfHostsAndEveryPlacement) {
+TEST(Correctness, PipelinesOnEveryNumberOfHostsAndEveryPlacement) {
   std::mt19937 random(1);
-  int relays = 0;
+  int pipelines = 0;
   for (const gloo::CollectiveKind collective : {Broadcast, Reduce}) {
     for (int hosts = 2; hosts <= 34; hosts++) {
       for (const int ranksPerHost : {2, 5, hosts <= 4 ? 18 : 4}) {
@@ -210,14 +210,14 @@ TEST(Correctness, RelaysOnEveryNumberOfHostsAndEveryPlacement) {
                                 .ranksPerHost = ranksPerHost};
         ASSERT_TRUE(passes(scenario));
         const Ranks ranks(scenario);
-        relays += chooseRelayRails(ranks.calls()[0], ranks.topology()) > 0 ? 1 : 0;
+        pipelines += choosePipelineRails(ranks.calls()[0], ranks.topology()) > 0 ? 1 : 0;
       }
     }
   }
-  EXPECT_GT(relays, 100);
+  EXPECT_GT(pipelines, 100);
 }
 
-TEST(Correctness, CohortsOfEverySizeOnEveryPlacement) {
+TEST(Correctness, BatchesOfEverySizeOnEveryPlacement) {
   std::mt19937 random(1);
   for (const gloo::CollectiveKind collective :
        {ReduceScatter, ReduceScatterv, Allgather, Allgatherv, Gather, Scatter, Alltoall}) {
@@ -229,7 +229,7 @@ TEST(Correctness, CohortsOfEverySizeOnEveryPlacement) {
                           .placement = placement,
                           .ranksPerHost = 3};
         const int hosts = Ranks(scenario).topology().hostCount();
-        for (; scenario.cohorts <= hosts; scenario.cohorts += 1 + scenario.cohorts / 4) {
+        for (; scenario.batches <= hosts; scenario.batches += 1 + scenario.batches / 4) {
           scenario.count = std::array<size_t, 4>{0, 1, 131, 100'003}[random() % 4];
           scenario.root = static_cast<int>(random() % size);
           scenario.segments = 1 + random() % 2;
@@ -242,14 +242,14 @@ TEST(Correctness, CohortsOfEverySizeOnEveryPlacement) {
   }
 }
 
-TEST(Correctness, ThePlannedCohortsOfALargeGroup) {
+TEST(Correctness, ThePlannedBatchesOfALargeGroup) {
   for (const gloo::CollectiveKind collective : {ReduceScatter, Scatter}) {
     const Scenario scenario{.collective = collective,
                             .size = 600,
                             .count = 2001,
                             .root = 333,
                             .placement = Placement::Consecutive};
-    EXPECT_EQ(Ranks(scenario).plan().cohorts, 2);
+    EXPECT_EQ(Ranks(scenario).plan().batches, 2);
     EXPECT_TRUE(passes(scenario));
   }
 }

@@ -198,7 +198,7 @@ TEST(Costs, StepsGrowNoFasterThanTheData) {
   }
 }
 
-TEST(Costs, ARelayCrossesEachUplinkOnceAndKeepsToItsScratch) {
+TEST(Costs, APipelineCrossesEachUplinkOnceAndKeepsToItsScratch) {
   for (const gloo::CollectiveKind collective : {Reduce, Broadcast}) {
     for (int hosts = 2; hosts <= 20; hosts++) {
       for (const size_t elementSize : {4, 12}) {
@@ -251,9 +251,9 @@ TEST(Simulator, AgreesWithTheCheckerOnLatencyAndPeers) {
     scenario.count = 40;
     scenario.placement = Placement::Scattered;
     const Ranks ranks(scenario);
-    const Forecast forecast = ranks.simulate(kOnlyLatency);
-    EXPECT_NEAR(forecast.seconds, ranks.check().latency, 1e-6) << scenario.describe();
-    EXPECT_EQ(forecast.peers, ranks.costs().peers) << scenario.describe();
+    const Prediction prediction = ranks.simulate(kOnlyLatency);
+    EXPECT_NEAR(prediction.seconds, ranks.check().latency, 1e-6) << scenario.describe();
+    EXPECT_EQ(prediction.peers, ranks.costs().peers) << scenario.describe();
   }
 }
 
@@ -299,7 +299,7 @@ TEST(Simulator, LocalStagesOfALargeAllreduceHideBehindTheNetwork) {
   EXPECT_LT(ranks.simulate(slowCores).seconds, 52);
 }
 
-TEST(Simulator, LocalStagesOfARelayHideBehindTheNetwork) {
+TEST(Simulator, LocalStagesOfAPipelineHideBehindTheNetwork) {
   Cluster slowCores = kOnlyUplinks;
   slowCores.coreRate = 4 * kMiB;
   for (const gloo::CollectiveKind collective : {Reduce, Broadcast}) {

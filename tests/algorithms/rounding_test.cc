@@ -66,8 +66,8 @@ TEST(Rounding, MoreRanksRoundOnceForEachLevel) {
     forEachHalfSum(size, {Placement::Consecutive}, [](const Scenario& scenario) {
       const Ranks ranks(scenario);
       const unsigned hosts = ranks.topology().hostCount();
-      const bool relays = chooseRelayRails(ranks.calls()[0], ranks.topology()) > 0;
-      EXPECT_LE(ranks.check().roundings, relays ? std::bit_width(hosts) + 2 : 2);
+      const bool pipelines = choosePipelineRails(ranks.calls()[0], ranks.topology()) > 0;
+      EXPECT_LE(ranks.check().roundings, pipelines ? std::bit_width(hosts) + 2 : 2);
     });
   }
 }

@@ -62,7 +62,7 @@ std::string Scenario::describe() const {
   text << gloo::toString(collective) << " " << gloo::toString(algorithm) << " size=" << size
        << " count=" << count << " elementSize=" << elementSize << " type=" << gloo::toString(type)
        << " op=" << gloo::toString(op) << " root=" << root << " radix=" << radix
-       << " segmentBytes=" << segmentBytes << " segments=" << segments << " cohorts=" << cohorts
+       << " segmentBytes=" << segmentBytes << " segments=" << segments << " batches=" << batches
        << " glooSemantics=" << glooSemantics << " placement=" << static_cast<int>(placement)
        << " ranksPerHost=" << ranksPerHost << " sharedMemory=" << sharedMemory
        << " oversubscribed=" << oversubscribed << " linkBudget=" << linkBudget;
@@ -113,8 +113,8 @@ Ranks::Ranks(const Scenario& scenario)
   }
   if (scenario.segments != 0 && scenario.collective != Gatherv &&
       scenario.collective != Alltoallv) {
-    plan_.segments = scenario.segments * scenario.cohorts;
-    plan_.cohorts = scenario.cohorts;
+    plan_.segments = scenario.segments * scenario.batches;
+    plan_.batches = scenario.batches;
   }
 }
 

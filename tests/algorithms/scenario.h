@@ -31,7 +31,7 @@ struct Scenario {
   int radix = 2;
   size_t segmentBytes = 0;
   size_t segments = 0;  ///< Replaces the plan's, if not 0.
-  int cohorts = 1;      ///< Then there are that many for each of these.
+  int batches = 1;      ///< Then there are that many for each of these.
   bool glooSemantics = false;
   Placement placement = Placement::OneHost;
   int ranksPerHost = 4;
@@ -69,7 +69,7 @@ class Ranks {
 
   Findings check() const;
   Costs costs() const;
-  Forecast simulate(const Cluster& cluster) const {
+  Prediction simulate(const Cluster& cluster) const {
     const auto build = [this](auto&&... arguments) { this->build(arguments...); };
     const gloo::Call& call = calls_[0];
     return regloo::simulate({plan_.segments, call.elementSize, build, partialSizeOf(call, plan_)},

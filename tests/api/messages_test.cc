@@ -222,7 +222,7 @@ TEST_P(Messages, DestroyingAReceiveInMidMessageReleasesTheSender) {
 }
 
 TEST_P(Messages, TenThousandAreOutstandingAtOnce) {
-  const int messages = needsCard(GetParam()) ? 1000 : 10000;
+  const int messages = needsNic(GetParam()) ? 1000 : 10000;
   runThreads(2, GetParam(), [&](const Context& context) {
     // Rank 0 finds its messages waiting, and rank 1's receives wait for theirs.
     Ints out = counting(messages, context->rank);

@@ -78,7 +78,7 @@ TEST(Linux, BusIdsOutliveTheCall) {
   EXPECT_EQ(&gloo::infinibandToBusID("lo"), &gloo::infinibandToBusID("lo"));
 }
 
-/// A GPU and a network card behind one switch, and a virtio card under another root.
+/// A GPU and a network NIC behind one switch, and a virtio NIC under another root.
 class SysfsTest : public testing::Test {
  protected:
   SysfsTest() {

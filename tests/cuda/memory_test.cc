@@ -3,7 +3,7 @@
 #include <list>
 #include <set>
 
-#include "cuda/card_memory.h"
+#include "cuda/nic_memory.h"
 #include "cuda/pinned.h"
 #include "tests/cuda/gpus.h"
 
@@ -164,11 +164,11 @@ TEST_P(GpuMemory, GetsThroughWhenUnmatchedSendsHoldThePinnedPool) {
   });
 }
 
-// tests/fabric has the rest of GPUDirect, which needs a card.
-TEST_P(GpuMemory, ForCardsHoldsWhatIsStoredInItsLastSlot) {
+// tests/rdma has the rest of GPUDirect, which needs a NIC.
+TEST_P(GpuMemory, ForNicsHoldsWhatIsStoredInItsLastSlot) {
   constexpr int kUnsupported = 77;
   Processes process(1, [](int) {
-    using cuda::CardMemory;
+    using cuda::NicMemory;
     useHardware(GetParam());
     int supported = 0;
     cuda::driver().cuDeviceGetAttribute(&supported, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED,
@@ -176,19 +176,19 @@ TEST_P(GpuMemory, ForCardsHoldsWhatIsStoredInItsLastSlot) {
     if (supported == 0) {
       ::_exit(kUnsupported);
     }
-    CardMemory& memory = cuda::Gpu::withOrdinal(0).cardMemory();
+    NicMemory& memory = cuda::Gpu::withOrdinal(0).nicMemory();
     std::vector<cuda::FreeList<char>::Lease> slots;
-    for (const auto use : {CardMemory::kSending, CardMemory::kReceiving}) {
+    for (const auto use : {NicMemory::kSending, NicMemory::kReceiving}) {
       while (auto slot = memory.takeSlot(use)) {
         slots.push_back(std::move(slot));
       }
     }
     char* const last = slots.back().get();
-    EXPECT_EQ(last + CardMemory::kSlotBytes - memory.extent().data, memory.extent().size);
-    const std::vector<uint32_t> stored = terms(0, CardMemory::kSlotBytes / sizeof(uint32_t));
+    EXPECT_EQ(last + NicMemory::kSlotBytes - memory.extent().data, memory.extent().size);
+    const std::vector<uint32_t> stored = terms(0, NicMemory::kSlotBytes / sizeof(uint32_t));
     std::vector<uint32_t> loaded(stored.size());
-    memory.store(last, reinterpret_cast<const char*>(stored.data()), CardMemory::kSlotBytes);
-    memory.load(reinterpret_cast<char*>(loaded.data()), last, CardMemory::kSlotBytes);
+    memory.store(last, reinterpret_cast<const char*>(stored.data()), NicMemory::kSlotBytes);
+    memory.load(reinterpret_cast<char*>(loaded.data()), last, NicMemory::kSlotBytes);
     EXPECT_TRUE(loaded == stored);
   });
   const int status = process.wait(0);

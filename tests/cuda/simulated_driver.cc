@@ -173,7 +173,7 @@ CUresult cuGetErrorString(CUresult, const char** text) {
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
   return ordinal == 0 ? give(device, 0) : CUDA_ERROR_INVALID_DEVICE;
 }
-// It supports GPUDirect RDMA and dmabuf, and a card's writes must be flushed.
+// It supports GPUDirect RDMA and dmabuf, and a NIC's writes must be flushed.
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
   return give(value, attribute == CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED ||
                          attribute == CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED ||

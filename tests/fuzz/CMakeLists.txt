@@ -1,3 +1,11 @@
-# scripts/fuzz links the same targets with libfuzzer.cc instead of fuzz_test.cc.
-regloo_add_tests(fuzz_tests fabric.cc formats.cc frames.cc fuzz_test.cc handshake.cc site.cc
-  striped.cc)
+set(targets formats.cc frames.cc handshake.cc rdma.cc site.cc striped.cc)
+regloo_add_tests(fuzz_tests fuzz_test.cc ${targets})
+
+# scripts/fuzz builds this, with Clang.
+add_executable(fuzzer EXCLUDE_FROM_ALL libfuzzer.cc ${targets})
+regloo_configure(fuzzer)
+target_compile_options(fuzzer PRIVATE -O1)
+target_link_libraries(fuzzer PRIVATE regloo_objects)
+target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+set_target_properties(fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                      EXPORT_COMPILE_COMMANDS OFF)

@@ -6,7 +6,7 @@
 #include "engine/wire/fingerprint.h"
 #include "engine/wire/record.h"
 #include "gloo/common/logging.h"
-#include "os/socket_address.h"
+#include "os/net/socket_address.h"
 #include "rendezvous/launcher/launcher.h"
 #include "rendezvous/store/store_url.h"
 #include "rendezvous/store/tcp/protocol.h"

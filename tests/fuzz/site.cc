@@ -189,13 +189,13 @@ void Site::settle() {
       }
     });
     dispatcher_.drain();
-    dispatcher_.glance(Clock::now());
+    dispatcher_.pollWhileBusy(Clock::now());
     moved = dispatcher_.moved() || dispatcher_.runnable();
   }
 }
 
 void Site::age(Clock::duration time) {
-  dispatcher_.glance(Clock::now() + time);
+  dispatcher_.pollWhileBusy(Clock::now() + time);
   settle();
 }
 

@@ -1,8 +1,8 @@
-// What a further socket may say to join a link, and what a striped link's guide may say.
+// What a further socket may say to join a link, and what a striped link's control socket may say.
 
 #include "tests/fuzz/memory_link.h"
 #include "tests/fuzz/targets.h"
-#include "transport/striped/joining.h"
+#include "transport/striped/join_handshake.h"
 #include "transport/striped/link.h"
 #include "transport/striped/stream.h"
 
@@ -14,7 +14,7 @@ using striped::Direction;
 // The first bytes give the place, and whether the caller stops where the input does.
 // Nonces are fresh, so the rest is laid by exclusive or over
 // what an honest dialler says.
-bool runJoining(std::string_view input) {
+bool runJoinHandshake(std::string_view input) {
   const auto site = striped::makeSite({4});
   Wire opening{"opening"};
   Wire unused;
@@ -30,7 +30,7 @@ bool runJoining(std::string_view input) {
   MemoryLink socket(answers, said);
   const auto call = makeAccepted(site, std::make_unique<MemoryLink>(heard, answers));
   const striped::LinkKey key("", opening.bytes);
-  striped::Joining dialler;
+  striped::JoinHandshake dialler;
   bool honest = true;
   bool joined = false;
   for (int step = 0; step < 3 && !joined; step++) {
@@ -50,20 +50,20 @@ bool runJoining(std::string_view input) {
   return joined;
 }
 
-Inputs joiningSeeds() {
-  const std::string unchanged(sizeof(striped::Joining::Knock) + sizeof(Proof), '\0');
+Inputs joinHandshakeSeeds() {
+  const std::string unchanged(sizeof(striped::JoinHandshake::Request) + sizeof(Proof), '\0');
   return {std::string{1, 0} + unchanged, std::string{5, 1} + unchanged};
 }
 
-// Each socket but the guide holds its own letter, and then ends.
-bool runGuide(std::string_view input) {
+// Each socket but the control socket holds its own letter, and then ends.
+bool runControl(std::string_view input) {
   constexpr size_t kHeld = 300;
   const size_t step = 1 + takeByte(input);
   std::array wires{Wire{std::string(kHeld, 'f'), 0, true}, Wire{std::string(input), 0, true},
                    Wire{std::string(kHeld, 'a'), 0, true}, Wire{std::string(kHeld, 'b'), 0, true}};
   Wire out;
   striped::Stream stream(std::make_unique<MemoryLink>(wires[0], out));
-  for (uint32_t place = striped::kGuide; place < wires.size(); place++) {
+  for (uint32_t place = striped::kControl; place < wires.size(); place++) {
     // With a gap, where no socket has joined.
     stream.adopt(place == 3 ? 4 : place, std::make_unique<MemoryLink>(wires[place], out));
   }
@@ -79,12 +79,12 @@ bool runGuide(std::string_view input) {
     }
   } catch (const gloo::IoException&) {
     const size_t taken = stream.send({}, {bulk.data(), bulk.size()}, 0);
-    require(taken > 0 && stream.unsent() == 0, "the lanes that were named can be written to");
+    require(taken > 0 && stream.unsent() == 0, "the stripes that were named can be written to");
   }
-  return stream.guided() && wires[striped::kGuide].read == input.size();
+  return stream.hasOpenControl() && wires[striped::kControl].read == input.size();
 }
 
-Inputs guideSeeds() {
+Inputs controlSeeds() {
   const auto word = [](auto value) { return std::string(viewOf(value)); };
   const std::string start =
       "\x07" + word(uint64_t{20}) + word(Direction{2, 0}) + word(Direction{4, 0});
@@ -94,7 +94,7 @@ Inputs guideSeeds() {
 
 }  // namespace
 
-const Target kJoining{"joining", runJoining, joiningSeeds};
-const Target kGuide{"guide", runGuide, guideSeeds};
+const Target kJoinHandshake{"join_handshake", runJoinHandshake, joinHandshakeSeeds};
+const Target kControl{"stripes", runControl, controlSeeds};
 
 }  // namespace regloo::fuzz

@@ -23,12 +23,13 @@ struct Target {
 };
 
 extern const Target kHandshake, kFrames, kRecord, kFingerprint, kStoreRequest, kStoreReply,
-    kTorchReply, kStoreUrl, kCandidates, kSlurmNodes, kGreeting, kFabricLink, kJoining, kGuide;
+    kTorchReply, kStoreUrl, kCandidates, kSlurmNodes, kGreeting, kRdmaLink, kJoinHandshake,
+    kControl;
 
-inline constexpr std::array kTargets{&kHandshake,    &kFrames,     &kRecord,     &kFingerprint,
-                                     &kStoreRequest, &kStoreReply, &kTorchReply, &kStoreUrl,
-                                     &kCandidates,   &kSlurmNodes, &kGreeting,   &kFabricLink,
-                                     &kJoining,      &kGuide};
+inline constexpr std::array kTargets{&kHandshake,     &kFrames,     &kRecord,     &kFingerprint,
+                                     &kStoreRequest,  &kStoreReply, &kTorchReply, &kStoreUrl,
+                                     &kCandidates,    &kSlurmNodes, &kGreeting,   &kRdmaLink,
+                                     &kJoinHandshake, &kControl};
 
 /// Aborts rather than throws, since the code under test catches exceptions.
 inline void require(bool condition, const char* claim) {

@@ -70,7 +70,7 @@ class Tracing : public testing::Test {
     return connectThrough(store_.path(), rank, size, Wiring::Shm);
   }
 
-  /// The slices of a rank whose names start with `prefix`. No lane may hold two at once.
+  /// The slices of a rank whose names start with `prefix`. No row may hold two at once.
   std::vector<Slice> slicesOf(int rank, const std::string& prefix) const {
     std::string text = contentsOf(file_);
     text.back() = ']';

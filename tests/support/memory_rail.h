@@ -5,13 +5,13 @@
 #include <random>
 #include <utility>
 
-#include "transport/fabric/rail.h"
+#include "transport/rdma/rail.h"
 
 namespace regloo::test {
 
-/// A card for injecting faults, within one thread. A packet moves only when its receiver is polled
+/// A NIC for injecting faults, within one thread. A packet moves only when its receiver is polled
 /// and has a slot posted, so a rail that nobody polls is a peer that has stopped.
-class MemoryRail final : public fabric::Rail {
+class MemoryRail final : public rdma::Rail {
  public:
   /// The rails that reach each other, by name.
   using Network = std::map<std::string, MemoryRail*, std::less<>>;
@@ -41,11 +41,11 @@ class MemoryRail final : public fabric::Rail {
   std::string name() const override { return name_; }
   std::string kind() const override { return "memory"; }
   std::string adviceOnSilence() const override { return "Listen"; }
-  fabric::Pool& pool() override { return pool_; }
-  std::unique_ptr<fabric::Wire> makeWire(fabric::Wire::Owner& /*owner*/) override {
+  rdma::Pool& pool() override { return pool_; }
+  std::unique_ptr<rdma::Wire> makeWire(rdma::Wire::Owner& /*owner*/) override {
     return std::make_unique<Wire>(*this);
   }
-  void post(fabric::Slot slot) override { posted_.push_back(slot); }
+  void post(rdma::Slot slot) override { posted_.push_back(slot); }
 
   bool poll(Events& events) override {
     if (!breakdown.empty()) {
@@ -69,17 +69,17 @@ class MemoryRail final : public fabric::Rail {
  private:
   struct Packet {
     std::string sender;
-    fabric::Slot slot;
+    rdma::Slot slot;
     std::string bytes;
   };
 
-  class Wire final : public fabric::Wire {
+  class Wire final : public rdma::Wire {
    public:
     explicit Wire(MemoryRail& rail) : rail_(rail) {}
 
     std::string address() const override { return rail_.name_; }
     void connect(std::string_view address) override { peer_ = address; }
-    bool send(fabric::Slot slot, size_t size) override {
+    bool send(rdma::Slot slot, size_t size) override {
       if (MemoryRail* const peer = rail_.find(peer_)) {
         peer->inbox_.push_back({rail_.name_, slot, {rail_.pool_.data(slot), size}});
         return true;
@@ -112,7 +112,7 @@ class MemoryRail final : public fabric::Rail {
       sender->outcomes_.emplace_back(packet.slot, rejection);
     }
     if (!deaf && rejection.empty()) {
-      const fabric::Slot slot = posted_.front();
+      const rdma::Slot slot = posted_.front();
       posted_.pop_front();
       packetsReceived++;
       events.received(slot, packet.bytes.copy(pool_.data(slot), pool_.packetBytes()));
@@ -121,10 +121,10 @@ class MemoryRail final : public fabric::Rail {
 
   Network& network_;
   std::string name_;
-  fabric::Pool pool_;
-  std::deque<fabric::Slot> posted_;
+  rdma::Pool pool_;
+  std::deque<rdma::Slot> posted_;
   std::deque<Packet> inbox_;
-  std::deque<std::pair<fabric::Slot, std::string>> outcomes_;
+  std::deque<std::pair<rdma::Slot, std::string>> outcomes_;
   std::mt19937 random_;
 };
 

@@ -1,5 +1,5 @@
-// Each process that starts libfabric reads all the kernel's symbols, to learn whether RDMA cards
-// can reach a GPU. That takes longer than most tests, so a machine without cards shows it none.
+// Each process that starts libfabric reads all the kernel's symbols, to learn whether RDMA NICs
+// can reach a GPU. That takes longer than most tests, so a machine without NICs shows it none.
 
 #include <dlfcn.h>
 #include <unistd.h>

@@ -6,11 +6,11 @@
 #include <array>
 #include <filesystem>
 
-#include "api/cards.h"
 #include "api/device.h"
+#include "api/nics.h"
 #include "tests/support/choppy_transport.h"
 #include "tests/support/ranks.h"
-#include "transport/libfabric/rails.h"
+#include "transport/rdma/libfabric/rails.h"
 #include "transport/shm/transport.h"
 
 namespace regloo::test {
@@ -54,8 +54,8 @@ std::string toString(Wiring wiring) {
 }
 
 std::string whatIsMissingFor(Wiring wiring) {
-  if (needsCard(wiring) && gloo::transport::ibverbs::getDeviceNames().empty()) {
-    return "this needs an RDMA card, such as that of scripts/rdma-vm";
+  if (needsNic(wiring) && gloo::transport::ibverbs::getDeviceNames().empty()) {
+    return "this needs an RDMA NIC, such as that of scripts/rdma-vm";
   }
   if (!isFabric(wiring) || wiring == Wiring::Ibverbs ||
       (wiring == Wiring::LibfabricVerbs ? hasVerbsProvider() : hasProviderFor(wiring))) {
@@ -64,19 +64,19 @@ std::string whatIsMissingFor(Wiring wiring) {
   return "this needs libfabric and its " + providerOf(wiring) + " provider";
 }
 
-std::unique_ptr<gloo::transport::Transport> makeFabricTransport(Wiring wiring, RailCount rails) {
+std::unique_ptr<gloo::transport::Transport> makeRdmaTransport(Wiring wiring, RailCount rails) {
   gloo::transport::libfabric::attr wanted{providerOf(wiring)};
   if (wiring == Wiring::LibfabricVerbs && rails == RailCount::One) {
     wanted.cards = {gloo::transport::ibverbs::getDeviceNames().at(0)};
   }
-  const Cards cards = wiring == Wiring::Ibverbs ? ibverbsCards() : libfabricCards(wanted);
-  return std::move(cardsAlone(cards, tcp::chooseAddress(kLoopback), Defer::Nothing).front());
+  const Nics nics = wiring == Wiring::Ibverbs ? ibverbsNics() : libfabricNics(wanted);
+  return std::move(nicsAlone(nics, tcp::chooseAddress(kLoopback), Defer::Nothing).front());
 }
 
 std::shared_ptr<gloo::transport::Device> makeDevice(Wiring wiring, unsigned seed) {
   if (isFabric(wiring)) {
     return gloo::transport::CreateCustomDevice(
-        [wiring] { return makeFabricTransport(wiring, RailCount::One); });
+        [wiring] { return makeRdmaTransport(wiring, RailCount::One); });
   }
   if (wiring == Wiring::Choppy) {
     return gloo::transport::CreateCustomDevice(

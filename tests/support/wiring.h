@@ -19,7 +19,7 @@ enum class Wiring {
   Tcp,
   Choppy,     ///< See choppy_transport.h. It is slow: keep messages under a megabyte.
   OneDevice,  ///< All ranks share a device, so they must be threads.
-  // The fabrics. Those that need a card are run by scripts/rdma-vm, which is slow too.
+  // The fabrics. Those that need a NIC are run by scripts/rdma-vm, which is slow too.
   Ibverbs,
   LibfabricVerbs,
   LibfabricTcp,
@@ -32,13 +32,13 @@ constexpr bool isFabric(Wiring wiring) {
   return wiring >= Wiring::Ibverbs;
 }
 
-constexpr bool needsCard(Wiring wiring) {
+constexpr bool needsNic(Wiring wiring) {
   return wiring == Wiring::Ibverbs || wiring == Wiring::LibfabricVerbs;
 }
 
 /// Whether a test should keep to small messages.
 constexpr bool isSlow(Wiring wiring) {
-  return wiring == Wiring::Choppy || needsCard(wiring);
+  return wiring == Wiring::Choppy || needsNic(wiring);
 }
 
 /// Whether a test should thin out its sweeps, which another wiring or build runs in full.
@@ -64,8 +64,8 @@ std::shared_ptr<gloo::transport::Device> makeDevice(Wiring wiring, unsigned seed
 
 enum class RailCount : uint8_t { One, All };
 /// The transport of such a device, for a fabric. Each further rail is slow to set up.
-std::unique_ptr<gloo::transport::Transport> makeFabricTransport(Wiring wiring,
-                                                                RailCount rails = RailCount::All);
+std::unique_ptr<gloo::transport::Transport> makeRdmaTransport(Wiring wiring,
+                                                              RailCount rails = RailCount::All);
 
 /// Removes the files that libfabric's shm provider leaves when a process ends abruptly.
 void removeLeftoversOf(pid_t process);

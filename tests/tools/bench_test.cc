@@ -205,7 +205,7 @@ TEST(Bench, SaysWhatIsNotInThisBuild) {
   }
 }
 
-TEST(Bench, LeavesItToTheLibraryToRefuseACard) {
+TEST(Bench, LeavesItToTheLibraryToRefuseANic) {
   for (const std::string transport : {"ibverbs", "libfabric"}) {
     const Outcome outcome = shell("regloo bench -n 1 --ib-device absent -t " + transport);
     EXPECT_EQ(outcome.status, 1) << outcome.err;
@@ -213,13 +213,13 @@ TEST(Bench, LeavesItToTheLibraryToRefuseACard) {
   }
 }
 
-TEST(Bench, TurnsGloosCardFlagsIntoSettings) {
-  const auto exported = [](const char* before, const char* cards, int port, int index) {
+TEST(Bench, TurnsGloosNicFlagsIntoSettings) {
+  const auto exported = [](const char* before, const char* nics, int port, int index) {
     const test::ScopedEnvironment environment(
         {{"REGLOO_CARDS", before}, {"REGLOO_GID_INDEX", "unchanged"}});
     BenchSettings settings;
-    settings.cards = cards;
-    settings.cardPort = port;
+    settings.nics = nics;
+    settings.nicPort = port;
     settings.gidIndex = index;
     exportDeviceFlags(settings);
     return gloo::MakeString(getenv("REGLOO_CARDS"), " ", getenv("REGLOO_GID_INDEX"));

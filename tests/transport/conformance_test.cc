@@ -33,7 +33,7 @@ std::unique_ptr<Transport> makeTls() {
 
 template <Wiring kWiring>
 Candidate fabricCandidate(const char* name) {
-  return {name, [] { return makeFabricTransport(kWiring); }, kWiring};
+  return {name, [] { return makeRdmaTransport(kWiring); }, kWiring};
 }
 
 const std::array kCandidates{
@@ -78,8 +78,8 @@ void awaitDeparture(Link& writer, Link& reader, size_t most = 0) {
 
 class Conformance : public testing::TestWithParam<Candidate> {
  protected:
-  /// Thins out a sweep where the card may be emulated.
-  static int stride() { return needsCard(GetParam().wiring) ? 13 : 1; }
+  /// Thins out a sweep where the NIC may be emulated.
+  static int stride() { return needsNic(GetParam().wiring) ? 13 : 1; }
 
   void SetUp() override {
     REGLOO_SKIP_WITHOUT(GetParam().wiring);

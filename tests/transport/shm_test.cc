@@ -93,9 +93,9 @@ TEST(Shm, ADistanceFollowsItsPeerAndIgnoresStrayTimings) {
 
 TEST(Shm, MemoryOfAnotherSizeOrThatCouldShrinkIsRefused) {
   const auto refusal = [](const Descriptor& segment) {
-    return errorOf<gloo::IoException>([&] { shm::Mapping(segment, 8192); });
+    return errorOf<gloo::IoException>([&] { Mapping(segment, 8192); });
   };
-  EXPECT_THAT(refusal(shm::createSegment(4096)), HasSubstr("another layout"));
+  EXPECT_THAT(refusal(createSegment(4096)), HasSubstr("another layout"));
   const Descriptor unsealed(::memfd_create("test", MFD_CLOEXEC), "memfd_create");
   ASSERT_EQ(::ftruncate(unsealed.get(), 8192), 0);
   EXPECT_THAT(refusal(unsealed), HasSubstr("another layout"));
@@ -103,7 +103,7 @@ TEST(Shm, MemoryOfAnotherSizeOrThatCouldShrinkIsRefused) {
 
 TEST(Shm, ACallerThatIdlesOrOffersRubbishHasNothingMappedOrHandedToIt) {
   Pool pool;
-  const Descriptor oversized = shm::createSegment(2 * Pool::kBytes);
+  const Descriptor oversized = createSegment(2 * Pool::kBytes);
   const auto mappings = [] {
     std::ifstream maps("/proc/self/maps");
     int count = 0;
@@ -120,13 +120,13 @@ TEST(Shm, ACallerThatIdlesOrOffersRubbishHasNothingMappedOrHandedToIt) {
     const auto link = shm::makeLink({ends[1], "socketpair"}, shm::Side::Acceptor, pool);
     EXPECT_EQ(link->peek(1).size, 0);
     if (offersMemory) {
-      shm::sendSegment(caller, oversized);
+      sendSegment(caller, oversized);
     } else {
       ASSERT_EQ(::send(caller.get(), "rubbish", 7, 0), 7);
     }
     EXPECT_THROW(link->peek(1), gloo::IoException);
     EXPECT_EQ(mappings(), before);
-    EXPECT_LT(shm::receiveSegment(caller).get(), 0);
+    EXPECT_LT(receiveSegment(caller).get(), 0);
   }
 }
 

@@ -125,7 +125,8 @@ TEST(Striped, ABrokenSocketIsLeftOutOrReported) {
     try {
       flow.transfer(kPlenty / 4);
     } catch (const gloo::IoException&) {
-      EXPECT_TRUE(busy || index == kFurtherSockets) << "only the guide cannot be done without";
+      EXPECT_TRUE(busy || index == kFurtherSockets)
+          << "only the control socket cannot be done without";
       reported++;
     }
   }
@@ -148,7 +149,7 @@ struct Pipe final : Link {
   size_t queued = 0;
 };
 
-TEST(Striped, UnequalLanesAreAllKeptBusyUnderOneWindow) {
+TEST(Striped, UnequalStripesAreAllKeptBusyUnderOneWindow) {
   constexpr size_t kWindow = size_t{1} << 20;
   constexpr size_t kTicks = 4000;
   striped::Stream stream(std::make_unique<Pipe>(0));
@@ -172,10 +173,10 @@ TEST(Striped, UnequalLanesAreAllKeptBusyUnderOneWindow) {
   EXPECT_GT(sent - stream.unsent(), kTicks * 21000 * 95 / 100);
 }
 
-TEST(Striped, LittleWaitsInTheHostEvenIfALaneIsIdle) {
+TEST(Striped, LittleWaitsInTheHostEvenIfAStripeIsIdle) {
   striped::Stream stream(std::make_unique<Pipe>(0));
   std::vector<Pipe*> pipes;
-  for (uint32_t place = striped::kGuide; place < striped::kFirstLane + 2; place++) {
+  for (uint32_t place = striped::kControl; place < striped::kFirstStripe + 2; place++) {
     auto pipe = std::make_unique<Pipe>(0);
     pipes.push_back(pipe.get());
     stream.adopt(place, std::move(pipe));
@@ -261,7 +262,7 @@ TEST_F(StripedHosts, AnAddressThatIsCutOffFailsTheCall) {
   Processes ranks(2, [&](int rank) {
     const Context context = connectOn(enter(rank, "all:2"), directory, rank, 2);
     // A socket counts before it has joined its link.
-    eventually("a lane carries data", [&] {
+    eventually("a stripe carries data", [&] {
       sumUntilThereAre(context, 2 + 2 * 2);
       std::vector<uint32_t> unused{bytesFrom(MakeString("10.78.0.", 2 - rank)) > kCount ? 0U : 1U};
       context->run(sumOf(unused));

@@ -19,7 +19,7 @@ inline std::unique_ptr<Transport> makeStripedTcp() {
 }
 
 inline bool isStriped(const Link& link) {
-  return dynamic_cast<const striped::Stream&>(link).guided();
+  return dynamic_cast<const striped::Stream&>(link).hasOpenControl();
 }
 
 /// Stands in for the handshake, which no two links have alike.
@@ -63,7 +63,7 @@ inline void stripe(const Connection& connection, Transport& acceptor) {
     Flow(connection.dialled.get(), connection.accepted.get()).transfer(1);
     return isStriped(*connection.accepted);
   });
-  // The last lanes join, and each end reads all that the other has to say about them.
+  // The last stripes join, and each end reads all that the other has to say about them.
   sendBulk(connection, acceptor, size_t{1} << 20);
   Flow(connection.dialled.get(), connection.accepted.get()).transfer(1);
   Flow(connection.accepted.get(), connection.dialled.get()).transfer(1);

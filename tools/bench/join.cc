@@ -49,21 +49,21 @@ std::shared_ptr<gloo::Context> connectOrExplain(const gloo::ConnectOptions& opti
   }
 }
 
-// As REGLOO_CARDS takes them. A port alone applies to the cards that it already names, or to any.
-std::string cardList(const BenchSettings& settings) {
-  if (settings.cardPort == 0 || settings.transport == "libfabric") {
-    return settings.cards;
+// As REGLOO_CARDS takes them. A port alone applies to the NICs that it already names, or to any.
+std::string nicList(const BenchSettings& settings) {
+  if (settings.nicPort == 0 || settings.transport == "libfabric") {
+    return settings.nics;
   }
   const char* const inherited = std::getenv("REGLOO_CARDS");
-  std::string names = settings.cards.empty() && inherited != nullptr ? inherited : settings.cards;
+  std::string names = settings.nics.empty() && inherited != nullptr ? inherited : settings.nics;
   std::ranges::replace(names, ',', ' ');
   std::istringstream words(names);
-  std::vector<std::string> cards(std::istream_iterator<std::string>(words), {});
-  cards.resize(std::max<size_t>(cards.size(), 1));
-  for (std::string& card : cards) {
-    card = gloo::MakeString(card.substr(0, card.find(':')), ":", settings.cardPort);
+  std::vector<std::string> nics(std::istream_iterator<std::string>(words), {});
+  nics.resize(std::max<size_t>(nics.size(), 1));
+  for (std::string& nic : nics) {
+    nic = gloo::MakeString(nic.substr(0, nic.find(':')), ":", settings.nicPort);
   }
-  return gloo::MakeString(cards, ",");
+  return gloo::MakeString(nics, ",");
 }
 
 }  // namespace
@@ -75,7 +75,7 @@ void exportDeviceFlags(const BenchSettings& settings) {
     }
   };
   set("REGLOO_IFNAME", settings.interface);
-  set("REGLOO_CARDS", cardList(settings));
+  set("REGLOO_CARDS", nicList(settings));
   set("REGLOO_GID_INDEX", settings.gidIndex != 0 ? std::to_string(settings.gidIndex) : "");
   set("REGLOO_TLS_KEY", settings.tlsKey);
   set("REGLOO_TLS_CERT", settings.tlsCertificate);

@@ -19,9 +19,9 @@ constexpr size_t kMaxTimedCalls = 1'000'000;
 constexpr uint64_t kRoundsBetweenThreads = 509;
 
 // One thread's calls.
-struct Lane {
-  Lane(const Benchmark& benchmark, const BenchSettings& settings,
-       const std::shared_ptr<gloo::Context>& context, size_t count, size_t thread)
+struct Worker {
+  Worker(const Benchmark& benchmark, const BenchSettings& settings,
+         const std::shared_ptr<gloo::Context>& context, size_t count, size_t thread)
       : workload(context, settings, count, thread * kRoundsBetweenThreads),
         operation(benchmark.prepare(workload, benchmark)) {}
 
@@ -45,19 +45,19 @@ struct Lane {
   uint64_t wrongElements = 0;
 };
 
-void runAll(std::deque<Lane>& lanes, size_t calls) {
+void runAll(std::deque<Worker>& workers, size_t calls) {
   std::vector<std::future<void>> others;
-  for (auto lane = lanes.begin() + 1; lane != lanes.end(); ++lane) {
-    others.push_back(std::async(std::launch::async, &Lane::run, &*lane, calls));
+  for (auto worker = workers.begin() + 1; worker != workers.end(); ++worker) {
+    others.push_back(std::async(std::launch::async, &Worker::run, &*worker, calls));
   }
-  lanes.front().run(calls);
+  workers.front().run(calls);
   for (std::future<void>& other : others) {
     other.get();
   }
 }
 
 // Goes in growing batches, after each of which the ranks agree on how long they have run.
-void runFor(std::deque<Lane>& lanes, Seconds time, gloo::Context& context) {
+void runFor(std::deque<Worker>& workers, Seconds time, gloo::Context& context) {
   const auto start = Clock::now();
   double elapsed = 0;
   size_t done = 0;
@@ -66,7 +66,7 @@ void runFor(std::deque<Lane>& lanes, Seconds time, gloo::Context& context) {
     const double fitting =
         done == 0 ? 1 : std::min(calls * (time.count() / elapsed - 1), 4 * calls);
     const size_t batch = std::clamp<size_t>(static_cast<size_t>(fitting), 1, kMaxTimedCalls - done);
-    runAll(lanes, batch);
+    runAll(workers, batch);
     done += batch;
     elapsed = Seconds(Clock::now() - start).count();
     context.allreduce(&elapsed, 1, gloo::Op::Max);
@@ -83,24 +83,25 @@ double percentile(const std::vector<double>& sorted, size_t percent) {
 Row measure(const Benchmark& benchmark, const BenchSettings& settings,
             const std::vector<std::shared_ptr<gloo::Context>>& contexts, size_t count) {
   gloo::Context& context = *contexts.front();
-  std::deque<Lane> lanes;
+  std::deque<Worker> workers;
   for (const auto& threadContext : contexts) {
-    lanes.emplace_back(benchmark, settings, threadContext, count, lanes.size());
+    workers.emplace_back(benchmark, settings, threadContext, count, workers.size());
   }
 
-  runAll(lanes, settings.warmupCalls);
+  runAll(workers, settings.warmupCalls);
   if (settings.calls) {
-    runAll(lanes, *settings.calls);
+    runAll(workers, *settings.calls);
   } else {
     const auto usual = settings.dialect == Dialect::Gloo ? kGlooTime : kNativeTime;
-    runFor(lanes, settings.time.value_or(usual), context);
+    runFor(workers, settings.time.value_or(usual), context);
   }
 
   Row row;
   std::vector<double> seconds;
-  for (const Lane& lane : lanes) {
-    seconds.insert(seconds.end(), lane.seconds.begin() + settings.warmupCalls, lane.seconds.end());
-    row.wrongElements += lane.wrongElements;
+  for (const Worker& worker : workers) {
+    seconds.insert(seconds.end(), worker.seconds.begin() + settings.warmupCalls,
+                   worker.seconds.end());
+    row.wrongElements += worker.wrongElements;
   }
   // A rank's own errors must count even if the allreduce is what is broken.
   const uint64_t ownWrongElements = row.wrongElements;
@@ -111,9 +112,9 @@ Row measure(const Benchmark& benchmark, const BenchSettings& settings,
 
   row.count = count;
   row.bytes = bytesOf(benchmark, settings, context.size, count);
-  row.algorithm = lanes.front().operation.algorithm;
+  row.algorithm = workers.front().operation.algorithm;
   row.calls = seconds.size();
-  row.messages = lanes.front().operation.messages * lanes.size();
+  row.messages = workers.front().operation.messages * workers.size();
   row.minSeconds = seconds.front();
   row.p50Seconds = percentile(seconds, 50);
   row.p99Seconds = percentile(seconds, 99);

@@ -62,8 +62,8 @@ struct BenchSettings {
   std::string prefix;
   std::string transport;
   std::string interface;
-  std::string cards;
-  int cardPort = 0;
+  std::string nics;
+  int nicPort = 0;
   int gidIndex = 0;
   std::string tlsKey;
   std::string tlsCertificate;

@@ -21,7 +21,7 @@ class DoctorCommand {
     addParsed(app_, "--timeout", "TIME", options_.timeout, parseDuration,
               "For meeting the other ranks and for each probe (30s)");
     app_.footer(
-        wrap("It checks limits, RDMA cards, libfabric, shared memory, interfaces, CUDA and "
+        wrap("It checks limits, RDMA NICs, libfabric, shared memory, interfaces, CUDA and "
              "settings, and prints a remedy beside each problem. Under a launcher it also shows "
              "what differs between ranks, and probes their links. The exit status is 1 if there "
              "is a problem; warnings leave it 0."));

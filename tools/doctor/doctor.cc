@@ -56,17 +56,17 @@ Reports gather(gloo::Context& context, const RankReport& own) {
 
 // The library falls back to TCP by itself, so a link that works may still be the wrong one.
 void flagFallbacks(Reports& reports) {
-  const auto hasCards = [](const RankReport& report) {
+  const auto hasNics = [](const RankReport& report) {
     const Finding* const setUp = find(report, "cards", "set-up");
     return setUp != nullptr && setUp->status == Status::Ok;
   };
   for (RankReport& report : reports) {
     for (Probe& probe : report.probes) {
       if (probe.status == Status::Ok && probe.transport == "tcp" &&
-          (hasCards(report) || hasCards(reports.at(probe.peer)))) {
+          (hasNics(report) || hasNics(reports.at(probe.peer)))) {
         probe.status = Status::Warning;
         probe.cause =
-            "TCP has taken the place of the cards. Run this again with `--transport ibverbs` or "
+            "TCP has taken the place of the NICs. Run this again with `--transport ibverbs` or "
             "`--transport libfabric` to see why";
       }
     }
@@ -74,7 +74,7 @@ void flagFallbacks(Reports& reports) {
 }
 
 /// The ranks meet three times: to compare notes, to probe, and to report. Only the second meeting
-/// uses the cards. One context ends before the next begins, as a firewall may admit one port a
+/// uses the NICs. One context ends before the next begins, as a firewall may admit one port a
 /// rank.
 class Examination {
  public:

@@ -49,10 +49,10 @@ Json describe(const RankReport& report) {
 Json describe(const Subject& subject) {
   const Finding& any = subject.front().finding;
   Json json{{"area", any.area}, {"name", any.name}};
-  for (const Camp& camp : subject) {
-    json["groups"].push_back({{"ranks", camp.ranks},
-                              {"status", toString(camp.finding.status)},
-                              {"value", camp.finding.value}});
+  for (const Variant& variant : subject) {
+    json["groups"].push_back({{"ranks", variant.ranks},
+                              {"status", toString(variant.finding.status)},
+                              {"value", variant.finding.value}});
   }
   return json;
 }

@@ -60,7 +60,7 @@ Probe probe(gloo::Context& context, int peer) {
       exchange(context, peer, messageFrom(context.rank, bytes), incoming);
       if (incoming != expected) {
         fail(gloo::MakeString("A message of ", bytes,
-                              " bytes arrived changed. Check the cards and the memory of both "
+                              " bytes arrived changed. Check the NICs and the memory of both "
                               "hosts, and try another transport"));
       }
     }

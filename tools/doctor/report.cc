@@ -29,11 +29,11 @@ std::vector<Finding> absences(const Reports& reports) {
 }
 
 void enlist(Subject& subject, int rank, const Finding& finding) {
-  for (Camp& camp : subject) {
-    if (camp.finding.status == finding.status && camp.finding.value == finding.value) {
-      camp.ranks.push_back(rank);
-      if (camp.finding.detail != finding.detail) {
-        camp.finding.detail.clear();
+  for (Variant& variant : subject) {
+    if (variant.finding.status == finding.status && variant.finding.value == finding.value) {
+      variant.ranks.push_back(rank);
+      if (variant.finding.detail != finding.detail) {
+        variant.finding.detail.clear();
       }
       return;
     }
@@ -52,13 +52,13 @@ std::vector<Subject> compare(const Reports& reports) {
       enlist(subject, report.rank.value_or(0), found != report.findings.end() ? *found : absence);
     }
     std::ranges::stable_sort(subject, std::greater(),
-                             [](const Camp& camp) { return camp.ranks.size(); });
+                             [](const Variant& variant) { return variant.ranks.size(); });
   }
   return subjects;
 }
 
 size_t count(const Reports& reports, Status status) {
-  const auto statusOf = [](const Camp& camp) { return camp.finding.status; };
+  const auto statusOf = [](const Variant& variant) { return variant.finding.status; };
   size_t total = std::ranges::count(compare(reports), status, [&](const Subject& subject) {
     return statusOf(*std::ranges::max_element(subject, {}, statusOf));
   });

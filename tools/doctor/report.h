@@ -32,15 +32,15 @@ struct RankReport {
 using Reports = std::vector<RankReport>;
 
 /// The ranks that say the same of one subject.
-struct Camp {
+struct Variant {
   std::vector<int> ranks;
   Finding finding;  ///< That of the first, with its detail only if all have the same.
 };
 
-/// One subject, over all ranks. They agree if there is one camp.
-using Subject = std::vector<Camp>;
+/// One subject, over all ranks. They agree if there is one variant.
+using Subject = std::vector<Variant>;
 
-/// Every subject that any rank names, area by area. The largest camp comes first.
+/// Every subject that any rank names, area by area. The largest variant comes first.
 std::vector<Subject> compare(const Reports& reports);
 
 /// How many subjects, failures to meet and links have this as their worst status.

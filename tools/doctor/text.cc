@@ -161,8 +161,8 @@ std::string describeMachines(const Reports& reports) {
     const Finding& first = subject.front().finding;
     if (subject.size() > 1) {
       differences << "\ndiffers between ranks: " << first.area << ", " << first.name << "\n";
-      for (const Camp& camp : subject) {
-        printRow(differences, nameRanks(camp.ranks), camp.finding);
+      for (const Variant& variant : subject) {
+        printRow(differences, nameRanks(variant.ranks), variant.finding);
       }
       continue;
     }

@@ -8,7 +8,7 @@
 #include "common/aligned_buffer.h"
 #include "common/list.h"
 #include "gloo/transport/link.h"
-#include "transport/shm/segment.h"
+#include "os/shared_memory.h"
 
 namespace regloo::shm {
 

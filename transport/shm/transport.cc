@@ -6,14 +6,13 @@
 #include <cerrno>
 
 #include "gloo/common/error.h"
-#include "os/abstract_socket.h"
 #include "os/host.h"
+#include "os/net/abstract_socket.h"
+#include "os/net/socket.h"
 #include "transport/shm/link.h"
 
 namespace regloo::shm {
 namespace {
-
-constexpr int kFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 
 struct Address {
   uint64_t host;
@@ -24,7 +23,7 @@ struct Address {
 template <typename Attach>
 Descriptor openSocket(uint64_t id, Attach attach, const char* call) {
   const AbstractName name("regloo", id);
-  Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | kFlags, 0), "socket");
+  Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "socket");
   if (attach(socket.get(), name.get(), name.size()) != 0) {
     if (errno == EAGAIN) {
       throw gloo::transport::Congested("its queue of calls is full; raise net.core.somaxconn");
@@ -35,10 +34,7 @@ Descriptor openSocket(uint64_t id, Attach attach, const char* call) {
 }
 
 bool isSameUser(const Descriptor& socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  return ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-         peer.uid == ::geteuid();
+  return userOfUnixPeer(socket.get()) == ::geteuid();
 }
 
 class ShmTransport final : public gloo::transport::Transport {
@@ -74,7 +70,7 @@ class ShmTransport final : public gloo::transport::Transport {
   }
 
   std::unique_ptr<gloo::transport::Link> accept() override {
-    const int fd = ::accept4(listener_.get(), nullptr, nullptr, kFlags);
+    const int fd = acceptSocket(listener_.get());
     if (fd < 0 && wouldBlock()) {
       return nullptr;
     }

@@ -8,14 +8,14 @@
 
 #include "common/settings.h"
 #include "gloo/common/logging.h"
-#include "transport/striped/joining.h"
+#include "transport/striped/join_handshake.h"
 #include "transport/striped/stream.h"
 
 namespace regloo::striped {
 namespace {
 
-constexpr int kUsualLanes = 4;
-constexpr int kMostLanesOnPath = 16;
+constexpr int kUsualStripes = 4;
+constexpr int kMostStripesOnPath = 16;
 constexpr size_t kMostFurtherDescriptors = 128;
 constexpr size_t kMostOpeningBytes = 128;
 
@@ -124,7 +124,7 @@ class Dialled final : public Member {
   struct Attempt {
     uint32_t place;
     std::unique_ptr<Link> socket;
-    Joining joining;
+    JoinHandshake joining;
     bool joined = false;
   };
 
@@ -133,29 +133,30 @@ class Dialled final : public Member {
       dial();
     }
     attempts_.remove_if([&](Attempt& attempt) { return !advance(attempt); });
-    const bool hasGuide = !attempts_.empty() && attempts_.front().place == kGuide;
-    if (guided() || (hasGuide && attempts_.front().joined &&
-                     std::ranges::count(attempts_, true, &Attempt::joined) > 1)) {
+    const bool hasControl = !attempts_.empty() && attempts_.front().place == kControl;
+    if (hasOpenControl() || (hasControl && attempts_.front().joined &&
+                             std::ranges::count(attempts_, true, &Attempt::joined) > 1)) {
       attempts_.remove_if([&](Attempt& attempt) { return attempt.joined && use(attempt); });
     }
-    if (bulk_ > giveUpAt_ || (!guided() && (!hasGuide || attempts_.size() == 1))) {
+    if (bulk_ > giveUpAt_ || (!hasOpenControl() && (!hasControl || attempts_.size() == 1))) {
       attempts_.clear();
     }
     countSockets(used_ + attempts_.size());
     nextLook_ = !attempts_.empty() ? bulk_ + kLookInterval
-                : guided()         ? UINT64_MAX
+                : hasOpenControl() ? UINT64_MAX
                                    : bulk_ * kBackOff;
   }
 
   void dial() {
-    const size_t wanted = std::min<size_t>(kMostLanes, site_->options.lanesOnPath * paths_.size());
+    const size_t wanted =
+        std::min<size_t>(kMostStripes, site_->options.stripesOnPath * paths_.size());
     const size_t count = std::min(1 + wanted, room());
     giveUpAt_ = bulk_ + kPatience;
-    // One lane would be no better than the first socket.
-    for (uint32_t place = kGuide; count > 2 && place <= count; place++) {
+    // One stripe would be no better than the first socket.
+    for (uint32_t place = kControl; count > 2 && place <= count; place++) {
       try {
         prepareFor(place);
-        const size_t path = place == kGuide ? 0 : (place - kFirstLane) % paths_.size();
+        const size_t path = place == kControl ? 0 : (place - kFirstStripe) % paths_.size();
         attempts_.push_back({place, paths_[path](), {}});
       } catch (const std::exception& error) {
         GLOO_DEBUG("Cannot add a socket to a link: ", error.what());
@@ -224,9 +225,9 @@ class Accepted final : public Member {
 
   // A socket that has joined a link is no longer here.
   size_t send(ByteSpan head, ByteSpan body, uint64_t bodyId) override {
-    return joining_ ? 0 : Stream::send(head, body, bodyId);
+    return handshake_ ? 0 : Stream::send(head, body, bodyId);
   }
-  size_t unsent() override { return joining_ ? 0 : Stream::unsent(); }
+  size_t unsent() override { return handshake_ ? 0 : Stream::unsent(); }
   pollfd arm(bool sending) override { return first() ? Stream::arm(sending) : pollfd{-1, 0, 0}; }
   void disarm(bool signalled) override {
     if (first()) {
@@ -239,36 +240,36 @@ class Accepted final : public Member {
     if (!sorted_) {
       const ByteSpan arrived = first()->peek(1);
       sorted_ = arrived.size > 0;
-      if (sorted_ && *arrived.data == Joining::kMark) {
-        joining_ = std::make_unique<Joining>();
+      if (sorted_ && *arrived.data == JoinHandshake::kMark) {
+        handshake_ = std::make_unique<JoinHandshake>();
       }
     }
-    if (joining_ && (!first() || join())) {
+    if (handshake_ && (!first() || join())) {
       throw gloo::IoException("it was a further socket for a link, and has joined that");
     }
-    return sorted_ && !joining_;
+    return sorted_ && !handshake_;
   }
 
   bool join() {
-    if (!joining_->hearKnock(*first())) {
+    if (!handshake_->hearRequest(*first())) {
       return false;
     }
-    const auto found = site_->trusted.find(joining_->knock().name);
+    const auto found = site_->trusted.find(handshake_->request().name);
     if (found == site_->trusted.end()) {
       throw gloo::IoException("it wants a link that is not here");
     }
     Accepted& link = *found->second;
-    if (!joining_->examine(*first(), *link.key_)) {
+    if (!handshake_->examine(*first(), *link.key_)) {
       return false;
     }
-    const uint32_t place = joining_->knock().place;
+    const uint32_t place = handshake_->request().place;
     if (!link.places_.contains(place) && link.places_.size() >= link.room()) {
       throw gloo::IoException("the budget of links has no room for a further socket");
     }
     link.prepareFor(place);
     link.places_.insert(place);
     link.countSockets(link.places_.size());
-    joining_->welcome(*first(), *link.key_);
+    handshake_->welcome(*first(), *link.key_);
     link.adopt(place, std::move(first()));
     return true;
   }
@@ -276,22 +277,22 @@ class Accepted final : public Member {
   bool sorted_ = false;
   bool listed_ = false;
   ByteSpan peeked_{};
-  std::unique_ptr<Joining> joining_;
+  std::unique_ptr<JoinHandshake> handshake_;
   std::set<uint32_t> places_;
 };
 
 }  // namespace
 
 Options Options::fromSettings() {
-  Options options{kUsualLanes};
+  Options options{kUsualStripes};
   const std::string word = readWord(kStripesSetting).value_or("");
   options.allPaths = word == "all" || word.starts_with("all:");
   if (!word.empty() && word != "all") {
     const char* const end = word.data() + word.size();
     const auto parsed =
-        std::from_chars(word.data() + (options.allPaths ? 4 : 0), end, options.lanesOnPath);
-    if (parsed.ec != std::errc() || parsed.ptr != end || options.lanesOnPath < 1 ||
-        options.lanesOnPath > kMostLanesOnPath) {
+        std::from_chars(word.data() + (options.allPaths ? 4 : 0), end, options.stripesOnPath);
+    if (parsed.ec != std::errc() || parsed.ptr != end || options.stripesOnPath < 1 ||
+        options.stripesOnPath > kMostStripesOnPath) {
       rejectSetting(kStripesSetting);
     }
   }

@@ -14,12 +14,12 @@ struct Options {
   /// REGLOO_STRIPES.
   static Options fromSettings();
 
-  int lanesOnPath = 1;
+  int stripesOnPath = 1;
   bool allPaths = false;    ///< And not only the one that the first socket took.
   bool withinHost = false;  ///< It gains nothing there, except for tests.
   std::string secret{};     ///< Part of the key with which a further socket joins.
 
-  bool enabled() const { return lanesOnPath > 1 || allPaths; }
+  bool enabled() const { return stripesOnPath > 1 || allPaths; }
 };
 
 /// What the links of one transport share.

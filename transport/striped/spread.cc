@@ -1,38 +1,27 @@
 // Writing to a stream's sockets.
 //
 // A collective often waits for the last byte of a message, so each send is cut up such that all
-// lanes should run dry together: each is filled to its share of all that they hold. A lane that
+// stripes should run dry together: each is filled to its share of all that they hold. A stripe that
 // drains faster gets more that way, and its share is its part of the recent bytes.
 
-#include <linux/sock_diag.h>
-#include <sys/socket.h>
-
-#include <array>
 #include <functional>
 
 #include "gloo/common/logging.h"
+#include "os/net/socket.h"
 #include "os/proof.h"
 #include "transport/striped/stream.h"
 
 namespace regloo::striped {
 namespace {
 
-// What all lanes together may have waiting in this host. Grants and TCP's acknowledgements queue
+// What all stripes together may have waiting in this host. Grants and TCP's acknowledgements queue
 // behind it, so more would slow the data that comes the other way.
 constexpr size_t kQueuedBytes = size_t{256} << 10;
 constexpr size_t kLeastPart = size_t{16} << 10;
-constexpr size_t kLeastWeight = size_t{16} << 10;  // A lane that has had nothing gets its chance.
+constexpr size_t kLeastWeight = size_t{16} << 10;  // A stripe that has had nothing gets its chance.
 constexpr size_t kRecentBytes = size_t{4} << 20;
 constexpr size_t kSliverBytes = 1024;
-constexpr size_t kManyParcels = 64;
-
-// Bytes in the queue of a card or a shaper count as sent, but have yet to take their time.
-size_t queuedForCard(int descriptor) {
-  std::array<uint32_t, SK_MEMINFO_VARS> memory{};
-  socklen_t size = sizeof memory;
-  ::getsockopt(descriptor, SOL_SOCKET, SO_MEMINFO, memory.data(), &size);
-  return memory[SK_MEMINFO_WMEM_ALLOC];
-}
+constexpr size_t kManyChunks = 64;
 
 void drop(ByteSpan& head, ByteSpan& body, size_t size) {
   const size_t ofHead = std::min(size, head.size);
@@ -48,7 +37,7 @@ void keep(ByteSpan& head, ByteSpan& body, size_t size) {
 }  // namespace
 
 size_t Stream::send(ByteSpan head, ByteSpan body, uint64_t bodyId) {
-  if (!guided()) {
+  if (!hasOpenControl()) {
     const size_t taken = first()->send(head, body, bodyId);
     sockets_[kFirst].written += taken;
     return taken;
@@ -56,19 +45,19 @@ size_t Stream::send(ByteSpan head, ByteSpan body, uint64_t bodyId) {
   if (!writeBacklog() || head.size + body.size == 0) {
     return 0;
   }
-  if (parcels_.size() >= kManyParcels) {
+  if (chunks_.size() >= kManyChunks) {
     unsent();
   }
   if (isBulk(head.size + body.size)) {
-    if (const size_t taken = spread(head, body); taken > 0 || !lanes_.empty()) {
+    if (const size_t taken = spread(head, body); taken > 0 || !stripes_.empty()) {
       writeBacklog();
       return taken;
     }
   }
-  return sendOnGuide(head, body);
+  return sendOnControl(head, body);
 }
 
-// The odd ends of a large message stay on the lanes, so that directions do not queue behind them.
+// The odd ends of a large message stay on the stripes, so that directions do not queue behind them.
 bool Stream::isBulk(size_t size) {
   if (size < kSliverBytes) {
     return false;
@@ -76,14 +65,14 @@ bool Stream::isBulk(size_t size) {
   return inBulk_ = size >= kBulkBytes || (inBulk_ && unsent() > 0);
 }
 
-Stream::Waiting Stream::measureLanes() {
+Stream::Waiting Stream::measureStripes() {
   Waiting waiting;
-  for (const uint32_t place : lanes_) {
-    Socket& lane = sockets_[place];
-    const size_t unsent = lane.link->unsent();
-    lane.inHost = unsent + queuedForCard(lane.descriptor);
+  for (const uint32_t place : stripes_) {
+    Socket& stripe = sockets_[place];
+    const size_t unsent = stripe.link->unsent();
+    stripe.inHost = unsent + bytesQueuedForNic(stripe.descriptor);
     waiting.unsent += unsent;
-    waiting.inHost += lane.inHost;
+    waiting.inHost += stripe.inHost;
   }
   return waiting;
 }
@@ -92,14 +81,14 @@ void Stream::findNeeds(size_t size, bool queuesInHost) {
   needs_.clear();
   size_t total = size;
   size_t weights = 0;
-  for (const uint32_t place : lanes_) {
-    const Socket& lane = sockets_[place];
+  for (const uint32_t place : stripes_) {
+    const Socket& stripe = sockets_[place];
     // The second sees queues beyond the host, but also counts bytes that have arrived while their
     // acknowledgement waits behind the other end's data.
-    const size_t held = queuesInHost ? lane.inHost : lane.link->unacknowledged();
+    const size_t held = queuesInHost ? stripe.inHost : stripe.link->unacknowledged();
     needs_.push_back({place, -static_cast<int64_t>(held)});
     total += held;
-    weights += lane.recent + kLeastWeight;
+    weights += stripe.recent + kLeastWeight;
   }
   for (Need& need : needs_) {
     const size_t weight = sockets_[need.place].recent + kLeastWeight;
@@ -109,13 +98,13 @@ void Stream::findNeeds(size_t size, bool queuesInHost) {
 }
 
 size_t Stream::spread(ByteSpan head, ByteSpan body) {
-  const Waiting waiting = measureLanes();
-  awaitsCard_ = waiting.inHost > kQueuedBytes && waiting.unsent <= kQueuedBytes;
+  const Waiting waiting = measureStripes();
+  awaitsNic_ = waiting.inHost > kQueuedBytes && waiting.unsent <= kQueuedBytes;
   if (waiting.inHost > kQueuedBytes) {
-    // A lane that has been reset never drains, and only a send reveals that.
+    // A stripe that has been reset never drains, and only a send reveals that.
     const uint32_t fullest =
-        std::ranges::max(lanes_, {}, [&](uint32_t place) { return sockets_[place].inHost; });
-    sendOnLane(fullest, {}, {}, 0);
+        std::ranges::max(stripes_, {}, [&](uint32_t place) { return sockets_[place].inHost; });
+    sendOnStripe(fullest, {}, {}, 0);
     return sockets_[fullest].unwritable ? spread(head, body) : 0;
   }
   keep(head, body, 2 * pieceBytes_);
@@ -125,32 +114,32 @@ size_t Stream::spread(ByteSpan head, ByteSpan body) {
   for (auto need = needs_.begin(); need != needs_.end() && taken < size; ++need) {
     const size_t part = std::max<int64_t>(need->bytes, kLeastPart);
     const size_t sent =
-        sendOnLane(need->place, head, body, taken + part + kLeastPart / 2 > size ? size : part);
+        sendOnStripe(need->place, head, body, taken + part + kLeastPart / 2 > size ? size : part);
     drop(head, body, sent);
     taken += sent;
   }
   return taken;
 }
 
-size_t Stream::sendOnLane(uint32_t place, ByteSpan head, ByteSpan body, size_t most) {
-  Socket& lane = sockets_[place];
+size_t Stream::sendOnStripe(uint32_t place, ByteSpan head, ByteSpan body, size_t most) {
+  Socket& stripe = sockets_[place];
   keep(head, body, most);
   size_t size = 0;
   try {
-    size = lane.link->send(head, body, 0);
+    size = stripe.link->send(head, body, 0);
   } catch (const gloo::IoException& error) {
     // If bytes were lost with it, the reader finds that out.
     GLOO_DEBUG("Going on without one socket of a link: ", error.what());
-    lane.unwritable = true;
-    std::erase(lanes_, place);
+    stripe.unwritable = true;
+    std::erase(stripes_, place);
   }
   if (size == 0) {
     return 0;
   }
-  lane.written += size;
+  stripe.written += size;
   tell({viewOf(Direction{place, static_cast<uint32_t>(size)}).data(), sizeof(Direction)});
-  noteParcel(place, size);
-  lane.recent += size;
+  noteChunk(place, size);
+  stripe.recent += size;
   recent_ += size;
   if (recent_ > kRecentBytes) {
     recent_ = 0;
@@ -161,29 +150,29 @@ size_t Stream::sendOnLane(uint32_t place, ByteSpan head, ByteSpan body, size_t m
   return size;
 }
 
-size_t Stream::sendOnGuide(ByteSpan head, ByteSpan body) {
+size_t Stream::sendOnControl(ByteSpan head, ByteSpan body) {
   keep(head, body, pieceBytes_);
   const size_t size = head.size + body.size;
-  Socket& guide = sockets_[kGuide];
-  tell({viewOf(Direction{kGuide, static_cast<uint32_t>(size)}).data(), sizeof(Direction)});
+  Socket& control = sockets_[kControl];
+  tell({viewOf(Direction{kControl, static_cast<uint32_t>(size)}).data(), sizeof(Direction)});
   tell(head);
-  const size_t sent = guide.link->send({backlog_.data(), backlog_.size()}, body, 0);
+  const size_t sent = control.link->send({backlog_.data(), backlog_.size()}, body, 0);
   const size_t ofBody = sent - std::min(sent, backlog_.size());
   backlog_.erase(backlog_.begin(), backlog_.begin() + static_cast<ptrdiff_t>(sent - ofBody));
-  guide.written += ofBody;
+  control.written += ofBody;
   tell({body.data + ofBody, body.size - ofBody});
-  noteParcel(kGuide, size);
+  noteChunk(kControl, size);
   return size;
 }
 
 void Stream::tell(ByteSpan bytes) {
   backlog_.insert(backlog_.end(), bytes.data, bytes.data + bytes.size);
-  sockets_[kGuide].written += bytes.size;
+  sockets_[kControl].written += bytes.size;
 }
 
 bool Stream::writeBacklog() {
   if (!backlog_.empty()) {
-    const size_t sent = sockets_[kGuide].link->send({backlog_.data(), backlog_.size()}, {}, 0);
+    const size_t sent = sockets_[kControl].link->send({backlog_.data(), backlog_.size()}, {}, 0);
     backlog_.erase(backlog_.begin(), backlog_.begin() + static_cast<ptrdiff_t>(sent));
   }
   return backlog_.empty();
@@ -194,24 +183,24 @@ void Stream::flush() {
   try {
     writeBacklog();
   } catch (const gloo::IoException&) {
-    sockets_[kGuide].unwritable = true;
+    sockets_[kControl].unwritable = true;
   }
 }
 
-void Stream::noteParcel(uint32_t place, size_t size) {
-  Parcel parcel{place, sockets_[place].written, sockets_[kGuide].written, size};
-  if (parcels_.size() >= kManyParcels && parcels_.back().place == place) {
-    parcel.size += parcels_.back().size;
-    parcels_.pop_back();
+void Stream::noteChunk(uint32_t place, size_t size) {
+  Chunk chunk{place, sockets_[place].written, sockets_[kControl].written, size};
+  if (chunks_.size() >= kManyChunks && chunks_.back().place == place) {
+    chunk.size += chunks_.back().size;
+    chunks_.pop_back();
   }
-  parcels_.push_back(parcel);
-  parcelled_ += size;
+  chunks_.push_back(chunk);
+  inChunks_ += size;
 }
 
 bool Stream::hasLeft(uint32_t place, uint64_t end) {
   Socket& socket = sockets_[place];
   if (socket.departed < end) {
-    const uint64_t held = socket.link->unsent() + (place == kGuide ? backlog_.size() : 0);
+    const uint64_t held = socket.link->unsent() + (place == kControl ? backlog_.size() : 0);
     socket.departed = socket.written - std::min(held, socket.written);
   }
   return socket.departed >= end;
@@ -219,23 +208,23 @@ bool Stream::hasLeft(uint32_t place, uint64_t end) {
 
 // Whatever comes after a byte that has not left would be lost with it.
 size_t Stream::unsent() {
-  if (!guided()) {
+  if (!hasOpenControl()) {
     return first()->unsent();
   }
-  auto next = parcels_.begin();
-  for (; next != parcels_.end() && hasLeft(next->place, next->socketEnd) &&
-         hasLeft(kGuide, next->guideEnd);
+  auto next = chunks_.begin();
+  for (; next != chunks_.end() && hasLeft(next->place, next->socketEnd) &&
+         hasLeft(kControl, next->controlEnd);
        ++next) {
-    parcelled_ -= next->size;
+    inChunks_ -= next->size;
   }
-  parcels_.erase(parcels_.begin(), next);
-  const bool isOnFirst = !parcels_.empty() && parcels_.front().place == kFirst;
-  return parcelled_ - (isOnFirst ? sockets_[kFirst].departed : 0);
+  chunks_.erase(chunks_.begin(), next);
+  const bool isOnFirst = !chunks_.empty() && chunks_.front().place == kFirst;
+  return inChunks_ - (isOnFirst ? sockets_[kFirst].departed : 0);
 }
 
-// Any lane may hold the oldest byte.
+// Any stripe may hold the oldest byte.
 size_t Stream::unacknowledged() {
-  if (!guided()) {
+  if (!hasOpenControl()) {
     return first()->unacknowledged();
   }
   const auto holdsAny = [](const Socket& socket) {
@@ -246,7 +235,7 @@ size_t Stream::unacknowledged() {
 
 // Returns whether the socket has been armed. An idle or broken one would be ready for ever.
 bool Stream::awaitDeparture(Socket& socket) {
-  const bool hasBacklog = &socket == &sockets_[kGuide] && !backlog_.empty();
+  const bool hasBacklog = &socket == &sockets_[kControl] && !backlog_.empty();
   if (!socket.link || socket.unwritable || (!hasBacklog && socket.link->unsent() == 0)) {
     return false;
   }

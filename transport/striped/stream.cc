@@ -11,12 +11,12 @@
 namespace regloo::striped {
 namespace {
 
-constexpr int kLaneRoomBytes = 1 << 20;
+constexpr int kStripeRoomBytes = 1 << 20;
 
-// A lane must go on receiving until its turn to be read. Unlike SO_RCVBUF, this is not cut down to
-// net.core.rmem_max, and leaves the kernel free to grow the buffer further.
+// A stripe must go on receiving until its turn to be read. Unlike SO_RCVBUF, this is not cut down
+// to net.core.rmem_max, and leaves the kernel free to grow the buffer further.
 void makeRoom(int socket) {
-  for (const int bytes : {kLaneRoomBytes, 1}) {
+  for (const int bytes : {kStripeRoomBytes, 1}) {
     ::setsockopt(socket, SOL_SOCKET, SO_RCVLOWAT, &bytes, sizeof bytes);
   }
 }
@@ -39,22 +39,24 @@ Stream::Stream(std::unique_ptr<Link> first) : sockets_(1), pieceBytes_(first->pi
 }
 
 void Stream::prepareFor(uint32_t place) {
-  if (place < kGuide || place >= kFirstLane + kMostLanes ||
+  if (place < kControl || place >= kFirstStripe + kMostStripes ||
       (place < sockets_.size() && sockets_[place].open)) {
     throw gloo::IoException("the link has no place for this socket");
   }
-  pollSet_.create();
+  if (!pollSet_) {
+    pollSet_.emplace();
+  }
   sockets_.resize(std::max<size_t>(sockets_.size(), place + 1));
 }
 
 void Stream::adopt(uint32_t place, std::unique_ptr<Link> socket) {
   prepareFor(place);
   Socket& adopted = sockets_[place];
-  pollSet_.change(adopted.descriptor, adopted.watched, 0);
+  pollSet_->change(adopted.descriptor, adopted.watched, 0);
   adopted = {};
   adopted.descriptor = descriptorOf(*socket);
   adopted.link = std::move(socket);
-  if (place == kGuide) {
+  if (place == kControl) {
     wordBytes_ = 0;
   } else {
     makeRoom(adopted.descriptor);
@@ -64,21 +66,21 @@ void Stream::adopt(uint32_t place, std::unique_ptr<Link> socket) {
 
 void Stream::open(uint32_t place) {
   sockets_[place].open = true;
-  if (place == kGuide) {
+  if (place == kControl) {
     const uint64_t written = sockets_[kFirst].written;
-    parcels_.push_back({kFirst, written, 0, written});
-    parcelled_ = written;
+    chunks_.push_back({kFirst, written, 0, written});
+    inChunks_ = written;
     tell({viewOf(written).data(), sizeof written});
   } else {
-    lanes_.push_back(place);
+    stripes_.push_back(place);
     tell({viewOf(Direction{place, 0}).data(), sizeof(Direction)});
   }
 }
 
 bool Stream::readWord() {
   while (wordBytes_ < sizeof word_) {
-    const size_t got = sockets_[kGuide].link->receive(reinterpret_cast<char*>(&word_) + wordBytes_,
-                                                      sizeof word_ - wordBytes_);
+    const size_t got = sockets_[kControl].link->receive(
+        reinterpret_cast<char*>(&word_) + wordBytes_, sizeof word_ - wordBytes_);
     if (got == 0) {
       return false;
     }
@@ -88,14 +90,15 @@ bool Stream::readWord() {
   return true;
 }
 
-// A guide that ends before its first word was given up, or its owner has closed without using it.
+// A control socket that ends before its first word was given up, or its owner has closed without
+// using it.
 void Stream::hearStart() {
   try {
-    if (sockets_[kGuide].ended || !readWord()) {
+    if (sockets_[kControl].ended || !readWord()) {
       return;
     }
   } catch (const gloo::IoException&) {
-    sockets_[kGuide].ended = true;
+    sockets_[kControl].ended = true;
     return;
   }
   const uint64_t received = UINT64_MAX - left_;
@@ -104,8 +107,8 @@ void Stream::hearStart() {
   }
   left_ = word_ - received;
   following_ = true;
-  if (!guided()) {
-    open(kGuide);
+  if (!hasOpenControl()) {
+    open(kControl);
   }
 }
 
@@ -114,13 +117,13 @@ bool Stream::hearDirection() {
     return false;
   }
   const auto [place, length] = std::bit_cast<Direction>(word_);
-  if (place < kGuide || place >= sockets_.size() || !sockets_[place].link ||
+  if (place < kControl || place >= sockets_.size() || !sockets_[place].link ||
       sockets_[place].open == (length == 0)) {
     throwMalformed();
   }
   if (length == 0) {
     sockets_[place].open = true;
-    lanes_.push_back(place);
+    stripes_.push_back(place);
   }
   source_ = place;
   left_ = length;
@@ -129,10 +132,11 @@ bool Stream::hearDirection() {
 
 template <typename Read>
 auto Stream::read(size_t most, Read from) -> decltype(from(*first(), most)) {
-  if (!hasGuide()) {
+  if (!hasControl()) {
     return from(*first(), most);
   }
-  // A sleeper on the first socket would miss the lanes. The guide's own call will wake it.
+  // A sleeper on the first socket would miss the stripes. The control socket's own call will wake
+  // it.
   if (!following_ && armed_ != Armed::First) {
     hearStart();
   }
@@ -144,10 +148,10 @@ auto Stream::read(size_t most, Read from) -> decltype(from(*first(), most)) {
       result = from(*sockets_[source_].link, std::min<uint64_t>(most, left_));
     }
   } catch (const gloo::IoException&) {
-    if (following_ || sockets_[kGuide].ended) {
+    if (following_ || sockets_[kControl].ended) {
       throw;
     }
-    sockets_[kFirst].ended = true;  // The guide may yet say that the stream goes on.
+    sockets_[kFirst].ended = true;  // The control socket may yet say that the stream goes on.
   }
   watch();
   return result;
@@ -181,15 +185,15 @@ bool Stream::watch() {
   for (uint32_t place = 0; place < sockets_.size(); place++) {
     Socket& socket = sockets_[place];
     const bool isNext =
-        following_ ? place == (left_ > 0 ? source_ : kGuide) : place <= kGuide && !socket.ended;
+        following_ ? place == (left_ > 0 ? source_ : kControl) : place <= kControl && !socket.ended;
     const auto wanted = static_cast<short>((isNext ? POLLIN : 0) | (socket.awaited ? POLLOUT : 0));
-    watching &= pollSet_.change(socket.descriptor, socket.watched, wanted);
+    watching &= pollSet_->change(socket.descriptor, socket.watched, wanted);
   }
   return watching;
 }
 
 pollfd Stream::arm(bool sending) {
-  if (!hasGuide()) {
+  if (!hasControl()) {
     armed_ = Armed::First;
     return first()->arm(sending);
   }
@@ -199,8 +203,8 @@ pollfd Stream::arm(bool sending) {
       socket.awaited = awaitDeparture(socket);
     }
   }
-  const bool canSleep = watch() && !(sending && awaitsCard_);
-  return {canSleep ? pollSet_.descriptor() : -1, POLLIN, 0};
+  const bool canSleep = watch() && !(sending && awaitsNic_);
+  return {canSleep ? pollSet_->descriptor() : -1, POLLIN, 0};
 }
 
 void Stream::disarm(bool signalled) {

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "gloo/transport/link.h"
-#include "transport/striped/poll_set.h"
+#include "os/poll_set.h"
 
 namespace regloo::striped {
 
@@ -12,22 +13,23 @@ using gloo::transport::ByteSpan;
 using gloo::transport::Link;
 
 // The places of a link's sockets.
-constexpr uint32_t kFirst = 0;  ///< Carries the bytes as they are, until there is a guide.
-constexpr uint32_t kGuide = 1;  ///< Carries small sends, and says on which lane the others are.
-constexpr uint32_t kFirstLane = 2;
-constexpr uint32_t kMostLanes = 32;
+constexpr uint32_t kFirst = 0;  ///< Carries the bytes as they are, until there is a control socket.
+constexpr uint32_t kControl = 1;  ///< Carries small sends, and says on which stripe the others are.
+constexpr uint32_t kFirstStripe = 2;
+constexpr uint32_t kMostStripes = 32;
 
 /// A send of this size is worth a second system call.
 constexpr size_t kBulkBytes = size_t{32} << 10;
 
-/// What a guide carries, after 8 bytes that give the number of bytes sent on the first socket.
+/// What a control socket carries, after 8 bytes that give the number of bytes sent on the first
+/// socket.
 struct Direction {
-  uint32_t place;   ///< Where the next bytes are. On the guide itself, they follow.
-  uint32_t length;  ///< 0 says that the lane may be used from now on.
+  uint32_t place;   ///< Where the next bytes are. On the control socket itself, they follow.
+  uint32_t length;  ///< 0 says that the stripe may be used from now on.
 };
 
-/// One stream of bytes over one socket, and later over several. Lanes carry nothing but data, and
-/// are read in the order that the guide gives, so early bytes wait in the kernel.
+/// One stream of bytes over one socket, and later over several. Stripes carry nothing but data, and
+/// are read in the order that the control socket gives, so early bytes wait in the kernel.
 class Stream : public Link {
  public:
   explicit Stream(std::unique_ptr<Link> first);
@@ -36,9 +38,9 @@ class Stream : public Link {
   void prepareFor(uint32_t place);
   /// Takes a socket, which is not written to until one end has called `open`.
   void adopt(uint32_t place, std::unique_ptr<Link> socket);
-  /// For the end that knows that both have the socket. The guide comes first.
+  /// For the end that knows that both have the socket. The control socket comes first.
   void open(uint32_t place);
-  bool guided() const { return sockets_.size() > kGuide && sockets_[kGuide].open; }
+  bool hasOpenControl() const { return sockets_.size() > kControl && sockets_[kControl].open; }
 
   size_t send(ByteSpan head, ByteSpan body, uint64_t bodyId) override;
   ByteSpan peek(size_t wanted) override;
@@ -53,7 +55,7 @@ class Stream : public Link {
 
  protected:
   bool armed() const { return armed_ != Armed::No; }
-  bool hasPollSet() const { return pollSet_.descriptor() >= 0; }
+  bool hasPollSet() const { return pollSet_.has_value(); }
   std::unique_ptr<Link>& first() { return sockets_[kFirst].link; }
 
  private:
@@ -62,7 +64,7 @@ class Stream : public Link {
     int descriptor = -1;
     bool open = false;
     bool unwritable = false;
-    bool ended = false;  // Before the other end had begun to guide.
+    bool ended = false;  // Before the other end had opened the control socket.
     bool awaited = false;
     short watched = 0;
     uint64_t written = 0;
@@ -70,40 +72,40 @@ class Stream : public Link {
     size_t recent = 0;      // Its part of `recent_`.
     size_t inHost = 0;      // Its part of the latest `Waiting`.
   };
-  /// Bytes of the stream, which have left once a socket and the guide have sent this far.
-  struct Parcel {
+  /// Bytes of the stream, which have left once a socket and the control socket have sent this far.
+  struct Chunk {
     uint32_t place;
     uint64_t socketEnd;
-    uint64_t guideEnd;
+    uint64_t controlEnd;
     size_t size;
   };
-  /// How far a lane is below its share.
+  /// How far a stripe is below its share.
   struct Need {
     uint32_t place;
     int64_t bytes;
   };
-  /// Bytes on all lanes.
+  /// Bytes on all stripes.
   struct Waiting {
     size_t unsent = 0;
-    size_t inHost = 0;  ///< Those, and the ones queued for a card.
+    size_t inHost = 0;  ///< Those, and the ones queued for a NIC.
   };
   enum class Armed : uint8_t { No, First, All };
 
   // Sending, in spread.cc.
   bool isBulk(size_t size);
   size_t spread(ByteSpan head, ByteSpan body);
-  Waiting measureLanes();
+  Waiting measureStripes();
   void findNeeds(size_t size, bool queuesInHost);
-  size_t sendOnLane(uint32_t place, ByteSpan head, ByteSpan body, size_t most);
-  size_t sendOnGuide(ByteSpan head, ByteSpan body);
+  size_t sendOnStripe(uint32_t place, ByteSpan head, ByteSpan body, size_t most);
+  size_t sendOnControl(ByteSpan head, ByteSpan body);
   void tell(ByteSpan bytes);
   bool writeBacklog();
-  void noteParcel(uint32_t place, size_t size);
+  void noteChunk(uint32_t place, size_t size);
   bool hasLeft(uint32_t place, uint64_t end);
   bool awaitDeparture(Socket& socket);
 
   // Receiving and waiting, in stream.cc.
-  bool hasGuide() const { return sockets_.size() > kGuide && sockets_[kGuide].link; }
+  bool hasControl() const { return sockets_.size() > kControl && sockets_[kControl].link; }
   template <typename Read>
   auto read(size_t most, Read from) -> decltype(from(*first(), most));
   bool readWord();
@@ -114,22 +116,22 @@ class Stream : public Link {
   std::vector<Socket> sockets_;
   size_t pieceBytes_;
 
-  std::vector<char> backlog_;  // For the guide.
-  std::vector<Parcel> parcels_;
-  size_t parcelled_ = 0;
-  std::vector<uint32_t> lanes_;  // Those that can be written to.
-  std::vector<Need> needs_;      // The greatest first.
+  std::vector<char> backlog_;  // For the control socket.
+  std::vector<Chunk> chunks_;
+  size_t inChunks_ = 0;
+  std::vector<uint32_t> stripes_;  // Those that can be written to.
+  std::vector<Need> needs_;        // The greatest first.
   size_t recent_ = 0;
   bool inBulk_ = false;
-  bool awaitsCard_ = false;  // Its queue has held up a send, and no event tells when that shrinks.
+  bool awaitsNic_ = false;  // Its queue has held up a send, and no event tells when that shrinks.
 
-  bool following_ = false;  // The other end's guide.
+  bool following_ = false;  // The other end's control socket.
   uint32_t source_ = kFirst;
   uint64_t left_ = UINT64_MAX;  // To be read from there.
   uint64_t word_ = 0;
   size_t wordBytes_ = 0;
 
-  PollSet pollSet_;
+  std::optional<PollSet> pollSet_;  // Once there is a second socket.
   Armed armed_ = Armed::No;
 };
 

@@ -10,7 +10,7 @@
 #include "common/settings.h"
 #include "gloo/common/string.h"
 #include "gloo/common/utils.h"
-#include "transport/tcp/interfaces.h"
+#include "os/net/interfaces.h"
 #include "transport/tcp/listener.h"
 
 namespace regloo::tcp {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "gloo/transport/tcp/attr.h"
-#include "os/socket_address.h"
+#include "os/net/socket_address.h"
 
 namespace regloo::tcp {
 

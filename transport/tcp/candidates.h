@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "os/socket_address.h"
+#include "os/net/socket_address.h"
 
 // The published form of the addresses at which a device may be reached. Each is a byte of flags,
 // the IP address, and the port unless it is that of the one before.

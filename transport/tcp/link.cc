@@ -1,9 +1,7 @@
 #include "transport/tcp/link.h"
 
-#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -12,7 +10,8 @@
 #include "common/aligned_buffer.h"
 #include "common/errors.h"
 #include "gloo/common/error.h"
-#include "transport/tcp/socket_owner.h"
+#include "os/net/socket.h"
+#include "os/net/socket_owner.h"
 
 namespace regloo::tcp {
 namespace {
@@ -32,17 +31,17 @@ class TcpLink final : public gloo::transport::Link {
         remote_(std::move(remote)),
         scope_(std::move(scope)),
         dialled_(dialled) {
-    setOption(TCP_NODELAY, 1);
+    const int on = 1;
+    ::setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   }
 
   // Closing with bytes unread would reset the connection, and lose what has yet to be delivered.
   ~TcpLink() override {
-    if (int unread = 0; ::ioctl(socket_.get(), SIOCINQ, &unread) == 0 && unread > 0) {
-      // MSG_TRUNC copies nothing, but sanitizers take the buffer to be written.
-      std::array<char, kJoinBytes> sink;
-      while (unread > 0 && ::recv(socket_.get(), sink.data(), sink.size(), MSG_TRUNC) > 0) {
-        unread -= static_cast<int>(sink.size());
-      }
+    // MSG_TRUNC copies nothing, but sanitizers take the buffer to be written.
+    std::array<char, kJoinBytes> sink;
+    size_t unread = unreadBytes(socket_.get());
+    while (unread > 0 && ::recv(socket_.get(), sink.data(), sink.size(), MSG_TRUNC) > 0) {
+      unread -= std::min(unread, sink.size());
     }
   }
 
@@ -83,40 +82,27 @@ class TcpLink final : public gloo::transport::Link {
     return direct ? read(destination, size) : Link::receive(destination, size);
   }
 
-  size_t unsent() override {
-    int bytes = 0;
-    ::ioctl(socket_.get(), SIOCOUTQNSD, &bytes);
-    return bytes;
-  }
-
-  size_t unacknowledged() override {
-    int bytes = 0;
-    ::ioctl(socket_.get(), SIOCOUTQ, &bytes);
-    return bytes;
-  }
+  size_t unsent() override { return unsentBytes(socket_.get()); }
+  size_t unacknowledged() override { return unacknowledgedBytes(socket_.get()); }
 
   pollfd arm(bool sending) override {
     // With room to spare the wait is for `unsent`, so let "writable" mean that all has left.
     awaitingDeparture_ = sending && !full_;
     if (awaitingDeparture_) {
-      setOption(TCP_NOTSENT_LOWAT, 1);
+      setWritableOnlyWhenSent(socket_.get(), true);
     }
     return {socket_.get(), static_cast<short>(sending ? POLLIN | POLLOUT : POLLIN), 0};
   }
 
   void disarm(bool /*signalled*/) override {
     if (awaitingDeparture_) {
-      setOption(TCP_NOTSENT_LOWAT, 0);
+      setWritableOnlyWhenSent(socket_.get(), false);
     }
   }
 
   size_t pieceBytes() const override { return kPieceBytes; }
 
  private:
-  void setOption(int name, int value) {
-    ::setsockopt(socket_.get(), IPPROTO_TCP, name, &value, sizeof value);
-  }
-
   size_t read(char* destination, size_t size) {
     requireScope();
     const ssize_t got = ::recv(socket_.get(), destination, size, 0);
@@ -125,15 +111,10 @@ class TcpLink final : public gloo::transport::Link {
     }
     if (got > 0 && !std::exchange(heard_, true)) {
       // One that has hung up already has no owner, and cannot finish a handshake.
-      stranger_ = ownerOfOtherEnd(socket_) != ::geteuid() && !hasHungUp();
+      stranger_ = ownerOfOtherEnd(socket_) != ::geteuid() && !hasHungUp(socket_.get());
       requireScope();
     }
     return bytesMoved(got);
-  }
-
-  bool hasHungUp() const {
-    pollfd request{socket_.get(), POLLRDHUP, 0};
-    return ::poll(&request, 1, 0) == 1;
   }
 
   void requireScope() const {

@@ -1,7 +1,6 @@
 #include "transport/tcp/listener.h"
 
 #include <netinet/in.h>
-#include <sys/epoll.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -10,6 +9,7 @@
 #include "gloo/common/error.h"
 #include "gloo/common/utils.h"
 #include "os/host.h"
+#include "os/net/socket.h"
 
 namespace regloo::tcp {
 namespace {
@@ -43,8 +43,7 @@ std::string bindFailure(const SocketAddress& address) {
     return errnoText(errno);
   }
   const Descriptor probe(fd, "socket");
-  const int on = 1;  // Takes no port, of which there may be few.
-  ::setsockopt(probe.get(), IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &on, sizeof on);
+  bindWithoutPort(probe.get());
   auto native = address.native();
   return ::bind(probe.get(), native.get(), native.size) == 0 ? "" : errnoText(errno);
 }
@@ -57,7 +56,7 @@ Listener::Listener(const Placement& placement) : placement_(placement) {
     loopback_.addresses = {*placement.loopback};
   }
   if (loopback_.addresses.size() > 1 || !network_.addresses.empty()) {
-    anySocket_ = Descriptor(::epoll_create1(EPOLL_CLOEXEC), "epoll_create1");
+    anySocket_.emplace();
   }
   listen(loopback_, network_.addresses.empty() ? placement.ports : PortRange());
 }
@@ -103,10 +102,8 @@ bool Listener::tryPort(Binding& binding, uint16_t port) const {
       }
       throwSystemError(call);
     }
-    if (epoll_event event{EPOLLIN, {}};
-        anySocket_.get() >= 0 &&
-        ::epoll_ctl(anySocket_.get(), EPOLL_CTL_ADD, socket.get(), &event) != 0) {
-      throwSystemError("epoll_ctl");
+    if (anySocket_) {
+      anySocket_->add(socket.get());
     }
     port = SocketAddress::ofSocket(socket).port;
   }
@@ -139,14 +136,14 @@ SocketAddresses Listener::addresses() const {
 }
 
 int Listener::descriptor() const {
-  return anySocket_.get() >= 0 ? anySocket_.get() : loopback_.sockets.front().get();
+  return anySocket_ ? anySocket_->descriptor() : loopback_.sockets.front().get();
 }
 
 std::optional<Listener::Call> Listener::accept() {
   for (const Binding* binding : {&loopback_, &network_}) {
     for (const Descriptor& socket : binding->sockets) {
       SocketAddress::Native from;
-      const int fd = ::accept4(socket.get(), from.get(), &from.size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+      const int fd = acceptSocket(socket.get(), &from);
       if (fd >= 0 || !(wouldBlock() || onlyTheCallFailed())) {
         return Call{{fd, "accept"}, SocketAddress::from(from.get())};
       }

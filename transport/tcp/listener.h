@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "os/descriptor.h"
+#include "os/poll_set.h"
 #include "transport/tcp/address.h"
 
 namespace regloo::tcp {
@@ -50,7 +50,7 @@ class Listener {
   const Placement& placement_;
   Binding loopback_;
   Binding network_;
-  Descriptor anySocket_;  // An epoll set, if there can be several.
+  std::optional<PollSet> anySocket_;  // If there can be several.
 };
 
 }  // namespace regloo::tcp

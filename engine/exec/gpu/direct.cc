@@ -5,9 +5,9 @@
 namespace regloo::gpu {
 namespace {
 
-using cuda::CardMemory;
-constexpr size_t kPieceBytes = CardMemory::kPieceBytes;
-constexpr size_t kSlotBytes = CardMemory::kSlotBytes;
+using cuda::NicMemory;
+constexpr size_t kPieceBytes = NicMemory::kPieceBytes;
+constexpr size_t kSlotBytes = NicMemory::kSlotBytes;
 
 size_t endOfPiece(size_t position, size_t messageBytes) {
   return std::min((position / kPieceBytes + 1) * kPieceBytes, messageBytes);
@@ -16,12 +16,12 @@ size_t endOfPiece(size_t position, size_t messageBytes) {
 }  // namespace
 
 std::unique_ptr<DirectSender> DirectSender::open(cuda::Gpu& gpu, Outbox& outbox) {
-  CardMemory& memory = gpu.cardMemory();
-  auto slot = outbox.writesFrom(memory) ? memory.takeSlot(CardMemory::kSending) : nullptr;
+  NicMemory& memory = gpu.nicMemory();
+  auto slot = outbox.writesFrom(memory) ? memory.takeSlot(NicMemory::kSending) : nullptr;
   return slot ? std::make_unique<DirectSender>(gpu, std::move(slot)) : nullptr;
 }
 
-// After a failure the card may go on reading the slot, but only into one that has been retired.
+// After a failure the NIC may go on reading the slot, but only into one that has been retired.
 bool DirectSender::advance(Outbox& outbox, Outgoing& message, const char* data, size_t ready) {
   bool moved = copies_.poll();
   if (const size_t from = copies_.queued(), end = endOfPiece(from, message.size);
@@ -42,8 +42,8 @@ std::unique_ptr<DirectReceiver> DirectReceiver::open(cuda::Gpu& gpu, Inbox& inbo
   if (!inbox.isDirect()) {
     return nullptr;
   }
-  CardMemory& memory = gpu.cardMemory();
-  auto slot = inbox.admits(memory) ? memory.takeSlot(CardMemory::kReceiving) : nullptr;
+  NicMemory& memory = gpu.nicMemory();
+  auto slot = inbox.admits(memory) ? memory.takeSlot(NicMemory::kReceiving) : nullptr;
   return slot ? std::make_unique<DirectReceiver>(memory, std::move(slot)) : nullptr;
 }
 

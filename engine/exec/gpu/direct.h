@@ -1,11 +1,11 @@
 #pragma once
 
-#include "cuda/card_memory.h"
 #include "cuda/fence.h"
+#include "cuda/nic_memory.h"
 #include "engine/net/inbox.h"
 #include "engine/net/outbox.h"
 
-// GPUDirect RDMA: a card writes a message, piece by piece, from a slot on one GPU to a slot on
+// GPUDirect RDMA: a NIC writes a message, piece by piece, from a slot on one GPU to a slot on
 // another. Once a piece is declined or has failed, the rest of the message is staged.
 namespace regloo::gpu {
 
@@ -31,7 +31,7 @@ class DirectReceiver {
  public:
   /// Null unless a piece is on offer, the link can place it and a slot is free.
   static std::unique_ptr<DirectReceiver> open(cuda::Gpu& gpu, Inbox& inbox);
-  DirectReceiver(cuda::CardMemory& memory, cuda::FreeList<char>::Lease slot)
+  DirectReceiver(cuda::NicMemory& memory, cuda::FreeList<char>::Lease slot)
       : memory_(memory), slot_(std::move(slot)) {}
   DirectReceiver(const DirectReceiver&) = delete;
   DirectReceiver& operator=(const DirectReceiver&) = delete;
@@ -46,7 +46,7 @@ class DirectReceiver {
   ByteSpan readable(size_t position) const;
 
  private:
-  cuda::CardMemory& memory_;
+  cuda::NicMemory& memory_;
   cuda::FreeList<char>::Lease slot_;
   size_t arrived_ = 0;
   bool exposed_ = false;  // The sender may be writing to the slot.

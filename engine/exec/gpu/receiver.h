@@ -9,7 +9,7 @@
 
 namespace regloo::gpu {
 
-/// Brings one message to where a GPU can read it: the sender's own memory, a slot that a card
+/// Brings one message to where a GPU can read it: the sender's own memory, a slot that a NIC
 /// writes to, or else a pinned ring.
 class Receiver {
  public:
@@ -35,7 +35,7 @@ class Receiver {
 
  private:
   bool stage(Inbox& inbox, size_t done);
-  /// The leading bytes that a card has written.
+  /// The leading bytes that a NIC has written.
   size_t written() const { return direct_ ? direct_->arrived() : 0; }
 
   cuda::Gpu& gpu_;

@@ -47,7 +47,7 @@ bool Sender::write(Outbox& outbox, size_t ready) {
     return true;
   }
   const bool moved = direct_->advance(outbox, message_, data_, ready);
-  written_ = message_.sent - message_.sent % cuda::CardMemory::kPieceBytes;
+  written_ = message_.sent - message_.sent % cuda::NicMemory::kPieceBytes;
   if (finished() || message_.staged) {
     way_ = Way::Stage;
     direct_.reset();

@@ -9,7 +9,7 @@
 
 namespace regloo::gpu {
 
-/// Sends one message from GPU memory. It lends the memory to a receiver on this host, has a card
+/// Sends one message from GPU memory. It lends the memory to a receiver on this host, has a NIC
 /// write it if one can, and otherwise stages it.
 class Sender {
  public:
@@ -43,7 +43,7 @@ class Sender {
   Way way_ = Way::Lend;
   std::string ticket_;
   std::unique_ptr<DirectSender> direct_;
-  size_t written_ = 0;  // By a card, in whole pieces. Staging may yet need all the rest.
+  size_t written_ = 0;  // By a NIC, in whole pieces. Staging may yet need all the rest.
   std::optional<Ring> ring_;
   cuda::Progress copies_;
 };

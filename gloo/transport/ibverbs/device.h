@@ -12,7 +12,7 @@ namespace transport {
 namespace ibverbs {
 
 struct attr {
-  std::string name;  ///< Of the card. Empty means REGLOO_CARDS, or the best that is active.
+  std::string name;  ///< Of the NIC. Empty means REGLOO_CARDS, or the best that is active.
   int port;          ///< Counted from 1. With 0, the first that is active.
   int index;         ///< Of the GID. With 0, REGLOO_GID_INDEX or the best that there is.
 };
@@ -21,7 +21,7 @@ struct attr {
 /// an active port is missing.
 GLOO_API std::shared_ptr<Device> CreateDevice(const struct attr& src);
 
-/// Sorted. Empty if there is no card, or no library.
+/// Sorted. Empty if there is no NIC, or no library.
 GLOO_API std::vector<std::string> getDeviceNames();
 
 }  // namespace ibverbs

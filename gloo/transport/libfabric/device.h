@@ -16,7 +16,7 @@ struct attr {
 };
 
 /// A device that uses libfabric alone, as for EFA. Throws InvalidOperationException if the library,
-/// the provider or a card is missing.
+/// the provider or a NIC is missing.
 GLOO_API std::shared_ptr<Device> CreateDevice(const attr& src = attr());
 
 }  // namespace libfabric

@@ -1,7 +1,7 @@
 #include "common/settings.h"
 #include "gloo/common/utils.h"
 #include "gloo/rendezvous/tcp_store.h"
-#include "os/socket_address.h"
+#include "os/net/socket_address.h"
 #include "rendezvous/store/tcp/listeners.h"
 #include "rendezvous/store/tcp/protocol.h"
 #include "rendezvous/store/tcp/service.h"

@@ -11,6 +11,7 @@
 
 #include "common/deadline.h"
 #include "os/logging.h"
+#include "os/net/socket.h"
 #include "os/thread.h"
 #include "rendezvous/store/tcp/protocol.h"
 #include "rendezvous/store/tcp/standard_numbers.h"
@@ -324,8 +325,7 @@ void Service::Loop::listen(Watched& listener) {
 
 void Service::Loop::admit(Watched& listener) {
   const bool hasRoom = makeRoom();
-  const int fd =
-      hasRoom ? ::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK) : -1;
+  const int fd = hasRoom ? acceptSocket(listener.get()) : -1;
   if (fd >= 0 || (hasRoom && wouldBlock())) {
     listen(listener);
   } else {

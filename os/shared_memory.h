@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+
+#include "os/descriptor.h"
+#include "os/mapped_memory.h"
+
+namespace regloo {
+
+/// Makes memory with no name, which vanishes with its last user and takes no room in /dev/shm.
+/// Its pages are reserved now, so that a shortage is an error here and not a SIGBUS later.
+Descriptor createSegment(size_t size);
+
+/// A segment in this process's address space.
+class Mapping {
+ public:
+  Mapping() = default;
+  /// Throws unless the segment has this size and can never shrink.
+  Mapping(const Descriptor& segment, size_t size);
+
+  char* data() const { return data_.get(); }
+
+ private:
+  MappedMemory data_;
+};
+
+/// Passes a segment over a Unix socket that has room for it.
+void sendSegment(const Descriptor& socket, const Descriptor& segment);
+
+/// The next segment from a Unix socket; an empty Descriptor if it has not come yet.
+Descriptor receiveSegment(const Descriptor& socket);
+
+}  // namespace regloo

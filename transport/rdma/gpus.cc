@@ -1,0 +1,100 @@
+// The probe of GPUDirect RDMA. A registration proves little: PCIe switches and IOMMUs may still
+// refuse the NIC's accesses, or send them elsewhere.
+
+#include "transport/rdma/gpus.h"
+
+#include <algorithm>
+#include <deque>
+#include <mutex>
+#include <random>
+#include <thread>
+
+#include "common/deadline.h"
+#include "common/settings.h"
+#include "gloo/common/logging.h"
+#include "os/host.h"
+
+namespace regloo::rdma {
+namespace {
+
+// It outlasts the 4.3 s that a NIC may wait before it resends a lost packet.
+constexpr std::chrono::seconds kLongestProbe{5};
+
+/// A wire from a NIC to itself.
+class Loop final : Wire::Owner {
+ public:
+  explicit Loop(CompletionPoller& poller)
+      : poller_(poller), wire_(poller.rail(0).makeWire(*this)) {}
+
+  void write(char* to, char* from, size_t size) {
+    const auto region = poller_.rail(0).admit(to, size);
+    const auto move = region ? wire_->move({true, from, size, region->key(), 0}) : nullptr;
+    for (const Deadline deadline = Clock::now() + kLongestProbe; !move || !move->finished();) {
+      if (!move || Clock::now() > deadline) {
+        throw gloo::IoException("the probe's write does not complete");
+      }
+      std::this_thread::yield();
+    }
+  }
+
+ private:
+  void tell(std::string_view note) override { notes_.emplace_back(note); }
+  void fail(const std::string& /*cause*/) override {}  // That concerns packets, and it sends none.
+  void progress() override {
+    for (; !notes_.empty(); notes_.pop_front()) {
+      wire_->hear(notes_.front());
+    }
+    poller_.progress();
+  }
+
+  CompletionPoller& poller_;
+  std::deque<std::string> notes_;
+  std::unique_ptr<Wire> wire_;
+};
+
+}  // namespace
+
+void probeGpu(CompletionPoller& poller, GpuMemory& memory) {
+  poller.rail(0).enrol(memory);
+  char* const area = memory.extent().data;
+  // The ends are unaligned, and the bytes around the target must stay as they are.
+  constexpr size_t kFrom = 1;
+  constexpr size_t kTo = GpuMemory::kProbeBytes / 2 + 3;
+  constexpr size_t kSize = GpuMemory::kProbeBytes / 2 - 8;
+  std::vector<char> expected(GpuMemory::kProbeBytes);
+  std::ranges::generate(expected, [random = std::minstd_rand(randomId())]() mutable {
+    return static_cast<char>(random());
+  });
+  std::vector<char> found(expected.size());
+
+  static std::mutex mutex;  // All devices of the process probe in the same place.
+  const std::lock_guard guard(mutex);
+  memory.store(area, expected.data(), expected.size());
+  Loop(poller).write(area + kTo, area + kFrom, kSize);
+  memory.load(found.data(), area, found.size());
+  std::copy_n(&expected[kFrom], kSize, &expected[kTo]);
+  if (found != expected) {
+    throw gloo::IoException(
+        "the probe's bytes did not arrive intact. Check the IOMMU, and ACS on the PCIe switches");
+  }
+}
+
+Gpus::Gpus() : allowed_(readSwitch(kGpuDirectSetting).value_or(true)) {}
+
+bool Gpus::reaches(CompletionPoller& poller, GpuMemory& memory) {
+  const auto [verdict, isNew] = verdicts_.try_emplace(&memory, false);
+  if (isNew && allowed_) {
+    const Rail& rail = poller.rail(0);
+    try {
+      probeGpu(poller, memory);
+      verdict->second = true;
+      GLOO_INFO("GPUDirect RDMA works between GPU ", memory.extent().device, " and ", rail.name());
+    } catch (const gloo::Exception& error) {
+      GLOO_INFO("GPU memory is staged, as GPUDirect RDMA fails on ", rail.name(), ": ",
+                error.what());
+    }
+  }
+  return verdict->second;
+}
+
+}  // namespace regloo::rdma

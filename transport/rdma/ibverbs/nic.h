@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+
+#include "transport/rdma/ibverbs/library.h"
+#include "transport/rdma/ibverbs/ports.h"
+#include "transport/rdma/rail.h"
+
+namespace regloo::ibverbs {
+
+/// Pieces of one-sided moves that a NIC has under way, at most.
+constexpr size_t kMostPieces = 128;
+
+/// What all connections through one port share. Completions of every kind go to one queue, which
+/// has room for all that can be under way.
+class Nic {
+ public:
+  explicit Nic(Port chosen);
+
+  /// Throws an IoException for a call that has failed.
+  [[noreturn]] void fail(const char* call, int error, const std::string& advice = {}) const;
+  template <typename T>
+  Owned<T> own(T* made, const char* call) const {
+    if (made == nullptr) {
+      fail(call, errno);
+    }
+    return Owned<T>(made);
+  }
+
+  /// Registers it until the NIC closes: by its dmabuf, or else through a peer memory module.
+  void enrol(const rdma::GpuMemory::Extent& extent);
+  /// The registration of an enrolled range, or null.
+  const ibv_mr* findEnrolled(const char* data, size_t size) const;
+
+  const Port port;
+  const uint16_t partitionIndex;
+  const uint8_t trafficClass;
+  const bool survivesFork = forkIsSafe();  ///< Asking the kernel takes a netlink socket.
+  // In the order of their making.
+  Owned<ibv_context> context;
+  Owned<ibv_pd> domain;
+  std::optional<rdma::Pool> pool;
+  Owned<ibv_mr> poolRegion;
+  Owned<ibv_comp_channel> channel;
+  Owned<ibv_cq> completions;
+  Owned<ibv_srq> receives;
+  std::vector<std::pair<rdma::GpuMemory::Extent, Owned<ibv_mr>>> enrolled;
+};
+
+}  // namespace regloo::ibverbs

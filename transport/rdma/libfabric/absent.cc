@@ -1,0 +1,19 @@
+// Takes the place of this folder's other sources in a build without libfabric's headers.
+
+#include "transport/rdma/libfabric/rails.h"
+
+namespace regloo::libfabric {
+
+Survey survey() {
+  throw gloo::InvalidOperationException(
+      "This regloo was built without libfabric. Install its headers (libfabric-dev on Debian) and "
+      "build it again");
+}
+
+rdma::Rails openRails(const gloo::transport::libfabric::attr& /*wanted*/,
+                      const std::string& /*interface*/) {
+  survey();
+  return {};
+}
+
+}  // namespace regloo::libfabric

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace regloo::libfabric {
+
+/// What a call returned, or what a queue reported.
+struct Status {
+  int code = 0;     ///< Positive, such as FI_EINVAL.
+  int efaCode = 0;  ///< `prov_errno`, if the provider is efa.
+  std::string providerText{};
+
+  /// "fi_av_open failed with FI_EINVAL (-22, Invalid argument)", and the likely cause.
+  std::string explain(std::string_view action) const;
+  /// Whether the trouble is in this process or its NIC, and so concerns every peer.
+  bool isLocal() const;
+  /// Whether it is known to concern one peer alone.
+  bool isRemote() const;
+};
+
+/// Throws an IoException if `result` is an error.
+void check(ssize_t result, const char* call);
+/// For a feature that can be done without. Tells whether it is there, and logs why not.
+bool optional(ssize_t result, const char* call);
+
+inline constexpr const char* kSecurityGroupAdvice =
+    "EFA needs both hosts in one subnet, and a security group with rules that allow all traffic to "
+    "and from that group itself";
+
+}  // namespace regloo::libfabric

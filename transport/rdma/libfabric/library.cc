@@ -1,0 +1,61 @@
+#include "transport/rdma/libfabric/library.h"
+
+#include <algorithm>
+
+#include "gloo/common/error.h"
+#include "gloo/common/logging.h"
+#include "os/shared_library.h"
+
+namespace regloo::libfabric {
+namespace {
+
+// The number asked for changes how providers behave, so it does not follow new releases.
+constexpr uint32_t kNewestInterface = FI_VERSION(1, 20);
+constexpr uint32_t kOldestInterface = FI_VERSION(1, 9);
+
+Library load() {
+  const SharedLibrary file("libfabric.so.1",
+                           "Install it (libfabric1 on Debian), or add its folder, such as "
+                           "/opt/amazon/efa/lib, to LD_LIBRARY_PATH");
+  Library loaded;
+  decltype(&::fi_version) version = nullptr;
+  file.find("fi_version", version);
+  file.find("fi_getinfo", loaded.getinfo);
+  file.find("fi_dupinfo", loaded.dupinfo);
+  file.find("fi_freeinfo", loaded.freeinfo);
+  file.find("fi_fabric", loaded.fabric);
+  file.find("fi_strerror", loaded.strerror);
+  loaded.loadedVersion = version();
+  loaded.interfaceVersion = std::min({kNewestInterface, kBuiltVersion, loaded.loadedVersion});
+  loaded.path = file.path();
+  GLOO_INFO("Built with libfabric ", versionText(kBuiltVersion), "; loaded libfabric ",
+            versionText(loaded.loadedVersion), " from ", loaded.path);
+  if (loaded.loadedVersion < kOldestInterface) {
+    throw gloo::InvalidOperationException(
+        gloo::MakeString(loaded.path, " is libfabric ", versionText(loaded.loadedVersion),
+                         ". Put the folder of release ", versionText(kOldestInterface),
+                         " or later first in LD_LIBRARY_PATH"));
+  }
+  return loaded;
+}
+
+}  // namespace
+
+Library& library() {
+  static Library& loaded = *new Library(load());  // Devices may outlive static objects.
+  return loaded;
+}
+
+std::string versionText(uint32_t version) {
+  return gloo::MakeString(FI_MAJOR(version), ".", FI_MINOR(version));
+}
+
+Info copyOf(const fi_info* info) {
+  Info copy(library().dupinfo(info));
+  if (!copy) {
+    throw std::bad_alloc();
+  }
+  return copy;
+}
+
+}  // namespace regloo::libfabric

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "gloo/transport/libfabric/device.h"
+#include "transport/rdma/libfabric/library.h"
+
+// What providers and NICs there are, and which to use.
+namespace regloo::libfabric {
+
+struct Nic {
+  Info info;
+
+  /// With its utility layer, if it has one: "efa", or "verbs;ofi_rxm".
+  std::string provider() const { return info->fabric_attr->prov_name; }
+  std::string coreProvider() const { return provider().substr(0, provider().find(';')); }
+  std::string domain() const { return info->domain_attr->name; }
+  std::string name() const { return "provider " + provider() + " on " + domain(); }
+  bool isEfa() const { return provider() == "efa"; }
+  /// Whether it is merely one of the kernel's network interfaces.
+  bool isInterface() const;
+};
+
+/// The NICs of one provider, each once. There is at least one.
+using Nics = std::vector<Nic>;
+
+/// The best first.
+std::vector<Nics> surveyProviders();
+
+/// Follows `wanted` and, where it leaves a choice, the settings. Throws InvalidOperationException,
+/// with what there is, if nothing fits.
+Nics chooseNics(const gloo::transport::libfabric::attr& wanted, const std::string& interface);
+
+/// The same NIC, as it is for writes between the memory of GPUs. Throws an IoException if the
+/// provider has none.
+Nic forGpus(const Nic& nic);
+
+}  // namespace regloo::libfabric

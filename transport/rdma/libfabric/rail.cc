@@ -1,0 +1,210 @@
+// Which slots an endpoint is working on, and what their completions mean.
+
+#include "transport/rdma/libfabric/rail.h"
+
+#include <array>
+
+#include "gloo/common/logging.h"
+#include "transport/rdma/libfabric/local_endpoints.h"
+#include "transport/rdma/libfabric/writer.h"
+
+namespace regloo::libfabric {
+namespace {
+
+using rdma::Slot;
+
+template <typename Action>
+auto naming(const std::string& nic, Action action) try {
+  return action();
+} catch (const gloo::IoException& error) {
+  throw gloo::IoException(nic + ": " + error.what());
+}
+
+class NicRail final : public rdma::Rail {
+ public:
+  NicRail(Nic nic, size_t rails)
+      : name_(nic.name()),
+        localEndpoints_(std::make_unique<Endpoint>(std::move(nic), rails)),
+        endpoint_(localEndpoints_.own()),
+        canSleep_(endpoint_.descriptor() >= 0) {
+    operations_.resize(endpoint_.pool().slotCount());
+    unposted_.reserve(endpoint_.pool().receiveCount());
+  }
+
+  std::string name() const override { return name_; }
+  std::string kind() const override { return endpoint_.nic().provider(); }
+
+  std::string adviceOnSilence() const override {
+    if (endpoint_.nic().isEfa()) {
+      return kSecurityGroupAdvice;
+    }
+    if (endpoint_.nic().isInterface()) {
+      return "The provider listens at ports of its own, outside REGLOO_PORTS. Let them through the "
+             "firewall or security group; for tcp, FI_TCP_PORT_LOW_RANGE and "
+             "FI_TCP_PORT_HIGH_RANGE choose them";
+    }
+    return "Check that both NICs are on one network, and that REGLOO_CARDS lists them in the same "
+           "order on both hosts";
+  }
+
+  rdma::Pool& pool() override { return endpoint_.pool(); }
+  std::unique_ptr<rdma::Wire> makeWire(rdma::Wire::Owner& /*owner*/) override {
+    return std::make_unique<NicWire>(*this);
+  }
+
+  void post(Slot slot) override { unposted_.push_back(slot); }
+
+  bool poll(Events& events) override {
+    postReceives();
+    const bool wrote = writer_ && writer_->poll();
+    const std::optional<size_t> count = endpoint_.readCompletions(entries_);
+    if (!count) {
+      if (const auto failure = endpoint_.readFailure()) {
+        onFailure(*failure, events);
+      }
+      return true;
+    }
+    for (const fi_cq_msg_entry& entry : std::span(entries_).first(*count)) {
+      if (const auto slot = finish(entry.op_context); slot && isReceive(*slot)) {
+        events.received(*slot, entry.len);
+      } else if (slot) {
+        events.sent(*slot, {});
+      }
+    }
+    return wrote || *count > 0;
+  }
+
+  std::vector<int> descriptors() const override {
+    return endpoint_.descriptor() >= 0 ? std::vector{endpoint_.descriptor()} : std::vector<int>{};
+  }
+
+  Rest arm() override {
+    if (!postReceives() || !canSleep_ || (writer_ && writer_->busy())) {
+      return Rest::Nap;
+    }
+    const int result = endpoint_.tryWait();
+    if (result == -FI_EAGAIN) {
+      return Rest::None;
+    }
+    canSleep_ = optional(result, "fi_trywait");
+    return canSleep_ ? Rest::Sleep : Rest::Nap;
+  }
+
+  void tend(bool /*signalled*/) override { endpoint_.readEvents(); }
+
+  void enrol(rdma::GpuMemory& memory) override {
+    if (!writer_) {
+      writer_.emplace(endpoint_.nic());
+    }
+    writer_->enrol(memory.extent());
+  }
+
+  std::unique_ptr<rdma::Region> admit(char* data, size_t size) override {
+    return writer_ ? writer_->admit(data, size) : nullptr;
+  }
+
+ private:
+  class NicWire final : public rdma::Wire {
+   public:
+    explicit NicWire(NicRail& rail) : rail_(rail) {}
+
+    std::string address() const override { return rail_.endpoint_.address(); }
+    void connect(std::string_view address) override {
+      peer_ = naming(rail_.name_, [&] { return rail_.lookUp(address); });
+    }
+    bool send(Slot slot, size_t size) override {
+      return naming(rail_.name_, [&] { return rail_.send(slot, size, peer_); });
+    }
+    std::unique_ptr<rdma::Move> move(const rdma::Move::Order& order) override {
+      return rail_.writer_ ? rail_.writer_->move(order) : nullptr;
+    }
+
+   private:
+    NicRail& rail_;
+    fi_addr_t peer_ = FI_ADDR_NOTAVAIL;
+  };
+
+  struct Operation {
+    fi_context2 context;  // The provider's, while it is under way.
+    bool underWay;
+  };
+
+  bool isReceive(Slot slot) { return slot < endpoint_.pool().receiveCount(); }
+
+  fi_addr_t lookUp(std::string_view address) {
+    if (!endpoint_.knows(address)) {
+      localEndpoints_.keepOpen(address);
+    }
+    return endpoint_.lookUp(address);
+  }
+
+  bool send(Slot slot, size_t size, fi_addr_t peer) {
+    Operation& operation = operations_[slot];
+    operation.underWay =
+        sending_ < endpoint_.mostSends() && endpoint_.send(slot, size, peer, operation.context);
+    sending_ += operation.underWay ? 1 : 0;
+    return operation.underWay;
+  }
+
+  /// Returns false if the provider has put one off.
+  bool postReceives() {
+    for (; !unposted_.empty() && posted_ < endpoint_.mostReceives();
+         unposted_.pop_back(), posted_++) {
+      Operation& operation = operations_[unposted_.back()];
+      operation.underWay = endpoint_.receive(unposted_.back(), operation.context);
+      if (!operation.underWay) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  /// Nothing if the context is not that of an operation under way. A provider also reports errors
+  /// of its own messages, and may report one for each segment of ours.
+  std::optional<Slot> finish(const void* context) {
+    const size_t index =
+        (reinterpret_cast<uintptr_t>(context) - reinterpret_cast<uintptr_t>(operations_.data())) /
+        sizeof(Operation);
+    if (index >= operations_.size() || !std::exchange(operations_[index].underWay, false)) {
+      return std::nullopt;
+    }
+    (isReceive(index) ? posted_ : sending_)--;
+    return index;
+  }
+
+  void onFailure(const Endpoint::Failure& failure, Events& events) {
+    const std::optional<Slot> slot = finish(failure.context);
+    if (slot && !isReceive(*slot)) {
+      return events.sent(*slot, name_ + ": " + failure.status.explain("fi_send"));
+    }
+    const std::string text = failure.status.explain(slot ? "fi_recv" : "The provider's own work");
+    if (failure.status.isLocal()) {
+      throw gloo::IoException(text);
+    }
+    // Nothing tells who the sender was. If it has ended, its side channel will say so.
+    GLOO_INFO(name_, ": ", text);
+    if (slot) {
+      post(*slot);
+    }
+  }
+
+  std::string name_;
+  std::vector<Operation> operations_;  // By slot. They outlive the endpoint.
+  LocalEndpoints localEndpoints_;
+  Endpoint& endpoint_;
+  bool canSleep_;
+  std::optional<Writer> writer_;
+  std::vector<Slot> unposted_;
+  size_t posted_ = 0;
+  size_t sending_ = 0;
+  std::array<fi_cq_msg_entry, 32> entries_{};
+};
+
+}  // namespace
+
+std::unique_ptr<rdma::Rail> openRail(Nic nic, size_t rails) {
+  const std::string name = nic.name();
+  return naming(name, [&] { return std::make_unique<NicRail>(std::move(nic), rails); });
+}
+
+}  // namespace regloo::libfabric

@@ -1,0 +1,30 @@
+#include "transport/rdma/libfabric/rails.h"
+
+#include "transport/rdma/libfabric/rail.h"
+
+namespace regloo::libfabric {
+
+rdma::Rails openRails(const gloo::transport::libfabric::attr& wanted,
+                      const std::string& interface) {
+  Nics nics = chooseNics(wanted, interface);
+  rdma::Rails rails;
+  for (Nic& nic : nics) {
+    rails.push_back(openRail(std::move(nic), nics.size()));
+  }
+  return rails;
+}
+
+Survey survey() {
+  Survey found{
+      versionText(kBuiltVersion), versionText(library().loadedVersion), library().path, {}};
+  for (const Nics& nics : surveyProviders()) {
+    Survey::Provider& provider = found.providers.emplace_back();
+    provider.name = nics[0].provider();
+    for (const Nic& nic : nics) {
+      provider.nics.push_back(nic.domain());
+    }
+  }
+  return found;
+}
+
+}  // namespace regloo::libfabric

@@ -1,0 +1,65 @@
+#include "transport/rdma/pool.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "common/errors.h"
+#include "gloo/common/logging.h"
+
+namespace regloo::rdma {
+namespace {
+
+constexpr size_t kLeastBytes = size_t{32} << 10;
+constexpr size_t kLeastLargeSlots = 32;
+constexpr size_t kMostLargeSlots = 512;
+constexpr size_t kMostSmallSlots = 256;
+// The rest is for other devices of the process, for queues, and for the buffers of large messages.
+constexpr size_t kShareDivisor = 4;
+
+}  // namespace
+
+Pool::Pool(size_t mostPacketBytes, size_t rails, const char* call, const Pin& pin) {
+  size_t bytes = std::bit_floor(std::clamp(PinnedShare::spare() / kShareDivisor / rails,
+                                           kLeastBytes, kMostLargeSlots * mostPacketBytes));
+  for (;; bytes /= 2) {
+    memory_ = mapPrivateMemory(bytes);
+    const int error = pin(memory_.get(), bytes);
+    if (error == 0) {
+      break;
+    }
+    if (bytes == kLeastBytes) {
+      throw gloo::IoException(
+          gloo::MakeString(call, " failed: ", errnoText(error), ". ", explainPinFailure(bytes)));
+    }
+    GLOO_INFO(call, " refused ", bytes, " bytes (", errnoText(error), "); trying half");
+  }
+  share_ = PinnedShare(bytes, bytes);
+  cut(bytes, mostPacketBytes);
+}
+
+void Pool::cut(size_t bytes, size_t mostPacketBytes) {
+  packetBytes_ = std::max(kLeastPacketBytes, std::min(mostPacketBytes, bytes / kLeastLargeSlots));
+  smallCount_ = std::min(kMostSmallSlots, bytes / 8 / kSmallBytes);
+  firstSmall_ = (bytes - smallCount_ * kSmallBytes) / packetBytes_;
+  receiveCount_ = (firstSmall_ + 1) / 2;
+  for (Slot slot = slotCount(); slot-- > receiveCount_;) {
+    giveBack(slot);
+  }
+}
+
+char* Pool::data(Slot slot) const {
+  const Slot large = std::min(slot, firstSmall_);
+  return memory_.get() + large * packetBytes_ + (slot - large) * kSmallBytes;
+}
+
+std::optional<Slot> Pool::take(Size size, size_t held) {
+  std::vector<Slot>& free = free_[size];
+  if (free.size() <= held) {
+    return std::nullopt;
+  }
+  const Slot slot = free.back();  // The latest used is the likeliest to be in the cache.
+  free.pop_back();
+  return slot;
+}
+
+}  // namespace regloo::rdma

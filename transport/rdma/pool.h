@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "os/mapped_memory.h"
+#include "transport/rdma/pinning.h"
+
+namespace regloo::rdma {
+
+using Slot = uint32_t;
+
+/// All the memory that one NIC sends from and receives into, for any number of peers: one
+/// registration, cut into slots. The first `receiveCount` slots are for receiving.
+class Pool {
+ public:
+  enum Size : uint8_t { kSmall, kLarge };
+  static constexpr size_t kSmallBytes = 256;
+  static constexpr size_t kLeastPacketBytes = 1024;
+
+  /// Registers memory. Returns 0, or an errno value.
+  using Pin = std::function<int(char* data, size_t size)>;
+
+  /// Takes its share of the budget as one of `rails`, and less while `pin` refuses. Throws an
+  /// IoException, which names `call`, if even the least cannot be pinned.
+  Pool(size_t mostPacketBytes, size_t rails, const char* call, const Pin& pin);
+
+  /// Of a large slot, and of each for receiving.
+  size_t packetBytes() const { return packetBytes_; }
+  Slot receiveCount() const { return receiveCount_; }
+  Slot slotCount() const { return firstSmall_ + smallCount_; }
+  char* data(Slot slot) const;
+  Size sizeOf(Slot slot) const { return slot >= firstSmall_ ? kSmall : kLarge; }
+
+  /// A slot to send from, for a taker who has `held` of that size. Nobody gets more than remain,
+  /// so that a peer that has stopped cannot tie them all up.
+  std::optional<Slot> take(Size size, size_t held);
+  void giveBack(Slot slot) { free_[sizeOf(slot)].push_back(slot); }
+
+ private:
+  void cut(size_t bytes, size_t mostPacketBytes);
+
+  PinnedShare share_;
+  MappedMemory memory_;
+  size_t packetBytes_ = 0;
+  Slot receiveCount_ = 0;
+  Slot firstSmall_ = 0;
+  Slot smallCount_ = 0;
+  std::array<std::vector<Slot>, 2> free_;
+};
+
+}  // namespace regloo::rdma

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <optional>
+
+#include "transport/rdma/completion_poller.h"
+
+namespace regloo::rdma {
+
+using gloo::transport::ByteSpan;
+
+using Wires = std::vector<std::unique_ptr<Wire>>;
+
+/// Makes an ordered stream of bytes out of packets, which may arrive in any order and on any rail.
+/// A window bounds what the receiver may have to hold.
+class Stream {
+ public:
+  struct Terms {
+    uint64_t token;
+    uint64_t remoteToken;
+    size_t packetBytes;
+  };
+
+  Stream(CompletionPoller& poller, const Wires& wires, const Terms& terms);
+
+  size_t payloadBytes() const { return terms_.packetBytes - sizeof(PacketHeader); }
+  bool hasCarriedData() const { return spent_ > 0 || arrived_ > 0; }
+
+  // These throw if a wire does.
+
+  size_t send(ByteSpan head, ByteSpan body);
+  /// A large one spans several of the network's own packets. Returns false if it has no room.
+  bool sendProbe(size_t rail, Pool::Size size);
+  /// Tells the peer how much has been read, if that is overdue.
+  void returnCredit();
+
+  size_t unsent() const;
+  bool inFlight() const { return !flights_.empty(); }
+  /// The number of data packets before the first that may still be lost.
+  uint32_t departedPackets() const;
+  /// Whether the last attempt to send was refused for a reason that no event will end.
+  bool stalled() const { return stalled_; }
+  void onSent(size_t rail, Slot slot);
+
+  /// Throws if the packet breaks the protocol.
+  void onPacket(const PacketHeader& header, Payload payload);
+  ByteSpan front() const;
+  void release(size_t size);
+  uint32_t readPackets() const { return nextRead_; }
+
+ private:
+  struct Flight {
+    size_t rail;
+    Slot slot;
+    size_t dataBytes;
+    bool landed;
+  };
+
+  std::optional<Slot> takeSlot(size_t rail, Pool::Size size);
+  size_t sendPacket(ByteSpan& head, ByteSpan& body);
+  bool launch(size_t rail, Slot slot, PacketHeader::Kind kind, uint32_t sequence, size_t bytes);
+
+  CompletionPoller& poller_;
+  const Wires& wires_;
+  Terms terms_;
+  size_t window_;
+
+  std::vector<Flight> flights_;              // From the oldest that has not landed.
+  std::vector<std::array<size_t, 2>> held_;  // Slots, by rail and size.
+  size_t nextRail_ = 0;
+  uint32_t nextSequence_ = 0;
+  uint64_t spent_ = 0;
+  uint64_t repaid_ = 0;
+  bool stalled_ = false;
+
+  std::deque<std::optional<Payload>> arrivals_;  // From `nextRead_` on, with gaps.
+  uint32_t nextRead_ = 0;
+  size_t offset_ = 0;
+  uint64_t arrived_ = 0;
+  uint64_t consumed_ = 0;
+  uint64_t reported_ = 0;
+};
+
+}  // namespace regloo::rdma
