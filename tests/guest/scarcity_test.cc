@@ -5,6 +5,8 @@
 
 #include <csignal>
 
+#include "gloo/rendezvous/context.h"
+#include "gloo/rendezvous/file_store.h"
 #include "tests/guest/scene.h"
 #include "tests/support/allocations.h"
 #include "tests/support/sanitizer.h"
