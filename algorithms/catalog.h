@@ -66,6 +66,14 @@ constexpr bool isKnown(gloo::CollectiveKind collective) {
   return traitsOf(collective).name != nullptr;
 }
 
+inline constexpr int kCollectiveKinds = [] {
+  int count = 0;
+  while (isKnown(static_cast<gloo::CollectiveKind>(count))) {
+    count++;
+  }
+  return count;
+}();
+
 inline bool hasBlocks(gloo::CollectiveKind collective) {
   return traitsOf(collective).data >= CollectiveTraits::kEqualBlocks;
 }

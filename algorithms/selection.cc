@@ -140,7 +140,9 @@ Choice chooseAllreduce(GroupShape shape, size_t bytes) {
                : Choice{TwoShot, "each GPU can read its share straight from the others"};
   }
   if (shape.size == 2) {
-    return {OneShot, "between two ranks nothing sends less or takes fewer rounds"};
+    return !shape.sharedMemory && hasLargeBlocks(shape, bytes)
+               ? Choice{TwoShot, "it sends no more than one round would, and sums half as much"}
+               : Choice{OneShot, "between two ranks nothing sends less or takes fewer rounds"};
   }
   if (allowsDirect(shape)) {
     const size_t limit = thresholdsFor(shape).oneShotBytes * (shape.oversubscribed ? 2 : 1);
@@ -324,15 +326,17 @@ size_t segmentLimit(const gloo::Call& call, gloo::AlgorithmKind algorithm, Group
 
 Choice chooseForGroup(const gloo::Call& call, const Topology& topology, GroupShape shape,
                       size_t bytes) {
-  const Choice flat = roundsToHalf(call) ? chooseFewestSteps(call.collective, shape, bytes)
-                                         : chooseAffordable(call.collective, shape, bytes);
+  Choice flat = roundsToHalf(call) ? chooseFewestSteps(call.collective, shape, bytes)
+                                   : chooseAffordable(call.collective, shape, bytes);
+  if (!hasAlgorithm(call.collective, flat.algorithm)) {
+    flat = chooseAffordable(call.collective, shape, bytes);
+  }
   // These send each block over the network once at most, which no hierarchy improves on.
   const bool crossesOnce =
-      call.collective == Alltoall ||
-      (flat.algorithm == Direct && (call.collective == Gather || call.collective == Scatter));
+      flat.algorithm == Direct && (call.collective == Gather || call.collective == Scatter);
   // Every stage can fall back on a tree or a ring.
   const bool affordable = mostPeers(Gather, Tree, shape.size) <= GroupShape::stageBudget(topology);
-  if (crossesOnce || !affordable) {
+  if (crossesOnce || !affordable || !hasAlgorithm(call.collective, Hierarchical)) {
     return flat;
   }
   if (hasTwoLevels(topology)) {

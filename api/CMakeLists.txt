@@ -1,5 +1,4 @@
 target_sources(regloo_objects PRIVATE
-  nics.cc
   compat/algorithm.cc
   compat/bound_buffer.cc
   compat/cuda_shared.cc
@@ -15,6 +14,7 @@ target_sources(regloo_objects PRIVATE
   context.cc
   device.cc
   device_stream.cc
+  nics.cc
   rendezvous_context.cc
   transport_context.cc
   work.cc

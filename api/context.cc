@@ -6,6 +6,7 @@
 #include "api/transport_context.h"
 #include "api/work_state.h"
 #include "common/errors.h"
+#include "os/shared_heap.h"
 
 GLOO_NAMESPACE_BEGIN
 namespace {
@@ -18,13 +19,17 @@ milliseconds timeoutOf(const Context& context, const Call& call) {
   return call.timeout.count() < 0 ? context.getTimeout() : call.timeout;
 }
 
-regloo::Message messageFor(const Context& context, const void* data, size_t count,
-                           size_t elementSize, uint64_t tag, DeviceStream stream) {
+size_t bytesOf(const char* what, size_t count, size_t elementSize) {
   if (count > std::numeric_limits<ptrdiff_t>::max() / elementSize) {
-    throwBadArgument(MakeString("A message of ", count,
+    throwBadArgument(MakeString(what, " of ", count,
                                 " elements is more than memory can hold. Was the count negative?"));
   }
-  const size_t bytes = count * elementSize;
+  return count * elementSize;
+}
+
+regloo::Message messageFor(const Context& context, const void* data, size_t count,
+                           size_t elementSize, uint64_t tag, DeviceStream stream) {
+  const size_t bytes = bytesOf("A message", count, elementSize);
   regloo::Message message = regloo::messageOver(const_cast<void*>(data), bytes, 0, bytes, tag);
   message.timeout = context.getTimeout();
   message.stream = stream;
@@ -117,6 +122,17 @@ Work Context::start(const Call& call) {
   return detail::WorkState::launch(communicator, [&](detail::WorkState& state) {
     communicator.start(state.retain(call, size), timeoutOf(*this, call), state);
   });
+}
+
+Work Context::startAwaited(const Call& call) {
+  regloo::Communicator& communicator = Access::communicator(*this);
+  return detail::WorkState::launchUnder(communicator, [&](const auto& guard, auto& state) {
+    communicator.runOrStart(guard, state.retain(call, size), timeoutOf(*this, call), state);
+  });
+}
+
+std::shared_ptr<void> Context::allocateBytes(size_t count, size_t elementSize) const {
+  return regloo::heap::allocate(bytesOf("A buffer", count, elementSize));
 }
 
 AlgorithmKind Context::algorithmFor(const Call& call) {

@@ -17,9 +17,18 @@ class detail::WorkState final : public regloo::Listener {
   /// Has `start` begin an operation for a new state.
   template <typename Start>
   static Work launch(regloo::Communicator& communicator, Start start) {
+    return launchUnder(communicator, [&](regloo::Engine::Guard& guard, WorkState& state) {
+      guard.allowBatching();
+      start(state);
+    });
+  }
+
+  /// The same, where `start` gets the guard too.
+  template <typename Start>
+  static Work launchUnder(regloo::Communicator& communicator, Start start) {
     auto state = std::make_shared<WorkState>(communicator.engine());
-    const auto guard = communicator.lock();
-    start(*state);
+    auto guard = communicator.lock();
+    start(guard, *state);
     if (!state->done_) {
       state->self_ = state;
     }

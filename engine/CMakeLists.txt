@@ -6,6 +6,7 @@ target_sources(regloo_objects PRIVATE
   exec/call_shape.cc
   exec/host_executor.cc
   exec/inline_executor.cc
+  exec/shared_allreduce.cc
   fault/failure_detector.cc
   fault/stall_probe.cc
   fault/status_poll.cc
@@ -24,6 +25,7 @@ target_sources(regloo_objects PRIVATE
   net/dial.cc
   net/handshake.cc
   net/inbox.cc
+  net/leases.cc
   net/liveness.cc
   net/outbox.cc
   net/peer.cc

@@ -37,6 +37,13 @@ class Communicator {
   void start(const gloo::Call& call, std::chrono::milliseconds timeout, Listener& listener) {
     group_->start(call, timeout, listener);
   }
+  /// The same, but a small call may finish here and now.
+  void runOrStart(const Engine::Guard& guard, const gloo::Call& call,
+                  std::chrono::milliseconds timeout, Listener& listener) {
+    if (group_->runOrStart(call, timeout, listener, guard.spinWait())) {
+      listener.finished({});
+    }
+  }
   void startSend(const Message& message, int rank, Listener& listener) {
     group_->send(message, rank, listener);
   }

@@ -44,9 +44,10 @@ class Layer {
   }
 
   /// Takes the loss's slope at the output, and returns its slope at the input. Starts to average
-  /// the gradient, which belongs to the library until `wait` returns or throws.
-  Batch backward(gloo::Context& group, const Batch& slope) {
-    gradient_.assign(weights_.size(), 0);
+  /// the gradient, whose memory belongs to the library until `wait` returns or throws.
+  Batch backward(gloo::Context& group, const Batch& slope, double* gradient) {
+    gradient_ = gradient;
+    std::fill_n(gradient_, weights_.size(), 0);
     Batch below(slope.size(), Vector(columns_));
     for (size_t sample = 0; sample < slope.size(); sample++) {
       for (size_t index = 0; index < weights_.size(); index++) {
@@ -56,7 +57,7 @@ class Layer {
         below[sample][index % columns_] += delta * weights_[index];
       }
     }
-    averaging_ = group.allreduceAsync(gradient_.data(), gradient_.size(), gloo::Op::Avg);
+    averaging_ = group.allreduceAsync(gradient_, weights_.size(), gloo::Op::Avg);
     return below;
   }
 
@@ -77,7 +78,7 @@ class Layer {
  private:
   size_t columns_;
   Vector weights_;
-  Vector gradient_;
+  double* gradient_ = nullptr;
   Batch input_;
   Batch output_;
   gloo::Work averaging_;
@@ -89,6 +90,7 @@ class Network {
   explicit Network(unsigned seed) {
     std::mt19937 random(seed);
     layers_ = {{2, 16, random}, {16, 16, random}, {16, 1, random}};
+    gradients_.resize(layers_.size());
   }
 
   /// Collective: takes the root's weights, or throws and keeps all of its own.
@@ -122,7 +124,11 @@ class Network {
       batch[sample][0] = scale * 2 * error;
     }
     for (size_t index = layers_.size(); index-- > 0;) {
-      batch = layers_[index].backward(group, batch);
+      // Once a layer has 32 KiB, the ranks of this host sum it where it lies, without a copy.
+      if (gradients_[index].empty()) {
+        gradients_[index] = group.allocate<double>(layers_[index].weights().size());
+      }
+      batch = layers_[index].backward(group, batch, gradients_[index].data());
     }
     group.allreduce(&loss, 1, gloo::Op::Avg);
     for (const Layer& layer : layers_) {
@@ -152,6 +158,7 @@ class Network {
 
  private:
   std::vector<Layer> layers_;
+  std::vector<gloo::SharedBuffer<double>> gradients_;
 };
 
 }  // namespace example

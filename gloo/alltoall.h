@@ -22,6 +22,7 @@ class GLOO_API AlltoallOptions : public detail::Options {
   using Options::setOutput;
 
   /// Must be positive.
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): as strict as Gloo's.
   void setTimeout(std::chrono::milliseconds timeout) { setPositiveTimeout(timeout); }
 
  private:

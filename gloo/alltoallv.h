@@ -44,6 +44,7 @@ class GLOO_API AlltoallvOptions : public detail::UnevenOptions {
   }
 
   /// Must be positive.
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): as strict as Gloo's.
   void setTimeout(std::chrono::milliseconds timeout) { setPositiveTimeout(timeout); }
 
  private:

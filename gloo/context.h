@@ -13,6 +13,7 @@
 #include "gloo/common/string.h"
 #include "gloo/common/system_headers.h"
 #include "gloo/reduction.h"
+#include "gloo/shared_buffer.h"
 #include "gloo/transport/context.h"
 #include "gloo/transport/device.h"
 #include "gloo/work.h"
@@ -79,10 +80,22 @@ class GLOO_API Context {
   /// from. Otherwise empty.
   const std::vector<int>& parentRanks() const { return parentRanks_; }
 
+  /// Zeros in memory that the ranks of this host can map, so that calls use it where it lies. It is
+  /// local, and ranks may mix such memory with any other. Throws std::bad_alloc.
+  template <typename T>
+  SharedBuffer<T> allocate(size_t count) {
+    static_assert(std::is_trivially_copyable<T>::value && alignof(T) <= 64,
+                  "Elements must be plain data, aligned to at most 64 bytes.");
+    return {allocateBytes(count, sizeof(T)), count};
+  }
+
   // Collectives with the element type known at run time.
 
   void run(const Call& call);
   Work start(const Call& call);
+  /// As `start`, for a caller that will wait at once. It may spend some microseconds on finishing a
+  /// small call by the short cut that `run` takes.
+  Work startAwaited(const Call& call);
   /// The algorithm that `run` would use.
   AlgorithmKind algorithmFor(const Call& call);
   /// The transport that reaches a rank, such as "shm" or "tcp". Connects if need be.
@@ -295,6 +308,7 @@ class GLOO_API Context {
   }
 
   Call uneven(Call call, const Counts& counts, const Counts* receiveCounts = nullptr) const;
+  std::shared_ptr<void> allocateBytes(size_t count, size_t elementSize) const;
   void sendBytes(const void* data, size_t count, size_t elementSize, int toRank, uint64_t tag,
                  DeviceStream stream);
   Work startSend(const void* data, size_t count, size_t elementSize, int toRank, uint64_t tag,

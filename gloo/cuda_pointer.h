@@ -64,8 +64,9 @@ class CudaSpan {
   }
 
   T* startOf(size_t offset, size_t count) const {
-    GLOO_ENFORCE(offset <= count_ && count <= count_ - offset, "A range of ", count,
-                 " elements from ", offset, " on does not fit in ", count_);
+    const bool fits = offset <= count_ && count <= count_ - offset;
+    GLOO_ENFORCE(fits, "A range of ", count, " elements from ", offset, " on does not fit in ",
+                 count_);
     return memory_.get() + offset;
   }
 

@@ -1,5 +1,6 @@
 target_sources(regloo_objects PRIVATE
   ancestors.cc
+  cpu_quota.cc
   descriptor.cc
   host.cc
   linux.cc
@@ -11,6 +12,7 @@ target_sources(regloo_objects PRIVATE
   net/socket_owner.cc
   poll_set.cc
   proof.cc
+  shared_heap.cc
   shared_library.cc
   shared_memory.cc
   sysfs.cc

@@ -14,27 +14,18 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cmath>
 #include <fstream>
 #include <sstream>
 #include <string>
 
 #include "common/hash.h"
 #include "gloo/common/utils.h"
+#include "os/cpu_quota.h"
 #include "os/descriptor.h"
 
 namespace regloo {
 namespace {
-
-// An unlimited quota reads as "max" in cgroup v2 and as -1 in v1.
-long quotaInCores(long unlimited) {
-  long quota = 0;
-  long period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? std::min(unlimited, (quota + period - 1) / period) : unlimited;
-}
 
 bool mayLockAnyAmount() {
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
@@ -59,7 +50,10 @@ uint64_t hostId() {
 
 Cores usableCores() {
   const long online = ::sysconf(_SC_NPROCESSORS_ONLN);
-  Cores cores{0, static_cast<uint16_t>(online), static_cast<uint16_t>(quotaInCores(online))};
+  Cores cores{0, static_cast<uint16_t>(online), static_cast<uint16_t>(online)};
+  if (const auto quota = tightestCpuQuota()) {
+    cores.limit = static_cast<uint16_t>(std::min<double>(cores.limit, std::ceil(quota->cores)));
+  }
   if (cpu_set_t mask; ::sched_getaffinity(0, sizeof mask, &mask) == 0) {
     cores.count = CPU_COUNT(&mask);
     while (!CPU_ISSET(cores.first, &mask)) {

@@ -17,6 +17,14 @@ using MappedMemory = std::unique_ptr<char, Unmap>;
 
 // These throw an IoException if the kernel refuses.
 MappedMemory mapPrivateMemory(size_t size);
-MappedMemory mapSharedMemory(const Descriptor& file, size_t size);
+MappedMemory mapSharedMemory(const Descriptor& file, size_t size, size_t offset = 0);
+/// For a file that is mostly holes, which neither a core dump nor mlockall(2) must fill.
+MappedMemory mapSparseMemory(const Descriptor& file, size_t size);
+
+/// Puts private copies in the place of whole pages that map `file` from `offset`. It loses no write
+/// that another thread makes meanwhile. Returns false if the kernel refuses.
+bool replaceWithCopies(char* pages, size_t size, const Descriptor& file, size_t offset) noexcept;
+
+size_t pageSize();
 
 }  // namespace regloo

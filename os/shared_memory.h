@@ -11,6 +11,14 @@ namespace regloo {
 /// Its pages are reserved now, so that a shortage is an error here and not a SIGBUS later.
 Descriptor createSegment(size_t size);
 
+/// A segment that takes no memory until parts of it are reserved.
+Descriptor createSparseSegment(size_t size);
+void reservePages(const Descriptor& segment, size_t offset, size_t size);
+/// Gives them back to the system, whoever has them mapped. They read as zeros again.
+void discardPages(const Descriptor& segment, size_t offset, size_t size) noexcept;
+/// Throws unless the segment can never shrink.
+size_t sealedSizeOf(const Descriptor& segment);
+
 /// A segment in this process's address space.
 class Mapping {
  public:
@@ -29,5 +37,9 @@ void sendSegment(const Descriptor& socket, const Descriptor& segment);
 
 /// The next segment from a Unix socket; an empty Descriptor if it has not come yet.
 Descriptor receiveSegment(const Descriptor& socket);
+
+/// Reads some bytes of a Unix socket and drops them, but keeps a segment that came with them.
+/// Returns false if the other end has gone. Throws if there was no descriptor left for a segment.
+bool skipBytes(const Descriptor& socket, Descriptor& segment);
 
 }  // namespace regloo

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <csignal>
+#include <cstdint>
 #include <functional>
 #include <thread>
 
@@ -18,6 +19,19 @@ class SignalsBlocked {
 
  private:
   sigset_t previous_{};
+};
+
+/// Gives the calling thread the shortest time slice while it lives. From Linux 6.12, such a thread
+/// need not wait for another's slice to end when it wakes. Its share of the processor is the same.
+class ShortTimeSlice {
+ public:
+  ShortTimeSlice();
+  ShortTimeSlice(const ShortTimeSlice&) = delete;
+  ShortTimeSlice& operator=(const ShortTimeSlice&) = delete;
+  ~ShortTimeSlice();
+
+ private:
+  uint64_t previous_;  // In nanoseconds, or 0 if nothing was changed.
 };
 
 /// Starts a thread that leaves the application's signals to the application's threads. `name` has

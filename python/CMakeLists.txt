@@ -35,7 +35,8 @@ regloo_configure(regloo_torch)
 target_include_directories(regloo_torch SYSTEM PRIVATE ${torch_includes})
 # The library is part of the module, and exports nothing. Importing torch has loaded the others.
 target_link_libraries(regloo_torch PRIVATE regloo_python_core regloo_objects
-                      ${torch_dir}/lib/libtorch_cpu.so ${torch_dir}/lib/libc10.so)
+                      ${torch_dir}/lib/libtorch_cpu.so ${torch_dir}/lib/libc10.so
+                      ${torch_dir}/lib/libtorch_python.so)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(regloo_torch PRIVATE LINKER:--version-script=${exports})
 

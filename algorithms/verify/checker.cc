@@ -344,6 +344,7 @@ Findings checkSchedules(std::span<const gloo::Call> calls, size_t segments,
                         const ScheduleSource& source, PartialSums partialSums) {
   const gloo::CollectiveKind collective = calls[0].collective;
   std::vector<Contract> contracts;
+  contracts.reserve(calls.size());
   for (size_t rank = 0; rank < calls.size(); rank++) {
     contracts.push_back(contractOf(calls, rank));
   }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sched.h>
-
 #include <atomic>
 #include <chrono>
 #include <mutex>
@@ -15,18 +13,18 @@ class EngineLock {
   void lock() {
     if (!mutex_.try_lock()) {
       contenders_.fetch_add(1, std::memory_order_relaxed);
-      mutex_.lock();
+      lockInTurn();
       contenders_.fetch_sub(1, std::memory_order_relaxed);
     }
   }
 
   /// For a thread that may hold the lock itself, as one that calls `exit` in a signal handler may.
-  bool tryLockUntil(std::chrono::steady_clock::time_point deadline) {
+  bool tryLockFor(std::chrono::milliseconds patience) {
+    // ThreadSanitizer does not know the call that takes the steady clock.
+    const auto deadline = std::chrono::system_clock::now() + patience;
     contenders_.fetch_add(1, std::memory_order_relaxed);
-    bool locked = false;
-    while (!(locked = mutex_.try_lock()) && std::chrono::steady_clock::now() < deadline) {
-      ::sched_yield();
-    }
+    const std::unique_lock turn(turnstile_, deadline);
+    const bool locked = turn && mutex_.try_lock_until(deadline);
     contenders_.fetch_sub(1, std::memory_order_relaxed);
     return locked;
   }
@@ -35,21 +33,22 @@ class EngineLock {
 
   bool contended() const { return contenders_.load(std::memory_order_relaxed) > 0; }
 
-  /// Lets waiting threads have the lock for a moment, if there are any.
+  /// Lets a waiting thread have the lock for a moment, if there is one.
   void share() {
     if (contended()) {
       unlock();
-      for (int turn = 0; turn < kMostYields && contended(); turn++) {
-        ::sched_yield();
-      }
-      lock();
+      lockInTurn();
     }
   }
 
  private:
-  static constexpr int kMostYields = 64;
+  void lockInTurn() {
+    const std::lock_guard turn(turnstile_);
+    mutex_.lock();
+  }
 
-  std::mutex mutex_;
+  std::timed_mutex mutex_;
+  std::timed_mutex turnstile_;  // Held by the thread that is next.
   std::atomic<int> contenders_ = 0;
 };
 

@@ -10,6 +10,7 @@ class Task;
 class RunQueue {
  public:
   bool empty() const { return tasks_.empty(); }
+  bool hasSeveral() const { return !empty() && &tasks_.front() != &tasks_.back(); }
   /// Runs each task once. One that is woken meanwhile waits for the next call.
   void runBatch();
 

@@ -11,8 +11,12 @@ void HostExecutor::reset() {
 }
 
 void HostExecutor::addStep(size_t bytes, Encoding result, bool trailsPrevious) {
-  steps_.push_back(
-      {bytes, result, trailsPrevious && !steps_.empty(), sources_.size(), destinations_.size()});
+  const bool trails = trailsPrevious && !steps_.empty();
+  for (size_t index = trails ? steps_.back().firstDestination : destinations_.size();
+       index < destinations_.size(); index++) {
+    destinations_[index].message.overwritten = true;
+  }
+  steps_.push_back({bytes, result, trails, sources_.size(), destinations_.size()});
 }
 
 void HostExecutor::addSource(Port port) {

@@ -60,7 +60,4 @@ class HostExecutor final : public Executor {
   std::vector<FoldSource> pieces_;
 };
 
-/// The most local work that a step does before others get their turn.
-constexpr size_t kSliceBytes = size_t{256} << 10;
-
 }  // namespace regloo

@@ -19,6 +19,7 @@ void InlineExecutor::compile(const Schedule& schedule, size_t elementSize, const
   places_.clear();
   places_.reserve(schedule.operandCount());  // The steps point into it.
   receivers_.clear();
+  longestMessage_ = 0;
   std::vector<Member*> senders;
   const auto place = [&](std::span<const Operand> operands, size_t bytes, bool outgoing) {
     for (const Operand& operand : operands) {
@@ -27,6 +28,7 @@ void InlineExecutor::compile(const Schedule& schedule, size_t elementSize, const
       if (operand.isPeer()) {
         added.member = &roster.reach(static_cast<int>(operand.index));
         added.frame.length = bytes;
+        longestMessage_ = std::max(longestMessage_, bytes);
         added.frame.group = outgoing ? added.member->group : roster.group();
         added.frame.source = outgoing ? roster.rank() : added.member->rank;
         (outgoing ? receivers_ : senders).push_back(added.member);
@@ -52,7 +54,7 @@ void InlineExecutor::compile(const Schedule& schedule, size_t elementSize, const
 }
 
 bool InlineExecutor::run(const Key& key, const char* input, char* output, HostCombiner& combiner,
-                         SpinWait spin) {
+                         SpinWait& spin) {
   input_ = input;
   output_ = output;
   stepsDone_ = 0;

@@ -27,7 +27,8 @@ class InlineExecutor {
   bool usable() const { return !steps_.empty(); }
 
   /// Returns whether the call is complete. If not, the first `stepsDone` steps are.
-  bool run(const Key& key, const char* input, char* output, HostCombiner& combiner, SpinWait spin);
+  bool run(const Key& key, const char* input, char* output, HostCombiner& combiner, SpinWait& spin);
+  size_t longestMessage() const { return longestMessage_; }
   size_t stepsDone() const { return stepsDone_; }
   /// The ranks that the schedule sends to.
   const std::vector<Member*>& receivers() const { return receivers_; }
@@ -61,6 +62,7 @@ class InlineExecutor {
   std::vector<Step> steps_;
   std::vector<Member*> receivers_;
   std::vector<FoldSource> pieces_;
+  size_t longestMessage_ = 0;
 
   const char* input_ = nullptr;
   char* output_ = nullptr;

@@ -166,8 +166,9 @@ void FailureDetector::onRankGone(Operation& operation, int rank) {
   const bool isCollective = operation.kind == Operation::Kind::Collective;
   const Member& member = roster_.member(rank);
   const auto now = Clock::now();
-  if (const Deadline blameAt = blameTime(rank, now);
-      blameAt > now && (isCollective || seemsToRun(member))) {
+  // A rank's heap is closed before the end of its link, and its last words, have been read.
+  if (const Deadline blameAt = member.gone() ? blameTime(rank, now) : now + kProofPoll;
+      blameAt > now && (isCollective || !member.gone() || seemsToRun(member))) {
     operation.timeoutState.missingRank = rank;
     operation.checkAt = blameAt;
     operation.checkSoon();

@@ -80,6 +80,9 @@ void TimeoutMonitor::shareProgress(Clock::time_point now) {
     for (const auto& operation : operations_.active()) {
       TimeoutState& state = operation->timeoutState;
       latest = state.progress != Progress::None ? now : std::max(latest, state.progressAt);
+      if (state.began && operation->callKey() == nullptr) {
+        latest = std::max(latest, operations_.backlogMovedAt(*state.began));
+      }
       state.progressAt = state.overdue ? state.progressAt : latest;
     }
   }

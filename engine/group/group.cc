@@ -49,7 +49,7 @@ void Group::start(const gloo::Call& call, std::chrono::milliseconds timeout, Lis
 }
 
 bool Group::runOrStart(const gloo::Call& call, std::chrono::milliseconds timeout,
-                       Listener& listener, const std::optional<SpinWait>& spin) {
+                       Listener& listener, std::optional<SpinWait>&& spin) {
   Collective& collective = prepare(call);
   if (spin && !operations_.matcher().hasUnexpected() && !probe_.expecting() &&
       context_.net.oom.critical([&] { return collective.runInline(*spin); })) {
@@ -95,7 +95,7 @@ Member* Group::inlinePartner(const Message& message, int rank) {
 }
 
 bool Group::sendOrStart(const Message& message, int rank, Listener& listener,
-                        const std::optional<SpinWait>& spin) {
+                        std::optional<SpinWait>&& spin) {
   Member* const member = spin ? inlinePartner(message, rank) : nullptr;
   if (member == nullptr || !sendInline(*member, message, nextSerial_)) {
     send(message, rank, listener);
@@ -114,7 +114,7 @@ bool Group::sendOrStart(const Message& message, int rank, Listener& listener,
 }
 
 std::optional<size_t> Group::receiveOrStart(const Message& message, int rank, Listener& listener,
-                                            const std::optional<SpinWait>& spin) {
+                                            std::optional<SpinWait>&& spin) {
   // Messages that came earlier, and receives that were posted earlier, match first.
   const bool isFirst =
       !operations_.matcher().hasUnexpected() && !operations_.matcher().hasReceives();
@@ -270,6 +270,8 @@ void Group::control(Peer& peer, const FrameHeader& header, const std::string& pa
       }
       return;
     case FrameKind::Data:
+    case FrameKind::Reference:
+    case FrameKind::Release:
     case FrameKind::Credit:
     case FrameKind::Attach:
     case FrameKind::Bootstrap:

@@ -32,12 +32,12 @@ class Group final : OperationOwner {
   // Given a SpinWait, these may instead finish a small call inline, and then say so.
 
   bool runOrStart(const gloo::Call& call, std::chrono::milliseconds timeout, Listener& listener,
-                  const std::optional<SpinWait>& spin);
+                  std::optional<SpinWait>&& spin);
   bool sendOrStart(const Message& message, int rank, Listener& listener,
-                   const std::optional<SpinWait>& spin);
+                   std::optional<SpinWait>&& spin);
   /// The size of the message.
   std::optional<size_t> receiveOrStart(const Message& message, int rank, Listener& listener,
-                                       const std::optional<SpinWait>& spin);
+                                       std::optional<SpinWait>&& spin);
 
   // Ending.
 

@@ -5,6 +5,7 @@
 #include "engine/net/loopback.h"
 #include "gloo/common/logging.h"
 #include "gloo/common/utils.h"
+#include "os/cpu_quota.h"
 #include "os/descriptor.h"
 
 namespace regloo {
@@ -47,6 +48,10 @@ Connector::Connector(Transports transports, NetState& net, Router& router)
                 hasOneGpu() ? uint8_t{Endpoint::kOneGpu} : uint8_t{},
                 gloo::getHostname(),
                 {}} {
+  if (const auto quota = tightestCpuQuota()) {
+    endpoint_.quotaGroup = quota->group;
+    net_.waiting.rationed = quota->cores < endpoint_.cores.count;
+  }
   for (const auto& transport : transports_) {
     endpoint_.addresses.push_back({transport->name(), {}});
     endpoint_.capabilities |= transport->sharesMemory() ? Endpoint::kSharedMemory : 0;
@@ -245,9 +250,9 @@ bool Connector::admit(Incoming& call) {
   outgoing_.erase(peer.id());
   const auto answer = handshake.welcome(peer.offeredCredit());
   const std::string own = handshake.link->transportName();
-  peer.connect(std::move(handshake.link),
-               own.empty() ? endpoint_.addresses[call.transport].transport : own,
-               handshake.remoteTerms().credit, {viewOf(answer).data(), sizeof answer});
+  peer.connect(
+      std::move(handshake.link), own.empty() ? endpoint_.addresses[call.transport].transport : own,
+      handshake.remoteTerms().credit, {reinterpret_cast<const char*>(&answer), sizeof answer});
   if (handshake.key() != endpoint_.key) {
     peer.admittedBy = handshake.key();
   }
@@ -350,27 +355,29 @@ void Connector::watchAll() {
   for (auto& [id, peer] : peers_) {
     if (peer.connected()) {
       peer.watch();
+    } else if (net_.retired.empty()) {
+      peer.leases().dropRevoked();
     }
   }
 }
 
-void Connector::arm(PollSet& pollSet) {
+void Connector::arm(WaitSet& waitSet) {
   for (const auto& transport : transports_) {
     // A listener that cannot accept stays readable, so it is retried by the clock instead.
-    pollSet.addListener(acceptFailingSince_ ? -1 : transport->descriptor());
+    waitSet.addListener(acceptFailingSince_ ? -1 : transport->descriptor());
   }
   for (auto& [id, peer] : peers_) {
     if (peer.connected() && id != endpoint_.id) {
-      pollSet.add(peer.link(), peer.sending());
+      waitSet.add(peer.link(), peer.sending());
     }
   }
   for (const auto* const dials : {&outgoing_, &lifelineDials_}) {
     for (const auto& [id, dial] : *dials) {
-      dial.arm(pollSet);
+      dial.arm(waitSet);
     }
   }
   for (const Incoming& call : incoming_) {
-    pollSet.add(*call.handshake.link, call.handshake.sending());
+    waitSet.add(*call.handshake.link, call.handshake.sending());
   }
 }
 

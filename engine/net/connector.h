@@ -79,7 +79,7 @@ class Connector {
   Deadline progress();
   /// Has the next pass visit every connected peer, and forgets those that are lost and unused.
   void watchAll();
-  void arm(PollSet& pollSet);
+  void arm(WaitSet& waitSet);
 
  private:
   struct Incoming {

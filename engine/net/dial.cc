@@ -166,9 +166,9 @@ Deadline Dial::nextStep() const {
   return nextRoute_ < routes_.size() && chosen_ == nullptr ? nextLaunch_ : kNever;
 }
 
-void Dial::arm(PollSet& pollSet) const {
+void Dial::arm(WaitSet& waitSet) const {
   for (const Attempt& attempt : attempts_) {
-    pollSet.add(*attempt.handshake.link, attempt.handshake.sending());
+    waitSet.add(*attempt.handshake.link, attempt.handshake.sending());
   }
 }
 

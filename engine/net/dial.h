@@ -8,7 +8,7 @@
 #include "common/deadline.h"
 #include "engine/net/handshake.h"
 #include "engine/net/peer.h"
-#include "engine/net/poll_set.h"
+#include "engine/net/wait_set.h"
 #include "engine/wire/record.h"
 #include "transport/transports.h"
 
@@ -38,7 +38,7 @@ class Dial {
   /// The finished handshake, whose link the caller may take.
   Handshake& answer() { return chosen_->handshake; }
   const std::string& transportName() const;
-  void arm(PollSet& pollSet) const;
+  void arm(WaitSet& waitSet) const;
   /// When `advance` has something to do although nothing has arrived.
   Deadline nextStep() const;
 

@@ -24,13 +24,18 @@ void Inbox::close() {
   offer_.reset();
   loan_ = Loan::None;
   placed_ = target_ = {};
+  for (std::optional<Reference>* const held : {&referred_, &shared_}) {
+    if (const auto reference = std::exchange(*held, std::nullopt)) {
+      net_.oom.cleanUp([&] { peer().releaseReference(*reference, false); });
+    }
+  }
   for (; !buffered_.empty(); buffered_.pop_front()) {
     if (const Buffered& buffered = buffered_.front(); !buffered.granted) {
       repay(buffered.bytes.size() - buffered.consumed, buffered.endsFrame, false);
     }
   }
   net_.windows.giveBack(window_);
-  asked_ = false;
+  asked_ = released_ = false;
   window_ = unspent_ = regranted_ = 0;
 }
 
@@ -46,6 +51,9 @@ std::optional<Inbox::Front> Inbox::front() {
   if (!buffered_.empty()) {
     const Buffered& buffered = buffered_.front();
     return Front{buffered.bytes.size() - buffered.consumed, buffered.endsMessage};
+  }
+  if (referred_) {
+    return Front{referred_->size, referredEndsMessage_};
   }
   if (peer().isOpenFor(*this)) {
     return Front{peer().payloadLeft(), peer().header().has(kLast)};
@@ -76,6 +84,9 @@ ByteSpan Inbox::peek() {
     const Buffered& buffered = buffered_.front();
     return {buffered.bytes.data() + buffered.consumed, buffered.bytes.size() - buffered.consumed};
   }
+  if (referred_) {
+    return {heap() + referred_->source, std::min<size_t>(referred_->size, kSliceBytes)};
+  }
   if (offerIsNext()) {
     answerOffer(nullptr, 0);
     return {};
@@ -92,6 +103,9 @@ void Inbox::consume(size_t size) {
     placed_ = placed_.subspan(size);
     net_.moved = true;
     return;
+  }
+  if (isReferred()) {
+    return consumeReferred(size);
   }
   if (buffered_.empty()) {
     peer().release(size);
@@ -114,8 +128,10 @@ std::optional<size_t> Inbox::read(char* destination, size_t size, size_t room) {
     consume(size);
     return size;
   }
-  if (!buffered_.empty()) {
-    std::copy_n(peek().data, size, destination);
+  if (!buffered_.empty() || referred_) {
+    const ByteSpan arrived = peek();
+    size = std::min(size, arrived.size);
+    std::copy_n(arrived.data, size, destination);
     consume(size);
     return size;
   }
@@ -130,6 +146,64 @@ std::optional<size_t> Inbox::read(char* destination, size_t size, size_t room) {
   }
   consumedFromLink(received);
   return received;
+}
+
+void Inbox::onReference(const FrameHeader& header, const Reference& reference) {
+  if (referred_ || (header.has(kShares) && !header.has(kFirst))) {
+    throw gloo::IoException("it sent a reference out of turn");
+  }
+  (header.has(kShares) ? shared_ : referred_) = reference;
+  referredEndsMessage_ = header.has(kLast);
+  wakeIfStarved();
+}
+
+bool Inbox::bufferReferred() {
+  const char* const data = peer().heap().data;
+  if (!referred_ || data == nullptr) {
+    return false;
+  }
+  std::vector bytes(data + referred_->source, data + referred_->source + referred_->size);
+  if (peer().heap().data == nullptr) {
+    return false;
+  }
+  buffered_.push_back({std::move(bytes), 0, false, true, referredEndsMessage_});
+  release(referred_);
+  return true;
+}
+
+char* Inbox::heap() const {
+  char* const data = peer().heap().data;
+  if (data == nullptr) {
+    throw RankGone(source_->rank);
+  }
+  return data;
+}
+
+void Inbox::consumeReferred(size_t size) {
+  heap();
+  referred_->source += size;
+  referred_->size -= size;
+  if (referred_->size == 0) {
+    release(referred_);
+  }
+  net_.moved = true;
+}
+
+std::optional<const Reference*> Inbox::shared() {
+  if (!opened_) {
+    starve();
+    return std::nullopt;
+  }
+  return shared_ ? &*shared_ : nullptr;
+}
+
+void Inbox::releaseShared() {
+  release(shared_);
+}
+
+void Inbox::release(std::optional<Reference>& used) {
+  peer().releaseReference(*std::exchange(used, std::nullopt), true);
+  released_ = true;
 }
 
 void Inbox::onDirect(const FrameHeader& header, const std::string& payload) {

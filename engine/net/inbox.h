@@ -18,8 +18,12 @@ struct WrongLength : std::exception {
   bool whole;        ///< If not, still more is to come.
 };
 
-/// The receiving end of one stream. Its data is buffered, still in the link, or already at its
-/// destination. When it has nothing to give, it arranges to wake its owner once it has.
+/// The most local work that an operation does before others get their turn.
+constexpr size_t kSliceBytes = size_t{256} << 10;
+
+/// The receiving end of one stream. Its data is buffered, still in the link, in the sender's heap,
+/// or already at its destination. When it has nothing to give, it arranges to wake its owner once
+/// it has.
 class Inbox {
  public:
   /// The next run of bytes in the stream. It may not all have arrived.
@@ -63,6 +67,18 @@ class Inbox {
   bool returnLoan();
   /// Whether the front is on offer or has been placed, so that `read` copies nothing.
   bool isDirect() const { return !placed_.empty() || (buffered_.empty() && offerIsNext()); }
+  /// Whether the front lies in the sender's heap, and so is all there however long it is.
+  bool isReferred() const { return referred_ && buffered_.empty(); }
+  /// The sender's buffers for a SharedAllreduce. Null if the stream has opened without them, and
+  /// nothing if it has yet to open.
+  std::optional<const Reference*> shared();
+  /// Tells the sender that this rank has done its part on those.
+  void releaseShared();
+  /// Whether a reference has been released since the last time of asking. The owner must not finish
+  /// before that has departed, as its rank may then exit.
+  bool takeReleased() { return std::exchange(released_, false); }
+  /// The sender's heap. Asking again confirms what has been read there. Throws RankGone.
+  char* heap() const;
   /// Whether `peek` gives the data where the sender put it. Other links copy it for that.
   bool sharesMemory() const { return peer().sharesMemory(); }
   /// Whether the sender can write to this memory.
@@ -78,6 +94,10 @@ class Inbox {
   void admit(const FrameHeader& header);
   /// Takes an Offer or a Placed. Throws if it is out of turn.
   void onDirect(const FrameHeader& header, const std::string& payload);
+  /// Throws if it is out of turn.
+  void onReference(const FrameHeader& header, const Reference& reference);
+  /// Keeps a copy of what has been referred to, and releases it. Returns false if that has gone.
+  bool bufferReferred();
   /// Keeps a copy of the next bytes of the open frame.
   void buffer(ByteSpan bytes);
   bool starved() const { return demand_.isSet(); }
@@ -98,6 +118,8 @@ class Inbox {
   void starve();
   bool offerIsNext() const { return offer_ && !peer().isOpenFor(*this); }
   void answerOffer(char* destination, size_t room);
+  void consumeReferred(size_t size);
+  void release(std::optional<Reference>& used);
   void consumedFromLink(size_t size);
   void repay(size_t size, bool endsFrame, bool granted);
   void openWindow();
@@ -118,6 +140,11 @@ class Inbox {
   std::unique_ptr<gloo::transport::Region> region_;
   std::string ticket_;  // Of the offer, if it is a loan.
   Loan loan_ = Loan::None;
+
+  std::optional<Reference> referred_;  // What is left of it. It comes after all that is buffered.
+  bool referredEndsMessage_ = false;
+  std::optional<Reference> shared_;
+  bool released_ = false;
 
   bool asked_ = false;
   size_t window_ = 0;     // From the engine's budget, once the stream has asked and has an owner.

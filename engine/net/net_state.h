@@ -9,6 +9,7 @@
 #include "common/settings.h"
 #include "engine/base/budget.h"
 #include "engine/base/out_of_memory.h"
+#include "engine/base/spin_backoff.h"
 #include "gloo/transport/link.h"
 
 namespace regloo {
@@ -19,11 +20,12 @@ class Peer;
 struct NetState {
   List<Peer> watched;  ///< Peers to read from, write to or flush.
 
-  bool moved = false;           ///< The present pass has achieved something.
-  bool peerLost = false;        ///< Operations have yet to hear of it.
-  bool oversubscribed = false;  ///< Some machine has more ranks than cores.
-  std::string acceptFailure;    ///< Why callers have been kept waiting for long, if they are.
+  bool moved = false;         ///< The present pass has achieved something.
+  bool peerLost = false;      ///< Operations have yet to hear of it.
+  bool batching = false;      ///< Several operations are running, and may share writes.
+  std::string acceptFailure;  ///< Why callers have been kept waiting for long, if they are.
   OutOfMemoryLatch oom;
+  WaitPolicy waiting;
 
   /// Links to close once nobody sleeps on them.
   std::vector<std::unique_ptr<gloo::transport::Link>> retired;

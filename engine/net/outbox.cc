@@ -16,7 +16,7 @@ void Outbox::open(Member& destination, const Key& key, uint64_t word, uint8_t fl
   key_ = key;
   word_ = word;
   flags_ = flags | kFirst;
-  asked_ = acknowledged_ = false;
+  asked_ = deferred_ = acknowledged_ = false;
   granted_ = end_ = 0;
 }
 
@@ -24,6 +24,8 @@ void Outbox::close() {
   stopWaiting();
   direct_.reset();
   loan_ = Loan::None;
+  revoke();
+  referred_ = 0;
 }
 
 void Outbox::stopWaiting() {
@@ -52,12 +54,28 @@ bool Outbox::reachable() {
 }
 
 bool Outbox::send(Outgoing& message, size_t ready) {
+  // Its destination may have left since, having all that it needed.
+  if (referred_ > 0) {
+    if (!released()) {
+      return false;
+    }
+    message.sent += std::exchange(referred_, 0);
+    message.finished = message.sent == message.size;
+    return true;
+  }
   if (!reachable()) {
+    return false;
+  }
+  if (ready - message.sent >= heap::kLeastSharedBytes && referTo(message, ready)) {
+    demand_.set(peer());
     return false;
   }
   if (direct_ ||
       (ready - message.sent >= kLeastDirectBytes && !message.staged && peer().link().hasMoves())) {
     return sendDirectly(message, ready);
+  }
+  if (defers(message)) {
+    return false;
   }
   size_t length = std::min(ready - message.sent, peer().link().pieceBytes());
   const size_t least = std::min(length, kLeastPieceBytes) + kFrameCost;
@@ -100,6 +118,69 @@ bool Outbox::send(Outgoing& message, size_t ready) {
   return true;
 }
 
+// The calls before this one are about to return their credit, which is cheaper than a grant. Only
+// collectives may wait so, as messages are matched in the order of their first frames.
+bool Outbox::defers(const Outgoing& message) {
+  if (message.size + kFrameCost <= peer().credit() || message.size > kMostBatchedBytes ||
+      !peer().batching() || !key_.isCollective() || started() || std::exchange(deferred_, true)) {
+    return false;
+  }
+  creditNeeded_ = message.size + kFrameCost;
+  peer().defer(hook_);
+  demand_.set(peer());
+  return true;
+}
+
+bool Outbox::referTo(const Outgoing& message, size_t ready) {
+  if (message.overwritten || !peer().sharesMemory()) {
+    return false;
+  }
+  heap::Span span(message.next(), ready - message.sent);
+  if (!span || !sharesHeap()) {
+    return false;
+  }
+  referred_ = span.size();
+  // A send that would not wait for its receive from other memory must not do so from this.
+  const bool eager = !key_.isCollective() && referred_ + kFrameCost <= peer().credit();
+  peer().spend(eager ? referred_ + kFrameCost : 0);
+  refer(std::move(span), {}, (ready == message.size ? kLast : 0) | (eager ? kEager : 0));
+  return true;
+}
+
+void Outbox::share(heap::Span input, heap::Span output) {
+  refer(std::move(input), std::move(output), kShares);
+}
+
+void Outbox::refer(heap::Span source, heap::Span result, uint8_t flags) {
+  Reference reference{0, source.size(), source.offset(), result.offset()};
+  reference.lease = lease_ = peer().leases().grant(std::move(source), std::move(result), *this);
+  FrameHeader header = dataHeader();
+  header.kind = FrameKind::Reference;
+  header.flags |= flags;
+  header.length = sizeof reference;
+  peer().send(header, reinterpret_cast<const char*>(&reference), 0);
+  noteSent(header);
+}
+
+bool Outbox::released() {
+  if (lease_ != 0) {
+    destination_->requirePresent();
+    demand_.set(peer());
+  }
+  return lease_ == 0;
+}
+
+void Outbox::onRelease() {
+  lease_ = 0;
+  wake();
+}
+
+void Outbox::revoke() noexcept {
+  if (lease_ != 0) {
+    peer().leases().revoke(std::exchange(lease_, 0));
+  }
+}
+
 void Outbox::announce() {
   const FrameHeader header = dataHeader();
   peer().sendControl(header);
@@ -121,7 +202,7 @@ bool Outbox::acknowledged() {
 
 bool Outbox::departed() {
   if (end_ != 0 && !peer().departed(end_)) {
-    peer().awaitRoom(hook_);
+    peer().awaitDeparture(hook_);
     return false;
   }
   end_ = 0;
@@ -193,6 +274,7 @@ void Outbox::endDirectly(size_t placed) {
 }
 
 void Outbox::letGo() {
+  peer().leases().makePrivate(lease_);
   if (direct_ && direct_->move) {
     direct_->move.reset();  // It starts again, from wherever the message now is.
     wake();

@@ -11,8 +11,9 @@ struct Outgoing {
   size_t sent = 0;
   uint64_t bodyId = 0;  ///< That of its first byte, if several peers get the same message.
   bool finished = false;
-  bool staged = false;  ///< The rest goes in frames, however large it is.
-  size_t origin = 0;    ///< The byte that `data` points to, if only a part is in memory.
+  bool staged = false;       ///< The rest goes in frames, however large it is.
+  bool overwritten = false;  ///< It will be as soon as it counts as sent, so it must be copied.
+  size_t origin = 0;         ///< The byte that `data` points to, if only a part is in memory.
 
   const char* next() const { return data + (sent - origin); }
 };
@@ -22,6 +23,9 @@ struct Outgoing {
 class Outbox {
  public:
   explicit Outbox(Task& owner) : owner_(owner) {}
+  Outbox(const Outbox&) = delete;
+  Outbox& operator=(const Outbox&) = delete;
+  ~Outbox() { revoke(); }
 
   /// `word` and `flags` go into the first frame.
   void open(Member& destination, const Key& key, uint64_t word, uint8_t flags = 0);
@@ -46,8 +50,22 @@ class Outbox {
   void coverEarlierFrames() { end_ = peer().position(); }
   /// Whether everything sent has left this process.
   bool departed();
+  /// The peer's position that has to depart for that.
+  uint64_t end() const { return end_; }
   /// Changes as the link takes its data away. 0 unless it waits for that.
   uint64_t departures();
+
+  /// Whether the destination can be referred to this process's heap.
+  bool sharesHeap() const { return peer().connected() && peer().link().sharesHeap(); }
+  /// Opens the stream with the buffers for a SharedAllreduce.
+  void share(heap::Span input, heap::Span output);
+  /// For when those are not going to be used after all.
+  void withdraw() { peer().leases().withdraw(std::exchange(lease_, 0)); }
+  /// Whether the destination has used the latest reference. Throws RankGone if it never will.
+  bool released();
+  void onRelease();
+  /// Keeps the destination from reaching this call's buffers.
+  void revoke() noexcept;
 
   /// Whether the destination, which is reachable, may be offered GPU memory to read.
   bool mayLend() const { return peer().allowsCudaIpc(); }
@@ -91,6 +109,9 @@ class Outbox {
   void noteSent(const FrameHeader& header);
   void stopWaiting();
   void offer(size_t size, uint8_t flags, const std::string& ticket = {});
+  void refer(heap::Span source, heap::Span result, uint8_t flags);
+  bool defers(const Outgoing& message);
+  bool referTo(const Outgoing& message, size_t ready);
   bool sendDirectly(Outgoing& message, size_t ready);
   void endDirectly(size_t placed);
 
@@ -100,6 +121,7 @@ class Outbox {
   uint64_t word_ = 0;
   uint8_t flags_ = 0;  // For the next frame.
   bool asked_ = false;
+  bool deferred_ = false;
   bool acknowledged_ = false;
   size_t granted_ = 0;
   size_t creditNeeded_ = 0;
@@ -108,6 +130,8 @@ class Outbox {
   Demand demand_;
   std::optional<Direct> direct_;
   Loan loan_ = Loan::None;
+  uint64_t lease_ = 0;   // Until it is released.
+  size_t referred_ = 0;  // Bytes of the message that will then have been sent.
 };
 
 }  // namespace regloo

@@ -13,6 +13,9 @@ namespace {
 constexpr int kMostFramesInPass = 64;
 // Those that must wait on go to the back, so all get their turn.
 constexpr int kMostWoken = 256;
+// Shared memory has no system call to save, but only a few frames fit its ring.
+constexpr size_t kMostBatchedBytesInMemory = 1024;
+constexpr size_t kBatchBytes = size_t{128} << 10;
 
 ByteSpan bytesOf(const FrameHeader& header) {
   return {reinterpret_cast<const char*>(&header), sizeof header};
@@ -57,6 +60,7 @@ void Peer::lose(std::string_view cause, Loss loss) noexcept {
   lostAt_ = Clock::now();
   net_.retire(std::move(link_));
   backlog_ = {};
+  backlogSent_ = 0;
   reader_ = nullptr;
   net_.peerLost = net_.moved = true;
 }
@@ -78,9 +82,9 @@ size_t Peer::write(ByteSpan head, ByteSpan body, uint64_t bodyId) {
   }
   watch();
   try {
-    const size_t written = link_->send(head, body, bodyId);
-    net_.moved |= written > 0;
-    return written;
+    const size_t taken = link_->send(head, body, bodyId);
+    net_.moved |= taken > 0;
+    return taken;
   } catch (const std::exception& error) {
     // What the peer sent before it went may still be unread. Reading will find the end.
     unwritable_ = net_.moved = true;
@@ -104,12 +108,12 @@ void Peer::keep(ByteSpan head, ByteSpan body, size_t skip) try {
 
 bool Peer::writeBacklog() {
   while (!backlog_.empty()) {
-    const size_t written =
+    const size_t taken =
         write({}, {backlog_.data() + backlogSent_, backlog_.size() - backlogSent_}, 0);
-    if (written == 0) {
+    if (taken == 0) {
       return false;
     }
-    backlogSent_ += written;
+    backlogSent_ += taken;
     if (backlogSent_ == backlog_.size()) {
       backlog_.clear();
       backlogSent_ = 0;
@@ -118,34 +122,50 @@ bool Peer::writeBacklog() {
   return true;
 }
 
-bool Peer::trySend(FrameHeader& header, const char* payload, uint64_t bodyId) {
-  if (!backlog_.empty() && !writeBacklog()) {
-    return false;
-  }
-  header.credit = owed_;
-  const ByteSpan body{payload, header.length};
-  const size_t written = write(bytesOf(header), body, bodyId);
-  if (written == 0) {
-    return false;
-  }
-  used_ -= std::exchange(owed_, 0);
-  position_ += sizeof header + body.size;
-  // Keeping a copy of the rest means that a cancelled call leaves no frame half written.
-  if (written < sizeof header + body.size) {
-    keep(bytesOf(header), body, written);
-  }
-  return true;
+bool Peer::joinsBatch(const FrameHeader& header) const {
+  return net_.batching && link_ &&
+         header.length <= (sharesMemory_ ? kMostBatchedBytesInMemory : kMostBatchedBytes);
 }
 
-void Peer::send(FrameHeader& header, const char* payload, uint64_t bodyId) {
-  if (lost() || trySend(header, payload, bodyId)) {
-    return;
-  }
+void Peer::enqueue(FrameHeader& header, const char* payload) {
   header.credit = owed_;
   used_ -= std::exchange(owed_, 0);
   position_ += sizeof header + header.length;
   keep(bytesOf(header), {payload, header.length}, 0);
   watch();
+}
+
+bool Peer::trySend(FrameHeader& header, const char* payload, uint64_t bodyId) {
+  if (joinsBatch(header)) {
+    if (backlog_.size() + sizeof header + header.length > kBatchBytes && !writeBacklog()) {
+      return false;
+    }
+    enqueue(header, payload);
+    net_.moved = true;
+    return true;
+  }
+  if (!backlog_.empty() && !writeBacklog()) {
+    return false;
+  }
+  header.credit = owed_;
+  const ByteSpan body{payload, header.length};
+  const size_t taken = write(bytesOf(header), body, bodyId);
+  if (taken == 0) {
+    return false;
+  }
+  used_ -= std::exchange(owed_, 0);
+  position_ += sizeof header + body.size;
+  // Keeping a copy of the rest means that a cancelled call leaves no frame half written.
+  if (taken < sizeof header + body.size) {
+    keep(bytesOf(header), body, taken);
+  }
+  return true;
+}
+
+void Peer::send(FrameHeader& header, const char* payload, uint64_t bodyId) {
+  if (!lost() && !trySend(header, payload, bodyId)) {
+    enqueue(header, payload);
+  }
 }
 
 void Peer::sendControl(FrameHeader header, const std::string& payload) {
@@ -159,7 +179,9 @@ uint64_t Peer::departedPosition() {
   if (!link_) {
     return lost() ? UINT64_MAX : 0;
   }
-  return position_ - std::min<uint64_t>(position_, backlog_.size() - backlogSent_ + unsent);
+  const uint64_t position = written() - std::min<uint64_t>(written(), unsent);
+  departed_ = std::max(departed_, position);
+  return position;
 }
 
 void Peer::awaitDelivery(Deadline deadline) {
@@ -169,9 +191,8 @@ void Peer::awaitDelivery(Deadline deadline) {
 
 bool Peer::delivering(Clock::time_point now) {
   if (deliveryEnd_ != 0 && link_ && !unwritable_ && !presumedDown_) {
-    const uint64_t written = position_ - std::min(position_, backlog_.size() - backlogSent_);
     const size_t onTheWay = onLink([&] { return link_->unacknowledged(); });
-    if (link_ && written - std::min<uint64_t>(written, onTheWay) < deliveryEnd_) {
+    if (link_ && written() - std::min<uint64_t>(written(), onTheWay) < deliveryEnd_) {
       if (now < deliverBy_) {
         return true;
       }
@@ -189,6 +210,11 @@ void Peer::awaitRoom(Hook<Outbox>& outbox) {
   watch();
 }
 
+void Peer::awaitDeparture(Hook<Outbox>& outbox) {
+  awaitingDeparture_.pushBack(outbox);
+  watch();
+}
+
 // One at a time is enough: a sender that succeeds makes for another pass.
 void Peer::wakeSenders(bool many) {
   if (writeBacklog()) {
@@ -196,10 +222,28 @@ void Peer::wakeSenders(bool many) {
       awaitingRoom_.front().wake();
     }
   }
+  while (!awaitingDeparture_.empty() && departed(awaitingDeparture_.front().end())) {
+    awaitingDeparture_.front().wake();
+  }
+  for (size_t needed = 0; !deferred_.empty(); net_.moved = true) {
+    needed += deferred_.front().creditNeeded();
+    if (needed > credit_ && !many) {
+      break;
+    }
+    deferred_.front().wake();
+  }
   if (!awaitingCredit_.empty() && credit_ >= awaitingCredit_.front().creditNeeded()) {
     awaitingCredit_.front().wake();
     net_.moved = true;
   }
+}
+
+void Peer::releaseReference(const Reference& reference, bool used) {
+  FrameHeader header{};
+  header.kind = FrameKind::Release;
+  header.flags = used ? kLast : 0;
+  header.word = reference.lease;
+  sendControl(header);
 }
 
 ByteSpan Peer::peek() {
@@ -249,6 +293,12 @@ void Peer::repay(size_t cost) {
 }
 
 bool Peer::readHeader() {
+  // With several operations waiting and a small frame behind us, more small ones are likely.
+  const bool readsAhead =
+      demand_ > 2 && !sharesMemory_ && headerBytes_ == 0 && header_.length <= kMostBatchedBytes;
+  if (readsAhead && link_->peek(kBatchBytes).size == 0) {
+    return false;
+  }
   while (headerBytes_ < sizeof header_) {
     const size_t got = link_->receive(reinterpret_cast<char*>(&header_) + headerBytes_,
                                       sizeof header_ - headerBytes_);
@@ -314,6 +364,13 @@ void Peer::takeWhole() {
   release(payloadLeft_);
 }
 
+void Peer::charge(size_t size) {
+  used_ += size + kFrameCost;
+  if (used_ > offered_) {
+    throw gloo::IoException("it sent more than its credit allows");
+  }
+}
+
 void Peer::openFrame() {
   open_ = true;
   presumedDown_ = false;
@@ -327,10 +384,7 @@ void Peer::openFrame() {
     return;
   }
   if (!header_.has(kGranted) && !header_.isAnnouncement()) {
-    used_ += header_.length + kFrameCost;
-    if (used_ > offered_) {
-      throw gloo::IoException("it sent more than its credit allows");
-    }
+    charge(header_.length);
   }
   reader_ = router_.route(*this, header_);
   if (header_.isAnnouncement()) {
@@ -346,8 +400,36 @@ bool Peer::readControl() {
     }
   }
   advance(0);
-  router_.control(*this, header_, controlPayload_);
+  if (header_.kind == FrameKind::Reference) {
+    takeReference();
+  } else if (header_.kind == FrameKind::Release) {
+    leases_.onRelease(header_.word, header_.has(kLast));
+  } else {
+    router_.control(*this, header_, controlPayload_);
+  }
   return true;
+}
+
+void Peer::takeReference() {
+  Reference reference{};
+  controlPayload_.copy(reinterpret_cast<char*>(&reference), sizeof reference);
+  const size_t heapSize = heap().size;
+  if (reference.size == 0 || reference.size > heapSize ||
+      std::max(reference.source, reference.result) > heapSize - reference.size) {
+    throw gloo::IoException("it referred to memory that it has not shared");
+  }
+  if (header_.has(kEager)) {
+    charge(reference.size);
+  }
+  Inbox* const inbox = router_.route(*this, header_);
+  if (inbox != nullptr) {
+    inbox->onReference(header_, reference);
+  } else {
+    releaseReference(reference, false);
+  }
+  if (header_.has(kEager) && (inbox == nullptr || inbox->owned() || !inbox->bufferReferred())) {
+    repay(reference.size + kFrameCost);
+  }
 }
 
 // Buffers or discards what has arrived of the open frame. Returns false if nothing has.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/deadline.h"
+#include "engine/net/leases.h"
 #include "engine/net/net_state.h"
 #include "engine/wire/frame.h"
 #include "os/proof.h"
@@ -18,13 +19,16 @@ class Outbox;
 /// Where a Peer delivers the frames that it reads. Throwing ends the connection.
 class Router {
  public:
-  /// The inbox for a data frame's payload, or null to discard it.
+  /// The inbox for a data frame's payload or a reference, or null to discard it.
   virtual Inbox* route(Peer& peer, const FrameHeader& header) = 0;
   virtual void control(Peer& peer, const FrameHeader& header, const std::string& payload) = 0;
 
  protected:
   ~Router() = default;
 };
+
+/// Copying a frame of up to this size costs less than the system call that it saves.
+constexpr size_t kMostBatchedBytes = size_t{32} << 10;
 
 /// Why there is no link to a peer. Of several findings, the latest in this list counts.
 enum class Loss : uint8_t {
@@ -84,7 +88,9 @@ class Peer {
   /// The position in the outgoing bytes just after the latest frame.
   uint64_t position() const { return position_; }
   /// Whether all up to `position` would arrive even if this process ended now.
-  bool departed(uint64_t position) { return departedPosition() >= position; }
+  bool departed(uint64_t position) {
+    return position <= departed_ || (position <= written() && position <= departedPosition());
+  }
   uint64_t departedPosition();
   /// Has `delivering` hold until the peer's host has all that has departed so far, which covers
   /// every call that has finished.
@@ -97,7 +103,26 @@ class Peer {
   /// These wake the outbox when it is worth trying again.
   void awaitRoom(Hook<Outbox>& outbox);
   void awaitCredit(Hook<Outbox>& outbox) { awaitingCredit_.pushBack(outbox); }
-  bool sending() const { return !backlog_.empty() || !awaitingRoom_.empty(); }
+  /// The same for one that has not asked for a grant, which the next sweep wakes in any case.
+  void defer(Hook<Outbox>& outbox) {
+    deferred_.pushBack(outbox);
+    net_.moved = true;
+  }
+  bool batching() const { return net_.batching; }
+  void awaitDeparture(Hook<Outbox>& outbox);
+  bool sending() const {
+    return !backlog_.empty() || !awaitingRoom_.empty() || !awaitingDeparture_.empty();
+  }
+  /// Returns whether the link has taken all that was kept for it.
+  bool writeBacklog();
+
+  // References to the two processes' heaps.
+
+  Leases& leases() { return leases_; }
+  gloo::transport::Link::Heap heap() {
+    return link_ ? link_->peerHeap() : gloo::transport::Link::Heap{};
+  }
+  void releaseReference(const Reference& reference, bool used);
 
   // Receiving: the payload of the open frame, for the inbox that it was routed to.
 
@@ -138,14 +163,20 @@ class Peer {
   auto onLink(Action action) -> decltype(action());
   void keep(ByteSpan head, ByteSpan body, size_t skip);
   size_t write(ByteSpan head, ByteSpan body, uint64_t bodyId);
-  bool writeBacklog();
+  uint64_t written() const {
+    return position_ - std::min(position_, backlog_.size() - backlogSent_);
+  }
+  bool joinsBatch(const FrameHeader& header) const;
+  void enqueue(FrameHeader& header, const char* payload);
   void wakeSenders(bool many);
   bool needed(bool drain) const { return drain || behind_ || demand_ > 0 || unwritable_; }
   bool readHeader();
   template <typename Suits>
   Arrival expect(size_t likelyLength, Suits suits, const char*& payload);
+  void charge(size_t size);
   void openFrame();
   bool readControl();
+  void takeReference();
   bool setAside();
   void advance(size_t size);
 
@@ -153,6 +184,7 @@ class Peer {
   NetState& net_;
   Router& router_;
   Hook<Peer> watchHook_{this};
+  Leases leases_;  // They outlast the link.
   std::unique_ptr<gloo::transport::Link> link_;
   std::string transport_;
   bool sharesMemory_ = false;
@@ -166,15 +198,19 @@ class Peer {
   size_t used_ = 0;    // how much of that it has not had back;
   size_t owed_ = 0;    // and how much of that it can have back.
 
-  std::vector<char> backlog_;  // Control frames, and the rest of a frame that was cut short.
+  // Control frames, a batch of small ones, and the rest of a frame that was cut short.
+  std::vector<char> backlog_;
   size_t backlogSent_ = 0;
   uint64_t position_ = 0;
+  uint64_t departed_ = 0;  // As last seen.
   bool unwritable_ = false;
   uint64_t deliveryEnd_ = 0;
   Deadline deliverBy_{};
   bool presumedDown_ = false;
   List<Outbox> awaitingRoom_;
   List<Outbox> awaitingCredit_;
+  List<Outbox> deferred_;
+  List<Outbox> awaitingDeparture_;
 
   int demand_ = 0;
   bool behind_ = false;  // A pass that was to empty the link has left frames in it.

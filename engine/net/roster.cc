@@ -2,6 +2,7 @@
 
 #include "common/errors.h"
 #include "engine/net/connector.h"
+#include "engine/net/machine_load.h"
 #include "gloo/common/error.h"
 
 namespace regloo {
@@ -17,31 +18,6 @@ void bind(Member& member, Peer& peer, uint32_t group) {
     peer.users++;
   }
 }
-
-/// The ranks under one kernel. Those whose masks start at different cores are taken to have
-/// separate ones.
-class Machine {
- public:
-  void add(const Cores& cores) {
-    ranks_++;
-    limit_ = std::max<int>(limit_, cores.limit);
-    int& count = coresFrom_[cores.first];
-    count = std::max<int>(count, cores.count);
-  }
-
-  bool isOversubscribed() const {
-    int cores = 0;
-    for (const auto& [first, count] : coresFrom_) {
-      cores += count;
-    }
-    return ranks_ > std::min(cores, limit_);
-  }
-
- private:
-  int ranks_ = 0;
-  int limit_ = 0;
-  std::map<int, int> coresFrom_;
-};
 
 }  // namespace
 
@@ -235,7 +211,7 @@ void Roster::renumber(int rank, int size) {
 const Topology& Roster::topology() {
   if (!topology_) {
     std::map<uint64_t, int> hosts;
-    std::map<uint64_t, Machine> machines;
+    std::map<uint64_t, MachineLoad> machines;
     std::vector<int> hostOfRank(size());
     bool sharedMemory = true;
     bool oneGpu = true;
@@ -243,7 +219,7 @@ const Topology& Roster::topology() {
     for (int rank = 0; rank < size(); rank++) {
       const Endpoint endpoint = recordOf(rank).endpoint;
       hostOfRank[rank] = hosts.try_emplace(endpoint.host, hosts.size()).first->second;
-      machines[endpoint.machine].add(endpoint.cores);
+      machines[endpoint.machine].add(endpoint.cores, endpoint.quotaGroup);
       sharedMemory = sharedMemory && endpoint.has(Endpoint::kSharedMemory);
       oneGpu = oneGpu && endpoint.has(Endpoint::kOneGpu);
       links = std::min(links, endpoint.linkBudget);
@@ -253,7 +229,10 @@ const Topology& Roster::topology() {
           return entry.second.isOversubscribed();
         });
     topology_.emplace(std::move(hostOfRank), sharedMemory, oversubscribed, links, oneGpu);
-    connector_.net().oversubscribed |= oversubscribed;
+    const Endpoint& own = ownRecord().endpoint;
+    WaitPolicy& waiting = connector_.net().waiting;
+    waiting.oversubscribed |= oversubscribed_ || machines[own.machine].isOversubscribed();
+    waiting.rationed |= machines[own.machine].exceedsQuota(own.quotaGroup);
     encoded_.shrink_to_fit();  // It is complete.
   }
   return *topology_;

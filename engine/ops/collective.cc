@@ -21,6 +21,7 @@ void Collective::reshape(const gloo::Call& call) {
   runs_ = 0;
   shape_.emplace(call, roster().rank(), roster().topology(), roster().ownRecord().forced);
   host_.prepare(shape_->arithmetic(), call.elementSize);
+  shared_.reshape(*shape_, roster().topology(), roster().rank());
   if (context_.scheduler.explanations) {
     context_.scheduler.explanations->ofShape(roster(), *shape_, call.algorithm);
   }
@@ -45,11 +46,11 @@ void Collective::prepare(const gloo::Call& call) {
 void Collective::begin(const Key& key) {
   key_ = key;
   segment_ = nextRound_ = stepsToSkip_ = 0;
-  inRound_ = false;
+  begun_ = inRound_ = false;
   mismatch_.reset();
 }
 
-bool Collective::runInline(SpinWait spin) {
+bool Collective::runInline(SpinWait& spin) {
   // Compiling pays only for a shape that recurs. The user's function might throw.
   if (!inline_.usable()) {
     if (++runs_ != 2 || shape_->plan().segments != 1 || !scheduledSegment_ ||
@@ -63,9 +64,13 @@ bool Collective::runInline(SpinWait spin) {
     frame.word = fingerprint().bits();
     inline_.compile(schedule_, shape_->call().elementSize, frame, roster());
   }
-  if (!inline_.usable() || inputBlocks_ != nullptr) {
+  const bool mayRefer =
+      inline_.longestMessage() >= heap::kLeastSharedBytes && roster().topology().sharedMemory() &&
+      roster().topology().hostCount() == 1 && heap::Span(input_, shape_->inputBytes());
+  if (!inline_.usable() || inputBlocks_ != nullptr || mayRefer) {
     return false;
   }
+  begun_ = true;
   if (inline_.run(key_, input_, output_, host_, spin)) {
     return true;
   }
@@ -76,8 +81,16 @@ bool Collective::runInline(SpinWait spin) {
   return false;
 }
 
+void Collective::releaseBuffers() noexcept {
+  gpu_.reset();
+  for (Channel* channel : open_) {
+    channel->outbox.revoke();
+  }
+  shared_.end();
+}
+
 void Collective::end() {
-  leaveGpu();
+  releaseBuffers();
   for (Channel* channel : open_) {
     channel->close();
   }
@@ -95,7 +108,7 @@ bool Collective::advance() {
     throw CallMismatch(*mismatch_);
   }
   try {
-    if ((executor_ == nullptr && !awaitGpu()) || !runSchedules()) {
+    if ((executor_ == nullptr && !awaitGpu()) || !runShared() || !runSchedules()) {
       return false;
     }
   } catch (const WrongLength& wrong) {
@@ -105,8 +118,12 @@ bool Collective::advance() {
     wake();
     return false;
   }
-  return std::all_of(open_.begin(), open_.end(),
-                     [](Channel* channel) { return channel->outbox.departed(); });
+  return std::ranges::all_of(open_, [](Channel* channel) {
+    if (channel->inbox().takeReleased()) {
+      channel->outbox.coverEarlierFrames();
+    }
+    return channel->outbox.departed();
+  });
 }
 
 bool Collective::awaitGpu() {
@@ -118,6 +135,22 @@ bool Collective::awaitGpu() {
   output_ = gpu_->output();
   executor_ = gpu_->executor() != nullptr ? gpu_->executor() : &round_;
   return true;
+}
+
+// Returns whether the schedules, or what is left of them, are next.
+bool Collective::runShared() {
+  if (!std::exchange(begun_, true) && inputBlocks_ == nullptr) {
+    shared_.begin(input_, output_, [this](int rank) -> Channel& { return channelTo(rank); });
+  }
+  const auto state = shared_.active() ? shared_.advance() : std::nullopt;
+  if (state == Executor::State::Busy) {
+    context_.net.moved = true;
+    wake();
+  } else if (state == Executor::State::Finished) {
+    shared_.end();
+    segment_ = shape_->plan().segments;
+  }
+  return !shared_.active();
 }
 
 bool Collective::runSchedules() {

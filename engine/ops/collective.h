@@ -8,6 +8,7 @@
 #include "engine/exec/gpu.h"
 #include "engine/exec/host_executor.h"
 #include "engine/exec/inline_executor.h"
+#include "engine/exec/shared_allreduce.h"
 #include "engine/ops/operation.h"
 
 namespace regloo {
@@ -33,7 +34,7 @@ class Collective final : public Operation {
   void prepare(const gloo::Call& call);
   void begin(const Key& key);
   /// Tries to make the whole call here and now. If it fails, `advance` does what is left.
-  bool runInline(SpinWait spin);
+  bool runInline(SpinWait& spin);
   /// Lets go of streams and scratch.
   void end();
   const Key& key() const { return key_; }
@@ -54,7 +55,7 @@ class Collective final : public Operation {
     }
     return sum;
   }
-  void leaveGpu() noexcept override { gpu_.reset(); }
+  void releaseBuffers() noexcept override;
   const Key* callKey() const override { return &key_; }
   std::string describe() const override {
     return shape_->describe() + (gpu_ ? " in GPU memory" : "");
@@ -63,6 +64,7 @@ class Collective final : public Operation {
 
  private:
   bool awaitGpu();
+  bool runShared();
   bool runSchedules();
   bool startNextRound();
   void reserveScratch();
@@ -79,6 +81,7 @@ class Collective final : public Operation {
   HostCombiner host_;
   HostExecutor round_;
   InlineExecutor inline_;
+  SharedAllreduce shared_{host_};
   uint64_t runs_ = 0;  // Of this shape, before it was compiled.
 
   Key key_{};
@@ -93,6 +96,7 @@ class Collective final : public Operation {
   size_t segment_ = 0;
   size_t nextRound_ = 0;
   size_t stepsToSkip_ = 0;  // Done by InlineExecutor.
+  bool begun_ = false;
   bool inRound_ = false;
   std::optional<CallMismatch> mismatch_;
 };

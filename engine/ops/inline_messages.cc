@@ -10,7 +10,8 @@ bool sendInline(Member& destination, const Message& message, uint32_t serial) {
   Peer& peer = *destination.peer;
   // It must not overtake an earlier send.
   if (destination.openSends > 0 || message.size > kMostInlineBytes ||
-      message.size + kFrameCost > peer.credit()) {
+      message.size + kFrameCost > peer.credit() ||
+      (peer.sharesMemory() && heap::Span(message.data, message.size))) {
     return false;
   }
   FrameHeader frame =
@@ -26,7 +27,7 @@ bool sendInline(Member& destination, const Message& message, uint32_t serial) {
 }
 
 std::optional<size_t> receiveInline(const Member& source, uint32_t group, const Message& message,
-                                    SpinWait spin) {
+                                    SpinWait& spin) {
   FrameHeader longest{};
   longest.kind = FrameKind::Data;
   longest.flags = kFirst | kLast;

@@ -11,6 +11,6 @@ bool sendInline(Member& destination, const Message& message, uint32_t serial);
 
 /// The size of the message. Nothing, unless it is the next frame and comes during the wait.
 std::optional<size_t> receiveInline(const Member& source, uint32_t group, const Message& message,
-                                    SpinWait spin);
+                                    SpinWait& spin);
 
 }  // namespace regloo

@@ -125,7 +125,13 @@ bool Receive::advance() {
   while (!complete_ && receivePiece()) {
     if (complete_ && inbox_->first().has(kWantsAck)) {
       reply_.sendAck();
+    } else if (inbox_->isReferred()) {
+      wake();  // Its sender begins no later write until this has been read.
+      break;
     }
+  }
+  if (inbox_->takeReleased()) {
+    reply_.coverEarlierFrames();
   }
   return complete_ && reply_.departed();
 }

@@ -39,7 +39,10 @@ class Send final : public Operation {
   bool advance() override;
   bool abandon() override;
   uint64_t departures() override { return outbox_.departures(); }
-  void leaveGpu() noexcept override { gpu_.reset(); }
+  void releaseBuffers() noexcept override {
+    gpu_.reset();
+    outbox_.revoke();
+  }
   std::string describe() const override;
   std::vector<int> awaited() const override { return {outbox_.destination().rank}; }
   Outcome success() const override { return {nullptr, outbox_.destination().rank, message_.size}; }
@@ -71,7 +74,7 @@ class Receive final : public Operation {
 
   bool advance() override;
   bool abandon() override;
-  void leaveGpu() noexcept override { gpu_.reset(); }
+  void releaseBuffers() noexcept override { gpu_.reset(); }
   std::string describe() const override;
   std::vector<int> awaited() const override;
   Outcome success() const override { return {nullptr, inbox_->source().rank, received_}; }

@@ -118,8 +118,8 @@ class Operation : public Task, public Timer {
   /// Lets go of the caller's buffer. Returns false if nothing remains to be done without it.
   virtual bool abandon() { return false; }
 
-  /// Returns once the GPU has stopped working on its buffers.
-  virtual void leaveGpu() noexcept {}
+  /// Returns once neither the GPU nor another rank can reach its buffers. It uses no link.
+  virtual void releaseBuffers() noexcept {}
 
   /// Whether closing now would lose a message that its sender is not going to wait for.
   virtual bool lingering() const { return false; }

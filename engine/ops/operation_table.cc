@@ -48,7 +48,7 @@ void OperationTable::launchLast(std::chrono::milliseconds timeout, Listener& lis
     context_.net.oom.critical([&] { matcher_.post(operation); });
   } catch (const std::bad_alloc&) {
     operation.retire({});  // The caller is about to take its buffers and its listener away.
-    operation.leaveGpu();
+    operation.releaseBuffers();
     throw;
   }
   operation.launch(listener, timeout);
@@ -72,6 +72,13 @@ void OperationTable::complete(Operation& operation) {
   if (const auto next = std::next(operation.slot); next != active_.end()) {
     (*next)->noteProgress(TimeoutState::Progress::Elsewhere);
   }
+  if (const auto began = operation.timeoutState.began; began && operation.callKey() == nullptr) {
+    const auto now = Clock::now();
+    if (const auto reach = *began - (now - *began);
+        reach <= backlog_.reach || backlog_.movedAt < *began) {
+      backlog_ = {now, reach};
+    }
+  }
   finish(operation, operation.success());
 }
 
@@ -94,7 +101,7 @@ bool OperationTable::abandon(const Listener& listener) noexcept {
 
 void OperationTable::failInPlace(const std::exception_ptr& error) noexcept {
   for (const auto& operation : active_) {
-    operation->leaveGpu();
+    operation->releaseBuffers();
     if (Listener* const listener = operation->takeListener()) {
       context_.net.oom.cleanUp([&] { listener->finished({error}); });
     }

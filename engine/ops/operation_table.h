@@ -35,6 +35,12 @@ class OperationTable {
   void finish(Operation& operation, const Outcome& outcome);
   /// The same for one that has succeeded, which is progress for the one behind it.
   void complete(Operation& operation);
+  /// When a message last finished that had waited at least half as long as one that began at this
+  /// time. A backlog is then being worked off in another order, whereas brisk messages prove
+  /// nothing.
+  Clock::time_point backlogMovedAt(Clock::time_point began) const {
+    return began >= backlog_.reach ? backlog_.movedAt : Clock::time_point();
+  }
   /// Makes a listener's sends and receives let go of it and of their buffers. Returns false if a
   /// send had to be dropped for lack of memory.
   bool abandon(const Listener& listener) noexcept;
@@ -50,6 +56,10 @@ class OperationTable {
   Matcher matcher_;
   PlanCache plans_;
   Operations active_;
+  struct {
+    Clock::time_point movedAt;
+    Clock::time_point reach;  // The earliest beginning of a message that this counts for.
+  } backlog_;
 };
 
 }  // namespace regloo

@@ -54,8 +54,7 @@ bool Dispatcher::pass(bool drain) {
     throw std::bad_alloc();
   }
   net_.moved = false;
-  scheduler_.runnable
-      .runBatch();  // First, so that data is on its way while we look for the peer's.
+  runOperations();  // First, so that data is on its way while we look for the peer's.
   if (drain || connector_.dialling()) {
     connector_.progress();
   }
@@ -71,12 +70,20 @@ bool Dispatcher::pass(bool drain) {
       handler->onPeerLost();
     }
   }
-  scheduler_.runnable.runBatch();
+  runOperations();
   net_.watched.forEach([drain](Peer& peer) { peer.endPass(drain); });
   if (!net_.retired.empty() && armed_.links.empty()) {
     net_.retired.clear();
   }
   return net_.moved;
+}
+
+void Dispatcher::runOperations() {
+  net_.batching = scheduler_.runnable.hasSeveral();
+  scheduler_.runnable.runBatch();
+  if (std::exchange(net_.batching, false)) {
+    net_.watched.forEach([](Peer& peer) { peer.writeBacklog(); });
+  }
 }
 
 bool Dispatcher::drain() {
@@ -96,7 +103,7 @@ void Dispatcher::failEverything(const std::exception_ptr& error) noexcept {
   net_.oom.cleanUp([&] { disarm(nullptr); });
 }
 
-const PollSet& Dispatcher::arm() {
+const WaitSet& Dispatcher::arm() {
   connector_.arm(armed_);
   return armed_;
 }

@@ -40,7 +40,7 @@ class Dispatcher final : Router {
   void keepDecision(uint32_t group, const std::string& decision);
   void answerShrink(Peer& peer, const FrameHeader& header, const std::string& payload);
   Group* findGroup(uint32_t number);
-  /// Whether a group is starting. Its ranks then wait for each other to be scheduled at all.
+  /// Whether a group is starting.
   bool bootstrapping() const {
     return !handlers_.empty() && handlers_.begin()->first.first == FrameKind::Bootstrap;
   }
@@ -54,13 +54,12 @@ class Dispatcher final : Router {
   Deadline pollWhileBusy(Clock::time_point now);
 
   /// Prepares every link for sleep.
-  const PollSet& arm();
-  /// `results` are the pollSet's descriptors after a poll, or null.
+  const WaitSet& arm();
+  /// `results` are the waitSet's descriptors after a poll, or null.
   void disarm(const pollfd* results);
 
   /// Whether anything has moved since the latest pass began.
   bool moved() const { return net_.moved; }
-  bool oversubscribed() const { return net_.oversubscribed; }
   /// Whether an operation can go on without waiting for anything.
   bool runnable() const { return !scheduler_.runnable.empty() || net_.peerLost; }
   /// Whether anything is in flight. A caller that has yet to say hello may be a stranger, and is
@@ -77,6 +76,7 @@ class Dispatcher final : Router {
 
  private:
   bool pass(bool drain);
+  void runOperations();
   void exchange(Peer& peer, const FrameHeader& header, const std::string& payload);
   Inbox* route(Peer& peer, const FrameHeader& header) override;
   void control(Peer& peer, const FrameHeader& header, const std::string& payload) override;
@@ -89,7 +89,7 @@ class Dispatcher final : Router {
   std::map<uint32_t, std::string> decisions_;
   std::map<std::pair<FrameKind, uint32_t>, ControlHandler*> handlers_;
   uint32_t nextGroup_ = 1;
-  PollSet armed_;
+  WaitSet armed_;
 };
 
 }  // namespace regloo

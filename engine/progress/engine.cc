@@ -3,15 +3,19 @@
 #include "gloo/common/error.h"
 #include "gloo/common/utils.h"
 #include "os/logging.h"
+#include "os/thread.h"
 
 namespace regloo {
 namespace {
 
 using namespace std::chrono_literals;
 
-// A waiter with nothing to do spins, then yields, then sleeps.
-constexpr auto kCallerYields = 2ms;
-constexpr auto kHelperYields = 50us;  // Its core is wanted for the caller's computation.
+// Longer than a sleeping peer takes to wake, or the two would go on falling asleep in turn.
+constexpr SpinLimits kCallerWaits{.spins = 128, .spinning = 100us, .yielding = 2ms};
+// Its core is wanted for the caller's computation.
+constexpr SpinLimits kHelperWaits{.spins = 0, .spinning = 10us, .yielding = 50us};
+// Ranks that are starting wait for each other to be scheduled at all.
+constexpr SpinLimits kStartUpWaits{};
 constexpr auto kBusyPollInterval = 200us;
 constexpr auto kLongestNap = 500us;  // While something has no descriptor to sleep on.
 constexpr auto kLongestPoll = 8ms;
@@ -57,10 +61,11 @@ void Engine::destroy(Engine* engine) {
 
 // It does not drive, as it may have interrupted the thread that does.
 void Engine::deliverBeforeExit() noexcept {
-  for (bool first = true; lock_.tryLockUntil(Clock::now() + kLinger); first = false) {
+  for (bool first = true; lock_.tryLockFor(kLinger); first = false) {
     bool delivering = false;
     guarded([&] {
       if (first) {
+        dispatcher_.pass();  // Calls may have been held back for a batch.
         dispatcher_.awaitDelivery();
       }
       delivering = dispatcher_.connector().delivering();
@@ -119,7 +124,7 @@ Engine::Guard::Guard(Engine& engine) : engine_(engine) {
 
 Engine::Guard::~Guard() {
   Engine& engine = engine_;
-  if (engine.dispatcher_.pending()) {
+  if (!batched_ && engine.dispatcher_.pending()) {
     engine.guarded([&] { engine.dispatcher_.pass(); });
   }
   engine.wakeDriver();
@@ -185,11 +190,9 @@ void Engine::follow(Condition condition, Deadline deadline) {
 
 void Engine::drive(Driver self, Condition condition, Deadline deadline) {
   driver_ = self;
-  const auto yielding = dispatcher_.bootstrapping() ? 0us
-                        : self == Driver::Caller    ? kCallerYields
-                                                    : kHelperYields;
-  int idlePasses = 0;
-  Clock::time_point idleSince;
+  SpinBackoff backoff(dispatcher_.net().waiting, dispatcher_.bootstrapping() ? kStartUpWaits
+                                                 : self == Driver::Caller    ? kCallerWaits
+                                                                             : kHelperWaits);
   Clock::time_point nextPoll;
   for (bool late = false; !late && driver_ == self && !condition.holds(); lock_.share()) {
     bool moved = dispatcher_.pass();
@@ -197,27 +200,22 @@ void Engine::drive(Driver self, Condition condition, Deadline deadline) {
       moved |= sweep(self, {}, {});
       late = Clock::now() >= deadline;
     }
-    const int spins = dispatcher_.oversubscribed() || self == Driver::Helper ? 0 : kSpins;
     if (moved) {
-      idlePasses = 0;
-    } else if (idlePasses++ < spins) {
-      relax();
+      backoff.reset();
+    } else if (backoff.spin()) {
       continue;
     } else if (const auto now = Clock::now(); now >= deadline) {
       late = true;
-    } else if (idlePasses <= spins + 1) {
-      idleSince = now;
-      nextPoll = now + kBusyPollInterval;
-      ::sched_yield();
-    } else if (now - idleSince > yielding) {
+    } else if (!backoff.pause(now)) {
+      backoff.giveUp(now);
       // A GPU or a NIC usually finishes soon, so naps start short.
-      const auto nap = std::min<Clock::duration>((now - idleSince) / 4, kLongestNap);
-      idlePasses = sweep(self, std::min(deadline, now + kLongestSleep), nap) ? 0 : idlePasses;
-    } else if (now > nextPoll) {
+      const auto nap = std::min<Clock::duration>(backoff.waited(now) / 4, kLongestNap);
+      if (sweep(self, std::min(deadline, now + kLongestSleep), nap)) {
+        backoff.reset();
+      }
+    } else if (backoff.waited(now) > kBusyPollInterval && now > nextPoll) {
       dispatcher_.pollWhileBusy(now);
       nextPoll = now + kBusyPollInterval;
-    } else {
-      ::sched_yield();
     }
     wakeFollowers();
   }
@@ -231,9 +229,9 @@ void Engine::drive(Driver self, Condition condition, Deadline deadline) {
 bool Engine::sweep(Driver self, Deadline sleepUntil, Clock::duration nap) {
   helper_.noteSweep();
   Sleeper& sleeper = self == Driver::Caller ? caller_ : helper_.sleeper;
-  const PollSet& pollSet = dispatcher_.arm();
-  sleeper.descriptors.reserve(pollSet.descriptors.size() + 1);  // Nothing may throw unlocked.
-  sleeper.descriptors = pollSet.descriptors;
+  const WaitSet& waitSet = dispatcher_.arm();
+  sleeper.descriptors.reserve(waitSet.descriptors.size() + 1);  // Nothing may throw unlocked.
+  sleeper.descriptors = waitSet.descriptors;
   const auto now = Clock::now();
   bool moved = dispatcher_.drain();
   sleepUntil = std::min(sleepUntil, dispatcher_.pollWhileBusy(now));
@@ -241,12 +239,17 @@ bool Engine::sweep(Driver self, Deadline sleepUntil, Clock::duration nap) {
   if (moved || sleepUntil <= now) {
     ::poll(sleeper.descriptors.data(), sleeper.descriptors.size(), 0);
   } else {
-    if (pollSet.mustPoll || dispatcher_.runnable()) {
+    if (waitSet.mustPoll || dispatcher_.runnable()) {
       sleepUntil = std::min(sleepUntil, now + nap);
     }
     asleep_ = &sleeper;
+    std::optional<ShortTimeSlice> promptWakeUp;
+    if (dispatcher_.net().waiting.busy(now)) {
+      promptWakeUp.emplace();
+    }
     lock_.unlock();
     sleeper.doorbell.sleep(sleeper.descriptors, sleepUntil - now);
+    promptWakeUp.reset();
     lock_.lock();
     if (driver_ != self) {
       return false;  // Whoever took over, or broke the engine down, has disarmed.

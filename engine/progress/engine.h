@@ -8,6 +8,7 @@
 #include "engine/base/engine_lock.h"
 #include "engine/base/exit_hook.h"
 #include "engine/base/spin_wait.h"
+#include "engine/progress/burst.h"
 #include "engine/progress/dispatcher.h"
 #include "engine/progress/helper_thread.h"
 
@@ -55,7 +56,12 @@ class Engine {
           !engine_.inlineAllowed_) {
         return std::nullopt;
       }
-      return SpinWait(engine_.lock_, engine_.dispatcher_.oversubscribed());
+      return std::make_optional<SpinWait>(engine_.lock_, engine_.dispatcher_.net().waiting);
+    }
+    /// Comes before the start of a call that is not waited for. If that is one of a burst, it will
+    /// get under way with the next ones, or at a wait, or when the helper thread looks.
+    void allowBatching() {
+      batched_ = engine_.dispatcher_.pending() && engine_.burst_.holdsBack(Clock::now());
     }
     /// Lets other threads in until the condition holds. Returns false if the deadline came first.
     /// Throws if the engine has broken down.
@@ -67,6 +73,7 @@ class Engine {
 
    private:
     Engine& engine_;
+    bool batched_ = false;
   };
 
   /// Does work under a guard. The engine breaks down if memory runs out halfway.
@@ -125,6 +132,7 @@ class Engine {
   EngineLock lock_;
   Dispatcher dispatcher_;
   Driver driver_ = Driver::None;
+  Burst burst_;
   Sleeper caller_;
   const Sleeper* asleep_ = nullptr;
   List<Follower> followers_;

@@ -92,6 +92,12 @@ enum class FrameKind : uint8_t {
   Placed,
   Return,  ///< The receiver has read the message.
 
+  /// In place of a data frame: where its bytes lie in the sender's heap. The payload is a
+  /// `Reference`. The stream then waits for a Release.
+  Reference,
+  /// The receiver has done with the reference whose lease is `word`. `kLast`: it has used it all.
+  Release,
+
   Credit,  ///< Carries nothing but `credit`.
   Attach,  ///< The sender has begun to use this rank. `word`: its group, then this rank's number.
   Leave,   ///< The sender has closed its group. The payload is the first cause, if it failed.
@@ -114,7 +120,9 @@ enum FrameFlag : uint8_t {
   kGranted = 4,     ///< Paid for from a grant, not from the peer's credit.
   kAsks = 8,        ///< The stream would like grants.
   kWantsAck = 16,   ///< On the first frame of a message.
+  kShares = 32,     ///< On a Reference: it is no message, but the buffers for a SharedAllreduce.
   kFailsCall = 32,  ///< On a Leave: the collective of this key cannot finish.
+  kEager = 64,      ///< On a Reference: credit has paid for a copy, should no receive be there yet.
   kAborts = 64,     ///< On a Leave: the whole group has failed.
   kCloses = 128,    ///< On a Leave: the sender leaves all ranks, and not just this one.
 };
@@ -147,6 +155,14 @@ struct FrameHeader {
   bool isAnnouncement() const { return length == 0 && !has(kLast); }
 };
 static_assert(sizeof(FrameHeader) == 40);
+
+/// Bytes of a heap, by their offsets in it.
+struct Reference {
+  uint64_t lease;
+  uint64_t size;
+  uint64_t source;
+  uint64_t result;  ///< With `kShares`: as many bytes again, which the receiver may write to.
+};
 
 /// The answer to an Attach that comes too late.
 inline FrameHeader leaveFor(const FrameHeader& attach, uint8_t flags) {

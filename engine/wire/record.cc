@@ -37,6 +37,7 @@ void codeLaterPart(AnyRecord& record, Code code) {
   if (record.version >= 4) {
     code(record.jobId);
     code(record.commandLine);
+    code(record.endpoint.quotaGroup);
   }
 }
 

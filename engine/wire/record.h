@@ -30,6 +30,7 @@ struct Endpoint {
   uint8_t capabilities = 0;
   std::string hostName;
   std::vector<TransportAddress> addresses;
+  uint64_t quotaGroup = 0;  ///< Those of a machine that have the same share `cores.limit`.
 
   bool has(Capability capability) const { return (capabilities & capability) != 0; }
   const TransportAddress* find(const std::string& transport) const;

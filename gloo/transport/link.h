@@ -157,6 +157,18 @@ class GLOO_API Link {
   /// Whether the other device is on this host, and `peek` gives bytes where that device put them.
   virtual bool sharesMemory() const { return false; }
 
+  // Between two processes of one host, memory from `Context::allocate` can be used where it lies.
+
+  struct Heap {
+    char* data;
+    size_t size;
+  };
+  /// Whether the other device has mapped all such memory of this process. Asking sees to that.
+  virtual bool sharesHeap() { return false; }
+  /// That of the other process, if it is mapped here. Its `data` is null once the other end has
+  /// been closed, and what has been read there since the last call is then void.
+  virtual Heap peerHeap() { return {}; }
+
   /// For an encrypted link that has carried a byte: a value that only its two ends know. The
   /// handshake covers it, so that nobody can relay one link's handshake over another.
   virtual std::string channelBinding() { return {}; }

@@ -1,6 +1,8 @@
 #include "python/backend/backend.h"
 
 #include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
 
 #include "python/backend/collectives.h"
 #include "python/backend/errors.h"
@@ -22,6 +24,18 @@ auto translated(const char* call, int rank, Action action) {
   } catch (const std::exception&) {
     std::rethrow_exception(translateError(call, rank));
   }
+}
+
+size_t bytesOf(int64_t size, size_t elementSize) {
+  TORCH_CHECK_VALUE(size >= 0 && static_cast<size_t>(size) <= INT64_MAX / elementSize,
+                    "A tensor cannot have ", size, " elements.");
+  return size * elementSize;
+}
+
+at::Tensor tensorOver(std::shared_ptr<char> memory, int64_t size, at::TensorOptions options) {
+  char* const data = memory.get();
+  return at::from_blob(
+      data, {size}, [memory = std::move(memory)](void* /*data*/) {}, options);
 }
 
 }  // namespace
@@ -93,9 +107,24 @@ void Backend::shutdown() {
   const WithoutGil unlocked;
   try {
     group_->close(kShutdownPatience);
-  } catch (const gloo::InvalidOperationException&) {
+    buffers_->close();
+  } catch (const gloo::InvalidOperationException&) {  // NOLINT(bugprone-empty-catch)
     // A forked child has nothing to close.
   }
+}
+
+at::Tensor Backend::allocateTensor(long size, at::TensorOptions options) {
+  if (!options.device().is_cpu()) {
+    return at::empty({size}, options);
+  }
+  const size_t bytes = bytesOf(size, options.dtype().itemsize());
+  return tensorOver(buffers_->take(group_->context(), bytes), size, options);
+}
+
+at::Tensor Backend::zeros(int64_t size, at::ScalarType type) {
+  const auto buffer = std::make_shared<gloo::SharedBuffer<char>>(
+      group_->context().allocate<char>(bytesOf(size, c10::elementSize(type))));
+  return tensorOver({buffer, buffer->data()}, size, type);
 }
 
 Backend::Pending Backend::launch(Job::Kind kind, const Request& request, Build build) {

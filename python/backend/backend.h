@@ -5,6 +5,7 @@
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
 #include "python/backend/job.h"
+#include "python/core/buffer_cache.h"
 #include "python/core/members.h"
 
 #define REGLOO_TORCH_HAS_GATHER_SINGLE (TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= 214)
@@ -52,6 +53,13 @@ class Backend final : public c10d::Backend {
                                           const int& rank, const int& size) override;
   void abort() override;
   void shutdown() override;
+
+  // backend.cc: memory that the ranks of a host share.
+
+  bool supportsTensorAlloc(c10::DeviceIndex device) override { return device < 0; }
+  at::Tensor allocateTensor(long size, at::TensorOptions options) override;
+  /// Its memory goes back to the system as soon as it is freed.
+  at::Tensor zeros(int64_t size, at::ScalarType type);
 
   // backend.cc: calls that wait for other calls.
 
@@ -125,6 +133,7 @@ class Backend final : public c10d::Backend {
   const Origin origin_;
   std::shared_ptr<Group> group_;
   const std::shared_ptr<QueuedCopies> copies_ = std::make_shared<QueuedCopies>();
+  const std::shared_ptr<BufferCache> buffers_ = std::make_shared<BufferCache>();
   std::atomic<std::chrono::milliseconds> timeout_;
   std::atomic<uint64_t> calls_ = 0;
 

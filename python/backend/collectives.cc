@@ -122,7 +122,7 @@ class Transfer {
   Flat flatten(at::TensorList tensors) const { return {tensors, element_, job_.device()}; }
 
   template <typename SetBuffers>
-  void post(SetBuffers setBuffers) {
+  void post(const SetBuffers& setBuffers) {
     job_.onStart([&job = job_, call = call, counts = std::move(counts),
                   receiveCounts = std::move(receiveCounts), setBuffers]() mutable {
       call.counts = counts.empty() ? nullptr : counts.data();

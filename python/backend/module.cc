@@ -27,6 +27,7 @@ PYBIND11_MODULE(_backend, module) {
            py::arg("store"), py::arg("rank"), py::arg("size"), py::arg("timeout"),
            py::arg("global_ranks") = py::none())
       .def("link_to", &Backend::linkTo, py::arg("rank"))
+      .def("zeros", &Backend::zeros, py::arg("size"), py::arg("dtype"))
       .def_property_readonly("options", &Backend::getBackendOptions)
       // Called on the ranks that are not in a new group, which have no part in making it.
       .def("perform_nocolor_split", [](const Backend& /*self*/, const py::object& /*device*/) {});

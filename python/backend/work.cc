@@ -31,7 +31,7 @@ Work::~Work() {
   const WithoutGil unlocked;
   try {
     job_->attend();
-  } catch (const std::exception&) {
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     // There is no memory, or this is a forked child. The group keeps the job and its buffers.
   }
 }

@@ -20,7 +20,7 @@ void Group::failContext(const char* reason) noexcept {
   failed_ = true;
   try {
     context_->abort(reason);
-  } catch (const std::exception&) {
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     // There is no memory to tell the other ranks with, so they time out.
   }
 }

@@ -71,7 +71,7 @@ void Operation::add(gloo::Call call) {
   call.tag = tag_;
   call.timeout = timeout_;
   calls_.reserve(std::bit_ceil(calls_.size() + 1));  // Once it has started, nothing may throw.
-  calls_.push_back(context().start(call));
+  calls_.push_back(awaited_ ? context().startAwaited(call) : context().start(call));
 }
 
 void Operation::addMessage(const void* data, size_t bytes, gloo::DeviceStream stream) {
@@ -92,6 +92,7 @@ void Operation::submit(bool awaited) {
   }
   std::unique_lock lock(mutex_);
   if (!started_) {
+    awaited_ = awaited && starts_.size() == 1;
     start();
   }
   // Other ranks may be waiting for a step.

@@ -161,6 +161,7 @@ class Operation : public std::enable_shared_from_this<Operation> {
   std::vector<gloo::Work> calls_;
   size_t finishedCalls_ = 0;
   gloo::Work untimed_;
+  bool awaited_ = false;  // And its calls come one at a time, so each may be finished on the spot.
   bool started_ = false;
   bool ended_ = false;
   bool groupFailed_ = false;  // `error_` is a failure of the library.

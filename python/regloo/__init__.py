@@ -1,7 +1,10 @@
 """A backend for torch.distributed. Import it, and call init_process_group("regloo")."""
 
 import atexit
+import math
+import operator
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +14,7 @@ import torch.distributed as dist
 if TYPE_CHECKING:
     from torch._C._distributed_c10d import _DistributedBackendOptions
 
-__all__ = ["link_to", "register"]
+__all__ = ["link_to", "register", "zeros"]
 
 _BUILT_FOR = Path(__file__).with_name("torch_version.txt").read_text().strip()
 
@@ -50,15 +53,37 @@ def register() -> None:
     dist.Backend.register_backend("regloo", _create, extended_api=True, devices=["cpu", "cuda"])
 
 
-def link_to(rank: int, group: dist.ProcessGroup | None = None) -> str:
-    """The transport that reaches a rank of the group, such as "shm", "tcp" or "ibverbs"."""
+def _backend_of(group: dist.ProcessGroup | None) -> _backend.ProcessGroupRegloo:
     group = group or dist.distributed_c10d._get_default_group()
     for device in group._device_types:
         backend = group._get_backend(device)
         backend = getattr(backend, "wrapped_pg", backend)  # Under TORCH_DISTRIBUTED_DEBUG=DETAIL.
         if isinstance(backend, _backend.ProcessGroupRegloo):
-            return backend.link_to(rank)
+            return backend
     raise ValueError(f"The group's backend is {dist.get_backend(group)}, not regloo.")
+
+
+def link_to(rank: int, group: dist.ProcessGroup | None = None) -> str:
+    """The transport that reaches a rank of the group, such as "shm", "tcp" or "ibverbs"."""
+    return _backend_of(group).link_to(rank)
+
+
+def zeros(
+    shape: int | Sequence[int],
+    dtype: torch.dtype | None = None,
+    group: dist.ProcessGroup | None = None,
+) -> torch.Tensor:
+    """A CPU tensor that the ranks of this host use where it lies. `.numpy()` gives it as an array.
+
+    The call is local. The tensor may be used with any group, and may outlive this one.
+    """
+    if not isinstance(dtype, torch.dtype | None):
+        raise TypeError(f"{dtype!r} is not a torch.dtype. Give several sizes as a tuple.")
+    sizes = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
+    if any(size < 0 for size in sizes):
+        raise ValueError(f"A tensor cannot have the shape {sizes}.")
+    flat = _backend_of(group).zeros(math.prod(sizes), dtype or torch.get_default_dtype())
+    return flat.view(sizes).detach()
 
 
 class _AfterExitHandlers:

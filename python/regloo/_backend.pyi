@@ -1,5 +1,6 @@
 from datetime import timedelta
 
+import torch
 from torch._C._distributed_c10d import Backend, Store
 
 class ProcessGroupRegloo(Backend):
@@ -12,5 +13,6 @@ class ProcessGroupRegloo(Backend):
         global_ranks: list[int] | None = None,
     ) -> None: ...
     def link_to(self, rank: int) -> str: ...
+    def zeros(self, size: int, dtype: torch.dtype) -> torch.Tensor: ...
 
 def stop_callbacks() -> None: ...

@@ -169,7 +169,7 @@ void SharedDirectory::refresh() const {
   // Opening and starting to list it makes an NFS client ask the server whether it has changed.
   const std::unique_ptr<DIR, Closer> directory(::opendir(path_.c_str()));
   if (directory) {
-    static_cast<void>(::readdir(directory.get()));
+    std::ignore = ::readdir(directory.get());
   } else if (errno != ESTALE) {
     throwIoError("list", path_, errno);
   }

@@ -4,6 +4,8 @@
 #include <random>
 #include <sstream>
 
+#include "algorithms/catalog.h"
+
 namespace regloo {
 
 using enum gloo::CollectiveKind;
@@ -171,7 +173,7 @@ Costs Ranks::costs() const {
 
 std::vector<gloo::CollectiveKind> allCollectives() {
   std::vector<gloo::CollectiveKind> collectives;
-  for (int index = 0; index <= static_cast<int>(Barrier); index++) {
+  for (int index = 0; index < kCollectiveKinds; index++) {
     collectives.push_back(static_cast<gloo::CollectiveKind>(index));
   }
   return collectives;

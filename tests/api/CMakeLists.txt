@@ -8,6 +8,7 @@ regloo_add_tests(api_tests
   messages_test.cc
   pair_test.cc
   random_collectives_test.cc
+  shared_buffer_test.cc
   trainer_test.cc
   work_test.cc
 )

@@ -68,6 +68,20 @@ void partitionOnCue(const Scenario& scenario, const Hosts& hosts, Record& record
   }
 }
 
+// It may have been stopped while it read or wrote the buffers of calls that have thrown since.
+void resumeWhenOthersAreDone(const Scenario& scenario, const test::Processes& ranks,
+                             Record& record) {
+  const Deadline hung = Clock::now() + kHangTime;
+  for (int rank = 0; rank < scenario.size; rank++) {
+    while (!scenario.doomed(rank) && !record.ranks[rank].done && Clock::now() < hung) {
+      std::this_thread::sleep_for(20ms);
+    }
+  }
+  ranks.signal(scenario.victim, SIGCONT);
+  std::this_thread::sleep_for(300ms);
+  record.resumed = true;
+}
+
 void stage(const Scenario& scenario, const Hosts* hosts, Record& record) {
   const test::TempDirectory directory;
   test::Processes ranks(scenario.size, [&](int rank) {
@@ -78,6 +92,8 @@ void stage(const Scenario& scenario, const Hosts* hosts, Record& record) {
   });
   if (scenario.cutsNetwork()) {
     partitionOnCue(scenario, *hosts, record);
+  } else if (scenario.fault == Fault::Stop) {
+    resumeWhenOthersAreDone(scenario, ranks, record);
   }
   for (int rank = 0; rank < scenario.size; rank++) {
     if (!scenario.doomed(rank)) {

@@ -182,6 +182,9 @@ class Player {
         retireAsFailed(pending_.begin());
         continue;
       }
+      if (++finished_ % 8 == 0) {
+        call.exercise.scribbleFromChild();
+      }
       if (!call.exercise.correct()) {
         own_.wrongResult.set(call.exercise.describe() + " gave a wrong result");
       }
@@ -214,12 +217,16 @@ class Player {
         std::this_thread::sleep_for(100ms);
       }
     }
+    while (scenario_.fault == Fault::Stop && !record_.resumed) {
+      std::this_thread::sleep_for(20ms);
+    }
   }
 
   const Scenario& scenario_;
   const int rank_;
   Record& record_;
   Testimony& own_;
+  int finished_ = 0;
   std::list<Pending> pending_;
   std::list<Pending> failed_;
   std::array<std::shared_ptr<gloo::Context>, kCircles> groups_;

@@ -71,7 +71,8 @@ struct Testimony {
 
 /// What happened in a trial.
 struct Record {
-  std::atomic<bool> cued = false;  ///< The partition is due.
+  std::atomic<bool> cued = false;     ///< The partition is due.
+  std::atomic<bool> resumed = false;  ///< A stopped victim has had time to go on where it was.
   std::atomic<Clock::time_point> struck = kNever;
   std::array<Testimony, kMostRanks> ranks;
 };

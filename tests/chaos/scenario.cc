@@ -17,7 +17,7 @@ Scenario::Scenario(uint32_t seed) : seed(seed) {
   std::mt19937 random(seed);
   const auto below = [&](int bound) { return static_cast<int>(random() % bound); };
   const auto drawStep = [&](Circle circle) {
-    return Step{circle, static_cast<gloo::CollectiveKind>(below(test::kCollectiveKinds)),
+    return Step{circle, static_cast<gloo::CollectiveKind>(below(kCollectiveKinds)),
                 static_cast<test::Exercise::Spelling>(below(3)), static_cast<uint32_t>(random())};
   };
 

@@ -1,4 +1,5 @@
 regloo_add_tests(common_tests
+  cpu_quota_test.cc
   list_test.cc
   logging_test.cc
   proof_test.cc

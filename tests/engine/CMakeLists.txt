@@ -1,6 +1,7 @@
 regloo_add_tests(engine_tests
   admission_test.cc
   allreduce_test.cc
+  batching_test.cc
   bootstrap_test.cc
   deadline_test.cc
   diagnosis_test.cc
@@ -14,6 +15,7 @@ regloo_add_tests(engine_tests
   resources_test.cc
   roster_test.cc
   shrink_test.cc
+  waiting_test.cc
   ../support/allocations.cc
 )
 target_link_libraries(engine_tests PRIVATE test_ranks)

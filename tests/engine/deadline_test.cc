@@ -76,6 +76,45 @@ TEST(Timeouts, ACallsShortOneOverridesTheContextsLongOne) {
   });
 }
 
+TEST(Timeouts, DoNotEndSendsWhoseReceiverWorksThroughLaterOnes) {
+  runProcesses(2, Wiring::Shm, [](const Context& context) {
+    constexpr size_t kMessages = 150;
+    std::vector<char> data(1 << 20);  // Too much to be sent unasked.
+    context->barrier();
+    if (context->rank == 0) {
+      context->setTimeout(1s);
+      std::vector<gloo::Work> sends(kMessages);
+      for (size_t tag = 0; tag < kMessages; tag++) {
+        sends[tag] = context->sendAsync(data.data(), data.size(), 1, tag);
+      }
+      EXPECT_NO_THROW(std::ranges::for_each(sends, &gloo::Work::wait));
+      return;
+    }
+    for (size_t tag = kMessages; tag-- > 0; delay(1, 1)) {
+      context->recv(data.data(), data.size(), 0, tag);
+    }
+  });
+}
+
+TEST(Timeouts, AreNotPutOffByBriskMessages) {
+  runProcesses(2, Wiring::Shm, [](const Context& context) {
+    std::array<int, 2> values{};
+    const int other = 1 - context->rank;
+    if (context->rank == 0) {
+      context->recvAsync(&values[1], 1, other, 1).setTimeout(300ms);
+    }
+    const auto chat = [&] {
+      for (const auto end = std::chrono::steady_clock::now() + kPatience;
+           std::chrono::steady_clock::now() < end;) {
+        delay(context->rank, 1);
+        context->send(values.data(), 1, other);
+        context->recv(values.data(), 1, other);
+      }
+    };
+    EXPECT_THAT(errorOf<IoException>(chat), testing::HasSubstr("Timed out waiting 300ms"));
+  });
+}
+
 // Each value overflows some plausible representation: int or unsigned milliseconds, nanoseconds by
 // themselves, or nanoseconds added to the present.
 TEST(Timeouts, VeryLongOnesWaitInEveryApi) {

@@ -224,6 +224,7 @@ TEST_F(SlowLink, SoDoMessagesThatAreQueuedBehindEachOther) {
   run(2, [](Context& world) {
     std::vector<std::vector<char>> messages(20, std::vector<char>(kBytes / 20, 1 - world->rank));
     std::vector<gloo::Work> works;
+    works.reserve(messages.size());
     for (auto& message : messages) {
       works.push_back(world->rank == 0 ? world->sendAsync(message.data(), message.size(), 1)
                                        : world->recvAsync(message.data(), message.size(), 0));

@@ -59,7 +59,8 @@ TEST_P(Resources, MemoryDoesNotGrowWithTheMessage) {
       expected *= kRanks;
       // Shared memory counts in full, whether this rank has touched it or not.
       const size_t peak = bytesOf("VmHWM:") - bytesOf("RssShmem:") + mappedSharedBytes();
-      EXPECT_LT(peak, before + 16 * kMebibyte) << toString(algorithm);
+      // Three pools of 3 MiB, the two budgets of 4 MiB that a sleeping rank may fill, and code.
+      EXPECT_LT(peak, before + 20 * kMebibyte) << toString(algorithm);
     }
     EXPECT_TRUE(allEqual(data, 0, data.size(), expected));
   });

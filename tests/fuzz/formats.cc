@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "algorithms/catalog.h"
 #include "engine/wire/fingerprint.h"
 #include "engine/wire/record.h"
 #include "gloo/common/logging.h"
@@ -65,7 +66,7 @@ Inputs fingerprintSeeds() {
   constexpr int kSize = 4;
   const std::array<size_t, kSize> counts{1, 2, 3, 4};
   Inputs inputs;
-  for (int kind = 0; kind <= static_cast<int>(gloo::CollectiveKind::Barrier); kind++) {
+  for (int kind = 0; kind < kCollectiveKinds; kind++) {
     gloo::Call call;
     call.collective = static_cast<gloo::CollectiveKind>(kind);
     call.setElementType<float>();

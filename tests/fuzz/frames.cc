@@ -201,6 +201,23 @@ std::string directMessage() {
   return frames;
 }
 
+std::string referredMessage() {
+  const Reference reference{.lease = 1, .size = 1024, .source = 64, .result = 0};
+  FrameHeader header{FrameKind::Reference,
+                     kFirst | kLast,
+                     Space::Message,
+                     0,
+                     0,
+                     kWorking,
+                     1,
+                     0,
+                     0,
+                     static_cast<uint64_t>(Work::LongMessages),
+                     reference.size};
+  header.length = sizeof reference;
+  return std::string(viewOf(header)).append(viewOf(reference));
+}
+
 std::string frame(FrameKind kind, Team team, int source, uint64_t tag,
                   const std::string& payload = {}) {
   FrameHeader header{};
@@ -217,6 +234,7 @@ std::string frame(FrameKind kind, Team team, int source, uint64_t tag,
 Inputs seeds() {
   Recorder recorder;
   recorder.keep(kWorking, directMessage());
+  recorder.keep(kWorking, referredMessage() + frame(FrameKind::Release, kWorking, 1, 0));
   // These are sent only after real time has passed.
   constexpr uint64_t kNoQuorum = 6;
   recorder.keep(kWorking, frame(FrameKind::Attach, kWorking, 1, 0) +

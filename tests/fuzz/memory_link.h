@@ -44,6 +44,7 @@ class MemoryLink final : public gloo::transport::Link {
 
   pollfd arm(bool /*sending*/) override { return {descriptor_, POLLIN, 0}; }
   size_t pieceBytes() const override { return 128; }
+  Heap peerHeap() override { return {heap_.data(), heap_.size()}; }
 
   std::unique_ptr<gloo::transport::Region> admit(char* data, size_t size) override {
     std::fill_n(data, size, 0);  // As the peer could.
@@ -62,6 +63,7 @@ class MemoryLink final : public gloo::transport::Link {
   Wire& out_;
   int descriptor_;
   std::vector<char> piece_;
+  std::vector<char> heap_ = std::vector<char>(2048);
 };
 
 }  // namespace regloo::fuzz

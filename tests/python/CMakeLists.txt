@@ -3,6 +3,7 @@ if(NOT TARGET regloo_python_core)
   add_subdirectory(${PROJECT_SOURCE_DIR}/python/core python_core)
 endif()
 regloo_add_tests(python_core_tests
+  core/buffer_cache_test.cc
   core/members_test.cc
   core/private_file_test.cc
   core/region_test.cc

@@ -294,7 +294,7 @@ void meetAt(const std::string& url, int host, const std::function<void(gloo::ISt
     store->get("question");
     try {
       store->reusableKeys()->replace("answer", {'y'});
-    } catch (const StoreUnreachable&) {
+    } catch (const StoreUnreachable&) {  // NOLINT(bugprone-empty-catch)
       // The host may leave between taking the answer and confirming it.
     }
   }

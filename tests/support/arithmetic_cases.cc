@@ -51,10 +51,10 @@ struct Table {
       const Column& column = columns[(first + index) % columns.size()];
       uint64_t actual = 0;
       std::memcpy(&actual, output + index * unit, unit);
-      if (actual != column.expected &&
-          !(column.tolerance > 0 &&
-            std::abs(reference::decode(type, actual) - reference::decode(type, column.expected)) <=
-                column.tolerance)) {
+      const bool near = column.tolerance > 0 &&
+                        std::abs(reference::decode(type, actual) -
+                                 reference::decode(type, column.expected)) <= column.tolerance;
+      if (actual != column.expected && !near) {
         return testing::AssertionFailure()
                << "element " << first + index << " is " << actual << ", not " << column.expected
                << ", from " << testing::PrintToString(column.inputs);

@@ -1,7 +1,11 @@
 #include "tests/support/exercise.h"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <cstring>
 #include <random>
 
@@ -57,9 +61,19 @@ Exercise::Exercise(std::shared_ptr<gloo::Context> context, Kind kind, uint32_t s
     counts_.push_back(share(context_->rank, other));
     receiveCounts_.push_back(share(other, context_->rank));
   }
-  input_ = encode(input(context_->rank, 0, inputCount()));
+  const Bytes given = encode(input(context_->rank, 0, inputCount()));
   expected_ = encode(reference());
-  output_.assign(expected_.size(), kUnwritten);
+  // The library's memory is used by all ranks, by some, or by none.
+  const size_t bytes = given.size() + expected_.size();
+  const bool allocates =
+      std::array{true, mix(seed, context_->rank, 0) % 2 == 0, false}[random() % 3];
+  shared_ = context_->allocate<char>(allocates ? bytes : 0);
+  plain_.resize(allocates ? 0 : bytes);
+  const std::span memory(allocates ? shared_.data() : plain_.data(), bytes);
+  input_ = memory.first(given.size());
+  output_ = memory.last(expected_.size());
+  std::ranges::copy(given, input_.begin());
+  std::ranges::fill(output_, kUnwritten);
 }
 
 // Of the uneven collectives, only all-to-all has a count for each pair of ranks.
@@ -239,7 +253,18 @@ void Exercise::runAsGloo() {
 
 void Exercise::reclaim() {
   std::ranges::fill(output_, kUnwritten);
-  expected_ = output_;
+  std::ranges::fill(expected_, kUnwritten);
+  std::ranges::fill(input_, kUnwritten);  // No other rank may take this for the call's input.
+}
+
+void Exercise::scribbleFromChild() const {
+  if (const pid_t child = ::fork(); child != 0) {
+    ::waitpid(child, nullptr, 0);
+    return;
+  }
+  std::signal(SIGSEGV, [](int) { ::_exit(0); });
+  std::ranges::fill(output_, 0);
+  ::_exit(0);
 }
 
 std::string Exercise::describe() const {

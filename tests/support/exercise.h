@@ -1,18 +1,20 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "algorithms/catalog.h"
 #include "gloo/context.h"
 
 namespace regloo::test {
 
-constexpr int kCollectiveKinds = static_cast<int>(gloo::CollectiveKind::Barrier) + 1;
-
-/// One rank's part in a collective whose type, operator, counts, root and data follow from a seed.
+/// One rank's part in a collective whose type, operator, counts, root, data and kind of memory
+/// follow from a seed.
 class Exercise {
  public:
   enum class Spelling : uint8_t { Blocking, Async, Gloo };
@@ -23,9 +25,11 @@ class Exercise {
   gloo::Work start(Spelling spelling,
                    std::chrono::milliseconds timeout = std::chrono::milliseconds(-1));
   /// Whether the output is that of a serial reference, with nothing written past its end.
-  bool correct() const { return output_ == expected_; }
+  bool correct() const { return std::ranges::equal(output_, expected_); }
   /// Overwrites the output of a call that has failed, so that `correct` tells if it is left alone.
   void reclaim();
+  /// Has a forked child try to overwrite the output.
+  void scribbleFromChild() const;
   std::string describe() const;
 
  private:
@@ -47,8 +51,10 @@ class Exercise {
   gloo::Call call_;
   std::vector<size_t> counts_;
   std::vector<size_t> receiveCounts_;
-  Bytes input_;
-  Bytes output_;
+  Bytes plain_;  // One of these two holds the input and the output.
+  gloo::SharedBuffer<char> shared_;
+  std::span<char> input_;
+  std::span<char> output_;
   Bytes expected_;
 };
 

@@ -8,6 +8,7 @@
 #include <list>
 #include <numeric>
 
+#include "algorithms/catalog.h"
 #include "common/hash.h"
 #include "tests/kernels/reference.h"
 
@@ -256,7 +257,7 @@ class Trial {
 }  // namespace
 
 void tryEveryAlgorithm(gloo::Context& context, std::mt19937_64& seeds, const Sweep& sweep) {
-  for (int number = 0; number <= static_cast<int>(Barrier); number++) {
+  for (int number = 0; number < kCollectiveKinds; number++) {
     const auto kind = static_cast<CollectiveKind>(number);
     std::vector<AlgorithmKind> algorithms = gloo::algorithmsFor(kind);
     algorithms.push_back(AlgorithmKind::Auto);

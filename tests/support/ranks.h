@@ -50,7 +50,7 @@ void runProcesses(int size, Wiring wiring, const RankBody& body);
 
 /// The text of the exception of this type that `action` must throw.
 template <typename Exception, typename Action>
-std::string errorOf(Action action) {
+std::string errorOf(const Action& action) {
   try {
     action();
   } catch (const Exception& error) {

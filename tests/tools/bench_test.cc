@@ -61,6 +61,7 @@ TEST_P(NativeBench, Verifies) {
   expectRight(name + " -n 2 -b 100K -e 100K -t tcp --threads 2 --dtype bfloat16");
   if (!name.starts_with("alltoall") && name != "sendrecv") {
     expectRight(name + " -n 4 -b 16 -e 300K -f 23 --root 2 --in-place");
+    expectRight(name + " -n 3 -b 100K -e 1M -f 10 --allocate");
   }
 }
 

@@ -5,7 +5,7 @@
 extern "C" {
 
 int cuInit(unsigned /*flags*/) {
-  return std::atoi(std::getenv("CUDA_INIT_RESULT"));
+  return static_cast<int>(std::strtol(std::getenv("CUDA_INIT_RESULT"), nullptr, 10));
 }
 
 int cuDriverGetVersion(int* version) {

@@ -91,7 +91,7 @@ void Report::print(const Row& row, std::string Cell::*part) const {
   for (const Cell& cell : cells(row)) {
     out_ << " " << std::setw(cell.width) << cell.*part;
   }
-  out_ << std::endl;
+  out_ << '\n' << std::flush;
 }
 
 std::string Report::json() const {
@@ -116,6 +116,7 @@ std::string Report::json() const {
   const Json document = {
       {"benchmark", benchmark_.name},
       {"ranks", ranks_},
+      {"allocate", settings_.sharedBuffers},
       {"device", settings_.onGpu() ? "cuda" : "cpu"},
       {"dtype", gloo::toString(settings_.type)},
       {"op", benchmark_.has(Benchmark::kReduces) ? Json(gloo::toString(settings_.op)) : Json()},

@@ -39,6 +39,7 @@ struct BenchSettings {
   gloo::AlgorithmKind algorithm = gloo::AlgorithmKind::Auto;
   int root = 0;
   bool inPlace = false;
+  bool sharedBuffers = false;
   int base = 2;
   int inputs = 1;
   int threads = 1;

@@ -33,7 +33,12 @@ Workload::Workload(std::shared_ptr<gloo::Context> context, const BenchSettings& 
 std::byte* Workload::allocate(size_t count, int input) {
   try {
     const size_t bytes = count * elementSize;
-    return gpu_ ? gpu_->allocate(bytes, input) : buffers_.emplace_back(bytes).data();
+    if (gpu_) {
+      return gpu_->allocate(bytes, input);
+    }
+    return settings.sharedBuffers
+               ? sharedBuffers_.emplace_back(context->allocate<std::byte>(bytes)).data()
+               : buffers_.emplace_back(bytes).data();
   } catch (const std::bad_alloc&) {
     throw std::runtime_error(gloo::MakeString("rank ", context->rank, " cannot allocate ",
                                               count * elementSize,

@@ -51,6 +51,7 @@ class Workload {
   };
 
   std::vector<std::vector<std::byte, gloo::aligned_allocator<std::byte, kCacheLine>>> buffers_;
+  std::vector<gloo::SharedBuffer<std::byte>> sharedBuffers_;
   std::unique_ptr<GpuMemory> gpu_;  ///< If set, it holds the buffers instead.
   std::vector<Region> inputs_;
   std::vector<Region> outputs_;

@@ -103,6 +103,8 @@ class BenchCommand {
     addNumber("--base", settings_.base, 2, "Radix of bcube (2)");
     addNumber("--root", settings_.root, 0, "Root rank (0)");
     app_.add_flag("--in-place", settings_.inPlace, "Share one buffer between input and output");
+    app_.add_flag("--allocate", settings_.sharedBuffers,
+                  "Take host buffers from Context::allocate");
     app_.add_option("--threads", settings_.threads, "Callers on each rank, a context each (1)")
         ->check(CLI::Range(1, kMaxThreads));
   }

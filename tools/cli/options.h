@@ -15,8 +15,8 @@ inline constexpr int kMaxLocalRanks = 4096;
 // Adds an option whose value goes through `parse`, which throws to reject it.
 template <typename Value, typename Parse>
 CLI::Option* addParsed(CLI::App& app, const std::string& names, const std::string& typeName,
-                       Value& value, Parse parse, const std::string& help) {
-  const auto store = [names, &value, parse](const std::string& text) {
+                       Value& value, const Parse& parse, const std::string& help) {
+  const auto store = [names, &value, parse = std::decay_t<Parse>(parse)](const std::string& text) {
     try {
       value = parse(text);
     } catch (const std::exception& error) {

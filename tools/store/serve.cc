@@ -36,7 +36,7 @@ int serveStore(const ListenAddress& where, const gloo::rendezvous::TcpStoreLimit
 
   try {
     const gloo::rendezvous::TcpStoreServer server(where.host, where.port, limits);
-    if (!(std::cout << server.url() << std::endl)) {
+    if (!(std::cout << server.url() << '\n' << std::flush)) {
       throwSystemError("print the store's URL");
     }
     int signal = 0;

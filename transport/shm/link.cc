@@ -5,6 +5,7 @@
 #include <bitset>
 
 #include "gloo/common/error.h"
+#include "os/shared_heap.h"
 #include "transport/shm/distance.h"
 #include "transport/shm/ring.h"
 
@@ -52,6 +53,9 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
 
   // A peer that is still there may yet use its slots, so those never go back to the pool.
   ~ShmLink() override {
+    if (out_ != nullptr) {
+      out_->heap = HeapState::Closed;
+    }
     if (!hungUp_) {
       if (out_ != nullptr) {
         reclaim();
@@ -108,6 +112,10 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
   }
 
   void flush() override {
+    // While armed, this might take the ring of the doorbell that a sleep is about to rely on.
+    if (!armed_ && in_ != nullptr && in_->heap.load(std::memory_order_relaxed) == HeapState::Sent) {
+      readSocket();
+    }
     if (!hasWritten_ && !hasRead_) {
       return;
     }
@@ -121,6 +129,7 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
   }
 
   pollfd arm(bool sending) override {
+    armed_ = true;
     if (out_ != nullptr) {
       setAsleep(true, sending);
       fullFence();
@@ -129,21 +138,61 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
   }
 
   void disarm(bool signalled) override {
+    armed_ = false;
     if (out_ == nullptr) {
       return;
     }
     setAsleep(false, false);
     if (signalled) {
-      std::array<char, 64> rings;
-      const ssize_t got = ::recv(socket_.get(), rings.data(), rings.size(), 0);
-      hungUp_ = hungUp_ || got == 0 || (got < 0 && !wouldBlock());
+      readSocket();
     }
   }
 
   size_t pieceBytes() const override { return Pool::kSlotBytes; }
   bool sharesMemory() const override { return true; }
 
+  bool sharesHeap() override {
+    if (out_ != nullptr && out_->heap == HeapState::Unsent) {
+      out_->heap = HeapState::Sent;
+      try {
+        sendSegment(socket_, heap::segment());
+      } catch (const gloo::IoException&) {
+        out_->heap = HeapState::Refused;
+      }
+    }
+    return out_ != nullptr && out_->heap == HeapState::Mapped;
+  }
+
+  Heap peerHeap() override {
+    fullFence();  // What has been read must come before the check.
+    if (!peerHeap_) {
+      return {};
+    }
+    return {in_->heap != HeapState::Closed ? peerHeap_.get() : nullptr,
+            peerHeap_.get_deleter().size};
+  }
+
  private:
+  // Besides the doorbell's bytes, it brings the peer's heap.
+  void readSocket() {
+    Descriptor segment;
+    HeapState answer = HeapState::Refused;
+    try {
+      hungUp_ = !skipBytes(socket_, segment) || hungUp_;
+      if (segment.get() < 0) {
+        return;
+      }
+      if (!peerHeap_ && heap::mayMapPeers()) {
+        peerHeap_ = mapSparseMemory(segment, sealedSizeOf(segment));
+        answer = HeapState::Mapped;
+      }
+    } catch (const gloo::IoException&) {
+      answer = HeapState::Refused;  // Its buffers will come through the pool.
+    }
+    HeapState sent = HeapState::Sent;
+    in_->heap.compare_exchange_strong(sent, answer);
+  }
+
   // The dialler writes nothing before the acceptor's pool arrives, which the acceptor sends last.
   // So a byte that crosses the link proves that both ends have mapped everything.
   bool finishSetUp() {
@@ -321,7 +370,9 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
   Hook<Pool::Holder> holder_{this};
   Mapping rings_;
   Mapping peerPool_;
+  MappedMemory peerHeap_;
   bool hungUp_ = false;
+  bool armed_ = false;
 
   Ring* out_ = nullptr;
   uint32_t written_ = 0;

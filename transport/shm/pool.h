@@ -51,7 +51,11 @@ class Pool {
   const char* data() const { return memory_.data(); }
 
   /// Whether one more slot may be lent. A borrower need never give it back, so some stay here.
-  bool beginLoan() { return loans_ < kSlots / 2 && ++loans_ > 0; }
+  bool beginLoan() {
+    const bool spare = loans_ < kSlots / 2;
+    loans_ += spare ? 1 : 0;
+    return spare;
+  }
   void endLoan(uint32_t slot) {
     loans_--;
     release(slot);

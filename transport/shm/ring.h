@@ -31,6 +31,9 @@ struct alignas(kApart) Cell {
   alignas(8) std::array<char, kInlineBytes> bytes;
 };
 
+/// How far the writer's heap has got on its way to the reader.
+enum class HeapState : uint8_t { Unsent, Sent, Mapped, Refused, Closed };
+
 /// One direction of a link, in memory that both ends map and that starts as zeros. The reader
 /// polls the next cell's stamp; the writer looks at `read` only when it seems out of room.
 struct Ring {
@@ -39,6 +42,7 @@ struct Ring {
   alignas(kApart) std::atomic<uint32_t> read;
   alignas(kApart) std::atomic<uint32_t> readerAsleep;
   alignas(kApart) std::atomic<uint32_t> writerAsleep;
+  alignas(kApart) std::atomic<HeapState> heap;
   std::array<Cell, kCells> cells;
 };
 

@@ -107,7 +107,7 @@ class TcpStore::Client final : public RemoteStore {
         mayHost_(options.isRankZero) {
     try {
       startHosting();
-    } catch (const StoreUnreachable&) {
+    } catch (const StoreUnreachable&) {  // NOLINT(bugprone-empty-catch)
       // The name does not resolve yet. Every call tries again.
     }
   }

@@ -255,9 +255,13 @@ class Callbacks(OrderTest):
         with self.first():
             receiving = dist.irecv(full(0), PREVIOUS)
             start_sum(self.tensors[0])
-            future = receiving.get_future().then(lambda _: start_sum(self.tensors[1]))
+            started = []  # A CUDA future cannot hold a Work.
+            future = receiving.get_future().then(
+                lambda _: started.append(start_sum(self.tensors[1]))
+            )
         dist.send(full(0), NEXT)
-        future.wait().wait()
+        future.wait()
+        started[0].wait()
         self.expect_sums(2)
 
     def test_a_call_that_cannot_be_put_in_order_is_an_error(self):

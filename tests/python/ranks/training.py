@@ -1,10 +1,14 @@
 """Each way of training gives the losses of one process. Arguments choose tests by name."""
 
+import os
 import sys
 import unittest
+from pathlib import Path
+from unittest import mock
 
 import harness
 import hooks
+import regloo
 import torch
 import torch.distributed as dist
 from harness import DEVICE, RANK, SIZE, RankTest, train_transformer
@@ -33,6 +37,14 @@ def replace_model(trainer, model, mesh):
     if mesh is not None:
         trainer.rank, trainer.size = mesh.get_local_rank(), mesh.size()
     return trainer
+
+
+def is_shared(tensor):
+    for line in Path("/proc/self/maps").read_text().splitlines():
+        start, end = (int(address, 16) for address in line.split()[0].split("-"))
+        if start <= tensor.data_ptr() < end:
+            return "memfd:regloo" in line
+    return False
 
 
 def on_a_mesh(test):
@@ -70,6 +82,31 @@ class Training(RankTest):
 
     def test_fsdp2(self):
         self.expect_the_losses_of_one_process(make_trainer(dist.group.WORLD, "--parallel", "fsdp"))
+
+    def test_ddp_with_buckets_in_shared_memory(self):
+        with mock.patch.dict(os.environ, DDP_DISABLE_COMM_MEM="0"):
+            trainer = make_trainer(None)
+            trainer.model = DistributedDataParallel(trainer.model, gradient_as_bucket_view=True)
+            self.expect_the_losses_of_one_process(trainer, init_device_mesh(DEVICE.type, (SIZE,)))
+        if DEVICE.type == "cpu":
+            self.assertTrue(is_shared(trainer.model.module.blocks[0].mlp_in.weight.grad))
+
+    def test_fsdp2_with_buffers_in_shared_memory(self):
+        trainer = make_trainer(dist.group.WORLD, "--parallel", "fsdp")
+        for module in (*trainer.model.blocks, trainer.model):
+            module.set_allocate_memory_from_process_group_for_comm(True)
+        self.expect_the_losses_of_one_process(trainer)
+
+    def test_tensors_and_arrays_in_shared_memory(self):
+        tensor = regloo.zeros((300, 101), torch.int32)
+        self.assertTrue(is_shared(tensor))
+        array = tensor.numpy()
+        array += RANK
+        for _ in range(3):
+            dist.all_reduce(tensor[1:], dist.ReduceOp.MAX)
+        self.assertEqual((set(array[0]), set(array[1:].flat)), ({RANK}, {SIZE - 1}))
+        self.assertEqual(regloo.zeros(0).shape, (0,))
+        self.assertRaisesRegex(ValueError, "cannot have the shape", regloo.zeros, (-1, -1))
 
     @on_a_mesh
     def test_fsdp2_sharded_one_way_and_replicated_the_other(self):

@@ -9,7 +9,7 @@
 namespace regloo {
 
 /// The links and listeners that one sleep waits on.
-struct PollSet {
+struct WaitSet {
   std::vector<pollfd> descriptors;
   std::vector<gloo::transport::Link*> links;  ///< One for each descriptor; null for a listener.
   bool mustPoll = false;                      ///< Something has no descriptor to sleep on.

@@ -1,0 +1,47 @@
+#include "engine/net/leases.h"
+
+#include "engine/net/outbox.h"
+
+namespace regloo {
+
+Leases::~Leases() {
+  dropRevoked();
+}
+
+// A peer that only reads finds out that the link has been closed. One that writes would be too
+// late.
+void Leases::dropRevoked() noexcept {
+  for (const auto& [id, lease] : leases_) {
+    lease.result.quarantine();
+  }
+  std::erase_if(leases_, [](const auto& entry) { return entry.second.holder == nullptr; });
+}
+
+uint64_t Leases::grant(heap::Span source, heap::Span result, Outbox& holder) {
+  leases_.emplace(++latest_, Lease{std::move(source), std::move(result), &holder});
+  return latest_;
+}
+
+void Leases::makePrivate(uint64_t id) noexcept {
+  if (const auto lease = leases_.find(id); lease != leases_.end()) {
+    lease->second.source.makePrivate();
+    lease->second.result.makePrivate();
+  }
+}
+
+void Leases::revoke(uint64_t id) noexcept {
+  makePrivate(id);
+  if (const auto lease = leases_.find(id); lease != leases_.end()) {
+    lease->second.holder = nullptr;
+  }
+}
+
+void Leases::onRelease(uint64_t id, bool used) {
+  const auto lease = leases_.extract(id);
+  // Otherwise the peer's call has failed, and the cause is on its way.
+  if (lease && lease.mapped().holder != nullptr && used) {
+    lease.mapped().holder->onRelease();
+  }
+}
+
+}  // namespace regloo
