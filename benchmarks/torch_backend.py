@@ -41,11 +41,10 @@ def environment(settings: dict[str, str]) -> Iterator[None]:
 
 
 class Contender:
-    def __init__(self, name: str, device: torch.device, link: str | None = None) -> None:
-        """It is gloo unless it has a link."""
-        self.name, self.device = name, device
+    def __init__(self, name: str, device: torch.device, backend: str, link: str = "") -> None:
+        self.name, self.device, self.backend = name, device, backend
         with environment(TCP if link == "tcp" else {}):
-            self.group: dist.ProcessGroup = dist.new_group(backend="regloo" if link else "gloo")
+            self.group: dist.ProcessGroup = dist.new_group(backend=backend)
             dist.all_reduce(torch.zeros(MIB, device=device), group=self.group)
         neighbour = (self.group.rank() + 1) % self.group.size()
         if link and regloo.link_to(neighbour, self.group) != link:
@@ -54,7 +53,7 @@ class Contender:
     def time(self, action: Callable[[], object], repeats: int) -> float:
         """Seconds for one action on the slowest rank."""
         self.drain()
-        dist.barrier(self.group)
+        dist.barrier()
         start = time.perf_counter()
         for _ in range(repeats):
             action()
@@ -176,6 +175,16 @@ def table(
         report(name, show(gloo), *(f"{show(other)} ({gloo / other:.2f}x)" for other in others))
 
 
+def start(parser: argparse.ArgumentParser) -> None:
+    warnings.simplefilter("ignore", FutureWarning)  # The names that every release of torch has.
+    for name in ("GLOO_SOCKET_IFNAME", "REGLOO_IFNAME"):
+        os.environ.setdefault(name, "lo")
+
+    dist.init_process_group("regloo")
+    if dist.get_world_size() < 2:
+        parser.error("it needs at least two ranks")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -187,22 +196,18 @@ def main() -> None:
     on_gpu = options.device == "cuda"
     options.rounds = options.rounds or (5 if on_gpu else 15)
     options.seconds = options.seconds or (0.1 if on_gpu else 0.2)
-    warnings.simplefilter("ignore", FutureWarning)  # The names that every release of torch has.
-    for name in ("GLOO_SOCKET_IFNAME", "REGLOO_IFNAME"):
-        os.environ.setdefault(name, "lo")
-
-    dist.init_process_group("regloo")
-    if dist.get_world_size() < 2:
-        parser.error("it needs at least two ranks")
+    start(parser)
     device = train_transformer.choose_device(options.device)
     contenders = [
-        Contender("gloo", device),
-        Contender("regloo, CUDA IPC" if on_gpu else "regloo, shared memory", device, "shm"),
-        Contender("regloo, staged over TCP" if on_gpu else "regloo, TCP", device, "tcp"),
+        Contender("gloo", device, "gloo"),
+        Contender(
+            "regloo, CUDA IPC" if on_gpu else "regloo, shared memory", device, "regloo", "shm"
+        ),
+        Contender("regloo, staged over TCP" if on_gpu else "regloo, TCP", device, "regloo", "tcp"),
     ]
     rows: dict[str, Callable[[Contender], Trial]]
     if on_gpu:
-        host = Contender("regloo, host tensors over TCP", torch.device("cpu"), "tcp")
+        host = Contender("regloo, host tensors over TCP", torch.device("cpu"), "regloo", "tcp")
         rows = {"1 KiB": partial(all_reduce, KIB)}
         rows |= {f"{size} MiB": partial(all_reduce, size * MIB) for size in (1, 16, 256)}
         table("`all_reduce`, float32", rows, [*contenders, host], options)

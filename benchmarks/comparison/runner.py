@@ -1,22 +1,16 @@
-"""Runs one contender once: on two cores, on loopback alone, and within a time limit."""
+"""Runs one race: on two cores, on loopback alone, and within a time limit."""
 
 import os
-import re
-import select
 import subprocess
-import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
-from typing import IO
 
 from . import ComparisonError
-from .cases import CORES, Case, Contender
+from .cases import CORES, Case, Peer
 from .programs import Programs
+from .report import Timing, parse_timings
 
-PROBE_BYTES = 1 << 20
-START_SECONDS = 30
-
+TIME_LIMIT_SECONDS = 300
 SETTING_PREFIXES = (
     "REGLOO_",
     "GLOO_",
@@ -25,12 +19,9 @@ SETTING_PREFIXES = (
     "PRTE_",
     "UCX_",
     "UCC_",
-    "MPIR_",
-    "MPICH_",
     "HYDRA_",
     "FI_",
     "I_MPI_",
-    "CCL_",
 )
 LOOPBACK_SETTINGS = {
     "OMPI_MCA_btl_tcp_if_include": "lo",
@@ -41,56 +32,9 @@ LOOPBACK_SETTINGS = {
     "FI_PROVIDER": "tcp",
     "FI_TCP_IFACE": "lo",
     "I_MPI_HYDRA_IFACE": "lo",
-    "CCL_KVS_IFACE": "lo",
     "REGLOO_IFNAME": "lo",
 }
-# Runs its arguments in a fresh network namespace, and then prints loopback's counters.
-NAMESPACE_SCRIPT = 'PATH=$PATH:/usr/sbin:/sbin; ip link set lo up && "$@" && grep lo: /proc/net/dev'
-
-
-@dataclass(frozen=True)
-class Timing:
-    """Of one call."""
-
-    microseconds: float
-    loopback_bytes: int
-    distances: tuple[float, float]  # Nanoseconds from core to core, before the calls and after.
-    algorithm: str
-
-
-@dataclass(frozen=True)
-class Run:
-    output: str
-    status: int
-    timed_out: bool
-
-    @property
-    def times(self) -> dict[str, Timing]:
-        """The cells that were finished and verified."""
-        pattern = r"^time (\S+) ([\d.]+) (\d+) ([\d.]+) ([\d.]+) (\w*)$"
-        rows = re.findall(pattern, self.output, re.MULTILINE)
-        return {
-            cell: Timing(float(us), int(crossed), (float(before), float(after)), name)
-            for cell, us, crossed, before, after, name in rows
-        }
-
-    @property
-    def started(self) -> bool:
-        return "started" in self.output.splitlines()
-
-    @property
-    def loopback_bytes(self) -> int | None:
-        match = re.search(r"^\s*lo:\s*(\d+)", self.output, re.MULTILINE)
-        return int(match[1]) if match else None
-
-    @property
-    def failure(self) -> str:
-        if self.timed_out or self.status == 0:
-            return ""
-        said = re.sub(r"^(time .*|started)\n", "", self.output, flags=re.MULTILINE)
-        cause = re.search(r"wrong result.*", said)
-        summary = f"gave a {cause[0]}" if cause else f"exited with status {self.status}"
-        return f"{summary}\n{said[-2000:]}"
+NAMESPACE_SCRIPT = 'PATH=$PATH:/usr/sbin:/sbin; ip link set lo up && exec "$@"'
 
 
 def choose_cores() -> list[int]:
@@ -115,74 +59,43 @@ def _namespace_prefix() -> list[str]:
     return []
 
 
-@dataclass(frozen=True)
-class Pace:
-    cell_milliseconds: int  # What a cell's batches should take in all.
-    cell_limit: float  # Seconds for one cell.
-    time_limit: float  # Seconds for one launch.
-
-
-def _read(stream: IO[bytes], pace: Pace) -> tuple[bytes, bool]:
-    """What the program printed, and whether it ran out of time before it closed the stream."""
-    output, end = b"", time.monotonic() + pace.time_limit
-    while True:
-        patience = pace.cell_limit if b"started\n" in output else START_SECONDS
-        left = min(patience, end - time.monotonic())
-        if left <= 0 or not select.select([stream], [], [], left)[0]:
-            return output, True
-        if not (piece := os.read(stream.fileno(), 1 << 16)):
-            return output, False
-        output += piece
-
-
 class Runner:
-    def __init__(self, programs: Programs, pace: Pace) -> None:
+    def __init__(self, programs: Programs, rounds: int, turn_ms: int, *, bind: bool) -> None:
         self._programs = programs
-        self._pace = pace
+        self._pace = [str(rounds), str(turn_ms)]
+        self._bind = bind
         self._namespace = _namespace_prefix()
         self.isolated = bool(self._namespace)
         self.cores = choose_cores()
         os.sched_setaffinity(0, self.cores)
 
-    def sweep(self, case: Case, contender: Contender, cells: Sequence[str]) -> Run:
-        return self._run(case, contender, [str(self._pace.cell_milliseconds), *cells], {})
-
-    def check(self, case: Case, contender: Contender) -> str:
-        """Says how the contender differs from what it claims to be, if it does."""
-        run = self._run(case, contender, ["0", f"allreduce:{PROBE_BYTES}"], contender.verbose)
-        if run.timed_out:
-            return f"did not finish an allreduce of {PROBE_BYTES} bytes in time"
-        if run.failure:
-            return run.failure
-        if not re.search(contender.evidence, run.output):
-            return f"did not use its component: the output lacks '{contender.evidence}'"
-        if run.loopback_bytes is not None:
-            # Launchers talk over loopback too, some 200 KB a rank.
-            used = "tcp" if run.loopback_bytes > case.ranks * PROBE_BYTES else "shm"
-            if used != contender.link:
-                return f"did not use {contender.link}: {run.loopback_bytes} bytes crossed loopback"
-        return ""
-
-    def _run(
-        self, case: Case, contender: Contender, arguments: Sequence[str], extra: Mapping[str, str]
-    ) -> Run:
+    def race(self, case: Case, peer: Peer, sizes: Sequence[int]) -> list[Timing]:
+        """A timing for each size. Raises if a result is wrong, or a link is not the claimed one."""
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(SETTING_PREFIXES)}
-        # Under `regloo run`, one signal ends all of a launcher's processes, wherever they went.
+        ours = {"REGLOO_SHM": str(int(case.link == "shm"))}
+        # `regloo run` supplies a store, and one signal to it ends all of a launcher's processes.
         supervisor = [str(self._programs.launcher), "run", "-n", "1", "--no-labels", "--"]
-        command = [*self._programs.command(case, contender), *arguments]
+        bind = self._bind and case.ranks <= CORES
+        command = [*self._programs.command(case, peer.program, bind=bind), *self._pace]
         with subprocess.Popen(
-            [*supervisor, *self._namespace, *command],
-            env={**inherited, **LOOPBACK_SETTINGS, **contender.environment, **extra},
+            [*supervisor, *self._namespace, *command, *map(case.cell, sizes)],
+            env={**inherited, **LOOPBACK_SETTINGS, **ours, **peer.environment},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
         ) as process:
-            assert process.stdout is not None
             try:
-                output, timed_out = _read(process.stdout, self._pace)
-                if timed_out:
-                    process.terminate()
-                process.communicate()
+                output = process.communicate(timeout=TIME_LIMIT_SECONDS)[0]
+            except subprocess.TimeoutExpired:
+                output = f"It took over {TIME_LIMIT_SECONDS} s."
             finally:
                 process.terminate()
-        return Run(output.decode(errors="replace"), process.returncode, timed_out)
+        timings = parse_timings(output, peer.name)
+        if len(timings) != len(sizes):
+            raise ComparisonError(f"{case.name} against {peer.name} failed:\n{output[-2000:]}")
+        # Outside a namespace, others use the loopback interface too.
+        for timing in timings if self.isolated and case.option != "local" else []:
+            timing.check_links(case.link, peer.link)
+        return timings

@@ -2,11 +2,13 @@
 //
 // What rank 0 spends on each kind of load, at CALLS and at ten times as many. Each runs in a new
 // context. Memory is the most that the heap has grown by at the end of posting or of waiting.
+// Then, how long a small call takes that is made just after a large one has been started.
 
 #include <malloc.h>
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstdio>
 #include <ctime>
 #include <random>
@@ -97,6 +99,26 @@ Cost measure(gloo::Context& world, const Load& load, size_t calls) {
           std::max(posted, heapMebibytes()) - heap};
 }
 
+void timeSmallCallBehindLargeOne(gloo::Context& world) {
+  using Microseconds = std::chrono::duration<double, std::micro>;
+  std::vector<float> large((100 << 20) / sizeof(float));
+  std::array<std::array<double, 2>, 15> rounds{};
+  for (auto& times : rounds) {
+    float small = 0;
+    world.barrier();
+    const auto start = std::chrono::steady_clock::now();
+    const gloo::Work work = world.allreduceAsync(large.data(), large.size());
+    world.allreduce(&small, 1);
+    times[0] = Microseconds(std::chrono::steady_clock::now() - start).count();
+    work.wait();
+    times[1] = Microseconds(std::chrono::steady_clock::now() - start).count();
+  }
+  std::ranges::sort(rounds);
+  if (const auto [small, both] = rounds[rounds.size() / 2]; world.rank == 0) {
+    std::printf("4 bytes behind 100 MiB took %.0f us, and both %.0f us\n", small, both);
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -112,6 +134,7 @@ int main(int argc, char** argv) try {
                   many.mebibytes);
     }
   }
+  timeSmallCallBehindLargeOne(*world);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

@@ -1,8 +1,13 @@
 // Usage: startup LABEL ROUNDS RANKS...
 // Prints a row of a Markdown table for each number of ranks, from the round with the median time.
 
+#include <algorithm>
+#include <cstdio>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
 #include "../../tests/support/temp_directory.h"
-#include "../sweep.h"
 #include "job.h"
 
 namespace {
@@ -59,6 +64,9 @@ void report(const std::vector<std::string>& arguments) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  return sweep::guardedMain(argc, argv, report);
+int main(int argc, char** argv) try {
+  report({argv + 1, argv + argc});
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s: %s\n", argv[0], error.what());
+  return 1;
 }

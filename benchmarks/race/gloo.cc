@@ -1,6 +1,4 @@
-// A plain Gloo program, compiled unchanged against both Gloo and regloo.
-// Usage: regloo run -n RANKS -- sweep_gloo MILLISECONDS CELL...
-// It listens on SWEEP_ADDRESS, or else on loopback.
+// The peer is Gloo. It listens on RACE_ADDRESS, or else on loopback.
 
 #include <gloo/allgather.h>
 #include <gloo/allreduce.h>
@@ -14,21 +12,25 @@
 #include <gloo/transport/tcp/device.h>
 
 #include <algorithm>
+#include <boost/asio/packaged_task.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/thread_pool.hpp>
+#include <future>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "sweep.h"
+#include "library.h"
 
+namespace race {
 namespace {
 
 using Reduction = void (*)(void*, const void*, const void*, size_t);
 
-std::shared_ptr<gloo::Context> connectRanks(sweep::Place place) {
-  const std::string directory =
-      sweep::fromLauncher("REGLOO_STORE").substr(std::string("file://").size());
+std::shared_ptr<gloo::Context> connectRanks(Place place) {
+  const std::string directory = fromLauncher("REGLOO_STORE").substr(std::string("file://").size());
   auto store = std::make_shared<gloo::rendezvous::FileStore>(directory);
-  const char* address = std::getenv("SWEEP_ADDRESS");
+  const char* address = std::getenv("RACE_ADDRESS");
   auto device = gloo::transport::tcp::CreateDevice(address != nullptr ? address : "127.0.0.1");
   auto context = std::make_shared<gloo::rendezvous::Context>(place.rank, place.size);
 #ifdef GLOO_SHARED_STORE
@@ -39,31 +41,33 @@ std::shared_ptr<gloo::Context> connectRanks(sweep::Place place) {
   return context;
 }
 
-class Gloo final : public sweep::Library {
+class Gloo final : public Library {
  public:
-  explicit Gloo(sweep::Place place) : context_(connectRanks(place)) {}
-
-  std::string prepare(const sweep::Cell& cell, size_t count) override {
-    reduceScatter_.reset();
-    if (cell.collective == sweep::Collective::ReduceScatter) {
-      work_.resize(count * context_->size);
-      reduceScatter_ = std::make_unique<gloo::ReduceScatterHalvingDoubling<float>>(
-          context_, std::vector<float*>{work_.data()}, static_cast<int>(work_.size()),
-          std::vector<int>(context_->size, static_cast<int>(count)));
-    }
-    return Library::prepare(cell, count);
-  }
+  explicit Gloo(Place place) : context_(connectRanks(place)) {}
 
   double max(double value) override {
     double most = 0;
     reduce(&value, &most, 1, &gloo::max<double>);
     return most;
   }
-  void allreduce(void* in, void* out, size_t count) override {
-    reduce(static_cast<float*>(in), static_cast<float*>(out), count, &gloo::sum<float>);
+  void allreduce(float* in, float* out, size_t count) override {
+    reduce(in, out, count, &gloo::sum<float>);
   }
+  // Gloo's calls all block, so its users overlap them by a thread.
+  void startSum(float* data, size_t count) override {
+    latestSum_ = boost::asio::post(
+        summer_, std::packaged_task<void()>([=] { allreduce(data, data, count); }));
+  }
+  void finishSums() override { latestSum_.get(); }
   // Gloo's only reduce-scatter overwrites its input, so keeping that costs two copies.
   void reduceScatter(float* in, float* out, size_t count) override {
+    if (work_.size() != count * context_->size) {
+      reduceScatter_.reset();
+      work_.resize(count * context_->size);
+      reduceScatter_ = std::make_unique<gloo::ReduceScatterHalvingDoubling<float>>(
+          context_, std::vector<float*>{work_.data()}, static_cast<int>(work_.size()),
+          std::vector<int>(context_->size, static_cast<int>(count)));
+    }
     std::copy_n(in, work_.size(), work_.data());
     reduceScatter_->run();
     std::copy_n(work_.data(), count, out);
@@ -107,7 +111,9 @@ class Gloo final : public sweep::Library {
   template <typename T>
   void reduce(T* in, T* out, size_t count, Reduction reduction) {
     gloo::AllreduceOptions options(context_);
-    options.setInput(in, count);
+    if (in != out) {
+      options.setInput(in, count);
+    }
     options.setOutput(out, count);
     options.setReduceFunction(reduction);
     gloo::allreduce(options);
@@ -116,18 +122,15 @@ class Gloo final : public sweep::Library {
   std::shared_ptr<gloo::Context> context_;
   std::vector<float> work_;
   std::unique_ptr<gloo::Algorithm> reduceScatter_;
+  std::future<void> latestSum_;
+  boost::asio::thread_pool summer_{1};
 };
-
-void runRank(const std::vector<std::string>& arguments) {
-  const sweep::Place place = sweep::placeFromLauncher();
-  sweep::bindToCore(place);
-  Gloo library(place);
-  sweep::run(library, place, arguments);
-  library.barrier();
-}
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  return sweep::guardedMain(argc, argv, runRank);
+std::unique_ptr<Library> makePeer(Place& place) {
+  place = {std::stoi(fromLauncher("RANK")), std::stoi(fromLauncher("WORLD_SIZE"))};
+  return std::make_unique<Gloo>(place);
 }
+
+}  // namespace race
