@@ -6,6 +6,7 @@
 #include <random>
 
 #include "engine/progress/burst.h"
+#include "tests/engine/sums.h"
 #include "tests/support/ranks.h"
 
 namespace regloo::test {
@@ -33,12 +34,8 @@ Layers summedOneByOne(const Context& context) {
   return layers;
 }
 
-gloo::Call sumOf(std::vector<float>& layer, uint32_t tag) {
-  gloo::Call call;
-  call.collective = gloo::CollectiveKind::Allreduce;
-  call.setElementType<float>();
-  call.input = call.output = layer.data();
-  call.count = layer.size();
+gloo::Call taggedSum(std::vector<float>& layer, uint32_t tag) {
+  gloo::Call call = sumOf(layer);
   call.tag = tag;
   return call;
 }
@@ -47,7 +44,7 @@ std::vector<gloo::Work> startSums(const Context& context, Layers& layers) {
   std::vector<gloo::Work> works;
   works.reserve(layers.size());
   for (auto& layer : layers) {
-    works.push_back(context->start(sumOf(layer, works.size())));
+    works.push_back(context->start(taggedSum(layer, works.size())));
   }
   return works;
 }
@@ -94,7 +91,7 @@ TEST_P(Batching, NeedsNeitherAWaitNorTheSameOrder) {
       works = startSums(context, layers);
     } else {
       for (size_t tag = layers.size(); tag-- > 0;) {
-        EXPECT_NO_THROW(context->run(sumOf(layers[tag], tag)));
+        EXPECT_NO_THROW(context->run(taggedSum(layers[tag], tag)));
       }
     }
     finished.arrive_and_wait();
@@ -127,9 +124,9 @@ TEST_P(Batching, LetsASmallCallPassALargeOne) {
   runThreads(2, GetParam(), [](const Context& context) {
     std::vector<float> large(1 << 21, 1);
     std::vector<float> small(1, 1);
-    gloo::Work work = context->rank == 0 ? context->start(sumOf(large, 1)) : gloo::Work();
-    context->run(sumOf(small, 0));
-    work = context->rank == 0 ? work : context->start(sumOf(large, 1));
+    gloo::Work work = context->rank == 0 ? context->start(taggedSum(large, 1)) : gloo::Work();
+    context->run(taggedSum(small, 0));
+    work = context->rank == 0 ? work : context->start(taggedSum(large, 1));
     work.wait();
     EXPECT_EQ(small[0], 2);
     EXPECT_EQ(std::ranges::count(large, 2), large.size());
