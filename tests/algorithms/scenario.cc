@@ -173,6 +173,7 @@ Costs Ranks::costs() const {
 
 std::vector<gloo::CollectiveKind> allCollectives() {
   std::vector<gloo::CollectiveKind> collectives;
+  collectives.reserve(kCollectiveKinds);
   for (int index = 0; index < kCollectiveKinds; index++) {
     collectives.push_back(static_cast<gloo::CollectiveKind>(index));
   }
