@@ -47,7 +47,8 @@ inline bool finalized() {
 
 // MPI would end the process at any of these mistakes.
 inline int ask(int (*question)(MPI_Comm, int*), MPI_Comm comm) {
-  GLOO_ENFORCE(initialized() && !finalized(),
+  const bool running = initialized() && !finalized();
+  GLOO_ENFORCE(running,
                "MPI is not running. Make an mpi::Context between MPI_Init and MPI_Finalize, or "
                "with createManaged().");
   GLOO_ENFORCE(comm != MPI_COMM_NULL, "An mpi::Context needs a communicator with this rank in it.");
