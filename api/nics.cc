@@ -33,7 +33,8 @@ Nics libfabricNics(const gloo::transport::libfabric::attr& wanted) {
 std::optional<Nics> bestNics() {
   const Sysfs sysfs;
   if (readWord({"FI_PROVIDER", ""}) == "efa" || sysfs.hasRdmaNicOf("efa")) {
-    return libfabricNics({"efa"});
+    return Nics{"libfabric",
+                [](const tcp::Placement& /*placement*/) { return libfabric::openEfaUnasked(); }};
   }
   return sysfs.hasRdmaNics() ? std::optional(ibverbsNics()) : std::nullopt;
 }

@@ -32,6 +32,7 @@ std::span<const Setting> allSettings() {
       kPortsSetting,
       kRunIdSetting,
       kSecretSetting,
+      kServiceLevelSetting,
       kShmSetting,
       kStoreSetting,
       kStripesSetting,

@@ -30,6 +30,8 @@ inline constexpr Setting kPinnedSetting{"REGLOO_PINNED_MIB", "a whole number of 
 inline constexpr Setting kPortsSetting{"REGLOO_PORTS", "a port, or a range such as 5000-5010"};
 inline constexpr Setting kRunIdSetting{"REGLOO_RUN_ID", "any text, the same on all ranks"};
 inline constexpr Setting kSecretSetting{"REGLOO_SECRET", "any text that only the ranks know"};
+inline constexpr Setting kServiceLevelSetting{"REGLOO_SERVICE_LEVEL", "a number from 0 to 15"};
+inline constexpr int kHighestServiceLevel = 15;
 inline constexpr Setting kShmSetting{"REGLOO_SHM", "0 or 1"};
 inline constexpr Setting kStoreSetting{"REGLOO_STORE", "a URL such as file:///shared/directory"};
 inline constexpr Setting kStripesSetting{"REGLOO_STRIPES", "N, all or all:N, with N from 1 to 16"};

@@ -55,6 +55,8 @@ void validate(const Setting& setting, const std::string& text) {
     requireListedWord(setting);
   } else if (is(kGidSetting) || is(kTrafficClassSetting)) {
     readNumber(setting, UINT8_MAX);
+  } else if (is(kServiceLevelSetting)) {
+    readNumber(setting, kHighestServiceLevel);
   } else if (is(kPartitionSetting)) {
     readNumber(setting, UINT16_MAX);
   } else if (is(kPinnedSetting)) {

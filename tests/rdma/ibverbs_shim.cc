@@ -121,6 +121,7 @@ ibv_qp* createQp(ibv_pd* domain, ibv_qp_init_attr* attributes) {
 int modifyQp(ibv_qp* pair, ibv_qp_attr* attributes, int mask) {
   if ((mask & IBV_QP_PATH_MTU) != 0) {
     shim.counts.pathMtu = 128 << attributes->path_mtu;
+    shim.counts.serviceLevel = attributes->ah_attr.sl;
   }
   // Soft-RoCE takes 7 to mean for ever.
   attributes->retry_cnt = std::min<uint8_t>(attributes->retry_cnt, 6);
@@ -163,6 +164,7 @@ ibv_mr* regMr(ibv_pd* domain, void* data, size_t size, int access) {
     shim.counts.peakRegisteredBytes =
         std::max<size_t>(shim.counts.peakRegisteredBytes, shim.counts.registeredBytes);
     shim.counts.registrations++;
+    shim.counts.relaxedRegistrations += (access & IBV_ACCESS_RELAXED_ORDERING) != 0 ? 1 : 0;
     if ((access & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)) != 0) {
       shim.counts.remoteRegistrations += remote.insert(region).second ? 1 : 0;
     }

@@ -32,7 +32,7 @@ struct VerbsShim {
     std::atomic<size_t> sends, inlineSends, sentBytes, moves, movedBytes, polls;
     std::atomic<size_t> registeredBytes, registrations, remoteRegistrations;  ///< At present.
     std::atomic<size_t> peakRegisteredBytes;
-    std::atomic<int> pathMtu;
+    std::atomic<int> pathMtu, serviceLevel, relaxedRegistrations;
   } counts{};
 };
 

@@ -314,14 +314,15 @@ TEST_F(Ibverbs, ChoosesARoutableGidWhereverItLies) {
     };
     shim_->gids = {entry(0, IBV_GID_TYPE_ROCE_V1, "fe80::1"),
                    entry(1, IBV_GID_TYPE_ROCE_V2, "fe80::1"),
+                   entry(2, IBV_GID_TYPE_ROCE_V2, "::ffff:169.254.0.1"),
                    entry(4, IBV_GID_TYPE_ROCE_V1, "::ffff:198.18.0.1"),
                    entry(7, IBV_GID_TYPE_ROCE_V2, "2001:db8::1"),
                    entry(9, IBV_GID_TYPE_ROCE_V2, "::ffff:198.18.0.1")};
     EXPECT_EQ(ibverbs::choosePort({"", 0, 4}).gids[0].index, 4);
     EXPECT_THAT(errorOf<gloo::InvalidOperationException>([] {
-                  ibverbs::choosePort({"", 0, 2});
+                  ibverbs::choosePort({"", 0, 3});
                 }),
-                HasSubstr("has no GID 2, only GID 9 (::ffff:198.18.0.1, RoCE v2)"));
+                HasSubstr("has no GID 3, only GID 9 (::ffff:198.18.0.1, RoCE v2)"));
     EXPECT_THAT(errorOf<gloo::InvalidOperationException>([] {
                   gloo::transport::ibverbs::CreateDevice({"mlx5_0", 1, 0});
                 }),
@@ -340,6 +341,16 @@ TEST_F(Ibverbs, NicsWithUnequalMtusUseTheSmaller) {
       [&](const Context& context) {
         expectSumWorks(context);
         EXPECT_EQ(shim_->counts.pathMtu, 1024);
+      });
+}
+
+TEST_F(Ibverbs, RelaxesOrderingAndTakesAServiceLevel) {
+  run(
+      2, [](int) { ::setenv("REGLOO_SERVICE_LEVEL", "3", 1); },
+      [&](const Context& context) {
+        expectLargeBroadcastWorks(context);
+        EXPECT_EQ(shim_->counts.serviceLevel, 3);
+        EXPECT_GT(shim_->counts.relaxedRegistrations, 1);
       });
 }
 

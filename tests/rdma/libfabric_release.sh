@@ -17,5 +17,6 @@ for provider in tcp shm; do
   echo "$output"
   ((${status:-0} == 0))
   grep -qE "Built with libfabric [0-9.]+; loaded libfabric ${release}[0-9.]* from $folder/" <<<"$output"
+  grep -qE "asking for interface 1.(18|19|20)" <<<"$output"
   grep -q "uses provider $provider" <<<"$output"
 done

@@ -21,7 +21,6 @@ using libfabric::library;
 
 constexpr int kMemoryMode =
     FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR;
-constexpr size_t kQueueSize = 24;
 constexpr size_t kMostEagerBytes = 64 << 10;
 
 /// A domain, which gets one of everything.
@@ -40,6 +39,7 @@ struct Nic {
   std::set<void*> contexts;
   std::vector<fi_cq_msg_entry> completions;
   std::vector<void*> failures;
+  void* latestFailure = nullptr;
 };
 
 struct World {
@@ -87,11 +87,15 @@ ssize_t readCompletions(fid_cq* queue, void* entries, size_t /*count*/) {
   Nic& nic = nicOf(queue);
   std::array<fi_cq_msg_entry, 8> fresh{};
   const ssize_t count = real<fi_ops_cq>()->read(queue, fresh.data(), fresh.size());
-  if (!nic.failures.empty() || count == -FI_EAVAIL) {
-    return -FI_EAVAIL;
+  if (nic.failures.empty() && shimState().repeatedErrors > 0) {
+    shimState().repeatedErrors--;
+    nic.failures.push_back(nic.latestFailure);
   }
   auto& held = nic.completions;
   held.insert(held.end(), fresh.begin(), fresh.begin() + std::max<ssize_t>(count, 0));
+  if (!nic.failures.empty() || count == -FI_EAVAIL) {
+    return -FI_EAVAIL;
+  }
   if (held.empty()) {
     return -FI_EAGAIN;
   }
@@ -110,7 +114,7 @@ ssize_t readFailure(fid_cq* queue, fi_cq_err_entry* entry, uint64_t flags) {
     result = real<fi_ops_cq>()->readerr(queue, entry, flags);
     entry->prov_errno = 9;
   } else {
-    entry->op_context = nic.failures.back();
+    entry->op_context = nic.latestFailure = nic.failures.back();
     entry->err = FI_EHOSTUNREACH;
     entry->prov_errno = shimState().sendError;
     nic.failures.pop_back();
@@ -281,6 +285,11 @@ int openEndpoint(fid_domain* domain, fi_info* info, fid_ep** endpoint, void* con
   if (info->ep_attr->type == FI_EP_MSG) {
     return real<fi_ops_domain>()->endpoint(domain, info, endpoint, context);
   }
+  const size_t pools = (info->tx_attr->size + info->rx_attr->size) * world().shim.bytesForEntry;
+  if (pools > world().shim.mostRegisteredBytes - shimState().registeredBytes) {
+    return -FI_ENOMEM;
+  }
+  shimState().registeredBytes += pools;
   const int result = real<fi_ops_domain>()->endpoint(domain, world().tcp.get(), endpoint, context);
   if (result == 0) {
     world().nicOf[*endpoint] = &nicOf(domain);
@@ -304,6 +313,8 @@ int openEndpoint(fid_domain* domain, fi_info* info, fid_ep** endpoint, void* con
 }
 
 int openDomain(fid_fabric* fabric, fi_info* info, fid_domain** domain, void* context) {
+  EXPECT_EQ(info->caps & (FI_LOCAL_COMM | FI_REMOTE_COMM), FI_REMOTE_COMM)
+      << "shm would be embedded";
   const int result = real<fi_ops_fabric>()->domain(fabric, world().tcp.get(), domain, context);
   if (result == 0) {
     world().nicOf[*domain] = world().nics.emplace_back(std::make_unique<Nic>()).get();
@@ -347,6 +358,7 @@ int listNics(uint32_t version, const char* /*node*/, const char* /*service*/, ui
   constexpr auto kFaces = std::to_array<Face>({{"efa;ofi_rxd", "rxd", "-dgrm", FI_EP_RDM},
                                                {"efa", "efa-direct", "-rdm", FI_EP_RDM},
                                                {"efa", "efa", "-rdm", FI_EP_RDM},
+                                               {"efa", "efa", ":", FI_EP_RDM},
                                                {"efa", "duplicate", "-rdm", FI_EP_RDM},
                                                {"efa", "datagram", "-dgrm", FI_EP_DGRAM}});
   EXPECT_LE(version, library().loadedVersion);
@@ -366,14 +378,17 @@ int listNics(uint32_t version, const char* /*node*/, const char* /*service*/, ui
       rename(info.fabric_attr->prov_name, face.provider);
       rename(info.fabric_attr->name, face.fabric);
       rename(info.domain_attr->name, "nic" + std::to_string(nic) + face.suffix);
+      if (*face.suffix == ':') {
+        rename(info.domain_attr->name, "autoselect_one:nic0");
+      }
       info.ep_attr->type = face.type;
-      info.caps = hints->caps;
+      info.caps = hints->caps | FI_LOCAL_COMM | FI_REMOTE_COMM;
       if ((info.caps & FI_HMEM) != 0) {
         info.ep_attr->max_msg_size = gpuAccess().mostWriteBytes;
       }
       info.mode = FI_CONTEXT2;
       info.domain_attr->mr_mode = kMemoryMode;
-      info.tx_attr->size = info.rx_attr->size = kQueueSize;
+      info.tx_attr->size = info.rx_attr->size = world().shim.queueSize;
     }
   }
   return 0;
@@ -406,6 +421,7 @@ void install(const EfaShim& shim) {
   world().shim = shim;
   world().real = library();
   world().tcp = findTcp(shim.interface);
+  library().loadedVersion = std::max(library().loadedVersion, libfabric::kEfaInterface);
   library().getinfo = listNics;
   library().fabric = openFabric;
 }

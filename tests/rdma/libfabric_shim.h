@@ -13,8 +13,10 @@ namespace regloo::test {
 /// except on an endpoint for GPUs, which follows `gpuAccess()`.
 struct EfaShim {
   std::string interface = "lo";
-  int nics = 1;  ///< Named nic0-rdm and so on. Each is also listed in four useless ways.
+  int nics = 1;  ///< Named nic0-rdm and so on. Each is also listed in five useless ways.
   size_t mostRegisteredBytes = SIZE_MAX;
+  size_t queueSize = 24;
+  size_t bytesForEntry = 0;  ///< What an endpoint registers for each entry of its queues.
   int addressVectorResult = 0;
   int eventError = 0;  ///< To be found in the event queue.
 };
@@ -25,6 +27,8 @@ void install(const EfaShim& shim);
 struct ShimState {
   /// While it is set, sends fail with this `prov_errno`.
   std::atomic<int> sendError = 0;
+  /// How often the latest failure is to be reported again.
+  std::atomic<int> repeatedErrors = 0;
 
   std::atomic<size_t> registeredBytes = 0;
   std::atomic<int> refusedRegistrations = 0;

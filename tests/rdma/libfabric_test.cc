@@ -14,6 +14,7 @@
 #include "tests/support/ranks.h"
 #include "tests/support/sanitizer.h"
 #include "tests/support/shared_counter.h"
+#include "transport/rdma/libfabric/library.h"
 #include "transport/rdma/libfabric/rails.h"
 
 namespace regloo::test {
@@ -80,8 +81,12 @@ struct BareRail final : rdma::Wire::Owner, rdma::Rail::Events {
   }
   void poll() { rail->poll(*this); }
 
-  void sent(rdma::Slot /*slot*/, const std::string& failure) override {
+  void sent(rdma::Slot slot, const std::string& failure) override {
     left += failure.empty() ? 1 : 0;
+    if (!failure.empty()) {
+      failures.push_back(failure);
+      rail->pool().giveBack(slot);
+    }
   }
   void received(rdma::Slot /*slot*/, size_t /*size*/) override { arrived++; }
   void tell(std::string_view /*note*/) override {}
@@ -90,6 +95,7 @@ struct BareRail final : rdma::Wire::Owner, rdma::Rail::Events {
 
   std::unique_ptr<rdma::Rail> rail;
   std::unique_ptr<rdma::Wire> wire;
+  Texts failures;
   int left = 0;
   int arrived = 0;
 };
@@ -279,6 +285,48 @@ TEST_F(Libfabric, AFailedCompletionReachesTheCallerWithRankStatusAndCause) {
   });
 }
 
+TEST_F(Libfabric, ARepeatedErrorIsNotChargedToTheSlotsNextUser) {
+  onRanks(1, [] {
+    install({});
+    BareRail bare("efa");
+    bare.wire->connect(bare.wire->address());
+    shimState().sendError = 4126;
+    eventually("a send starts", [&] { return bare.send(1); });
+    eventually("it fails", [&] { return bare.poll(), !bare.failures.empty(); });
+    shimState().sendError = 0;
+    eventually("another starts", [&] { return bare.poll(), bare.send(1); });
+    shimState().repeatedErrors = 7;
+    eventually("it ends", [&] { return bare.poll(), bare.left + bare.failures.size() == 2; });
+    EXPECT_EQ(shimState().repeatedErrors, 0);
+    EXPECT_THAT(bare.failures, testing::ElementsAre(testing::HasSubstr("EFA status 4126")));
+  });
+}
+
+TEST_F(Libfabric, EfasQueuesShrinkToWhatCanBePinned) {
+  onRanks(3, [&] {
+    constexpr std::array kLimits{SIZE_MAX, size_t{2} << 20, size_t{512} << 10};
+    install({.mostRegisteredBytes = kLimits[rank()], .queueSize = 8192, .bytesForEntry = 9 << 10});
+    if (rank() == 2) {
+      return expectAllIn(errorOf<gloo::IoException>([] { namesOfRails({}); }),
+                         {"fi_endpoint failed with FI_ENOMEM", "737280 more bytes"});
+    }
+    const BareRail bare("efa");
+    EXPECT_LT(shimState().registeredBytes, 32 << 20);
+  });
+}
+
+TEST_F(Libfabric, AnOldReleaseServesEfaOnlyOnRequest) {
+  onRanks(2, [&] {
+    presentEfa({});
+    libfabric::library().loadedVersion = libfabric::library().interfaceVersion = FI_VERSION(1, 17);
+    expectWarning({"Using TCP", "needs libfabric 1.18", "is 1.17", "LD_LIBRARY_PATH"},
+                  [&] { EXPECT_EQ(connect("auto")->linkTo(1 - rank()), "tcp"); });
+    const Context asked = connect();
+    exchangeWithAll(*asked, 1);
+    EXPECT_EQ(asked->linkTo(1 - rank()), "libfabric");
+  });
+}
+
 TEST_F(Libfabric, AnAbsentProviderGivesWayToTcpWithOneWarning) {
   onRanks(2, [&] {
     set("FI_PROVIDER", "efa");
@@ -393,6 +441,14 @@ TEST_F(Libfabric, MakesEfaSafeToFork) {
     libfabric::survey();
     EXPECT_STREQ(std::getenv("FI_EFA_USE_HUGE_PAGE"), "0");
     EXPECT_STREQ(std::getenv("FI_EFA_FORK_SAFE"), "1");
+  });
+}
+
+TEST_F(Libfabric, MakesAReleaseBefore113SafeToFork) {
+  inNewProgram([] {
+    libfabric::library().loadedVersion = FI_VERSION(1, 11);
+    libfabric::survey();
+    EXPECT_STREQ(std::getenv("RDMAV_FORK_SAFE"), "1");
   });
 }
 

@@ -25,10 +25,12 @@ Nic::Nic(Port chosen)
     : port(std::move(chosen)),
       partitionIndex(readNumber(kPartitionSetting, UINT16_MAX).value_or(0)),
       trafficClass(readNumber(kTrafficClassSetting, UINT8_MAX).value_or(0)),
+      serviceLevel(readNumber(kServiceLevelSetting, kHighestServiceLevel).value_or(0)),
       context(own(openNic(port.nic).release(), "ibv_open_device")),
       domain(own(verbs().allocPd(context.get()), "ibv_alloc_pd")) {
   const auto pin = [&](char* data, size_t size) {
-    poolRegion.reset(verbs().regMr(domain.get(), data, size, IBV_ACCESS_LOCAL_WRITE));
+    poolRegion.reset(
+        verbs().regMr(domain.get(), data, size, IBV_ACCESS_LOCAL_WRITE | kRelaxedOrdering));
     return poolRegion ? 0 : errno;
   };
   pool.emplace(std::bit_floor(std::min(kMostPacketBytes, port.mostMessageBytes)), 1,

@@ -11,6 +11,10 @@ namespace regloo::ibverbs {
 /// Pieces of one-sided moves that a NIC has under way, at most.
 constexpr size_t kMostPieces = 128;
 
+/// Lets a NIC's writes pass each other on their way to memory, which is much faster in a virtual
+/// machine. A later completion still follows them all. Kernels that lack it ignore it.
+constexpr int kRelaxedOrdering = IBV_ACCESS_RELAXED_ORDERING;
+
 /// What all connections through one port share. Completions of every kind go to one queue, which
 /// has room for all that can be under way.
 class Nic {
@@ -35,6 +39,7 @@ class Nic {
   const Port port;
   const uint16_t partitionIndex;
   const uint8_t trafficClass;
+  const uint8_t serviceLevel;
   const bool survivesFork = forkIsSafe();  ///< Asking the kernel takes a netlink socket.
   // In the order of their making.
   Owned<ibv_context> context;

@@ -25,10 +25,13 @@ Gid gidFrom(const ibv_gid_entry& entry) {
   std::ranges::copy(entry.gid.raw, gid.bytes.begin());
   in6_addr address{};
   std::ranges::copy(entry.gid.raw, address.s6_addr);
+  const bool ipv4 = IN6_IS_ADDR_V4MAPPED(&address);
+  const bool linkLocal =
+      ipv4 ? gid.bytes[12] == 169 && gid.bytes[13] == 254 : IN6_IS_ADDR_LINKLOCAL(&address);
   gid.reach = entry.gid_type == IBV_GID_TYPE_IB        ? Gid::kInfiniBand
               : entry.gid_type == IBV_GID_TYPE_ROCE_V1 ? Gid::kRoceV1
-              : IN6_IS_ADDR_V4MAPPED(&address)         ? Gid::kIpv4
-              : IN6_IS_ADDR_LINKLOCAL(&address)        ? Gid::kLinkLocal
+              : linkLocal                              ? Gid::kLinkLocal
+              : ipv4                                   ? Gid::kIpv4
                                                        : Gid::kIpv6;
   return gid;
 }

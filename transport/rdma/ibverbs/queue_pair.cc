@@ -86,6 +86,7 @@ void QueuePair::connect(std::string_view address) {
   attributes.min_rnr_timer = kNotReadyPause;
   ibv_ah_attr& route = attributes.ah_attr;
   route.dlid = remote.lid;
+  route.sl = nic_.serviceLevel;
   route.port_num = port.number;
   if (port.needsGlobalRoute || remote.needsGlobalRoute != 0 || !sameSubnet(remote, port.gids[0])) {
     route.is_global = 1;

@@ -53,7 +53,7 @@ Registration::Registration(const Nic& nic, char* data, size_t size, int access) 
   }
   for (size = std::min(size, share.bytes()); !region && size >= kLeastRegistrationBytes;
        size /= 2) {
-    region.reset(verbs().regMr(nic.domain.get(), data, size, access));
+    region.reset(verbs().regMr(nic.domain.get(), data, size, access | kRelaxedOrdering));
   }
 }
 

@@ -16,4 +16,8 @@ rdma::Rails openRails(const gloo::transport::libfabric::attr& /*wanted*/,
   return {};
 }
 
+rdma::Rails openEfaUnasked() {
+  return openRails({}, "");
+}
+
 }  // namespace regloo::libfabric

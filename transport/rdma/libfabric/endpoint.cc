@@ -102,7 +102,7 @@ void Endpoint::start() {
   // EFA pins its own pools on the first progress. Ours comes after, as it can make do with less.
   std::array<fi_cq_msg_entry, 1> none{};
   if (const auto failure = readCompletions(none) ? std::nullopt : readFailure()) {
-    throw gloo::IoException(failure->status.explain("The first fi_cq_read"));
+    failure->status.raise("The first fi_cq_read");
   }
   readEvents();
 }
@@ -336,11 +336,12 @@ void Endpoint::readEvents() {
     if (!status) {
       return;
     }
-    const std::string text = status->explain("The provider's own work");
+    constexpr const char* kAction = "The provider's own work";
     if (!status->isRemote()) {
-      throw gloo::IoException(text);
+      status->raise(kAction);
     }
-    GLOO_INFO(nic_.name(), ": ", text);  // That peer's link hears of it by its side channel.
+    // That peer's link hears of it by its side channel.
+    GLOO_INFO(nic_.name(), ": ", status->explain(kAction));
   }
 }
 

@@ -11,6 +11,7 @@
 #include "gloo/common/logging.h"
 #include "os/sysfs.h"
 #include "transport/rdma/ibverbs/ports.h"
+#include "transport/rdma/libfabric/library.h"
 
 namespace regloo::libfabric {
 namespace {
@@ -68,6 +69,10 @@ void fitUniverseToNics() {
 void prepareEnvironment(bool efaWanted) {
   static std::once_flag prepared;
   std::call_once(prepared, [&] {
+    // These abort at a fork without it, on any kernel and even with no EFA NIC.
+    if (library().loadedVersion < FI_VERSION(1, 13)) {
+      setUnlessSet("RDMAV_FORK_SAFE", "1");
+    }
     if (efaWanted || Sysfs().hasModule("efa")) {
       makeEfaSafeToFork();
     }

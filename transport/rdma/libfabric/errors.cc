@@ -28,8 +28,6 @@ constexpr const char* kRejected =
     "The provider rejects the request. FI_LOG_LEVEL=warn makes it say why, and `regloo doctor` "
     "shows which libfabric is loaded";
 constexpr const char* kBadKey = "The NIC does not accept the registration of the buffer";
-// A provider does not say how much it wanted for its own pools, but it pins whole pages.
-constexpr size_t kLeastPinnedBytes = 4096;
 
 #define REGLOO_NAMED(code) code, #code
 constexpr auto kMeanings = std::to_array<Meaning>({
@@ -69,6 +67,9 @@ constexpr auto kEfaMeanings = std::to_array<Meaning>({
     {13, "unresponsive peer", Side::Remote, kPeerGone},
     {14, "unknown sender", Side::Remote, "The peer does not know this NIC; it may have restarted"},
     {15, "unreachable peer", Side::Remote, kSecurityGroupAdvice},
+    // From 1.22, the provider tells apart two kinds of 13.
+    {4124, "unresponsive peer that had answered before", Side::Remote, kPeerGone},
+    {4126, "unresponsive peer, before its handshake", Side::Remote, kPeerGone},
 });
 
 const Meaning* find(std::span<const Meaning> meanings, int code) {
@@ -84,7 +85,7 @@ Meaning meaningOf(const Status& status) {
 
 }  // namespace
 
-std::string Status::explain(std::string_view action) const {
+std::string Status::explain(std::string_view action, size_t neededBytes) const {
   const Meaning* const general = find(kMeanings, code);
   std::string text =
       gloo::MakeString(action, " failed with ", general != nullptr ? general->name : "an error",
@@ -96,7 +97,14 @@ std::string Status::explain(std::string_view action) const {
     text += "; the provider says \"" + providerText + "\"";
   }
   const char* const cause = meaningOf(*this).cause;
-  return text + "). " + (cause != nullptr ? cause : rdma::explainPinFailure(kLeastPinnedBytes));
+  return text + "). " + (cause != nullptr ? cause : rdma::explainPinFailure(neededBytes));
+}
+
+void Status::raise(const char* action) const {
+  if (code == FI_ENOMEM) {
+    throw NoMemory(*this, action);
+  }
+  throw gloo::IoException(explain(action));
 }
 
 bool Status::isLocal() const {
@@ -109,7 +117,7 @@ bool Status::isRemote() const {
 
 void check(ssize_t result, const char* call) {
   if (result < 0) {
-    throw gloo::IoException(Status{static_cast<int>(-result)}.explain(call));
+    Status{static_cast<int>(-result)}.raise(call);
   }
 }
 

@@ -26,10 +26,12 @@ Library load() {
   file.find("fi_fabric", loaded.fabric);
   file.find("fi_strerror", loaded.strerror);
   loaded.loadedVersion = version();
-  loaded.interfaceVersion = std::min({kNewestInterface, kBuiltVersion, loaded.loadedVersion});
+  loaded.interfaceVersion =
+      std::min(std::clamp(kBuiltVersion, kEfaInterface, kNewestInterface), loaded.loadedVersion);
   loaded.path = file.path();
   GLOO_INFO("Built with libfabric ", versionText(kBuiltVersion), "; loaded libfabric ",
-            versionText(loaded.loadedVersion), " from ", loaded.path);
+            versionText(loaded.loadedVersion), " from ", loaded.path, "; asking for interface ",
+            versionText(loaded.interfaceVersion));
   if (loaded.loadedVersion < kOldestInterface) {
     throw gloo::InvalidOperationException(
         gloo::MakeString(loaded.path, " is libfabric ", versionText(loaded.loadedVersion),

@@ -18,11 +18,14 @@ struct Library {
   decltype(&::fi_strerror) strerror = nullptr;
 
   uint32_t loadedVersion = 0;
-  uint32_t interfaceVersion = 0;  ///< To ask for. The headers and the library both know it.
+  uint32_t interfaceVersion = 0;  ///< To ask for.
   std::string path;
 };
 
 constexpr uint32_t kBuiltVersion = FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION);
+/// Earlier releases serve EFA badly, and asking for an earlier interface turns off its RDMA on the
+/// older NICs. The structures that are used here have not changed since older headers.
+constexpr uint32_t kEfaInterface = FI_VERSION(1, 18);
 
 /// Loads it on first use, or throws InvalidOperationException. Tests replace its functions.
 Library& library();

@@ -65,12 +65,27 @@ Info makeGpuHints() {
   return hints;
 }
 
-// These are other faces of a NIC that is listed anyway, with small messages or slow emulation.
+// These are other faces of a NIC that is listed anyway: with small messages, with slow emulation,
+// or as psm3's choice among several.
 bool isUsable(const Nic& nic) {
   const char* const fabric = nic.info->fabric_attr->name;
   return nic.info->ep_attr->type == FI_EP_RDM && !nic.provider().ends_with("ofi_rxd") &&
-         !nic.domain().ends_with("-xrc") &&
+         !nic.domain().ends_with("-xrc") && !nic.domain().starts_with("autoselect_one") &&
          (fabric == nullptr || std::string_view(fabric) != "efa-direct");
+}
+
+void adaptEfa(const Nic& nic) {
+  // By default its queues pin over 100 MiB.
+  constexpr size_t kMostReceives = 1024;
+  nic.limitQueues(kMostReceives);
+  // With local communication it embeds the shm provider, which takes over signals and offers
+  // nothing to sleep on.
+  fi_info& info = *nic.info;
+  for (uint64_t* const caps :
+       {&info.caps, &info.tx_attr->caps, &info.rx_attr->caps, &info.domain_attr->caps}) {
+    *caps &= ~FI_LOCAL_COMM;
+  }
+  info.caps |= FI_REMOTE_COMM;
 }
 
 bool staysOnHost(const Nic& nic) {
@@ -98,6 +113,9 @@ std::vector<Nics> findProviders(const Names& named, Info (*hints)() = makeHints)
     Nic nic{copyOf(info)};
     if (info->domain_attr->name == nullptr || !isUsable(nic)) {
       continue;
+    }
+    if (nic.isEfa()) {
+      adaptEfa(nic);
     }
     const auto known = std::ranges::find(providers, nic.provider(),
                                          [](const Nics& nics) { return nics[0].provider(); });
@@ -185,6 +203,11 @@ Nics pick(const Nics& nics, const Names& listed) {
 
 bool Nic::isInterface() const {
   return ::if_nametoindex(info->domain_attr->name) != 0;
+}
+
+void Nic::limitQueues(size_t receives) const {
+  info->rx_attr->size = std::min(info->rx_attr->size, receives);
+  info->tx_attr->size = std::min(info->tx_attr->size, receives / 4);
 }
 
 std::vector<Nics> surveyProviders() {

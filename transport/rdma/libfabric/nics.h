@@ -20,6 +20,8 @@ struct Nic {
   bool isEfa() const { return provider() == "efa"; }
   /// Whether it is merely one of the kernel's network interfaces.
   bool isInterface() const;
+  /// Shortens its queues to this many receives, and a quarter as many sends.
+  void limitQueues(size_t receives) const;
 };
 
 /// The NICs of one provider, each once. There is at least one.

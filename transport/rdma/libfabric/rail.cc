@@ -3,6 +3,8 @@
 #include "transport/rdma/libfabric/rail.h"
 
 #include <array>
+#include <deque>
+#include <unordered_map>
 
 #include "gloo/common/logging.h"
 #include "transport/rdma/libfabric/local_endpoints.h"
@@ -28,6 +30,9 @@ class NicRail final : public rdma::Rail {
         endpoint_(localEndpoints_.own()),
         canSleep_(endpoint_.descriptor() >= 0) {
     operations_.resize(endpoint_.pool().slotCount());
+    for (Slot slot = 0; slot < operations_.size(); slot++) {
+      renewOperation(slot);
+    }
     unposted_.reserve(endpoint_.pool().receiveCount());
   }
 
@@ -126,8 +131,15 @@ class NicRail final : public rdma::Rail {
 
   struct Operation {
     fi_context2 context;  // The provider's, while it is under way.
+    Slot slot;
     bool underWay;
   };
+
+  void renewOperation(Slot slot) {
+    Operation& operation = allOperations_.emplace_back(Operation{{}, slot, false});
+    byContext_.emplace(&operation.context, &operation);
+    operations_[slot] = &operation;
+  }
 
   bool isReceive(Slot slot) { return slot < endpoint_.pool().receiveCount(); }
 
@@ -139,7 +151,7 @@ class NicRail final : public rdma::Rail {
   }
 
   bool send(Slot slot, size_t size, fi_addr_t peer) {
-    Operation& operation = operations_[slot];
+    Operation& operation = *operations_[slot];
     operation.underWay =
         sending_ < endpoint_.mostSends() && endpoint_.send(slot, size, peer, operation.context);
     sending_ += operation.underWay ? 1 : 0;
@@ -150,7 +162,7 @@ class NicRail final : public rdma::Rail {
   bool postReceives() {
     for (; !unposted_.empty() && posted_ < endpoint_.mostReceives();
          unposted_.pop_back(), posted_++) {
-      Operation& operation = operations_[unposted_.back()];
+      Operation& operation = *operations_[unposted_.back()];
       operation.underWay = endpoint_.receive(unposted_.back(), operation.context);
       if (!operation.underWay) {
         return false;
@@ -160,20 +172,23 @@ class NicRail final : public rdma::Rail {
   }
 
   /// Nothing if the context is not that of an operation under way. A provider also reports errors
-  /// of its own messages, and may report one for each segment of ours.
+  /// of its own messages.
   std::optional<Slot> finish(const void* context) {
-    const size_t index =
-        (reinterpret_cast<uintptr_t>(context) - reinterpret_cast<uintptr_t>(operations_.data())) /
-        sizeof(Operation);
-    if (index >= operations_.size() || !std::exchange(operations_[index].underWay, false)) {
+    const auto found = byContext_.find(context);
+    if (found == byContext_.end() || !std::exchange(found->second->underWay, false)) {
       return std::nullopt;
     }
-    (isReceive(index) ? posted_ : sending_)--;
-    return index;
+    (isReceive(found->second->slot) ? posted_ : sending_)--;
+    return found->second->slot;
   }
 
   void onFailure(const Endpoint::Failure& failure, Events& events) {
     const std::optional<Slot> slot = finish(failure.context);
+    // Before 2.3.1, EFA repeats the error for each of its own packets. A context that has failed is
+    // never used again, or the repeats would be charged to the slot's next user.
+    if (slot) {
+      renewOperation(*slot);
+    }
     if (slot && !isReceive(*slot)) {
       return events.sent(*slot, name_ + ": " + failure.status.explain("fi_send"));
     }
@@ -189,7 +204,9 @@ class NicRail final : public rdma::Rail {
   }
 
   std::string name_;
-  std::vector<Operation> operations_;  // By slot. They outlive the endpoint.
+  std::deque<Operation> allOperations_;  // They outlive the endpoint.
+  std::unordered_map<const void*, Operation*> byContext_;
+  std::vector<Operation*> operations_;  // By slot.
   LocalEndpoints localEndpoints_;
   Endpoint& endpoint_;
   bool canSleep_;
@@ -200,11 +217,30 @@ class NicRail final : public rdma::Rail {
   std::array<fi_cq_msg_entry, 32> entries_{};
 };
 
+// EFA pins a buffer for each entry of its queues, so shorter ones may fit where long ones do not.
+std::unique_ptr<rdma::Rail> openWithinLimit(Nic nic, size_t rails) {
+  constexpr size_t kLeastEntries = 64;
+  constexpr size_t kBytesForEntry = size_t{9} << 10;
+  for (fi_info& info = *nic.info;; nic.limitQueues(info.rx_attr->size / 2)) {
+    try {
+      return std::make_unique<NicRail>(Nic{copyOf(&info)}, rails);
+    } catch (const NoMemory& error) {
+      if (!nic.isEfa()) {
+        throw;
+      }
+      if (info.rx_attr->size <= kLeastEntries) {
+        throw error.needing((info.rx_attr->size + info.tx_attr->size) * kBytesForEntry);
+      }
+      GLOO_INFO(nic.name(), " has no memory for ", info.rx_attr->size, " receives; trying half");
+    }
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<rdma::Rail> openRail(Nic nic, size_t rails) {
   const std::string name = nic.name();
-  return naming(name, [&] { return std::make_unique<NicRail>(std::move(nic), rails); });
+  return naming(name, [&] { return openWithinLimit(std::move(nic), rails); });
 }
 
 }  // namespace regloo::libfabric

@@ -1,5 +1,6 @@
 #include "transport/rdma/libfabric/rails.h"
 
+#include "gloo/common/string.h"
 #include "transport/rdma/libfabric/rail.h"
 
 namespace regloo::libfabric {
@@ -12,6 +13,16 @@ rdma::Rails openRails(const gloo::transport::libfabric::attr& wanted,
     rails.push_back(openRail(std::move(nic), nics.size()));
   }
   return rails;
+}
+
+rdma::Rails openEfaUnasked() {
+  if (library().loadedVersion < kEfaInterface) {
+    throw gloo::InvalidOperationException(gloo::MakeString(
+        "the provider efa needs libfabric ", versionText(kEfaInterface), " or later, and ",
+        library().path, " is ", versionText(library().loadedVersion),
+        ". Put a newer one, such as /opt/amazon/efa/lib, first in LD_LIBRARY_PATH"));
+  }
+  return openRails({"efa"}, "");
 }
 
 Survey survey() {

@@ -13,6 +13,10 @@ namespace regloo::libfabric {
 /// IoException if they are there but cannot be set up.
 rdma::Rails openRails(const gloo::transport::libfabric::attr& wanted, const std::string& interface);
 
+/// The same for EFA, when nobody has asked for it. A release that is unfit for EFA counts as
+/// missing.
+rdma::Rails openEfaUnasked();
+
 /// What this machine has, for `regloo doctor`.
 struct Survey {
   struct Provider {
