@@ -53,8 +53,31 @@ py::object attach(const char* method, const py::object& self, const py::function
   return result;
 }
 
+bool calledByQuantizationHook() {
+  PyObject* const globals = PyEval_GetGlobals();
+  PyObject* const name = globals != nullptr ? PyDict_GetItemString(globals, "__name__") : nullptr;
+  return name != nullptr && PyUnicode_Check(name) &&
+         PyUnicode_CompareWithASCIIString(
+             name, "torch.distributed.algorithms.ddp_comm_hooks.quantization_hooks") == 0;
+}
+
+// Those hooks' callbacks read tensors of another stream that only their closures keep. The
+// allocator would reuse that memory while their kernels are still queued.
+py::function awaitingItsKernels(const py::function& callback) {
+  return py::cpp_function([callback = callback](const py::object& future) {
+    py::object result = callback(future);
+    const std::vector<c10::Device> devices = inside(future)->devices();
+    for (const c10::Device device : devices) {
+      const WithoutGil unlocked;
+      c10::impl::VirtualGuardImpl(device.type()).getStream(device).synchronize();
+    }
+    return result;
+  });
+}
+
 py::object then(const py::object& self, const py::function& callback) {
-  return wrap(inside(attach("then", self, callback)), self.attr(kGroupAttribute));
+  const py::function safe = calledByQuantizationHook() ? awaitingItsKernels(callback) : callback;
+  return wrap(inside(attach("then", self, safe)), self.attr(kGroupAttribute));
 }
 
 void addDoneCallback(const py::object& self, const py::function& callback) {
@@ -63,14 +86,6 @@ void addDoneCallback(const py::object& self, const py::function& callback) {
 
 // The future of all_gather has a tensor for each rank, as under gloo. Torch's quantization hooks
 // alone need what it has under NCCL, which is those tensors stacked into one.
-bool callerNeedsStackedOutputs() {
-  PyObject* const globals = PyEval_GetGlobals();
-  PyObject* const name = globals != nullptr ? PyDict_GetItemString(globals, "__name__") : nullptr;
-  return name != nullptr && PyUnicode_Check(name) &&
-         PyUnicode_CompareWithASCIIString(
-             name, "torch.distributed.algorithms.ddp_comm_hooks.quantization_hooks") == 0;
-}
-
 py::list stackOutputs(const py::object& future) {
   py::list stacked;
   stacked.append(py::module_::import("torch").attr("stack")(future.attr("value")()));
@@ -106,7 +121,7 @@ py::object of(Job& job) {
     const WithoutGil unlocked;
     job.reservePlace(handle);
   }
-  const bool stacks = std::string_view(job.name()) == "all_gather" && callerNeedsStackedOutputs();
+  const bool stacks = std::string_view(job.name()) == "all_gather" && calledByQuantizationHook();
   return stacks ? then(wrapped, py::cpp_function(&stackOutputs)) : wrapped;
 }
 

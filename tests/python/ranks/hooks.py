@@ -107,6 +107,17 @@ class Hooks(RankTest):
         self.check(registering(quantization_hooks.quantization_pertensor_hook))
         self.check(registering(quantization_hooks.quantization_perchannel_hook))
 
+    @needs_cuda
+    def test_quantization_whose_kernels_are_late(self):
+        dequantize = quantization_hooks._dequantize_per_tensor_backend
+
+        def late(*arguments):
+            torch.cuda._sleep(5_000_000)
+            return dequantize(*arguments)
+
+        with mock.patch.object(quantization_hooks, "_dequantize_per_tensor_backend", late):
+            self.check(registering(quantization_hooks.quantization_pertensor_hook))
+
     def test_post_local_sgd(self):
         state = partial(post_localSGD_hook.PostLocalSGDState, None, dist.new_group(), 2)
         self.check(registering(post_localSGD_hook.post_localSGD_hook, state))
