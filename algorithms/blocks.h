@@ -27,13 +27,14 @@ class Blocks {
   explicit Blocks(std::span<const size_t> cuts)
       : whole_{cuts.front(), cuts.back()}, parts_(cuts.size() - 1), cuts_(cuts.data()) {}
 
-  /// Nearly equal blocks, of whole cache lines if each gets several.
-  Blocks(Range whole, size_t parts, size_t elementSize) : whole_(whole), parts_(parts) {
+  /// Nearly equal blocks, of whole cache lines if each gets several, or if `wholeLines` insists.
+  Blocks(Range whole, size_t parts, size_t elementSize, bool wholeLines = false)
+      : whole_(whole), parts_(parts) {
     size_t line = kLineBytes;
     for (size_t size = elementSize; line > 1 && size % 2 == 0; size /= 2) {
       line /= 2;
     }
-    unit_ = whole.count() >= kFewestLines * line * parts ? line : 1;
+    unit_ = wholeLines || whole.count() >= kFewestLines * line * parts ? line : 1;
     const size_t units = whole.count() / unit_;
     unitsEach_ = units / parts;
     longBlocks_ = units % parts;

@@ -18,6 +18,7 @@ class Builder {
         elementSize_(view.call.elementSize),
         groupSize_(view.topology.size()),
         partialSums_(view.plan.partialSums),
+        quantises_(view.plan.quantises),
         firstPosition_(partialSums_ == PartialSums::Wide && !hasBlocks(view.call.collective)
                            ? view.slice(view.rank).begin
                            : 0) {}
@@ -53,7 +54,7 @@ class Builder {
   }
 
   Blocks cut(Range range, int parts) const {
-    return {range, static_cast<size_t>(parts), elementSize_};
+    return {range, static_cast<size_t>(parts), elementSize_, quantises_};
   }
 
   /// An empty range is one empty run: ranks exchange messages whatever the counts.
@@ -94,6 +95,7 @@ class Builder {
   size_t elementSize_;
   int groupSize_;
   PartialSums partialSums_;
+  bool quantises_;
   size_t firstPosition_;  ///< Of the segment, which wide scratch starts with.
   int moved_ = 1;
 };

@@ -33,6 +33,9 @@ struct Plan {
   int batches = 1;
   int radix = 2;  ///< See `Method`.
   PartialSums partialSums = PartialSums::Plain;
+  /// Whether lossy compression applies. Each sum is then finished on one rank, schedules tell a
+  /// partial sum from a finished one, and a vector is cut only between the codec's blocks.
+  bool quantises = false;
 
   Method method() const { return {algorithm, radix}; }
 };

@@ -49,9 +49,10 @@ struct SegmentView {
   /// that is in its batch.
   Range slice(int owner) const {
     const Range block{0, blockCount(call, owner)};
+    const bool cutsWholeLines = plan.quantises && !hasBlocks(call.collective);
     return plan.segments == 1 ? block
-                              : Blocks(block, plan.segments / plan.batches,
-                                       call.elementSize)[segment / plan.batches];
+                              : Blocks(block, plan.segments / plan.batches, call.elementSize,
+                                       cutsWholeLines)[segment / plan.batches];
   }
 
   /// The size of the average segment. Choices rest on this, so that all segments choose alike.

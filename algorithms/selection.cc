@@ -270,8 +270,20 @@ Choice chooseFewestSteps(gloo::CollectiveKind collective, GroupShape shape, size
   return lean.algorithm == Ring ? Choice{HalvingDoubling, kReason} : lean;
 }
 
+/// Whether several ranks of an allreduce each finish the same sum.
+bool repeatsSums(gloo::AlgorithmKind algorithm) {
+  return algorithm == OneShot || algorithm == RecursiveDoubling;
+}
+
+/// Small calls gain nothing from it, and stay exact.
+bool quantises(const gloo::Call& call, GroupShape shape, gloo::AlgorithmKind algorithm,
+               size_t bytes) {
+  return gloo::detail::isLossy(call.compression) && shape.spansHosts && !isSmall(shape, bytes) &&
+         !repeatsSums(algorithm);
+}
+
 PartialSums choosePartialSums(const gloo::Call& call, const Topology& topology,
-                              gloo::AlgorithmKind algorithm) {
+                              gloo::AlgorithmKind algorithm, bool quantises) {
   if (!reduces(call.collective) || isSingleStep(algorithm) || topology.size() <= 2) {
     return PartialSums::Plain;
   }
@@ -280,7 +292,7 @@ PartialSums choosePartialSums(const gloo::Call& call, const Topology& topology,
       topology.size() <= kWidestStep) {
     return PartialSums::Wide;
   }
-  if (call.op != gloo::Op::Avg) {
+  if (call.op != gloo::Op::Avg && !quantises) {
     return PartialSums::Plain;
   }
   return gloo::detail::isInteger(call.type) ? PartialSums::Wide : PartialSums::Counted;
@@ -330,6 +342,9 @@ Choice chooseForGroup(const gloo::Call& call, const Topology& topology, GroupSha
                                    : chooseAffordable(call.collective, shape, bytes);
   if (!hasAlgorithm(call.collective, flat.algorithm)) {
     flat = chooseAffordable(call.collective, shape, bytes);
+  }
+  if (flat.algorithm == OneShot && quantises(call, shape, TwoShot, bytes)) {
+    flat = {TwoShot, "each sum must be rounded on one rank"};
   }
   // These send each block over the network once at most, which no hierarchy improves on.
   const bool crossesOnce =
@@ -382,11 +397,13 @@ Plan choosePlan(const gloo::Call& call, const Topology& topology) {
     const bool whole = call.collective == Allreduce && lendsGpuMemory(shape);
     limit = std::max(limit, whole ? kUnlimited : kGpuSegmentBytes);
   }
+  const bool lossy = quantises(call, shape, algorithm, bytes);
   Plan plan{.algorithm = algorithm,
             .segments = 1,
             .reason = reason,
             .radix = radix,
-            .partialSums = choosePartialSums(call, topology, algorithm)};
+            .partialSums = choosePartialSums(call, topology, algorithm, lossy),
+            .quantises = lossy};
   if (plan.partialSums == PartialSums::Wide) {
     const size_t scratchBytes = shape.memory == Memory::Host ? kScratchBytes : kGpuSegmentBytes;
     limit = std::min(limit, wideSegmentLimit(call, scratchBytes));
@@ -407,6 +424,9 @@ Method choose(const SegmentView& view, gloo::CollectiveKind collective, GroupSha
   const Choice choice = roundsToHalf(view.call) && reduces(collective) && !wide
                             ? chooseFewestSteps(collective, shape, bytes)
                             : chooseAffordable(collective, shape, bytes);
+  if (view.plan.quantises && repeatsSums(choice.algorithm)) {
+    return {choice.algorithm == OneShot ? TwoShot : HalvingDoubling};
+  }
   // One shot sends all its bytes wide, and two shots only the first half.
   if (wide && choice.algorithm == OneShot && !isSmall(shape, bytes)) {
     return {TwoShot};

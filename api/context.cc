@@ -28,11 +28,13 @@ size_t bytesOf(const char* what, size_t count, size_t elementSize) {
 }
 
 regloo::Message messageFor(const Context& context, const void* data, size_t count,
-                           size_t elementSize, uint64_t tag, DeviceStream stream) {
+                           size_t elementSize, uint64_t tag, DeviceStream stream,
+                           DataType type = DataType::Opaque) {
   const size_t bytes = bytesOf("A message", count, elementSize);
   regloo::Message message = regloo::messageOver(const_cast<void*>(data), bytes, 0, bytes, tag);
   message.timeout = context.getTimeout();
   message.stream = stream;
+  message.type = type;
   return message;
 }
 
@@ -159,17 +161,17 @@ Call Context::uneven(Call call, const Counts& counts, const Counts* receiveCount
   return call;
 }
 
-void Context::sendBytes(const void* data, size_t count, size_t elementSize, int toRank,
-                        uint64_t tag, DeviceStream stream) {
+void Context::sendBytes(const void* data, size_t count, size_t elementSize, DataType type,
+                        int toRank, uint64_t tag, DeviceStream stream) {
   regloo::Communicator& communicator = Access::communicator(*this);
-  communicator.send(messageFor(*this, data, count, elementSize, tag, stream), toRank);
+  communicator.send(messageFor(*this, data, count, elementSize, tag, stream, type), toRank);
 }
 
-Work Context::startSend(const void* data, size_t count, size_t elementSize, int toRank,
-                        uint64_t tag, DeviceStream stream) {
+Work Context::startSend(const void* data, size_t count, size_t elementSize, DataType type,
+                        int toRank, uint64_t tag, DeviceStream stream) {
   regloo::Communicator& communicator = Access::communicator(*this);
   return detail::WorkState::launch(communicator, [&](regloo::Listener& listener) {
-    communicator.startSend(messageFor(*this, data, count, elementSize, tag, stream), toRank,
+    communicator.startSend(messageFor(*this, data, count, elementSize, tag, stream, type), toRank,
                            listener);
   });
 }

@@ -40,6 +40,7 @@ target_sources(regloo_objects PRIVATE
   ops/ordinals.cc
   ops/plan_cache.cc
   ops/rma_op.cc
+  pack/payload.cc
   progress/dispatcher.cc
   progress/engine.cc
   progress/helper_thread.cc

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "gloo/common/abi.h"
+#include "gloo/compression.h"
 #include "gloo/data_type.h"
 #include "gloo/device_stream.h"
 
@@ -103,6 +104,11 @@ struct Call {
 
   /// Set if the buffers are on a GPU.
   DeviceStream stream{};
+
+  Compression compression = Compression::Auto;
+  /// For error feedback in an allreduce that sums float32: `count` elements, to which this rank
+  /// adds what its lossy compression has left out of the result.
+  float* residual = nullptr;
 
   template <typename T>
   void setElementType() {

@@ -245,12 +245,12 @@ class GLOO_API Context {
 
   template <typename T>
   void send(const T* data, size_t count, int toRank, uint64_t tag = 0, DeviceStream stream = {}) {
-    sendBytes(data, count, sizeof(T), toRank, tag, stream);
+    sendBytes(data, count, sizeof(T), dataTypeOf<T>(), toRank, tag, stream);
   }
   template <typename T>
   Work sendAsync(const T* data, size_t count, int toRank, uint64_t tag = 0,
                  DeviceStream stream = {}) {
-    return startSend(data, count, sizeof(T), toRank, tag, stream);
+    return startSend(data, count, sizeof(T), dataTypeOf<T>(), toRank, tag, stream);
   }
   template <typename T>
   Received recv(T* data, size_t count, int fromRank, uint64_t tag = 0, DeviceStream stream = {}) {
@@ -309,10 +309,10 @@ class GLOO_API Context {
 
   Call uneven(Call call, const Counts& counts, const Counts* receiveCounts = nullptr) const;
   std::shared_ptr<void> allocateBytes(size_t count, size_t elementSize) const;
-  void sendBytes(const void* data, size_t count, size_t elementSize, int toRank, uint64_t tag,
-                 DeviceStream stream);
-  Work startSend(const void* data, size_t count, size_t elementSize, int toRank, uint64_t tag,
-                 DeviceStream stream);
+  void sendBytes(const void* data, size_t count, size_t elementSize, DataType type, int toRank,
+                 uint64_t tag, DeviceStream stream);
+  Work startSend(const void* data, size_t count, size_t elementSize, DataType type, int toRank,
+                 uint64_t tag, DeviceStream stream);
   Received recvBytes(void* data, size_t count, size_t elementSize, int fromRank, uint64_t tag,
                      DeviceStream stream);
   Work startRecv(void* data, size_t count, size_t elementSize, int fromRank, uint64_t tag,

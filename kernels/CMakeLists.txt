@@ -1,9 +1,11 @@
 # An enclosing project's -ffast-math would remove the handling of NaN, so each file undoes it.
 # Fused multiply-add would round differently on the processors that have it.
+# GCC vectorises the codecs only at -O3.
 function(regloo_add_kernels source)
   target_sources(regloo_objects PRIVATE ${source})
   set_property(SOURCE ${source} TARGET_DIRECTORY regloo_objects
-               PROPERTY COMPILE_OPTIONS -fno-fast-math -ffp-contract=off ${ARGN})
+               PROPERTY COMPILE_OPTIONS -fno-fast-math -ffp-contract=off
+               $<$<CONFIG:Release,RelWithDebInfo>:-O3> ${ARGN})
   set_property(SOURCE ${source} TARGET_DIRECTORY regloo_objects PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
 

@@ -1,5 +1,7 @@
 #include "gloo/data_type.h"
 
+#include "gloo/compression.h"
+
 GLOO_NAMESPACE_BEGIN
 
 namespace {
@@ -50,6 +52,16 @@ const char* toString(Op op) {
     case Op::BitOr: return "bor";
     case Op::BitXor: return "bxor";
     case Op::Custom: return "custom";
+  }
+  return "invalid";
+}
+
+const char* toString(Compression compression) {
+  switch (compression) {
+    case Compression::Auto: return "auto";
+    case Compression::None: return "none";
+    case Compression::BFloat16: return "bfloat16";
+    case Compression::Int8: return "int8";
   }
   return "invalid";
 }

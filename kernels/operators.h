@@ -8,6 +8,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 #include <type_traits>
 #include <utility>
@@ -30,6 +31,20 @@ using LaneOf = std::remove_cvref_t<decltype(std::declval<V>()[0])>;
 /// A vector of the size of `V` that holds `T`.
 template <typename T, typename V>
 using Recast = Vector<T, sizeof(V) / sizeof(T)>;
+
+// For an array of any alignment.
+
+template <typename T>
+T loadAt(const void* array, size_t index) {
+  T value;
+  std::memcpy(&value, static_cast<const char*>(array) + index * sizeof value, sizeof value);
+  return value;
+}
+
+template <typename T>
+void storeAt(void* array, size_t index, T value) {
+  std::memcpy(static_cast<char*>(array) + index * sizeof value, &value, sizeof value);
+}
 
 template <typename V>
 concept HasFloatLanes = std::is_floating_point_v<LaneOf<V>>;

@@ -73,6 +73,15 @@ ReduceKernel findStreamingKernel(gloo::DataType type, gloo::Op op) {
                                                                 : nullptr;
 }
 
+const Codec* findCodec(gloo::DataType type, gloo::Compression compression) {
+  const auto index = static_cast<size_t>(compression);
+  if (static_cast<size_t>(type) >= kDataTypeCount || index >= kCompressionCount) {
+    return nullptr;
+  }
+  const Codec& codec = kernelsOf(type).codecs[index];
+  return codec.pack != nullptr ? &codec : nullptr;
+}
+
 void copyPastCache(void* out, const void* in, size_t bytes) {
   kernelsOf(gloo::DataType::Bool).streamingSum(out, in, in, bytes);  // A byte or itself.
 }

@@ -10,9 +10,11 @@
 
 #include "gloo/data_type.h"
 #include "gloo/half.h"
+#include "kernels/exact_codec.h"
 #include "kernels/fold_loop.h"
 #include "kernels/instruction_set.h"
 #include "kernels/loops.h"
+#include "kernels/lossy_codecs.h"
 #include "kernels/operators.h"
 
 namespace regloo {
@@ -43,6 +45,7 @@ class TableBuilder {
     builder.addHalfFolds<gloo::bfloat16, BFloat16Format<Isa>, kFloat32Range>();
     builder.addFold<float>(Op::Avg, average<FloatFormat<Isa, float>, kFloat32Range>);
     builder.addFold<double>(Op::Avg, average<FloatFormat<Isa, double>, kFloat64Range>);
+    builder.addCodecs();
     return builder.table_;
   }
 
@@ -141,6 +144,24 @@ class TableBuilder {
     addFold<T>(Op::Sum, fold<Format, SumAccumulator>);
     addFold<T>(Op::Product, fold<Format, ProductAccumulator>);
     addFold<T>(Op::Avg, average<Format, kRange>);
+  }
+
+  template <typename T, typename Implementation>
+  constexpr void addCodec(gloo::Compression compression) {
+    row<T>().codecs[static_cast<size_t>(compression)] = Implementation::codec();
+  }
+
+  constexpr void addCodecs() {
+    using enum gloo::Compression;
+    // The offsets span about seven binades. That takes more bits where the exponent is shorter.
+    addCodec<gloo::float16, ExactCodec<uint16_t, 6>>(Auto);
+    addCodec<gloo::bfloat16, ExactCodec<uint16_t, 3>>(Auto);
+    addCodec<float, ExactCodec<uint32_t, 3>>(Auto);
+    addCodec<double, ExactCodec<uint64_t, 2>>(Auto);
+    addCodec<float, BFloat16Codec<BFloat16Format<Isa>>>(BFloat16);
+    addCodec<gloo::float16, Int8Codec<Float16Format<Isa>, 15>>(Int8);
+    addCodec<gloo::bfloat16, Int8Codec<BFloat16Format<Isa>, 127>>(Int8);
+    addCodec<float, Int8Codec<FloatFormat<Isa, float>, 127>>(Int8);
   }
 
   KernelTable table_{};

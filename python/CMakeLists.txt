@@ -46,7 +46,7 @@ set_target_properties(regloo_torch PROPERTIES
   UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 LINK_DEPENDS ${exports} SKIP_BUILD_RPATH ON
   INSTALL_RPATH "" OUTPUT_NAME _backend LIBRARY_OUTPUT_DIRECTORY ${package})
 
-set(sources __init__.py _backend.pyi py.typed)
+set(sources __init__.py _backend.pyi _compression.py _groups.py py.typed)
 foreach(file ${sources})
   configure_file(regloo/${file} ${package}/${file} COPYONLY)
 endforeach()

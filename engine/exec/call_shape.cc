@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "common/errors.h"
+#include "engine/pack/payload.h"
 #include "gloo/common/string.h"
 #include "gloo/common/utils.h"
 #include "kernels/reduce.h"
@@ -31,8 +32,11 @@ CallShape::CallShape(const gloo::Call& call, int rank, const Topology& topology,
   call_.input = call_.output = nullptr;
   call_.inputBlocks = nullptr;
   call_.function = nullptr;
+  call_.residual = nullptr;
   checkArguments();
+  checkCompression();
   measureBuffers();
+  packing_ = packingFor(call.type, call.compression);
   if (requested_ == AlgorithmKind::Auto && hasAlgorithm(call.collective, forced)) {
     call_.algorithm = forced;
   }
@@ -52,8 +56,8 @@ bool CallShape::matches(const gloo::Call& call) const {
          call.type == call_.type && call.elementSize == call_.elementSize && call.op == call_.op &&
          call.root == call_.root && call.algorithm == requested_ && call.radix == call_.radix &&
          call.segmentBytes == call_.segmentBytes && call.semantics == call_.semantics &&
-         call.stream.isCuda() == call_.stream.isCuda() && sameCounts(counts_, call.counts) &&
-         sameCounts(receiveCounts_, call.receiveCounts);
+         call.compression == call_.compression && call.stream.isCuda() == call_.stream.isCuda() &&
+         sameCounts(counts_, call.counts) && sameCounts(receiveCounts_, call.receiveCounts);
 }
 
 void CallShape::reject(const std::string& problem) const {
@@ -93,6 +97,23 @@ void CallShape::checkArguments() const {
   }
   if (call_.radix < 2) {
     reject(MakeString("the radix, or base, is ", call_.radix, ", but must be at least 2"));
+  }
+}
+
+void CallShape::checkCompression() const {
+  if (call_.compression > gloo::Compression::Int8) {
+    reject("its compression is not a value of the enumeration");
+  }
+  if (!isLossy(call_.compression)) {
+    return;
+  }
+  const std::string lossy = MakeString("the compression ", toString(call_.compression));
+  if (!reduces() || (call_.op != Op::Sum && call_.op != Op::Avg) ||
+      (call_.type != gloo::DataType::Float32 && !gloo::detail::isHalf(call_.type))) {
+    reject(lossy + " is only for sums and averages of float32, float16 and bfloat16");
+  }
+  if (call_.stream.isCuda()) {
+    reject(lossy + " is only for host memory");
   }
 }
 
@@ -174,6 +195,10 @@ void CallShape::checkBuffers(const gloo::Call& call) const {
   if (call.op == Op::Custom && reduces() && outputBytes_ + inputBytes_ > 0 &&
       (call.function == nullptr || !*call.function)) {
     reject("it has no reduce function");
+  }
+  if (call.residual != nullptr && (call.collective != Allreduce || call.op != Op::Sum ||
+                                   call.type != gloo::DataType::Float32)) {
+    reject("a residual is only for an allreduce that sums float32");
   }
   if (outputBytes_ > 0 && call.output == nullptr) {
     reject("the output is null");

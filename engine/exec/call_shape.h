@@ -6,6 +6,7 @@
 
 #include "algorithms/segment_view.h"
 #include "engine/wire/fingerprint.h"
+#include "engine/wire/frame.h"
 #include "kernels/fold.h"
 
 namespace regloo {
@@ -35,6 +36,8 @@ class CallShape {
     return {call_.type, call_.op, size_, plan_.partialSums == PartialSums::Wide};
   }
 
+  /// For the call's own type.
+  Packing packing() const { return packing_; }
   Fingerprint fingerprint() const { return fingerprint_; }
 
   /// "reduce of 1024 float32 (sum) with root rank 2".
@@ -45,6 +48,7 @@ class CallShape {
   [[noreturn]] void reject(const std::string& problem) const;
   void copyCounts(const size_t*& counts, std::vector<size_t>& copy, const char* name);
   void checkArguments() const;
+  void checkCompression() const;
   void measureBuffers();
   size_t bytesOf(size_t count, size_t blocks = 1) const;
   size_t bytesOf(const std::vector<size_t>& counts, size_t blocks) const;
@@ -57,6 +61,7 @@ class CallShape {
   std::vector<size_t> receiveCounts_;
   Plan plan_{};
   bool alternates_ = false;
+  Packing packing_;
   Fingerprint fingerprint_;
 
   size_t inputBytes_ = 0;

@@ -23,6 +23,9 @@ class Executor {
     char* memory = nullptr;
     Channel* channel = nullptr;
     Encoding encoding{};  ///< Only for a source.
+    /// Only for a destination: how it is sent, or how a result is rounded where it is formed.
+    Packing packing{};
+    float* residual = nullptr;  ///< That of `memory`, if the call has one.
   };
   /// `Busy` asks to be called again. When `Waiting`, a channel will wake the owner.
   enum class State : uint8_t { Waiting, Busy, Finished };

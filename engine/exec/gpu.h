@@ -41,7 +41,7 @@ class GpuMessage {
   virtual ~GpuMessage() = default;
 
   virtual bool awaitsStream() const = 0;
-  virtual Executor::State send(Outbox& outbox) = 0;
+  virtual Executor::State send(Outbox& outbox, Packing packing) = 0;
   /// `bytes` is the length of the stream's message, which fits the buffer.
   virtual Executor::State receive(Inbox& inbox, size_t bytes) = 0;
 };

@@ -2,6 +2,8 @@
 
 #include <span>
 
+#include "engine/pack/payload.h"
+
 namespace regloo {
 
 void HostExecutor::reset() {
@@ -25,6 +27,7 @@ void HostExecutor::addSource(Port port) {
   // A lone local source is the result as it stands.
   step.gathered = ++step.sourceCount == 1 && port.channel == nullptr;
   step.result = step.gathered ? port.memory : nullptr;
+  step.residual = port.residual;
   step.formed = step.gathered ? step.bytes : 0;
 }
 
@@ -33,6 +36,8 @@ void HostExecutor::addDestination(Port port) {
   if (port.channel == nullptr) {
     if (!step.gathered && step.result == nullptr) {
       step.result = port.memory;
+      step.residual = port.residual;
+      step.rounding = port.packing;
     }
     if (port.memory == step.result || step.bytes == 0) {
       return;
@@ -42,7 +47,10 @@ void HostExecutor::addDestination(Port port) {
   }
   step.destinationCount++;
   destinations_.push_back({port, port.channel != nullptr ? port.channel->sends.planned++ : 0,
-                           Outgoing{step.result, step.bytes}});
+                           Outgoing{.data = step.result,
+                                    .size = step.bytes,
+                                    .packing = port.packing,
+                                    .residual = step.residual}});
 }
 
 HostExecutor::State HostExecutor::advance() {
@@ -70,25 +78,40 @@ bool HostExecutor::gather(Step& step, size_t limit) {
       return false;
     }
   }
-  const size_t left = step.bytes - step.formed;
+  const size_t left = step.bytes - step.gatheredBytes;
   const size_t most =
-      std::min(limit - step.formed, std::max(kSliceBytes, step.encoding.elementSize));
+      std::min(limit - step.gatheredBytes, std::max(kSliceBytes, step.encoding.elementSize));
   const bool plainReceive = sources.size() == 1 && most > 0 && !copiesPastCache(step);
   const std::optional<size_t> taken =
-      plainReceive ? sources[0].port.channel->read(step.result + step.formed, left, most,
-                                                   limit - step.formed)
+      plainReceive ? sources[0].port.channel->read(step.result + step.gatheredBytes, left, most,
+                                                   limit - step.gatheredBytes)
                    : combinePiece(step, most);
   if (!taken) {
     return false;
   }
-  step.formed += *taken;
-  step.gathered = step.formed == step.bytes;
+  step.gatheredBytes += *taken;
+  step.gathered = step.gatheredBytes == step.bytes;
+  if (step.rounding) {
+    round(step);
+  } else {
+    step.formed = step.gatheredBytes;
+  }
   for (const Source& source : sources) {
     if (step.gathered && source.port.channel != nullptr) {
       source.port.channel->receives.finished++;
     }
   }
   return true;
+}
+
+// The last elements of a result fill no block, and are sent as they are.
+void HostExecutor::round(Step& step) {
+  step.formed +=
+      quantise(step.rounding, step.result + step.formed, step.gatheredBytes - step.formed,
+               step.residual != nullptr ? step.residual + step.formed / sizeof(float) : nullptr);
+  if (step.gathered) {
+    step.formed = step.bytes;
+  }
 }
 
 // What is to be sent on had better stay in the cache.
@@ -99,7 +122,7 @@ bool HostExecutor::copiesPastCache(const Step& step) const {
 
 std::optional<size_t> HostExecutor::combinePiece(Step& step, size_t most) {
   const std::span sources(&sources_[step.firstSource], step.sourceCount);
-  const size_t left = step.bytes - step.formed;
+  const size_t left = step.bytes - step.gatheredBytes;
   // Sizes are those of the result. A copy need not stop between elements.
   const bool copies = sources.size() == 1;
   const Encoding result = copies ? Encoding() : step.encoding;
@@ -112,7 +135,7 @@ std::optional<size_t> HostExecutor::combinePiece(Step& step, size_t most) {
   for (const Source& source : sources) {
     const Encoding its = encodingOf(source);
     if (source.port.channel == nullptr) {
-      pieces_.push_back({source.port.memory + its.sizeOf(step.formed, result), its.partial});
+      pieces_.push_back({source.port.memory + its.sizeOf(step.gatheredBytes, result), its.partial});
     } else if (const auto arrived =
                    source.port.channel->peek(its.sizeOf(left, result), its.elementSize)) {
       pieces_.push_back({arrived->data, its.partial});
@@ -125,10 +148,10 @@ std::optional<size_t> HostExecutor::combinePiece(Step& step, size_t most) {
     return std::nullopt;
   }
   if (size > 0 && copies) {
-    combiner_.copy(step.result + step.formed, pieces_[0].data, size);
+    combiner_.copy(step.result + step.gatheredBytes, pieces_[0].data, size);
   } else if (size > 0) {
-    combiner_.combine(DefaultFloatingPointMode(), {step.result + step.formed, result.partial},
-                      pieces_, count);
+    combiner_.combine(DefaultFloatingPointMode(),
+                      {step.result + step.gatheredBytes, result.partial}, pieces_, count);
   }
   for (const Source& source : sources) {
     if (source.port.channel != nullptr) {

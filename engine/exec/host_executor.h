@@ -39,14 +39,18 @@ class HostExecutor final : public Executor {
     size_t peerDestinations = 0;
 
     char* result = nullptr;  // Where destinations are served from.
+    float* residual = nullptr;
+    Packing rounding{};
     uint64_t bodyId = 0;
-    size_t formed = 0;     // Bytes complete at `result`,
-    size_t delivered = 0;  // and of those, given to every destination.
+    size_t gatheredBytes = 0;  // At `result`;
+    size_t formed = 0;         // of those, rounded if they are to be;
+    size_t delivered = 0;      // and of those, given to every destination.
     bool gathered = false;
     bool finished = false;
   };
 
   bool gather(Step& step, size_t limit);
+  static void round(Step& step);
   bool copiesPastCache(const Step& step) const;
   std::optional<size_t> combinePiece(Step& step, size_t most);
   bool deliver(Step& step, size_t limit);

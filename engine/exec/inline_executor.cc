@@ -80,12 +80,13 @@ bool InlineExecutor::run(const Key& key, const char* input, char* output, HostCo
   return departed_;
 }
 
-// Ranks may share a peer, so each must have credit for them all.
+// Ranks may share a peer, so each must have credit for them all. Nothing is packed here.
 bool InlineExecutor::canSend(const Step& step) const {
   const size_t cost = (step.bytes + kFrameCost) * step.destinations.size();
   for (const Place& destination : step.destinations) {
     if (const Member* const member = destination.member;
-        member != nullptr && (member->gone() || member->peer->credit() < cost)) {
+        member != nullptr && (member->gone() || member->peer->credit() < cost ||
+                              member->peer->packing().mayPay(step.bytes))) {
       return false;
     }
   }

@@ -273,6 +273,7 @@ void Group::control(Peer& peer, const FrameHeader& header, const std::string& pa
     case FrameKind::Reference:
     case FrameKind::Release:
     case FrameKind::Credit:
+    case FrameKind::Pace:
     case FrameKind::Attach:
     case FrameKind::Bootstrap:
     case FrameKind::Shrink: return;

@@ -2,9 +2,12 @@
 
 #include <utility>
 
+#include "engine/pack/payload.h"
 #include "gloo/common/error.h"
 
 namespace regloo {
+
+constexpr const char* kMalformed = "it sent a packed frame that is malformed";
 
 void Inbox::open(Member& source, const FrameHeader& first) {
   source_ = &source;
@@ -30,10 +33,11 @@ void Inbox::close() {
     }
   }
   for (; !buffered_.empty(); buffered_.pop_front()) {
-    if (const Buffered& buffered = buffered_.front(); !buffered.granted) {
+    if (const Buffered& buffered = buffered_.front(); !buffered.granted && !buffered.isUnpacked()) {
       repay(buffered.bytes.size() - buffered.consumed, buffered.endsFrame, false);
     }
   }
+  unpacked_ = {};
   net_.windows.giveBack(window_);
   asked_ = released_ = false;
   window_ = unspent_ = regranted_ = 0;
@@ -50,7 +54,7 @@ std::optional<Inbox::Front> Inbox::front() {
   }
   if (!buffered_.empty()) {
     const Buffered& buffered = buffered_.front();
-    return Front{buffered.bytes.size() - buffered.consumed, buffered.endsMessage};
+    return Front{buffered.size() - buffered.consumed, buffered.endsMessage};
   }
   if (referred_) {
     return Front{referred_->size, referredEndsMessage_};
@@ -61,6 +65,7 @@ std::optional<Inbox::Front> Inbox::front() {
   if (offer_ && target_.empty()) {
     return offer_;
   }
+  net_.moved |= std::exchange(partArrived_, false);
   starve();
   return std::nullopt;
 }
@@ -82,7 +87,11 @@ ByteSpan Inbox::peek() {
   }
   if (!buffered_.empty()) {
     const Buffered& buffered = buffered_.front();
-    return {buffered.bytes.data() + buffered.consumed, buffered.bytes.size() - buffered.consumed};
+    if (buffered.packing) {
+      unpackFront(unpacked_.reserve(buffered.plainSize));
+    }
+    const char* const data = buffered.isUnpacked() ? unpacked_.data() : buffered.bytes.data();
+    return {data + buffered.consumed, buffered.size() - buffered.consumed};
   }
   if (referred_) {
     return {heap() + referred_->source, std::min<size_t>(referred_->size, kSliceBytes)};
@@ -114,8 +123,10 @@ void Inbox::consume(size_t size) {
   }
   Buffered& buffered = buffered_.front();
   buffered.consumed += size;
-  const bool finished = buffered.consumed == buffered.bytes.size();
-  repay(size, finished && buffered.endsFrame, buffered.granted);
+  const bool finished = buffered.consumed == buffered.size();
+  if (!buffered.isUnpacked()) {
+    repay(size, finished && buffered.endsFrame, buffered.granted);
+  }
   if (finished) {
     buffered_.pop_front();
   }
@@ -125,6 +136,11 @@ void Inbox::consume(size_t size) {
 std::optional<size_t> Inbox::read(char* destination, size_t size, size_t room) {
   if (!placed_.empty()) {
     size = placed_.size();
+    consume(size);
+    return size;
+  }
+  if (!buffered_.empty() && buffered_.front().packing && size == buffered_.front().plainSize) {
+    unpackFront(destination);
     consume(size);
     return size;
   }
@@ -284,6 +300,33 @@ void Inbox::buffer(ByteSpan bytes) {
                        header.has(kGranted),
                        endsFrame,
                        endsFrame && header.has(kLast)});
+}
+
+void Inbox::bufferPacked(const FrameHeader& header, std::vector<char> payload) {
+  const auto size = plainSizeOf(header.packing, {payload.data(), payload.size()});
+  if (!size) {
+    throw gloo::IoException(kMalformed);
+  }
+  buffered_.push_back({std::move(payload), 0, header.has(kGranted), true, header.has(kLast),
+                       header.packing, *size});
+  wakeIfStarved();
+}
+
+void Inbox::notePartOfFrame() {
+  partArrived_ = true;
+  wakeIfStarved();
+}
+
+void Inbox::unpackFront(char* destination) {
+  Buffered& frame = buffered_.front();
+  if (!unpackPayload(frame.packing, {frame.bytes.data(), frame.bytes.size()}, destination)) {
+    if (!peer().lost()) {
+      peer().lose(kMalformed, Loss::Closed);
+    }
+    throw RankGone(source_->rank);
+  }
+  frame.packing = {};
+  repay(std::exchange(frame.bytes, {}).size(), true, frame.granted);
 }
 
 void Inbox::starve() {

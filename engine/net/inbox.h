@@ -100,6 +100,11 @@ class Inbox {
   bool bufferReferred();
   /// Keeps a copy of the next bytes of the open frame.
   void buffer(ByteSpan bytes);
+  /// Keeps a whole packed frame, to unpack it when its owner comes to it. Throws if it is
+  /// malformed.
+  void bufferPacked(const FrameHeader& header, std::vector<char> payload);
+  /// Some of such a frame has arrived, which keeps the owner from timing out on a slow link.
+  void notePartOfFrame();
   bool starved() const { return demand_.isSet(); }
   void wakeIfStarved();
 
@@ -110,12 +115,18 @@ class Inbox {
     bool granted;
     bool endsFrame;
     bool endsMessage;
+    Packing packing{};     // Of `bytes`.
+    size_t plainSize = 0;  // Of a frame that came packed. It is repaid whole, on being unpacked.
+
+    size_t size() const { return plainSize > 0 ? plainSize : bytes.size(); }
+    bool isUnpacked() const { return plainSize > 0 && !packing; }
   };
 
   enum class Loan : uint8_t { None, Returned, Confirmed };
 
   Peer& peer() const { return *source_->peer; }
   void starve();
+  void unpackFront(char* destination);
   bool offerIsNext() const { return offer_ && !peer().isOpenFor(*this); }
   void answerOffer(char* destination, size_t room);
   void consumeReferred(size_t size);
@@ -132,6 +143,8 @@ class Inbox {
   bool opened_ = false;
   Demand demand_;
   std::list<Buffered> buffered_;
+  AlignedBuffer unpacked_;  // The contents of the first of those, if it came packed.
+  bool partArrived_ = false;
 
   std::span<char> placed_;  // Comes before all that is buffered;
   bool placedEndsMessage_ = false;

@@ -60,7 +60,7 @@ struct Member {
 
   /// The header of a frame to this rank.
   FrameHeader frame(FrameKind kind, const Key& key, uint64_t word = 0) const {
-    return {kind,        0, key.space, 0,   0, group, static_cast<uint32_t>(ownRank),
+    return {kind,        0, key.space, {},  0, group, static_cast<uint32_t>(ownRank),
             key.ordinal, 0, key.tag,   word};
   }
 };

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/aligned_buffer.h"
 #include "common/list.h"
 #include "common/settings.h"
 #include "engine/base/budget.h"
@@ -26,6 +27,7 @@ struct NetState {
   std::string acceptFailure;  ///< Why callers have been kept waiting for long, if they are.
   OutOfMemoryLatch oom;
   WaitPolicy waiting;
+  AlignedBuffer packed;  ///< For the frame that is being sent.
 
   /// Links to close once nobody sleeps on them.
   std::vector<std::unique_ptr<gloo::transport::Link>> retired;

@@ -1,6 +1,7 @@
 #include "engine/net/outbox.h"
 
 #include "common/aligned_buffer.h"
+#include "engine/pack/payload.h"
 #include "gloo/common/logging.h"
 
 namespace regloo {
@@ -8,6 +9,13 @@ namespace {
 
 // Rather than send slivers, wait until this much is allowed.
 constexpr size_t kLeastPieceBytes = 4096;
+
+/// Shortens a piece so that it ends between two blocks of its codec, or with its message.
+size_t wholeBlocks(const Outgoing& message, size_t length) {
+  const size_t end = message.sent + std::min(length, kMostPackedBytes);
+  const size_t excess = end == message.size ? 0 : end % codecOf(message.packing)->blockBytes;
+  return std::max(end - excess, message.sent) - message.sent;
+}
 
 }  // namespace
 
@@ -70,14 +78,21 @@ bool Outbox::send(Outgoing& message, size_t ready) {
     demand_.set(peer());
     return false;
   }
-  if (direct_ ||
-      (ready - message.sent >= kLeastDirectBytes && !message.staged && peer().link().hasMoves())) {
+  if (direct_ || (ready - message.sent >= kLeastDirectBytes && !message.staged &&
+                  !message.packing.isLossy() && peer().link().hasMoves())) {
     return sendDirectly(message, ready);
   }
-  if (defers(message)) {
-    return false;
-  }
+  return !defers(message) && sendFrame(message, ready);
+}
+
+bool Outbox::sendFrame(Outgoing& message, size_t ready) {
   size_t length = std::min(ready - message.sent, peer().link().pieceBytes());
+  if (message.packing.isLossy() && message.size > 0) {
+    length = wholeBlocks(message, std::min(ready - message.sent, std::max(length, kCacheLine)));
+    if (length == 0) {
+      return false;  // Whatever completes the block wakes the owner.
+    }
+  }
   const size_t least = std::min(length, kLeastPieceBytes) + kFrameCost;
   const bool granted = granted_ >= least;
   const size_t allowed = granted ? granted_ : peer().credit();
@@ -98,23 +113,55 @@ bool Outbox::send(Outgoing& message, size_t ready) {
     length = (allowed - kFrameCost) / kCacheLine * kCacheLine;
     length = length > 0 ? length : allowed - kFrameCost;
   }
+  if (message.packing && !message.packing.isLossy() && peer().packing().mayPay(length)) {
+    length = wholeBlocks(message, length);
+  }
 
   FrameHeader header = dataHeader();
   header.length = length;
   header.flags |= (granted ? kGranted : 0) | (message.sent + length == message.size ? kLast : 0);
-  const uint64_t bodyId = message.bodyId != 0 ? message.bodyId + message.sent : 0;
-  if (!peer().trySend(header, message.next(), bodyId)) {
+  if (!write(header, message)) {
     peer().awaitRoom(hook_);
     return false;
   }
   if (granted) {
-    granted_ -= length + kFrameCost;
+    granted_ -= header.length + kFrameCost;
   } else {
-    peer().spend(length + kFrameCost);
+    peer().spend(header.length + kFrameCost);
   }
   noteSent(header);
   message.sent += length;
   message.finished = header.has(kLast);
+  return true;
+}
+
+// Packing the frame, if it does, lowers the length in its header.
+bool Outbox::write(FrameHeader& header, const Outgoing& message) {
+  const ByteSpan plain{message.next(), header.length};
+  PackingPolicy& policy = peer().packing();
+  const bool packs = message.packing.isLossy()
+                         ? plain.size >= codecOf(message.packing)->blockBytes
+                         : message.packing && policy.mayPay(plain.size) && policy.takeTurn();
+  if (!packs) {
+    const uint64_t bodyId = message.bodyId != 0 ? message.bodyId + message.sent : 0;
+    return peer().trySend(header, plain.data, bodyId);
+  }
+  // A frame is packed only once: the peer keeps it if the link has no room.
+  if (!peer().writeBacklog()) {
+    return false;
+  }
+  float* const residual =
+      message.residual != nullptr ? message.residual + message.sent / sizeof(float) : nullptr;
+  const auto start = Clock::now();
+  const ByteSpan packed = packPayload(message.packing, plain, peer().packingRoom(), residual);
+  if (!message.packing.isLossy()) {
+    policy.record(plain.size, packed.size, Clock::now() - start);
+  }
+  if (packed.size < plain.size) {
+    header.packing = message.packing;
+    header.length = packed.size;
+  }
+  peer().send(header, header.packing ? packed.data : plain.data, 0);
   return true;
 }
 

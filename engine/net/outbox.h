@@ -11,9 +11,11 @@ struct Outgoing {
   size_t sent = 0;
   uint64_t bodyId = 0;  ///< That of its first byte, if several peers get the same message.
   bool finished = false;
-  bool staged = false;       ///< The rest goes in frames, however large it is.
-  bool overwritten = false;  ///< It will be as soon as it counts as sent, so it must be copied.
-  size_t origin = 0;         ///< The byte that `data` points to, if only a part is in memory.
+  bool staged = false;        ///< The rest goes in frames, however large it is.
+  bool overwritten = false;   ///< It will be as soon as it counts as sent, so it must be copied.
+  size_t origin = 0;          ///< The byte that `data` points to, if only a part is in memory.
+  Packing packing{};          ///< What it may be sent as, or must be if that is lossy.
+  float* residual = nullptr;  ///< See `Codec`.
 
   const char* next() const { return data + (sent - origin); }
 };
@@ -111,6 +113,8 @@ class Outbox {
   void offer(size_t size, uint8_t flags, const std::string& ticket = {});
   void refer(heap::Span source, heap::Span result, uint8_t flags);
   bool defers(const Outgoing& message);
+  bool sendFrame(Outgoing& message, size_t ready);
+  bool write(FrameHeader& header, const Outgoing& message);
   bool referTo(const Outgoing& message, size_t ready);
   bool sendDirectly(Outgoing& message, size_t ready);
   void endDirectly(size_t placed);

@@ -4,6 +4,7 @@
 
 #include "engine/net/inbox.h"
 #include "engine/net/outbox.h"
+#include "engine/pack/payload.h"
 #include "gloo/common/logging.h"
 
 namespace regloo {
@@ -47,6 +48,8 @@ void Peer::connect(std::unique_ptr<gloo::transport::Link> link, std::string tran
   link_->trust();
   transport_ = std::move(transport);
   sharesMemory_ = link_->sharesMemory();
+  // On an encrypted link, the sizes of packed frames would tell of their contents.
+  measuresPace_ = !sharesMemory_ && link_->channelBinding().empty();
   credit_ = credit;
   backlog_.insert(backlog_.begin(), greeting.data, greeting.data + greeting.size);
   net_.moved = true;
@@ -251,7 +254,16 @@ ByteSpan Peer::peek() {
     return {};
   }
   const ByteSpan arrived = onLink([&] { return link_->peek(payloadLeft_); });
+  if (arrived.size == 0) {
+    noteWait();
+  }
   return {arrived.data, std::min(arrived.size, payloadLeft_)};
+}
+
+void Peer::noteWait() {
+  if (paceMeter_.measuring()) {
+    paceMeter_.noteWait(payloadLeft_, Clock::now());
+  }
 }
 
 void Peer::release(size_t size) {
@@ -265,6 +277,8 @@ size_t Peer::receive(char* destination, size_t size) {
   const size_t received = size == 0 ? 0 : onLink([&] { return link_->receive(destination, size); });
   if (received > 0 || payloadLeft_ == 0) {
     advance(received);
+  } else {
+    noteWait();
   }
   return received;
 }
@@ -275,6 +289,10 @@ void Peer::advance(size_t size) {
     headerBytes_ = 0;
     open_ = false;
     reader_ = nullptr;
+    if (paceMeter_.measuring()) {
+      paceMeter_.endFrame();
+      paceChanged_ = true;
+    }
   }
   consumed_ = net_.moved = true;
   watch();
@@ -386,26 +404,57 @@ void Peer::openFrame() {
   if (!header_.has(kGranted) && !header_.isAnnouncement()) {
     charge(header_.length);
   }
+  if (header_.packing) {
+    if (header_.length == 0 || header_.length > kMostPackedBytes) {
+      throw gloo::IoException("it sent a malformed frame");
+    }
+    packedPayload_.resize(header_.length);
+  }
+  if (measuresPace_ && header_.length >= PaceMeter::kLeastFrameBytes) {
+    paceMeter_.beginFrame();
+  }
   reader_ = router_.route(*this, header_);
   if (header_.isAnnouncement()) {
     advance(0);
   }
 }
 
-bool Peer::readControl() {
-  char* const end = controlPayload_.data() + controlPayload_.size();
+bool Peer::readWhole(std::span<char> payload) {
   while (payloadLeft_ > 0) {
-    if (receive(end - payloadLeft_, payloadLeft_) == 0) {
+    if (receive(payload.last(payloadLeft_).data(), payloadLeft_) == 0) {
       return false;
     }
   }
   advance(0);
+  return true;
+}
+
+void Peer::takeControl() {
   if (header_.kind == FrameKind::Reference) {
     takeReference();
   } else if (header_.kind == FrameKind::Release) {
     leases_.onRelease(header_.word, header_.has(kLast));
+  } else if (header_.kind == FrameKind::Pace) {
+    packing_.setPace(Pace(header_.word));
   } else {
     router_.control(*this, header_, controlPayload_);
+  }
+}
+
+bool Peer::readPacked() {
+  Inbox* const reader = reader_;
+  const size_t leftBefore = payloadLeft_;
+  if (!readWhole(packedPayload_)) {
+    if (reader_ != nullptr && payloadLeft_ < leftBefore) {
+      reader_->notePartOfFrame();
+    }
+    return false;
+  }
+  std::vector<char> payload = std::exchange(packedPayload_, {});
+  if (reader != nullptr) {
+    reader->bufferPacked(header_, std::move(payload));
+  } else if (!header_.has(kGranted)) {
+    repay(payload.size() + kFrameCost);
   }
   return true;
 }
@@ -459,7 +508,12 @@ void Peer::beginPass(bool drain) {
         }
         openFrame();
       } else if (header_.kind != FrameKind::Data) {
-        if (!readControl()) {
+        if (!readWhole(controlPayload_)) {
+          return;
+        }
+        takeControl();
+      } else if (header_.packing) {
+        if (!needed(drain) || !readPacked()) {
           return;
         }
       } else if (reader_ != nullptr && reader_->owned()) {
@@ -477,13 +531,20 @@ void Peer::beginPass(bool drain) {
 }
 
 void Peer::endPass(bool drain) {
-  if (reader_ != nullptr && !consumed_ && !reader_->starved() && needed(drain)) {
+  if (reader_ != nullptr && !header_.packing && !consumed_ && !reader_->starved() &&
+      needed(drain)) {
     setAside();
   }
   flush();
 }
 
 void Peer::flush() {
+  if (const auto pace = std::exchange(paceChanged_, false) ? paceMeter_.takeNews() : std::nullopt) {
+    FrameHeader news{};
+    news.kind = FrameKind::Pace;
+    news.word = static_cast<uint64_t>(pace->count());
+    sendControl(news);
+  }
   if (owed_ > offered_ / 2) {
     probe();
   }

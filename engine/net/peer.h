@@ -2,12 +2,14 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "common/deadline.h"
 #include "engine/net/leases.h"
 #include "engine/net/net_state.h"
+#include "engine/pack/packing_policy.h"
 #include "engine/wire/frame.h"
 #include "os/proof.h"
 
@@ -85,6 +87,7 @@ class Peer {
   /// Sends a frame now, or a copy of it as soon as the link has room.
   void send(FrameHeader& header, const char* payload, uint64_t bodyId);
   void sendControl(FrameHeader header, const std::string& payload = {});
+  PackingPolicy& packing() { return packing_; }
   /// The position in the outgoing bytes just after the latest frame.
   uint64_t position() const { return position_; }
   /// Whether all up to `position` would arrive even if this process ended now.
@@ -99,7 +102,7 @@ class Peer {
   /// Nothing is waited for any more, unless the peer is heard from again.
   void presumeDown() { presumedDown_ = true; }
   /// Sends a frame that says nothing, which shows whether the link has been reset.
-  void probe() { sendControl({FrameKind::Credit, 0, Space::Message, 0, 0, 0, 0, 0, 0, 0, 0}); }
+  void probe() { sendControl({FrameKind::Credit, 0, Space::Message, {}, 0, 0, 0, 0, 0, 0, 0}); }
   /// These wake the outbox when it is worth trying again.
   void awaitRoom(Hook<Outbox>& outbox);
   void awaitCredit(Hook<Outbox>& outbox) { awaitingCredit_.pushBack(outbox); }
@@ -109,6 +112,7 @@ class Peer {
     net_.moved = true;
   }
   bool batching() const { return net_.batching; }
+  AlignedBuffer& packingRoom() const { return net_.packed; }
   void awaitDeparture(Hook<Outbox>& outbox);
   bool sending() const {
     return !backlog_.empty() || !awaitingRoom_.empty() || !awaitingDeparture_.empty();
@@ -126,7 +130,8 @@ class Peer {
 
   // Receiving: the payload of the open frame, for the inbox that it was routed to.
 
-  bool isOpenFor(const Inbox& inbox) const { return reader_ == &inbox; }
+  /// A packed payload is no use in parts, so the peer collects it, and then hands it over.
+  bool isOpenFor(const Inbox& inbox) const { return reader_ == &inbox && !header_.packing; }
   const FrameHeader& header() const { return header_; }
   size_t payloadLeft() const { return payloadLeft_; }
   ByteSpan peek();
@@ -175,8 +180,11 @@ class Peer {
   Arrival expect(size_t likelyLength, Suits suits, const char*& payload);
   void charge(size_t size);
   void openFrame();
-  bool readControl();
+  bool readWhole(std::span<char> payload);
+  void takeControl();
+  bool readPacked();
   void takeReference();
+  void noteWait();
   bool setAside();
   void advance(size_t size);
 
@@ -211,6 +219,7 @@ class Peer {
   List<Outbox> awaitingCredit_;
   List<Outbox> deferred_;
   List<Outbox> awaitingDeparture_;
+  PackingPolicy packing_;
 
   int demand_ = 0;
   bool behind_ = false;  // A pass that was to empty the link has left frames in it.
@@ -221,6 +230,10 @@ class Peer {
   Inbox* reader_ = nullptr;
   bool consumed_ = false;  // In this pass.
   std::string controlPayload_;
+  std::vector<char> packedPayload_;
+  bool measuresPace_ = false;
+  bool paceChanged_ = false;
+  PaceMeter paceMeter_;
 };
 
 /// While it is set, the engine reads from a peer. Other peers are left alone until it sweeps.

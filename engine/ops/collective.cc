@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/pack/payload.h"
+
 namespace regloo {
 namespace {
 
@@ -32,6 +34,7 @@ void Collective::prepare(const gloo::Call& call) {
   input_ = static_cast<const char*>(call.input);
   inputBlocks_ = call.inputBlocks;
   output_ = static_cast<char*>(call.output);
+  residual_ = call.residual;
   host_.setFunction(call.function);
   gpu_.reset();
   if (call.stream.isCuda()) {
@@ -54,7 +57,8 @@ bool Collective::runInline(SpinWait& spin) {
   // Compiling pays only for a shape that recurs. The user's function might throw.
   if (!inline_.usable()) {
     if (++runs_ != 2 || shape_->plan().segments != 1 || !scheduledSegment_ ||
-        shape_->call().op == gloo::Op::Custom || shape_->call().stream.isCuda()) {
+        shape_->plan().quantises || shape_->call().op == gloo::Op::Custom ||
+        shape_->call().stream.isCuda()) {
       return false;
     }
     FrameHeader frame{};
@@ -200,7 +204,9 @@ bool Collective::startNextRound() {
       executor_->addSource(portFor(source));
     }
     for (const Operand& destination : schedule_.destinations(step)) {
-      executor_->addDestination(portFor(destination));
+      Executor::Port port = portFor(destination);
+      port.packing = packingOf(step, destination);
+      executor_->addDestination(port);
     }
   }
   return true;
@@ -229,7 +235,10 @@ Executor::Port Collective::portFor(const Operand& operand) {
   const auto at = [&](const void* buffer, size_t index) -> Executor::Port {
     // Schedules never write the input.
     return {const_cast<char*>(static_cast<const char*>(buffer)) + index * encoding.elementSize,
-            nullptr, encoding};
+            nullptr,
+            encoding,
+            {},
+            residual_ != nullptr ? residual_ + index : nullptr};
   };
   switch (operand.kind) {
     case Operand::Input:
@@ -241,6 +250,26 @@ Executor::Port Collective::portFor(const Operand& operand) {
     case Operand::Wide: return at(wide_, operand.index);
     default: return {nullptr, &channelTo(static_cast<int>(operand.index)), encoding};
   }
+}
+
+// All ranks of a lossy allreduce get the same bits, as the one that finishes a sum rounds it first,
+// and sending it then changes nothing.
+Packing Collective::packingOf(const Step& step, const Operand& destination) const {
+  const gloo::Call& call = shape_->call();
+  const bool quantises = shape_->plan().quantises;
+  Packing packing = shape_->packing();
+  if (!destination.isPeer()) {
+    const bool finishes = call.collective == gloo::CollectiveKind::Allreduce &&
+                          step.sourceCount > 1 && step.partial == 0;
+    return quantises && finishes && packing.isLossy() ? packing : Packing();
+  }
+  if (packing && encodingOf(step.partial).elementSize != call.elementSize) {
+    packing = packingFor(gloo::DataType::Float32, call.compression);
+  }
+  const Topology& topology = roster().topology();
+  const bool rounds = quantises && topology.hostOf(static_cast<int>(destination.index)) !=
+                                       topology.hostOf(roster().rank());
+  return packing.isLossy() && !rounds ? Packing(packing.type(), gloo::Compression::Auto) : packing;
 }
 
 Channel& Collective::channelTo(int rank) {

@@ -70,6 +70,7 @@ class Collective final : public Operation {
   void reserveScratch();
   Encoding encodingOf(int partial) const;
   Executor::Port portFor(const Operand& operand);
+  Packing packingOf(const Step& step, const Operand& destination) const;
   Channel& channelTo(int rank);
   [[noreturn]] void reportWrongLength(const WrongLength& wrong) const;
 
@@ -88,6 +89,7 @@ class Collective final : public Operation {
   const char* input_ = nullptr;
   const void* const* inputBlocks_ = nullptr;
   char* output_ = nullptr;
+  float* residual_ = nullptr;
   std::unique_ptr<GpuCall> gpu_;
   Executor* executor_ = nullptr;  // Null until the buffers are ready.
   AlignedBuffer hostScratch_;

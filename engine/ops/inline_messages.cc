@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/exec/inline_executor.h"
+#include "engine/pack/payload.h"
 
 namespace regloo {
 
@@ -11,6 +12,7 @@ bool sendInline(Member& destination, const Message& message, uint32_t serial) {
   // It must not overtake an earlier send.
   if (destination.openSends > 0 || message.size > kMostInlineBytes ||
       message.size + kFrameCost > peer.credit() ||
+      (peer.packing().mayPay(message.size) && packingFor(message.type, gloo::Compression::Auto)) ||
       (peer.sharesMemory() && heap::Span(message.data, message.size))) {
     return false;
   }

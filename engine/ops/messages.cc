@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/pack/payload.h"
 #include "kernels/combiner.h"
 
 namespace regloo {
@@ -16,6 +17,7 @@ static const char* placeOf(const std::unique_ptr<GpuMessage>& gpu) {
 
 Send::Send(const OperationContext& context, const Message& message, int rank, uint32_t serial)
     : Operation(context, Kind::Send), message_(message), outgoing_{message.data, message.size} {
+  outgoing_.packing = packingFor(message.type, gloo::Compression::Auto);
   outbox_.open(roster().reach(rank), {message.space, serial, message.tag},
                message.space == Space::Write ? message.remoteOffset : message.size,
                message.confirmed ? kWantsAck : 0);
@@ -62,7 +64,7 @@ void Send::sendPiece() {
 }
 
 bool Send::sendFromGpu() {
-  const Executor::State state = gpu_->send(outbox_);
+  const Executor::State state = gpu_->send(outbox_, outgoing_.packing);
   outgoing_.finished = state == Executor::State::Finished;
   return state != Executor::State::Waiting;
 }

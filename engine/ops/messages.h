@@ -19,6 +19,7 @@ struct Message {
   gloo::DeviceStream stream{};
 
   // For a send.
+  gloo::DataType type = gloo::DataType::Opaque;
   size_t remoteOffset = 0;  ///< In `Space::Write`: where it lands in the receiver's buffer.
   bool confirmed = false;   ///< It finishes only when the receiver has it all.
 };

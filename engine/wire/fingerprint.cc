@@ -5,12 +5,14 @@
 #include "algorithms/segment_view.h"
 #include "common/hash.h"
 #include "gloo/common/string.h"
+#include "kernels/codec.h"
 #include "kernels/reduce.h"
 
 namespace regloo {
 namespace {
 
 using gloo::AlgorithmKind;
+using gloo::Compression;
 using gloo::DataType;
 using gloo::MakeString;
 using gloo::Op;
@@ -37,12 +39,14 @@ constexpr Field kAlgorithm{8, 4};
 constexpr Field kType{12, 6};  // Past the last DataType: the size of an opaque element.
 constexpr Field kSynchronises{18, 1};
 constexpr Field kHashed{19, 1};
-constexpr Field kRest{20, 44};  // The root and then the count, or a hash.
+constexpr Field kLossy{20, 2};  // The compression, or 0 if it is exact.
+constexpr Field kRest{22, 42};  // The root and then the count, or a hash.
 constexpr auto kLastType = static_cast<uint64_t>(DataType::Float64);
 
 static_assert(!isKnown(static_cast<gloo::CollectiveKind>(kKind.most() + 1)), "widen kKind");
 static_assert(static_cast<uint64_t>(AlgorithmKind::Bruck) <= kAlgorithm.most());
 static_assert(static_cast<uint64_t>(Op::Custom) <= kOp.most());
+static_assert(static_cast<uint64_t>(Compression::Int8) <= kLossy.most());
 static_assert(kLastType < kType.most());
 
 Field rootField(int size) {
@@ -83,6 +87,7 @@ Fingerprint::Fingerprint(const gloo::Call& call, const Plan& plan, int size, boo
                                                      : static_cast<uint64_t>(call.type);
   bits_ = kOp.holding(reduces(kind) ? call.op : Op::Sum) | kKind.holding(kind) |
           kAlgorithm.holding(plan.algorithm) | kType.holding(type) |
+          kLossy.holding(isLossy(call.compression) ? call.compression : Compression::Auto) |
           kSynchronises.holding(kind == Barrier || (count > 0 && !isRooted(kind)));
   if (usualSegments && usualRadix && typeFits && !hasSharedCounts(kind) &&
       count <= countField(size).most()) {
@@ -108,8 +113,8 @@ bool Fingerprint::agreesWith(Fingerprint other) const {
 
 bool Fingerprint::differsInAlgorithm(Fingerprint other) const {
   const uint64_t differences = bits_ ^ other.bits_;
-  return kAlgorithm.of(differences) != 0 &&
-         (kKind.of(differences) | kType.of(differences) | kRest.of(differences)) == 0;
+  return kAlgorithm.of(differences) != 0 && (kKind.of(differences) | kType.of(differences) |
+                                             kLossy.of(differences) | kRest.of(differences)) == 0;
 }
 
 bool Fingerprint::synchronises() const {
@@ -133,6 +138,11 @@ std::string Fingerprint::describe(int size, Fingerprint other) const {
     text += MakeString(" whose counts, root and segments hash to ", kRest.of(bits_));
   } else if (isRooted(kind) || (kind == Barrier && !differs(kKind) && differs(kRest))) {
     text += MakeString(" with root rank ", rootField(size).of(bits_));
+  }
+  if (differs(kLossy)) {
+    const auto compression = kLossy.of<Compression>(bits_);
+    text += isLossy(compression) ? MakeString(" compressed to ", toString(compression))
+                                 : " without lossy compression";
   }
   if (differsInAlgorithm(other)) {
     text += MakeString(" by ", toString(kAlgorithm.of<AlgorithmKind>(bits_)));

@@ -99,6 +99,7 @@ enum class FrameKind : uint8_t {
   Release,
 
   Credit,  ///< Carries nothing but `credit`.
+  Pace,    ///< The sender waits `word` picoseconds for each byte that this link brings it.
   Attach,  ///< The sender has begun to use this rank. `word`: its group, then this rank's number.
   Leave,   ///< The sender has closed its group. The payload is the first cause, if it failed.
 
@@ -127,11 +128,28 @@ enum FrameFlag : uint8_t {
   kCloses = 128,    ///< On a Leave: the sender leaves all ranks, and not just this one.
 };
 
+/// Names the codec of a data frame. A frame that is not packed has a default one.
+class Packing {
+ public:
+  Packing() = default;
+  Packing(gloo::DataType type, gloo::Compression compression)
+      : bits_(static_cast<uint8_t>(type) | static_cast<uint8_t>(compression) << 4) {}
+
+  gloo::DataType type() const { return static_cast<gloo::DataType>(bits_ & 15); }
+  gloo::Compression compression() const { return static_cast<gloo::Compression>(bits_ >> 4); }
+  bool isLossy() const { return gloo::detail::isLossy(compression()); }
+  bool operator==(const Packing&) const = default;
+  explicit operator bool() const { return bits_ != 0; }
+
+ private:
+  uint8_t bits_ = 0;
+};
+
 struct FrameHeader {
   FrameKind kind;
   uint8_t flags;
   Space space;
-  uint8_t unused;
+  Packing packing;
   uint32_t length;  ///< Of the payload that follows.
   uint32_t group;   ///< The receiver's own number for the group.
   uint32_t source;  ///< The sender's rank in it.
@@ -145,7 +163,8 @@ struct FrameHeader {
   bool has(FrameFlag flag) const { return (flags & flag) != 0; }
   bool sameKindOfFrame(const FrameHeader& other) const {
     return kind == other.kind && flags == other.flags && space == other.space &&
-           group == other.group && source == other.source && tag == other.tag;
+           packing == other.packing && group == other.group && source == other.source &&
+           tag == other.tag;
   }
   bool sameExceptCredit(const FrameHeader& other) const {
     return sameKindOfFrame(other) && length == other.length && ordinal == other.ordinal &&

@@ -75,6 +75,8 @@ class Backend final : public c10d::Backend {
   Pending allreduce_sparse(Tensors& tensors, const c10d::AllreduceOptions& options) override;
   Pending allreduce_coalesced(Tensors& tensors,
                               const c10d::AllreduceCoalescedOptions& options) override;
+  Pending allreduceCompressed(const at::Tensor& tensor, const at::Tensor& residual,
+                              gloo::Compression compression);
   Pending reduce(Tensors& tensors, const c10d::ReduceOptions& options) override;
 
   Pending allgather(std::vector<Tensors>& outputs, Tensors& inputs,

@@ -64,6 +64,14 @@ Backend::Pending Backend::allreduce_coalesced(Tensors& tensors,
                 [&](Job& job) { collectives::allreduce(job, tensors, options.reduceOp); });
 }
 
+Backend::Pending Backend::allreduceCompressed(const at::Tensor& tensor, const at::Tensor& residual,
+                                              gloo::Compression compression) {
+  const Tensors tensors{tensor};
+  return launch({OpType::ALLREDUCE, "regloo:all_reduce", tensors, tensors}, [&](Job& job) {
+    collectives::allreduceCompressed(job, tensor, residual, compression);
+  });
+}
+
 Backend::Pending Backend::reduce(Tensors& tensors, const c10d::ReduceOptions& options) {
   return launch(
       {OpType::REDUCE, "regloo:reduce", tensors, tensors, options.timeout, options.asyncOp},

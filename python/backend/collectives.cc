@@ -266,6 +266,22 @@ void allreduce(Job& job, at::TensorList tensors, const ReduceOp& op) {
   }
 }
 
+void allreduceCompressed(Job& job, const at::Tensor& tensor, const at::Tensor& residual,
+                         gloo::Compression compression) {
+  for (const at::Tensor& each : {tensor, residual}) {
+    require(each.is_cpu() && each.scalar_type() == at::kFloat && each.is_contiguous() &&
+                each.numel() == tensor.numel(),
+            "it takes two contiguous float32 tensors of one size, on the CPU");
+  }
+  const ReduceOp sum = ReduceOp::SUM;
+  Transfer transfer(job, Kind::Allreduce, at::kFloat, &sum);
+  transfer.sizeBy(tensor);
+  transfer.call.compression = compression;
+  transfer.call.residual = residual.mutable_data_ptr<float>();
+  job.hold({residual, Element(at::kFloat, /*reduced=*/true), job.device()}, Access::Write);
+  transfer.startInPlace(tensor);
+}
+
 void reduce(Job& job, const at::Tensor& tensor, const ReduceOp& op, int root) {
   Transfer transfer(job, Kind::Reduce, tensor.scalar_type(), &op);
   transfer.setRoot(root);

@@ -12,6 +12,9 @@ void broadcast(Job& job, const at::Tensor& tensor, int root);
 
 /// Small tensors of one dtype share a call.
 void allreduce(Job& job, at::TensorList tensors, const c10d::ReduceOp& op);
+/// Sums float32 on the CPU, and adds to `residual` what the compression leaves out.
+void allreduceCompressed(Job& job, const at::Tensor& tensor, const at::Tensor& residual,
+                         gloo::Compression compression);
 void allreduceSparse(Job& job, const at::Tensor& tensor, const c10d::ReduceOp& op);
 void reduce(Job& job, const at::Tensor& tensor, const c10d::ReduceOp& op, int root);
 

@@ -32,9 +32,10 @@ void receiveForLater(Job& job, Flat& flat) {
 
 void send(Job& job, const at::Tensor& tensor, int toRank, int tag) {
   job.setRoute(toRank, tag);
-  job.onStart([&job, &flat = holdMessage(job, tensor, Access::Read)] {
+  const gloo::DataType type = Element(tensor.scalar_type(), /*reduced=*/false).type;
+  job.onStart([&job, &flat = holdMessage(job, tensor, Access::Read), type] {
     flat.load(Flat::Contents::Needed);
-    job.addMessage(flat.readable(), flat.bytes(), job.stream());
+    job.addMessage(flat.readable(), flat.bytes(), job.stream(), type);
   });
 }
 

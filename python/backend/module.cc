@@ -15,6 +15,10 @@ PYBIND11_MODULE(_backend, module) {
   using regloo::pytorch::Work;
   using Options = Backend::Options;
 
+  py::enum_<gloo::Compression>(module, "Compression", py::module_local())
+      .value("bfloat16", gloo::Compression::BFloat16)
+      .value("int8", gloo::Compression::Int8);
+
   py::class_<Backend, c10d::Backend, c10::intrusive_ptr<Backend>> backend(module,
                                                                           "ProcessGroupRegloo");
   backend
@@ -28,6 +32,8 @@ PYBIND11_MODULE(_backend, module) {
            py::arg("global_ranks") = py::none())
       .def("link_to", &Backend::linkTo, py::arg("rank"))
       .def("zeros", &Backend::zeros, py::arg("size"), py::arg("dtype"))
+      .def("allreduce_compressed", &Backend::allreduceCompressed, py::arg("tensor"),
+           py::arg("residual"), py::arg("compression"))
       .def_property_readonly("options", &Backend::getBackendOptions)
       // Called on the ranks that are not in a new group, which have no part in making it.
       .def("perform_nocolor_split", [](const Backend& /*self*/, const py::object& /*device*/) {});

@@ -1,5 +1,7 @@
 #include "python/core/group.h"
 
+#include "gloo/half.h"
+
 namespace regloo::pytorch {
 
 void Group::setTimeout(std::chrono::milliseconds timeout) {
@@ -8,12 +10,24 @@ void Group::setTimeout(std::chrono::milliseconds timeout) {
 }
 
 gloo::Work Group::startMessage(const Operation::Route& route, const void* data, size_t bytes,
-                               gloo::DeviceStream stream) {
-  auto* const buffer = static_cast<char*>(const_cast<void*>(data));
+                               gloo::DataType type, gloo::DeviceStream stream) {
   const std::lock_guard guard(timeoutMutex_);
-  return route.kind == Operation::Kind::Send
-             ? context_->sendAsync(buffer, bytes, route.peer, route.tag, stream)
-             : context_->recvAsync(buffer, bytes, route.peer, route.tag, stream);
+  if (route.kind != Operation::Kind::Send) {
+    return context_->recvAsync(static_cast<char*>(const_cast<void*>(data)), bytes, route.peer,
+                               route.tag, stream);
+  }
+  // The library can pack the floating-point types.
+  const auto sendAs = [&]<typename T>(T /*element*/) {
+    return context_->sendAsync(static_cast<const T*>(data), bytes / sizeof(T), route.peer,
+                               route.tag, stream);
+  };
+  switch (type) {
+    case gloo::DataType::Float16: return sendAs(gloo::float16());
+    case gloo::DataType::BFloat16: return sendAs(gloo::bfloat16());
+    case gloo::DataType::Float32: return sendAs(float{});
+    case gloo::DataType::Float64: return sendAs(double{});
+    default: return sendAs(char{});
+  }
 }
 
 void Group::failContext(const char* reason) noexcept {

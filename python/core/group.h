@@ -17,7 +17,7 @@ class Group : public std::enable_shared_from_this<Group> {
 
   void setTimeout(std::chrono::milliseconds timeout);
   gloo::Work startMessage(const Operation::Route& route, const void* data, size_t bytes,
-                          gloo::DeviceStream stream);
+                          gloo::DataType type, gloo::DeviceStream stream);
 
   bool hasFailed() const { return failed_; }
   void noteFailure() { failed_ = true; }

@@ -74,9 +74,10 @@ void Operation::add(gloo::Call call) {
   calls_.push_back(awaited_ ? context().startAwaited(call) : context().start(call));
 }
 
-void Operation::addMessage(const void* data, size_t bytes, gloo::DeviceStream stream) {
+void Operation::addMessage(const void* data, size_t bytes, gloo::DeviceStream stream,
+                           gloo::DataType type) {
   calls_.reserve(calls_.size() + 1);
-  calls_.push_back(group_->startMessage(route_, data, bytes, stream));
+  calls_.push_back(group_->startMessage(route_, data, bytes, type, stream));
   if (timed_) {
     calls_.back().setTimeout(timeout_);
   } else {

@@ -70,7 +70,8 @@ class Operation : public std::enable_shared_from_this<Operation> {
   /// Starts a collective call, with the operation's tag and timeout.
   void add(gloo::Call call);
   /// Starts a message. Its time runs only once it is waited for, as with the gloo backend.
-  void addMessage(const void* data, size_t bytes, gloo::DeviceStream stream);
+  void addMessage(const void* data, size_t bytes, gloo::DeviceStream stream,
+                  gloo::DataType type = gloo::DataType::Opaque);
   /// For a receive that is starting: it must use a buffer of its own, and copy that in a step.
   bool isMemoryInUse() const { return stepBlockers_ > 0; }
   /// The first call. That of a receive has the sender and the size.

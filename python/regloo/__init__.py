@@ -14,7 +14,7 @@ import torch.distributed as dist
 if TYPE_CHECKING:
     from torch._C._distributed_c10d import _DistributedBackendOptions
 
-__all__ = ["link_to", "register", "zeros"]
+__all__ = ["CompressionState", "compression_hook", "link_to", "register", "zeros"]
 
 _BUILT_FOR = Path(__file__).with_name("torch_version.txt").read_text().strip()
 
@@ -34,6 +34,8 @@ if not dist.is_available():
     raise ImportError("regloo needs a torch that was built with torch.distributed.", name=__name__)
 try:
     from . import _backend
+    from ._compression import CompressionState, compression_hook
+    from ._groups import backend_of
 except ImportError as error:
     raise ImportError(_advice(f"does not load under this one: {error}"), name=__name__) from error
 
@@ -53,19 +55,9 @@ def register() -> None:
     dist.Backend.register_backend("regloo", _create, extended_api=True, devices=["cpu", "cuda"])
 
 
-def _backend_of(group: dist.ProcessGroup | None) -> _backend.ProcessGroupRegloo:
-    group = group or dist.distributed_c10d._get_default_group()
-    for device in group._device_types:
-        backend = group._get_backend(device)
-        backend = getattr(backend, "wrapped_pg", backend)  # Under TORCH_DISTRIBUTED_DEBUG=DETAIL.
-        if isinstance(backend, _backend.ProcessGroupRegloo):
-            return backend
-    raise ValueError(f"The group's backend is {dist.get_backend(group)}, not regloo.")
-
-
 def link_to(rank: int, group: dist.ProcessGroup | None = None) -> str:
     """The transport that reaches a rank of the group, such as "shm", "tcp" or "ibverbs"."""
-    return _backend_of(group).link_to(rank)
+    return backend_of(group).link_to(rank)
 
 
 def zeros(
@@ -82,7 +74,7 @@ def zeros(
     sizes = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
     if any(size < 0 for size in sizes):
         raise ValueError(f"A tensor cannot have the shape {sizes}.")
-    flat = _backend_of(group).zeros(math.prod(sizes), dtype or torch.get_default_dtype())
+    flat = backend_of(group).zeros(math.prod(sizes), dtype or torch.get_default_dtype())
     return flat.view(sizes).detach()
 
 

@@ -1,7 +1,10 @@
 from datetime import timedelta
 
 import torch
-from torch._C._distributed_c10d import Backend, Store
+from torch._C._distributed_c10d import Backend, Store, Work
+
+class Compression:
+    __members__: dict[str, Compression]
 
 class ProcessGroupRegloo(Backend):
     def __init__(
@@ -14,5 +17,8 @@ class ProcessGroupRegloo(Backend):
     ) -> None: ...
     def link_to(self, rank: int) -> str: ...
     def zeros(self, size: int, dtype: torch.dtype) -> torch.Tensor: ...
+    def allreduce_compressed(
+        self, tensor: torch.Tensor, residual: torch.Tensor, compression: Compression
+    ) -> Work: ...
 
 def stop_callbacks() -> None: ...

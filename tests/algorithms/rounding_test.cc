@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "algorithms/selection.h"
+#include "kernels/codec.h"
 #include "tests/algorithms/scenario.h"
 
 namespace regloo {
@@ -110,6 +111,55 @@ TEST(Rounding, WideSumsCrossTheNetworkOnlyToBeReduced) {
                             .placement = Placement::Consecutive};
     EXPECT_EQ(2 * costsOf(scenario, Op::Sum).networkBytes,
               3 * costsOf(scenario, Op::Max).networkBytes);
+  }
+}
+
+/// How many elements the ranks finish between them. No step may start within a codec's block.
+size_t countFinishedSums(const Ranks& ranks) {
+  size_t finished = 0;
+  Schedule schedule;
+  for (int rank = 0; rank < ranks.topology().size(); rank++) {
+    for (size_t segment = 0; segment < ranks.plan().segments; segment++) {
+      ranks.build(rank, segment, schedule);
+      for (size_t round = 0; round < schedule.roundCount(); round++) {
+        for (const Step& step : schedule.round(round)) {
+          finished += step.sourceCount > 1 && step.partial == 0 ? step.count : 0;
+        }
+      }
+      for (const Operand& operand : schedule.operands()) {
+        EXPECT_NE(operand.kind, Operand::Scratch);  // It has no place in a residual.
+        EXPECT_TRUE(operand.isPeer() || operand.index % kQuantisedElements == 0);
+      }
+    }
+  }
+  return finished;
+}
+
+TEST(Rounding, ALossyAllreduceFinishesEachSumOnceAndInWholeBlocks) {
+  using enum gloo::AlgorithmKind;
+  for (const auto algorithm : {Auto, Ring, HalvingDoubling, Bcube, TwoShot, Tree, Hierarchical}) {
+    for (const int size : {2, 3, 7, 18}) {
+      for (const Placement placement : {Placement::OnePerHost, Placement::RoundRobin}) {
+        for (const auto& [count, segmentBytes] :
+             {std::pair<size_t, size_t>{17'001, 0}, {17'001, 1500}, {3'000'017, 0}}) {
+          for (const DataType type : {DataType::Float32, DataType::Float16}) {
+            const Scenario scenario{.algorithm = algorithm,
+                                    .size = size,
+                                    .count = count,
+                                    .type = type,
+                                    .segmentBytes = segmentBytes,
+                                    .placement = placement,
+                                    .ranksPerHost = size / 2,
+                                    .compression = gloo::Compression::Int8};
+            SCOPED_TRACE(scenario.describe());
+            const Ranks ranks(scenario);
+            ASSERT_TRUE(ranks.plan().quantises);
+            ranks.check();
+            EXPECT_EQ(countFinishedSums(ranks), count);
+          }
+        }
+      }
+    }
   }
 }
 

@@ -82,6 +82,7 @@ Ranks::Ranks(const Scenario& scenario)
     call.collective = scenario.collective;
     call.algorithm = scenario.algorithm;
     call.type = scenario.type;
+    call.compression = scenario.compression;
     call.elementSize =
         call.type == gloo::DataType::Opaque ? scenario.elementSize : sizeOf(call.type);
     call.op = scenario.op;

@@ -38,6 +38,7 @@ struct Scenario {
   bool sharedMemory = true;
   bool oversubscribed = false;
   int linkBudget = std::numeric_limits<int>::max();
+  gloo::Compression compression = gloo::Compression::Auto;
 
   std::string describe() const;
 };

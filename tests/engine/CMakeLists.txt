@@ -3,6 +3,7 @@ regloo_add_tests(engine_tests
   allreduce_test.cc
   batching_test.cc
   bootstrap_test.cc
+  compression_test.cc
   deadline_test.cc
   diagnosis_test.cc
   error_code_test.cc
@@ -12,6 +13,7 @@ regloo_add_tests(engine_tests
   link_choice_test.cc
   network_fault_test.cc
   ordinals_test.cc
+  packing_policy_test.cc
   resources_test.cc
   roster_test.cc
   shrink_test.cc

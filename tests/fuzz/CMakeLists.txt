@@ -1,4 +1,4 @@
-set(targets formats.cc frames.cc handshake.cc rdma.cc site.cc striped.cc)
+set(targets formats.cc frames.cc handshake.cc packed.cc rdma.cc site.cc striped.cc)
 regloo_add_tests(fuzz_tests fuzz_test.cc ${targets})
 
 # scripts/fuzz builds this, with Clang.

@@ -5,6 +5,7 @@
 #include <functional>
 #include <set>
 
+#include "engine/pack/payload.h"
 #include "tests/fuzz/site.h"
 #include "tests/fuzz/targets.h"
 
@@ -186,8 +187,17 @@ std::string directMessage() {
   constexpr size_t kBytes = 1024;
   std::string frames;
   const auto add = [&](FrameKind kind, uint8_t flags) {
-    frames += viewOf(FrameHeader{kind, flags, Space::Message, 0, 0, kWorking, 1, 0, 0,
-                                 static_cast<uint64_t>(Work::LongMessages), kBytes});
+    frames += viewOf(FrameHeader{kind,
+                                 flags,
+                                 Space::Message,
+                                 {},
+                                 0,
+                                 kWorking,
+                                 1,
+                                 0,
+                                 0,
+                                 static_cast<uint64_t>(Work::LongMessages),
+                                 kBytes});
   };
   add(FrameKind::Data, kFirst);
   add(FrameKind::Offer, kLast);
@@ -206,7 +216,7 @@ std::string referredMessage() {
   FrameHeader header{FrameKind::Reference,
                      kFirst | kLast,
                      Space::Message,
-                     0,
+                     {},
                      0,
                      kWorking,
                      1,
@@ -216,6 +226,23 @@ std::string referredMessage() {
                      reference.size};
   header.length = sizeof reference;
   return std::string(viewOf(header)).append(viewOf(reference));
+}
+
+std::string packedMessage() {
+  const std::vector<float> plain(256, 1);
+  const size_t bytes = plain.size() * sizeof(float);
+  FrameHeader header{};
+  header.flags = kFirst | kLast;
+  header.packing = packingFor(gloo::DataType::Float32, gloo::Compression::Auto);
+  header.group = kWorking;
+  header.source = 1;
+  header.tag = static_cast<uint64_t>(Work::LongMessages);
+  header.word = bytes;
+  AlignedBuffer room;
+  const ByteSpan payload = packPayload(
+      header.packing, {reinterpret_cast<const char*>(plain.data()), bytes}, room, nullptr);
+  header.length = payload.size;
+  return std::string(viewOf(header)).append(payload.data, payload.size);
 }
 
 std::string frame(FrameKind kind, Team team, int source, uint64_t tag,
@@ -235,6 +262,7 @@ Inputs seeds() {
   Recorder recorder;
   recorder.keep(kWorking, directMessage());
   recorder.keep(kWorking, referredMessage() + frame(FrameKind::Release, kWorking, 1, 0));
+  recorder.keep(kWorking, packedMessage() + frame(FrameKind::Pace, kWorking, 1, 0));
   // These are sent only after real time has passed.
   constexpr uint64_t kNoQuorum = 6;
   recorder.keep(kWorking, frame(FrameKind::Attach, kWorking, 1, 0) +

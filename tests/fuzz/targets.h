@@ -24,12 +24,12 @@ struct Target {
 
 extern const Target kHandshake, kFrames, kRecord, kFingerprint, kStoreRequest, kStoreReply,
     kTorchReply, kStoreUrl, kCandidates, kSlurmNodes, kGreeting, kRdmaLink, kJoinHandshake,
-    kControl;
+    kControl, kPacked;
 
 inline constexpr std::array kTargets{&kHandshake,     &kFrames,     &kRecord,     &kFingerprint,
                                      &kStoreRequest,  &kStoreReply, &kTorchReply, &kStoreUrl,
                                      &kCandidates,    &kSlurmNodes, &kGreeting,   &kRdmaLink,
-                                     &kJoinHandshake, &kControl};
+                                     &kJoinHandshake, &kControl,    &kPacked};
 
 /// Aborts rather than throws, since the code under test catches exceptions.
 inline void require(bool condition, const char* claim) {

@@ -1,2 +1,2 @@
 regloo_add_tests(kernels_tests
-  fold_test.cc half_test.cc math_test.cc reduce_test.cc reference.cc types_test.cc)
+  codec_test.cc fold_test.cc half_test.cc math_test.cc reduce_test.cc reference.cc types_test.cc)

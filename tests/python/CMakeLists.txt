@@ -14,7 +14,7 @@ target_link_libraries(python_core_tests PRIVATE regloo_python_core test_ranks)
 
 # The PyTorch backend. Each test is one torchrun job, which keeps the machine busy.
 foreach(test Package Torchrun.test_operations Torchrun.test_training Torchrun.test_restart
-             Torchrun.test_two_hosts)
+             Torchrun.test_two_hosts Torchrun.test_compression)
   add_test(NAME Python.${test}
            COMMAND "${regloo_torch_python}" ${CMAKE_CURRENT_SOURCE_DIR}/test_backend.py ${test})
   set_tests_properties(Python.${test} PROPERTIES

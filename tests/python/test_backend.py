@@ -69,15 +69,25 @@ class Torchrun(unittest.TestCase):
         self.assertRegex(output, r"the survivor saw: .*rank 1 \(.*\) cannot be reached")
         self.assertEqual(output.count("resumed at step 3"), 2, output)
 
-    def test_two_hosts(self):
+    def on_two_hosts(self, *arguments):
         if not hosts.permitted():
             self.skipTest("network namespaces need root and iproute2")
         command = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2"]
         command += [f"--master-addr={hosts.address(0)}"]
-        example = [EXAMPLE, "--device", DEVICE, "--width=64", "--layers=1", "--steps=20"]
         with hosts.hosts(2) as both:
-            commands = [[*on, *command, f"--node-rank={n}", *example] for n, on in enumerate(both)]
-            output = self.launch(commands, hosts.INTERFACE)
+            commands = [
+                [*on, *command, f"--node-rank={n}", *arguments] for n, on in enumerate(both)
+            ]
+            return self.launch(commands, hosts.INTERFACE)
+
+    def test_compression(self):
+        output = self.on_two_hosts(RANKS / "compression.py")
+        self.assertEqual(len(re.findall(r"rank \d passed", output)), 2, output)
+
+    def test_two_hosts(self):
+        output = self.on_two_hosts(
+            EXAMPLE, "--device", DEVICE, "--width=64", "--layers=1", "--steps=20"
+        )
         self.assertIn("rank 1 is reached by tcp", output)
         first, *_, last = map(float, re.findall(r"loss (\S+)", output))
         self.assertLess(last, first - 1)

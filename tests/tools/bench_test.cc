@@ -92,6 +92,19 @@ TEST(Bench, VerifiesEveryTypeAndOperator) {
   }
 }
 
+TEST(Bench, GivesTheErrorOfSumsOfGradients) {
+  for (const char* name : {"reduce_scatter -o avg", "alltoallv", "allreduce --zero-rows 0.3"}) {
+    expectRight(std::string(name) + " -n 3 -b 100K -e 100K --compression auto");
+  }
+  // A ring rounds at each step.
+  const Json ring = bench("-n 4 -b 100K -e 100K -d bfloat16 -a ring --compression none");
+  EXPECT_THAT(column<int>(ring, "wrong"), ElementsAre(0));
+  EXPECT_THAT(column<double>(ring, "error"),
+              ElementsAre(testing::AllOf(testing::Gt(1e-3), testing::Lt(1e-2))));
+  EXPECT_THAT(shell("regloo bench broadcast -n 2 --compression int8").err,
+              HasSubstr("is for reductions"));
+}
+
 TEST(Bench, PrintsARowForEachSize) {
   const Outcome outcome = shell("regloo bench allreduce -n 2 -e 32 --iteration-time 5ms -a ring");
   EXPECT_EQ(outcome.status, 0);

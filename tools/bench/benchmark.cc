@@ -64,7 +64,24 @@ void checkAlgorithm(const Benchmark& benchmark, gloo::AlgorithmKind algorithm) {
           names);
 }
 
+void checkCompression(const Benchmark& benchmark, const BenchSettings& settings) {
+  require(benchmark.collective && !benchmark.has(Benchmark::kNoData),
+          "--compression: ", benchmark.name, " has none; try allreduce or broadcast");
+  require(settings.type >= DataType::Float16, "--compression needs a floating-point --dtype, not ",
+          gloo::toString(settings.type));
+  require(settings.op == Op::Sum || settings.op == Op::Avg,
+          "--compression takes --op sum or avg, not ", gloo::toString(settings.op));
+  require(!gloo::detail::isLossy(*settings.compression) ||
+              (benchmark.has(Benchmark::kReduces) && settings.type != DataType::Float64 &&
+               !settings.onGpu()),
+          "--compression ", gloo::toString(*settings.compression),
+          " is for reductions of float32, float16 and bfloat16 in host memory");
+}
+
 void checkNative(const Benchmark& benchmark, const BenchSettings& settings) {
+  if (settings.compression) {
+    checkCompression(benchmark, settings);
+  }
   checkAlgorithm(benchmark, settings.algorithm);
   const bool bitwise =
       settings.op == Op::BitAnd || settings.op == Op::BitOr || settings.op == Op::BitXor;
@@ -85,6 +102,7 @@ void checkGloo(const Benchmark& benchmark, const BenchSettings& settings) {
   require(settings.op == Op::Sum && settings.algorithm == gloo::AlgorithmKind::Auto &&
               !settings.inPlace,
           "Gloo's ", benchmark.name, " takes no --op, --algorithm or --in-place");
+  require(!settings.compression, "Gloo's ", benchmark.name, " takes no --compression");
 }
 
 std::vector<size_t> glooSweep() {

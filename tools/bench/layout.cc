@@ -45,18 +45,17 @@ class Builder {
 
   Layout reduce(bool everywhere) {
     Layout layout = allocate(count_, count_, 0);
-    workload_.supply(layout.input, count_, operands_.of(rank_));
+    workload_.supply(layout.input, count_, operands());
     if (everywhere || rank_ == root_) {
-      workload_.expect(layout.output, count_, operands_.reduced());
+      expectReduced(layout, 0);
     }
     return layout;
   }
 
   Layout reduceScatter() {
     Layout layout = allocate(ranks_ * count_, blocks_.length(rank_), blocks_.start(rank_));
-    workload_.supply(layout.input, layout.inputCount, operands_.of(rank_));
-    workload_.expect(layout.output, layout.outputCount,
-                     operands_.reduced().from(blocks_.start(rank_)));
+    workload_.supply(layout.input, layout.inputCount, operands());
+    expectReduced(layout, blocks_.start(rank_));
     return layout;
   }
 
@@ -116,7 +115,16 @@ class Builder {
   std::byte* at(std::byte* data, size_t index) const {
     return data + index * workload_.elementSize;
   }
-  Series payload(int source) const { return workload_.payloads.of(source); }
+  Series payload(int source) const { return workload_.payloadOf(source); }
+  Series operands() const { return workload_.gradients ? payload(rank_) : operands_.of(rank_); }
+
+  void expectReduced(const Layout& layout, size_t first) const {
+    if (const auto& gradients = workload_.gradients) {
+      workload_.expectRoughly(layout.output, layout.outputCount, gradients->reduced().from(first));
+    } else {
+      workload_.expect(layout.output, layout.outputCount, operands_.reduced().from(first));
+    }
+  }
 
   Workload& workload_;
   int rank_;

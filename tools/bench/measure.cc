@@ -102,7 +102,9 @@ Row measure(const Benchmark& benchmark, const BenchSettings& settings,
     seconds.insert(seconds.end(), worker.seconds.begin() + settings.warmupCalls,
                    worker.seconds.end());
     row.wrongElements += worker.wrongElements;
+    row.relativeError = std::max(row.relativeError, worker.workload.relativeError());
   }
+  context.allreduce(&row.relativeError, 1, gloo::Op::Max);
   // A rank's own errors must count even if the allreduce is what is broken.
   const uint64_t ownWrongElements = row.wrongElements;
   context.allreduce(&row.wrongElements, 1);

@@ -25,6 +25,7 @@ struct Row {
   double maxSeconds = 0;
   double meanSeconds = 0;
   uint64_t wrongElements = 0;  ///< Over all ranks and calls, warm-up included.
+  double relativeError = 0;    ///< Of sums of gradients, on the worst rank.
 };
 
 /// Times and verifies one size, with a thread for each context. It is collective.

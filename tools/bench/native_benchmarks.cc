@@ -22,6 +22,7 @@ Operation collective(Workload& workload, const Benchmark& benchmark) {
   call.root = settings.root;
   call.op = benchmark.has(Benchmark::kReduces) ? settings.op : gloo::Op::Sum;
   call.algorithm = settings.algorithm;
+  call.compression = settings.compression.value_or(gloo::Compression::Auto);
   call.radix = settings.base;
   call.stream = workload.stream();
   switch (call.collective) {

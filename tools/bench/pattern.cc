@@ -1,7 +1,10 @@
 #include "tools/bench/pattern.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <cstring>
+#include <numbers>
 #include <utility>
 
 #include "gloo/types.h"
@@ -15,6 +18,10 @@ using gloo::Op;
 
 // A prime, so that tiles never line up with an algorithm's blocks.
 constexpr size_t kTileElements = 8191;
+
+constexpr size_t kRowElements = 680;  // Twelve to a tile.
+constexpr double kDeviation = 0.01;
+constexpr double kLargestGradient = 4 * kDeviation;
 
 // The finaliser of SplitMix64.
 uint64_t mix(uint64_t value) {
@@ -40,7 +47,7 @@ void put(std::byte* element, T value) {
   std::memcpy(element, &value, sizeof value);
 }
 
-// `value` is never negative, so signed and unsigned integers have the same bits.
+// An integer is never negative, so signed and unsigned integers have the same bits.
 void encode(DataType type, double value, std::byte* element) {
   switch (type) {
     case DataType::Float16: return put(element, gloo::float16(value));
@@ -55,6 +62,13 @@ void encode(DataType type, double value, std::byte* element) {
     case 4: return put(element, static_cast<uint32_t>(value));
     default: return put(element, static_cast<uint64_t>(value));
   }
+}
+
+template <typename T>
+T get(const std::byte* element) {
+  T value;
+  std::memcpy(&value, element, sizeof value);
+  return value;
 }
 
 // Written apart from the library's kernels, which it checks.
@@ -179,6 +193,77 @@ Series Operands::reduced() const {
     encode(type_, static_cast<double>(total) / (op_ == Op::Avg ? contributors_ : 1), element);
   };
   return {makeTable(type_, write), 0};
+}
+
+Gradients::Gradients(DataType type, Op op, int contributors, double zeroRows)
+    : type_(type),
+      contributors_(contributors),
+      divisor_(op == Op::Avg ? contributors : 1),
+      zeroRows_(zeroRows) {}
+
+double Gradients::operand(int contributor, size_t entry) const {
+  const size_t row = entry / kRowElements;
+  const auto zeroRowsBefore = [&](size_t end) {
+    return std::lround(static_cast<double>(end) * zeroRows_);
+  };
+  if (zeroRowsBefore(row + 1) > zeroRowsBefore(row)) {
+    return 0;
+  }
+  // The transform of Box and Muller.
+  const uint64_t bits = mix(mix(contributor) + entry);
+  const double radius = std::sqrt(-2 * std::log(std::ldexp((bits >> 32) + 1, -32)));
+  const double angle = 2 * std::numbers::pi * std::ldexp(static_cast<uint32_t>(bits), -32);
+  const double value = kDeviation * radius * std::cos(angle);
+  std::array<std::byte, sizeof value> element{};
+  encode(type_, std::clamp(value, -kLargestGradient, kLargestGradient), element.data());
+  return valueOf(element.data());
+}
+
+double Gradients::result(size_t entry) const {
+  double total = 0;
+  for (int contributor = 0; contributor < contributors_; contributor++) {
+    total += operand(contributor, entry);
+  }
+  return total / divisor_;
+}
+
+Series Gradients::of(int contributor) const {
+  const auto write = [&](size_t entry, std::byte* element) {
+    encode(type_, operand(contributor, entry), element);
+  };
+  return {makeTable(type_, write), 0};
+}
+
+Series Gradients::reduced() const {
+  const auto write = [&](size_t entry, std::byte* element) {
+    encode(type_, result(entry), element);
+  };
+  return {makeTable(type_, write), 0};
+}
+
+double Gradients::meanSquare() const {
+  double sum = 0;
+  for (size_t entry = 0; entry < kTileElements; entry++) {
+    sum += std::pow(result(entry), 2);
+  }
+  return sum / kTileElements;
+}
+
+double Gradients::tolerance(gloo::Compression compression) const {
+  const double ofCompression = compression == gloo::Compression::Int8       ? 1.0 / 126
+                               : compression == gloo::Compression::BFloat16 ? 1.0 / 256
+                                                                            : 0;
+  const double ofEachRounding = ofCompression + std::ldexp(1, -exactBits(type_));
+  return contributors_ * ofEachRounding * contributors_ * kLargestGradient / divisor_;
+}
+
+double Gradients::valueOf(const std::byte* element) const {
+  switch (type_) {
+    case DataType::Float16: return static_cast<float>(get<gloo::float16>(element));
+    case DataType::BFloat16: return static_cast<float>(get<gloo::bfloat16>(element));
+    case DataType::Float32: return get<float>(element);
+    default: return get<double>(element);
+  }
 }
 
 }  // namespace regloo::tools

@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "gloo/compression.h"
 #include "gloo/data_type.h"
 
 namespace regloo::tools {
@@ -69,6 +70,31 @@ class Operands {
   uint64_t lowest_ = 0;
   uint64_t highest_ = 0;
   uint64_t identity_ = 0;
+};
+
+/// Normally distributed numbers, with rows of zeros in the same places for all contributors. Their
+/// sum depends on how it is rounded.
+class Gradients {
+ public:
+  Gradients(gloo::DataType type, gloo::Op op, int contributors, double zeroRows);
+
+  Series of(int contributor) const;
+  /// Rounded only once.
+  Series reduced() const;
+  /// Of the elements of that.
+  double meanSquare() const;
+  /// The most that a right result can differ from it.
+  double tolerance(gloo::Compression compression) const;
+  double valueOf(const std::byte* element) const;
+
+ private:
+  double operand(int contributor, size_t entry) const;
+  double result(size_t entry) const;
+
+  gloo::DataType type_;
+  int contributors_;
+  int divisor_;
+  double zeroRows_;
 };
 
 }  // namespace regloo::tools

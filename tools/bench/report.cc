@@ -41,6 +41,9 @@ Report::Report(const Benchmark& benchmark, const BenchSettings& settings, int ra
     out_ << " " << gloo::toString(settings.op);
   }
   out_ << (settings.onGpu() ? ", cuda" : "") << (settings.inPlace ? ", in place" : "");
+  if (settings.compression) {
+    out_ << ", gradients, compression " << gloo::toString(*settings.compression);
+  }
   if (settings.inputs > 1 && benchmark.has(Benchmark::kManyInputs)) {
     out_ << ", " << settings.inputs << " inputs";
   }
@@ -77,14 +80,20 @@ std::vector<Report::Cell> Report::cells(const Row& row) const {
             {"iterations", 12, MakeString(row.calls)}};
   }
   const double bandwidth = algorithmGigabytesPerSecond(row);
-  return {{"size (B)", 10, MakeString(row.bytes)},
-          {"algorithm", 19, row.algorithm.empty() ? "-" : row.algorithm},
-          {"link", 7, link_},
-          time("p50", row.p50Seconds),
-          time("p99", row.p99Seconds),
-          {"algbw (GB/s)", 13, fixed(bandwidth, 3)},
-          {"busbw (GB/s)", 13, fixed(bandwidth * busFactor(benchmark_, ranks_), 3)},
-          {"wrong", 6, MakeString(row.wrongElements)}};
+  std::vector<Cell> cells{{"size (B)", 10, MakeString(row.bytes)},
+                          {"algorithm", 19, row.algorithm.empty() ? "-" : row.algorithm},
+                          {"link", 7, link_},
+                          time("p50", row.p50Seconds),
+                          time("p99", row.p99Seconds),
+                          {"algbw (GB/s)", 13, fixed(bandwidth, 3)},
+                          {"busbw (GB/s)", 13, fixed(bandwidth * busFactor(benchmark_, ranks_), 3)},
+                          {"wrong", 6, MakeString(row.wrongElements)}};
+  if (settings_.compression) {
+    cells.insert(
+        cells.end() - 1,
+        {"error", 9, MakeString(std::scientific, std::setprecision(1), row.relativeError)});
+  }
+  return cells;
 }
 
 void Report::print(const Row& row, std::string Cell::*part) const {
@@ -111,12 +120,15 @@ std::string Report::json() const {
                     {"mean_us", row.meanSeconds * kMicro},
                     {"algbw_gb_s", bandwidth},
                     {"busbw_gb_s", bandwidth * busFactor(benchmark_, ranks_)},
+                    {"error", row.relativeError},
                     {"wrong", row.wrongElements}});
   }
   const Json document = {
       {"benchmark", benchmark_.name},
       {"ranks", ranks_},
       {"allocate", settings_.sharedBuffers},
+      {"compression",
+       settings_.compression ? Json(gloo::toString(*settings_.compression)) : Json()},
       {"device", settings_.onGpu() ? "cuda" : "cpu"},
       {"dtype", gloo::toString(settings_.type)},
       {"op", benchmark_.has(Benchmark::kReduces) ? Json(gloo::toString(settings_.op)) : Json()},

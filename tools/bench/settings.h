@@ -37,6 +37,9 @@ struct BenchSettings {
   gloo::DataType type = gloo::DataType::Float32;
   gloo::Op op = gloo::Op::Sum;
   gloo::AlgorithmKind algorithm = gloo::AlgorithmKind::Auto;
+  /// If it is given, the data is like gradients, and the table has the error of their sums.
+  std::optional<gloo::Compression> compression;
+  double zeroRows = 0;  ///< Their share of those gradients.
   int root = 0;
   bool inPlace = false;
   bool sharedBuffers = false;

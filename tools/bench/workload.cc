@@ -1,5 +1,6 @@
 #include "tools/bench/workload.h"
 
+#include <cmath>
 #include <cstring>
 #include <iostream>
 #include <new>
@@ -27,6 +28,10 @@ Workload::Workload(std::shared_ptr<gloo::Context> context, const BenchSettings& 
       count(count),
       elementSize(gloo::sizeOf(settings.type)),
       payloads(settings.type),
+      gradients(settings.compression
+                    ? std::optional(Gradients(settings.type, settings.op, this->context->size,
+                                              settings.zeroRows))
+                    : std::nullopt),
       gpu_(settings.onGpu() ? openGpuMemory(this->context->rank, settings.inputs) : nullptr),
       round_(firstRound) {}
 
@@ -54,6 +59,16 @@ void Workload::expect(std::byte* data, size_t count, Series series) {
   outputs_.push_back({data, count, std::move(series)});
 }
 
+void Workload::expectRoughly(std::byte* data, size_t count, Series series) {
+  outputs_.push_back({data, count, std::move(series), gradients->tolerance(*settings.compression)});
+}
+
+double Workload::relativeError() const {
+  return squaredError_ > 0 ? std::sqrt(squaredError_ / static_cast<double>(roughElements_) /
+                                       gradients->meanSquare())
+                           : 0;
+}
+
 void Workload::startRound() {
   round_++;
   for (const Region& input : inputs_) {
@@ -73,6 +88,14 @@ uint64_t Workload::verify() {
     const std::byte* data =
         gpu_ ? gpu_->download(output.data, output.count * elementSize) : output.data;
     const auto report = [&](size_t index, const std::byte* expected) {
+      if (output.tolerance > 0) {
+        const double error =
+            gradients->valueOf(data + index * elementSize) - gradients->valueOf(expected);
+        squaredError_ += error * error;
+        if (std::abs(error) <= output.tolerance) {
+          return;
+        }
+      }
       if (!described_ && (wrong == 0 || settings.showAllErrors)) {
         std::cerr << gloo::MakeString("regloo: wrong result on rank ", context->rank, ": ",
                                       gloo::toString(settings.type), " element ", base + index,
@@ -84,6 +107,7 @@ uint64_t Workload::verify() {
     };
     output.series.compare(data, output.count, round_, std::ref(report));
     base += output.count;
+    roughElements_ += output.tolerance > 0 ? output.count : 0;
   }
   described_ = described_ || wrong > 0;
   return wrong;

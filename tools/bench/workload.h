@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,16 +32,23 @@ class Workload {
   void supply(std::byte* data, size_t count, Series series);
   /// Checks `data` after every call.
   void expect(std::byte* data, size_t count, Series series);
+  /// The same for a reduction of `gradients`, which is allowed their tolerance.
+  void expectRoughly(std::byte* data, size_t count, Series series);
+  /// What a rank gives to a call that only moves data.
+  Series payloadOf(int rank) const { return gradients ? gradients->of(rank) : payloads.of(rank); }
 
   void startRound();
   /// Returns the number of wrong elements. The first call that has any describes them on stderr.
   uint64_t verify();
+  /// The root mean square of the errors so far, over that of the right results.
+  double relativeError() const;
 
   const std::shared_ptr<gloo::Context> context;
   const BenchSettings& settings;
   const size_t count;
   const size_t elementSize;
   const Payloads payloads;
+  const std::optional<Gradients> gradients;
 
  private:
   static constexpr int kCacheLine = 64;
@@ -48,6 +56,7 @@ class Workload {
     std::byte* data;
     size_t count;
     Series series;
+    double tolerance = 0;
   };
 
   std::vector<std::vector<std::byte, gloo::aligned_allocator<std::byte, kCacheLine>>> buffers_;
@@ -56,6 +65,8 @@ class Workload {
   std::vector<Region> inputs_;
   std::vector<Region> outputs_;
   uint64_t round_;
+  double squaredError_ = 0;
+  size_t roughElements_ = 0;
   bool described_ = false;
 };
 

@@ -34,6 +34,10 @@ inline gloo::Op parseOp(const std::string& text) {
   return parseName(text, gloo::Op::Sum, gloo::Op::BitXor);
 }
 
+inline gloo::Compression parseCompression(const std::string& text) {
+  return parseName(text, gloo::Compression::Auto, gloo::Compression::Int8);
+}
+
 inline Memory parseMemory(const std::string& text) {
   if (text != "cpu" && text != "cuda") {
     throw std::invalid_argument("'" + text + "' is not one of cpu, cuda");
@@ -100,6 +104,11 @@ class BenchCommand {
     addParsed(app_, "-o,--op", "OP", settings_.op, parseOp, "Reduction (sum)");
     addParsed(app_, "-a,--algorithm", "NAME", settings_.algorithm, gloo::parseAlgorithm,
               "Force an algorithm (auto)");
+    addParsed(app_, "--compression", "NAME", settings_.compression, parseCompression,
+              "auto, none, bfloat16 or int8, on data like gradients");
+    app_.add_option("--zero-rows", settings_.zeroRows, "Their share of that data, from 0 to 1 (0)")
+        ->check(CLI::Range(0.0, 1.0).description(""))
+        ->needs("--compression");
     addNumber("--base", settings_.base, 2, "Radix of bcube (2)");
     addNumber("--root", settings_.root, 0, "Root rank (0)");
     app_.add_flag("--in-place", settings_.inPlace, "Share one buffer between input and output");

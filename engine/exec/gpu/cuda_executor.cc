@@ -42,7 +42,7 @@ void CudaExecutor::addSource(Port port) {
 void CudaExecutor::addDestination(Port port) {
   Step& step = steps_.back();
   if (port.channel != nullptr) {
-    step.departures.emplace_back(*port.channel, gpu_, step.result, step.bytes);
+    step.departures.emplace_back(port, gpu_, step.result, step.bytes);
   } else if (step.bytes > 0) {
     place(step, port.memory);
   }

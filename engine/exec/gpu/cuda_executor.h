@@ -28,8 +28,10 @@ class CudaExecutor final : public Executor {
     size_t source;
   };
   struct Departure {
-    Departure(Channel& channel, cuda::Gpu& gpu, const char* data, size_t bytes)
-        : channel(channel), turn(channel.sends.planned++), sender(gpu, data, bytes) {}
+    Departure(const Port& port, cuda::Gpu& gpu, const char* data, size_t bytes)
+        : channel(*port.channel),
+          turn(channel.sends.planned++),
+          sender(gpu, data, bytes, port.packing) {}
 
     Channel& channel;
     uint32_t turn;

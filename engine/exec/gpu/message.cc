@@ -18,12 +18,12 @@ class Transfer final : public GpuMessage {
 
   bool awaitsStream() const override { return earlier_.pending(); }
 
-  State send(Outbox& outbox) override {
+  State send(Outbox& outbox, Packing packing) override {
     if (!earlier_.finished()) {
       return State::Busy;
     }
     if (!sender_) {
-      sender_.emplace(gpu_, data_, size_);
+      sender_.emplace(gpu_, data_, size_, packing);
     }
     const bool moved = sender_->advance(outbox, size_);
     return stateOf(*sender_, moved);

@@ -10,8 +10,11 @@ constexpr size_t kLeastLoanBytes = size_t{256} << 10;
 
 }  // namespace
 
-Sender::Sender(cuda::Gpu& gpu, const char* data, size_t bytes)
-    : gpu_(gpu), data_(data), message_{.size = bytes, .staged = true}, copies_(gpu, gpu.outward()) {
+Sender::Sender(cuda::Gpu& gpu, const char* data, size_t bytes, Packing packing)
+    : gpu_(gpu),
+      data_(data),
+      message_{.size = bytes, .staged = true, .packing = packing},
+      copies_(gpu, gpu.outward()) {
   if (bytes < kLeastLoanBytes) {
     neverLend();
   }

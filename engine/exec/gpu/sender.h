@@ -13,7 +13,7 @@ namespace regloo::gpu {
 /// write it if one can, and otherwise stages it.
 class Sender {
  public:
-  Sender(cuda::Gpu& gpu, const char* data, size_t bytes);
+  Sender(cuda::Gpu& gpu, const char* data, size_t bytes, Packing packing);
 
   /// For data that is about to be overwritten, by a step that may be waiting for the receiver's.
   void neverLend();

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+
+#include "common/aligned_buffer.h"
+#include "engine/wire/frame.h"
+#include "kernels/codec.h"
+
+// A packed payload is its plain size in 4 bytes, the codec's blocks, and the bytes that fill no
+// block as they are.
+namespace regloo {
+
+/// No packed frame is larger, before or after unpacking.
+constexpr size_t kMostPackedBytes = size_t{256} << 10;
+
+inline const Codec* codecOf(Packing packing) {
+  return findCodec(packing.type(), packing.compression());
+}
+
+/// What a call's elements may be sent as. A type that has no such lossy codec is packed exactly.
+Packing packingFor(gloo::DataType type, gloo::Compression compression);
+
+/// The result lies in `room`. For `residual`, see `Codec`.
+ByteSpan packPayload(Packing packing, ByteSpan plain, AlignedBuffer& room, float* residual);
+
+/// Nothing if the payload cannot be one of that packing.
+std::optional<size_t> plainSizeOf(Packing packing, ByteSpan payload);
+/// For a payload that has a plain size. Returns false if it is malformed.
+bool unpackPayload(Packing packing, ByteSpan payload, char* plain);
+
+/// Gives the whole blocks at `data` the values that a receiver would get, and returns their size.
+size_t quantise(Packing packing, char* data, size_t size, float* residual);
+
+}  // namespace regloo
