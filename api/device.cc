@@ -179,20 +179,21 @@ Description describe(const ibverbs::Port& port) {
 
 std::shared_ptr<gloo::transport::Device> makeDevice(const gloo::transport::tcp::attr& where,
                                                     const std::string& transport,
-                                                    std::optional<int> worldSize) {
+                                                    std::optional<JobShape> job) {
   const std::string choice = chooseTransport(transport);
   if (choice == "tls") {
     return makeTlsDevice(where, tls::Files::fromSettings());
   }
   if (choice == "ibverbs" || choice == "libfabric") {
-    const Defer defer = !worldSize       ? Defer::Faults
-                        : *worldSize > 1 ? Defer::Everything
-                                         : Defer::Nothing;
+    const Defer defer = !job ? Defer::Faults : job->size > 1 ? Defer::Everything : Defer::Nothing;
     return makeNicDevice(choice == "ibverbs" ? ibverbsNics() : libfabricNics({}), where, defer,
                          {choice, {}});
   }
   const tcp::Placement placement = tcp::chooseAddress(where);
-  const auto nics = choice == "auto" && worldSize > 1 ? bestNics() : std::nullopt;
+  // Merely looking for EFA makes libfabric start CUDA, on the first GPU.
+  const bool needsNetwork =
+      job && job->size > 1 && !(job->oneHost && readSwitch(kShmSetting).value_or(true));
+  const auto nics = choice == "auto" && needsNetwork ? bestNics() : std::nullopt;
   Description description = describe(placement);
   description.mayReachGpus = nics.has_value();
   return std::make_shared<EngineDevice<>>([=] { return makeTransports(placement, choice, nics); },
@@ -237,9 +238,10 @@ std::shared_ptr<Device> tcp::tls::CreateDevice(const attr& src, std::string pkey
 }
 
 std::shared_ptr<Device> ibverbs::CreateDevice(const attr& src) {
-  const regloo::ibverbs::Port port = regloo::ibverbs::choosePort(src);
-  return regloo::makeNicDevice(regloo::ibverbsNicsOn(port), {}, regloo::Defer::Faults,
-                               regloo::describe(port));
+  const auto ports =
+      regloo::ibverbs::choosePorts(src, regloo::tcp::chooseAddress({}), regloo::findLocality());
+  return regloo::makeNicDevice(regloo::ibverbsNics(src), {}, regloo::Defer::Faults,
+                               regloo::describe(ports.front()));
 }
 
 std::vector<std::string> ibverbs::getDeviceNames() try {

@@ -9,10 +9,15 @@
 
 namespace regloo {
 
+struct JobShape {
+  int size;
+  bool oneHost;  ///< As its launcher vouches.
+};
+
 /// The built-in device. The settings decide what `transport` and `where` leave empty. Only
-/// gloo::connect() gives `worldSize`: its device tries RDMA NICs unasked.
+/// gloo::connect() gives `job`: its device tries RDMA NICs unasked.
 std::shared_ptr<gloo::transport::Device> makeDevice(const gloo::transport::tcp::attr& where,
                                                     const std::string& transport,
-                                                    std::optional<int> worldSize = {});
+                                                    std::optional<JobShape> job = {});
 
 }  // namespace regloo

@@ -3,9 +3,11 @@
 #include <atomic>
 
 #include "common/settings.h"
+#include "cuda/services.h"
 #include "gloo/common/logging.h"
 #include "gloo/common/utils.h"
-#include "os/sysfs.h"
+#include "os/host.h"
+#include "rendezvous/launcher/launcher.h"
 #include "transport/rdma/ibverbs/rails.h"
 #include "transport/rdma/libfabric/rails.h"
 #include "transport/rdma/transport.h"
@@ -13,28 +15,32 @@
 
 namespace regloo {
 
-Nics ibverbsNics() {
-  return {"ibverbs", [](const tcp::Placement& /*placement*/) {
-            return ibverbs::openRails(ibverbs::choosePort({}));
-          }};
+rdma::Locality findLocality() {
+  const Launcher launcher = findLauncher();
+  return {static_cast<size_t>(launcher.localRank), static_cast<size_t>(launcher.localSize),
+          currentGpuBusId(), Sysfs().numaNodeOfCpus(allowedCpus())};
 }
 
-Nics ibverbsNicsOn(const ibverbs::Port& port) {
-  return {"ibverbs",
-          [port](const tcp::Placement& /*placement*/) { return ibverbs::openRails(port); }};
+Nics ibverbsNics(const gloo::transport::ibverbs::attr& wanted) {
+  return {"ibverbs", [wanted](const tcp::Placement& placement) {
+            return ibverbs::openRails(ibverbs::choosePorts(wanted, placement, findLocality()));
+          }};
 }
 
 Nics libfabricNics(const gloo::transport::libfabric::attr& wanted) {
   return {"libfabric", [wanted](const tcp::Placement& placement) {
-            return libfabric::openRails(wanted, placement.interface);
+            return libfabric::openRails(wanted, placement.interface, findLocality());
           }};
 }
 
-std::optional<Nics> bestNics() {
-  const Sysfs sysfs;
+std::optional<Nics> bestNics(const Sysfs& sysfs) {
   if (readWord({"FI_PROVIDER", ""}) == "efa" || sysfs.hasRdmaNicOf("efa")) {
-    return Nics{"libfabric",
-                [](const tcp::Placement& /*placement*/) { return libfabric::openEfaUnasked(); }};
+    return Nics{"libfabric", [](const tcp::Placement& /*placement*/) {
+                  return libfabric::openEfaUnasked(findLocality());
+                }};
+  }
+  if (sysfs.hasDevicesOf("cxi")) {
+    return libfabricNics({"cxi"});
   }
   return sysfs.hasRdmaNics() ? std::optional(ibverbsNics()) : std::nullopt;
 }

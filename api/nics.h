@@ -19,12 +19,13 @@ struct Nics {
   std::function<rdma::Rails(const tcp::Placement&)> open;
 };
 
-/// The port is chosen when they are opened.
-Nics ibverbsNics();
-Nics ibverbsNicsOn(const ibverbs::Port& port);
+/// The NICs are chosen when they are opened.
+Nics ibverbsNics(const gloo::transport::ibverbs::attr& wanted = {});
 Nics libfabricNics(const gloo::transport::libfabric::attr& wanted);
+/// Of the calling thread.
+rdma::Locality findLocality();
 /// What to try unasked. It loads no library on a host that has no NIC.
-std::optional<Nics> bestNics();
+std::optional<Nics> bestNics(const Sysfs& sysfs = Sysfs());
 
 /// Which failures to open the NICs are kept for the first connection, where the other ranks hear
 /// of them too.

@@ -14,4 +14,8 @@ gloo::transport::GpuMemory* memoryForNics() {
   return nullptr;
 }
 
+std::string currentGpuBusId() {
+  return {};
+}
+
 }  // namespace regloo

@@ -37,7 +37,7 @@ const char* remedyFor(CUresult result) {
 }
 
 Driver load() {
-  const SharedLibrary library("libcuda.so.1", "GPU buffers need NVIDIA's driver.");
+  const SharedLibrary library(kDriverFile, "GPU buffers need NVIDIA's driver.");
   Driver functions;
 #define REGLOO_SYMBOL(function) #function
 #define REGLOO_FIND(function) library.find(REGLOO_SYMBOL(function), functions.function.attempt);

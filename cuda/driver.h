@@ -6,6 +6,8 @@
 
 namespace regloo::cuda {
 
+constexpr const char* kDriverFile = "libcuda.so.1";
+
 /// Throws an Error that explains the result, unless that is success.
 void check(CUresult result, const char* function);
 

@@ -2,6 +2,7 @@
 
 #include "cuda/nic_memory.h"
 #include "cuda/pointers.h"
+#include "os/shared_library.h"
 
 namespace regloo {
 
@@ -22,6 +23,24 @@ gloo::transport::GpuMemory* memoryForNics() try {
   return &cuda::gpuOf(nullptr, nullptr).nicMemory();
 } catch (const gloo::Exception&) {
   return nullptr;
+}
+
+std::string currentGpuBusId() {
+  if (!SharedLibrary::isLoaded(cuda::kDriverFile)) {
+    return {};
+  }
+  // Not through `driver`, which would initialise it.
+  const SharedLibrary library(cuda::kDriverFile, "");
+  decltype(&::cuCtxGetDevice) getDevice = nullptr;
+  decltype(&::cuDeviceGetPCIBusId) getBusId = nullptr;
+  library.findOptional("cuCtxGetDevice", getDevice);
+  library.findOptional("cuDeviceGetPCIBusId", getBusId);
+  CUdevice device = 0;
+  std::array<char, 32> busId{};
+  const bool found = getDevice != nullptr && getBusId != nullptr &&
+                     getDevice(&device) == CUDA_SUCCESS &&
+                     getBusId(busId.data(), busId.size(), device) == CUDA_SUCCESS;
+  return found ? busId.data() : "";
 }
 
 }  // namespace regloo

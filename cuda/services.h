@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "gloo/call.h"
 #include "gloo/transport/link.h"
 
@@ -13,5 +15,8 @@ void reduceOnGpu(gloo::DataType type, gloo::Op op, void* out, const void* left, 
 
 /// What NICs are shown of the calling thread's GPU, or else of the first. Null without CUDA.
 gloo::transport::GpuMemory* memoryForNics();
+
+/// The PCI bus ID of the calling thread's GPU, or nothing if it has none yet. It never starts CUDA.
+std::string currentGpuBusId();
 
 }  // namespace regloo

@@ -5,7 +5,6 @@
 namespace regloo::doctor {
 namespace {
 
-using ibverbs::Gid;
 using ibverbs::Port;
 
 constexpr size_t kMostGidsShown = 4;
@@ -26,7 +25,7 @@ void reportUsable(const Port& port, const Machine& machine, Area& area) {
       machine.read(MakeString("/sys/class/infiniband/", port.nic, "/ports/", port.number, "/rate"));
   const std::string value = MakeString(port.roce ? "RoCE" : "InfiniBand", ", MTU ", port.mtuBytes,
                                        rate.empty() ? "" : ", " + rate);
-  if (port.gids.front().reach > Gid::kLinkLocal) {
+  if (port.gids.front().isRoutable()) {
     return area.add(port.name(), Status::Ok, value, "", describeGids(port));
   }
   area.add(port.name(), std::min(Status::Warning, machine.without("ibverbs")),

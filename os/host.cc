@@ -54,13 +54,23 @@ Cores usableCores() {
   if (const auto quota = tightestCpuQuota()) {
     cores.limit = static_cast<uint16_t>(std::min<double>(cores.limit, std::ceil(quota->cores)));
   }
-  if (cpu_set_t mask; ::sched_getaffinity(0, sizeof mask, &mask) == 0) {
-    cores.count = CPU_COUNT(&mask);
-    while (!CPU_ISSET(cores.first, &mask)) {
-      cores.first++;
-    }
+  if (const std::vector<int> cpus = allowedCpus(); !cpus.empty()) {
+    cores.first = cpus.front();
+    cores.count = cpus.size();
   }
   return cores;
+}
+
+std::vector<int> allowedCpus() {
+  std::vector<int> cpus;
+  if (cpu_set_t mask; ::sched_getaffinity(0, sizeof mask, &mask) == 0) {
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+      if (CPU_ISSET(cpu, &mask)) {
+        cpus.push_back(cpu);
+      }
+    }
+  }
+  return cpus;
 }
 
 std::optional<size_t> lockLimit() {

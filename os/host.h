@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace regloo {
 
@@ -20,6 +21,8 @@ struct Cores {
   uint16_t limit;  ///< The most that its whole control group can keep busy.
 };
 Cores usableCores();
+/// Their numbers. Empty if the machine has too many to tell.
+std::vector<int> allowedCpus();
 
 /// The kernel's limit on locked memory, after raising the soft limit to the hard one. Nothing if
 /// there is none, or CAP_IPC_LOCK lifts it.

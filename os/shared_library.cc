@@ -35,6 +35,10 @@ SharedLibrary::SharedLibrary(const char* name, const char* remedy)
   }
 }
 
+bool SharedLibrary::isLoaded(const char* name) {
+  return ::dlopen(name, RTLD_LAZY | RTLD_NOLOAD) != nullptr;
+}
+
 std::string SharedLibrary::path() const {
   const link_map* map = nullptr;
   return ::dlinfo(handle_, RTLD_DI_LINKMAP, &map) == 0 ? map->l_name : "";

@@ -10,6 +10,8 @@ class SharedLibrary {
  public:
   /// Throws InvalidOperationException, ending with `remedy`, if it cannot be loaded.
   SharedLibrary(const char* name, const char* remedy);
+  /// Whether the process has it already.
+  static bool isLoaded(const char* name);
 
   /// Null if the library is too old to have it.
   template <typename Function>

@@ -38,6 +38,36 @@ int Sysfs::pciDistance(const std::string& a, const std::string& b) const {
   return static_cast<int>(std::distance(up, from.end()) + std::distance(down, to.end()));
 }
 
+bool Sysfs::sharePciRoot(const std::string& a, const std::string& b) const {
+  const auto rootOf = [&](const std::string& busId) {
+    fs::path place = placeInPciTree(busId);
+    while (place.has_relative_path() && !place.filename().string().starts_with("pci")) {
+      place = place.parent_path();
+    }
+    return place;
+  };
+  return rootOf(a) == rootOf(b);
+}
+
+std::optional<int> Sysfs::numaNodeOf(const std::string& busId) const {
+  int node = -1;
+  const bool read = !!(std::ifstream(root_ / kPciDevices / lowerCase(busId) / "numa_node") >> node);
+  return read && node >= 0 ? std::optional(node) : std::nullopt;
+}
+
+std::optional<int> Sysfs::numaNodeOfCpus(const std::vector<int>& cpus) const {
+  std::error_code absent;
+  for (const auto& node : fs::directory_iterator(root_ / "bus/node/devices", absent)) {
+    const auto holds = [&](int cpu) {
+      return fs::exists(node.path() / ("cpu" + std::to_string(cpu)), absent);
+    };
+    if (!cpus.empty() && std::ranges::all_of(cpus, holds)) {
+      return std::stoi(node.path().filename().string().substr(std::string_view("node").size()));
+    }
+  }
+  return std::nullopt;
+}
+
 std::string Sysfs::busIdOf(const std::string& deviceClass, const std::string& name) const {
   // The PCI device need not be the parent: virtio and USB put devices of their own in between.
   std::error_code absent;
@@ -56,9 +86,15 @@ int Sysfs::interfaceSpeed(const std::string& name) const {
   return speed > 0 ? speed : -1;
 }
 
-bool Sysfs::hasRdmaNics() const {
+double Sysfs::rdmaPortRate(const std::string& nic, int port) const {
+  double rate = 0;
+  std::ifstream(root_ / "class/infiniband" / nic / "ports" / std::to_string(port) / "rate") >> rate;
+  return rate;
+}
+
+bool Sysfs::hasDevicesOf(const std::string& deviceClass) const {
   std::error_code absent;
-  return !fs::is_empty(root_ / "class/infiniband", absent) && !absent;
+  return !fs::is_empty(root_ / "class" / deviceClass, absent) && !absent;
 }
 
 bool Sysfs::hasRdmaNicOf(const std::string& driver) const {

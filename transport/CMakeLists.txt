@@ -1,5 +1,6 @@
 target_sources(regloo_objects PRIVATE
   rdma/accept_demux.cc
+  rdma/affinity.cc
   rdma/completion_poller.cc
   rdma/gpus.cc
   rdma/greeting.cc
@@ -8,7 +9,9 @@ target_sources(regloo_objects PRIVATE
   rdma/pool.cc
   rdma/side_channel.cc
   rdma/stream.cc
+  rdma/striped_moves.cc
   rdma/transport.cc
+  rdma/wire_set.cc
   shm/distance.cc
   shm/link.cc
   shm/pool.cc

@@ -50,7 +50,7 @@ class GLOO_API Region {
   virtual ~Region() = default;
 
   virtual size_t size() const = 0;
-  /// What another device needs for a `Move`. At most 256 bytes.
+  /// What another device needs for a `Move`. At most 1024 bytes.
   virtual std::string key() const = 0;
 };
 

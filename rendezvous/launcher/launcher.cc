@@ -1,6 +1,7 @@
 #include "rendezvous/launcher/launcher.h"
 
 #include <algorithm>
+#include <charconv>
 #include <vector>
 
 #include "os/ancestors.h"
@@ -18,17 +19,27 @@ bool isSet(const char* variable) {
   return !textOf(variable).empty();
 }
 
-// `localSize` counts the ranks on this host.
-Launcher describe(Kind kind, const char* rank, const char* size, const char* localSize) {
+// Slurm's "2(x3),1" gives the count of its first nodes.
+int leadingNumber(const char* variable, int otherwise) {
+  const std::string text = textOf(variable);
+  std::from_chars(text.data(), text.data() + text.size(), otherwise);
+  return std::max(otherwise, 0);
+}
+
+// The last two count the ranks on this host.
+Launcher describe(Kind kind, const char* rank, const char* size, const char* localRank,
+                  const char* localSize) {
   return {kind,
           {rank, "this process's rank, from 0"},
           {size, "the number of ranks, at least 1"},
           /*job=*/"",
-          /*oneHost=*/isSet(size) && textOf(localSize) == textOf(size)};
+          /*oneHost=*/isSet(size) && textOf(localSize) == textOf(size),
+          leadingNumber(localRank, 0),
+          leadingNumber(localSize, isSet(localRank) ? 0 : 1)};
 }
 
 Launcher plain(Kind kind = Kind::Plain) {
-  return describe(kind, "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE");
+  return describe(kind, "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE");
 }
 
 Launcher reglooRun() {
@@ -51,7 +62,7 @@ Launcher torchrun() {
 
 Launcher openMpi() {
   Launcher launcher = describe(Kind::OpenMpi, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
-                               "OMPI_COMM_WORLD_LOCAL_SIZE");
+                               "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE");
   if (isSet("PMIX_NAMESPACE")) {
     launcher.job = "openmpi-" + textOf("PMIX_NAMESPACE");
   }
@@ -59,7 +70,8 @@ Launcher openMpi() {
 }
 
 Launcher mpich() {
-  Launcher launcher = describe(Kind::Mpich, "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS");
+  Launcher launcher =
+      describe(Kind::Mpich, "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS");
   // No variable names the job, and asking over PMI_FD would break a later MPI_Init. But the ranks
   // of a host descend from one proxy.
   if (launcher.oneHost) {
@@ -75,8 +87,8 @@ Launcher mpich() {
 
 Launcher slurm() {
   // On one node the tasks per node are a plain number; on several, as in "2(x3),1".
-  Launcher launcher =
-      describe(Kind::Slurm, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_TASKS_PER_NODE");
+  Launcher launcher = describe(Kind::Slurm, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID",
+                               "SLURM_STEP_TASKS_PER_NODE");
   launcher.job = "slurm-" + textOf("SLURM_JOB_ID") + "." + textOf("SLURM_STEP_ID");
   if (isSet("SLURM_RESTART_COUNT")) {
     launcher.job += "-" + textOf("SLURM_RESTART_COUNT");

@@ -14,8 +14,10 @@ struct Launcher {
   Kind kind;
   Setting rank;  ///< The variable that holds this process's rank. It may be unset or wrong.
   Setting size;
-  std::string job;  ///< Names this start of the job, alike on every rank; empty if nothing does.
-  bool oneHost;     ///< Whether all ranks are known to be on this host.
+  std::string job;    ///< Names this start of the job, alike on every rank; empty if nothing does.
+  bool oneHost;       ///< Whether all ranks are known to be on this host.
+  int localRank = 0;  ///< Among the ranks of this host.
+  int localSize = 1;  ///< It is not above `localRank` if only that is known.
 
   /// `oneHost`, unless REGLOO_ADVERTISE says that ranks are called from outside, as containers are.
   bool keepsToHost() const;

@@ -124,9 +124,9 @@ Inputs linkSeeds() {
   const std::string read = step(kRead, "four");
   return {opening + packet(PacketHeader::kData, 1, 0, "second") +
               packet(PacketHeader::kData, 0, 0, "first") + read + read + read,
-          opening + note(Kind::ForWire, "early") + step(kTrust) + step(kWrite, "out") +
-              packet(PacketHeader::kCredit, 0, 3) + note(Kind::Pong) +
-              packet(PacketHeader::kData, 0, 3, "in") + read,
+          opening + note(Kind::ForWire, {"\0early", 6}) + note(Kind::Dropped, "\1why") +
+              step(kTrust) + step(kWrite, "out") + packet(PacketHeader::kCredit, 0, 3) +
+              note(Kind::Pong) + packet(PacketHeader::kData, 0, 3, "in") + read,
           opening + note(Kind::Farewell, viewOf(uint32_t{1})) + note(Kind::Failed, "why") +
               packet(PacketHeader::kData, 0, 0, "last") + read};
 }

@@ -1,4 +1,5 @@
 regloo_add_tests(rdma_tests
+  affinity_test.cc
   pool_test.cc
   stream_test.cc
 )

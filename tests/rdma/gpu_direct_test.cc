@@ -57,9 +57,10 @@ class GpuDirect : public WiringTest {
       ::setenv("REGLOO_IFNAME", "lo", 1);
       useHardware(Hardware::Simulated);
       if (ibverbs()) {
+        ::setenv("REGLOO_CARDS", nics_ == 1 ? "rxe0" : "rxe0,rxe1", 1);
         VerbsShim::install();
       } else {
-        install({});
+        install({.nics = nics_});
       }
       gpuAccess().grant = ibverbs() ? GpuAccess::kDmabuf : GpuAccess::kPeerMemory;
       const Context context =
@@ -79,7 +80,21 @@ class GpuDirect : public WiringTest {
   }
 
   static bool ibverbs() { return GetParam() == Wiring::Ibverbs; }
+
+  int nics_ = 1;
 };
+
+TEST_P(GpuDirect, ProbesEveryNicAndWritesThroughAll) {
+  nics_ = 2;
+  run(2, [](const Context& context) {
+    ASSERT_TRUE(probe(context));
+    EXPECT_EQ(gpuAccess().registrations, 2);
+    expectMessageArrives(*context, kFewest);
+    EXPECT_EQ(takeWrittenBytes(), context->rank == 0 ? kFewestBytes : 0);
+    expectMessageArrives(*context, kFewest, /*onHost=*/1);
+    context->barrier();
+  });
+}
 
 TEST_P(GpuDirect, CarriesLargeMessagesAndKeepsItsSlots) {
   run(2, [](const Context& context) {

@@ -37,7 +37,7 @@ using Open = rdma::Rails (*)();
 void expectRefusal(Open open, const char* words) {
   FakeGpu gpu;
   rdma::CompletionPoller poller(open());
-  EXPECT_THAT(errorOf<gloo::IoException>([&] { probeGpu(poller, gpu); }),
+  EXPECT_THAT(errorOf<gloo::IoException>([&] { probeGpu(poller, poller.rail(0), gpu); }),
               testing::HasSubstr(words));
 }
 
@@ -78,7 +78,7 @@ TEST(GpuProbe, PassesOnIbverbsOnlyIfTheBytesArrive) {
   REGLOO_SKIP_WITHOUT(Wiring::Ibverbs);
   inProcess([] {
     VerbsShim::install();
-    const auto open = [] { return ibverbs::openRails(ibverbs::choosePort({})); };
+    const auto open = [] { return ibverbs::openRails(ibverbs::choosePorts({})); };
     expectRefusal(open, "Load nvidia-peermem");
     gpuAccess().grant = GpuAccess::kDmabuf;
     EXPECT_TRUE(reaches(open));

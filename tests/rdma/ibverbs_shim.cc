@@ -19,17 +19,20 @@ VerbsShim shim;
 ibverbs::Verbs real;
 ibv_context_ops realOps;
 std::mutex mutex;
-std::map<uint32_t, uint32_t> freeSlots;  // By queue pair.
+using OnNic = std::pair<const ibv_context*, uint32_t>;  // Each NIC has its own numbers.
+std::map<OnNic, uint32_t> freeSlots;                    // By queue pair.
+std::map<std::string, size_t> bytesByNic;
 std::set<ibv_mr*> remote;
-std::set<uint32_t> gpuKeys;
+std::set<OnNic> gpuKeys;
 std::atomic<ibv_qp*> latestSender;
 
 int postSend(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** refused) {
   const std::lock_guard guard(mutex);
   const uint32_t bytes = request->sg_list->length;
   EXPECT_LE(bytes, shim.mostMessageBytes);
-  EXPECT_GT(freeSlots[pair->qp_num]--, 0) << "the send queue has overflowed";
+  EXPECT_GT(freeSlots[OnNic(pair->context, pair->qp_num)]--, 0) << "the send queue has overflowed";
   latestSender = pair;
+  bytesByNic[pair->context->device->name] += bytes;
   const bool isSend = request->opcode == IBV_WR_SEND;
   (isSend ? shim.counts.sends : shim.counts.moves)++;
   (isSend ? shim.counts.sentBytes : shim.counts.movedBytes) += bytes;
@@ -37,7 +40,7 @@ int postSend(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** refused) {
     EXPECT_LE(bytes, kMostInlineBytes);
     shim.counts.inlineSends++;
   }
-  if (gpuKeys.contains(request->sg_list->lkey)) {
+  if (gpuKeys.contains({pair->context, request->sg_list->lkey})) {
     EXPECT_EQ(request->send_flags & IBV_SEND_INLINE, 0);
     request->sg_list->length -= gpuAccess().cuts ? 1 : 0;
     request->wr.rdma.rkey ^= gpuAccess().failsNow() ? 1 : 0;
@@ -57,7 +60,7 @@ int pollCq(ibv_cq* queue, int most, ibv_wc* completions) {
   const int count = realOps.poll_cq(queue, most, completions);
   for (ibv_wc* next = completions; next < completions + count; next++) {
     if (next->status != IBV_WC_SUCCESS || next->opcode != IBV_WC_RECV) {
-      freeSlots[next->qp_num]++;
+      freeSlots[OnNic(queue->context, next->qp_num)]++;
       if (!shim.reportsLastReceive && shim.nextStatus != IBV_WC_SUCCESS) {
         next->status = shim.nextStatus.exchange(IBV_WC_SUCCESS);
         next->opcode = IBV_WC_RECV;
@@ -113,13 +116,17 @@ ibv_qp* createQp(ibv_pd* domain, ibv_qp_init_attr* attributes) {
   attributes->cap = asked;
   if (pair != nullptr) {
     const std::lock_guard guard(mutex);
-    freeSlots[pair->qp_num] = asked.max_send_wr;
+    freeSlots[OnNic(pair->context, pair->qp_num)] = asked.max_send_wr;
   }
   return pair;
 }
 
 int modifyQp(ibv_qp* pair, ibv_qp_attr* attributes, int mask) {
   if ((mask & IBV_QP_PATH_MTU) != 0) {
+    if (shim.resolutionTimeouts > 0) {
+      shim.resolutionTimeouts--;
+      return ETIMEDOUT;
+    }
     shim.counts.pathMtu = 128 << attributes->path_mtu;
     shim.counts.serviceLevel = attributes->ah_attr.sl;
   }
@@ -133,7 +140,7 @@ ibv_mr* registerGpu(ibv_pd* domain, void* data, size_t size, int access) {
   SharedLibrary("libibverbs.so.1", "").find("ibv_reg_mr_iova", registerAt);
   ibv_mr* const region =
       registerAt(domain, nicsViewOf(data, size), size, reinterpret_cast<uintptr_t>(data), access);
-  gpuKeys.insert(region->lkey);
+  gpuKeys.emplace(region->context, region->lkey);
   gpuAccess().registrations++;
   return region;
 }
@@ -174,7 +181,7 @@ ibv_mr* regMr(ibv_pd* domain, void* data, size_t size, int access) {
 
 int deregMr(ibv_mr* region) {
   const std::lock_guard guard(mutex);
-  if (gpuKeys.erase(region->lkey) == 0) {
+  if (gpuKeys.erase({region->context, region->lkey}) == 0) {
     shim.counts.registeredBytes -= region->length;
     shim.counts.registrations--;
     shim.counts.remoteRegistrations -= remote.erase(region);
@@ -183,6 +190,11 @@ int deregMr(ibv_mr* region) {
 }
 
 }  // namespace
+
+size_t VerbsShim::bytesOn(const std::string& nic) {
+  const std::lock_guard guard(mutex);
+  return bytesByNic[nic];
+}
 
 VerbsShim& VerbsShim::install() {
   ibverbs::Verbs& verbs = ibverbs::verbs();

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "transport/rdma/ibverbs/library.h"
@@ -27,6 +28,12 @@ struct VerbsShim {
   std::atomic<bool> reportsLastReceive = false;
   /// While it is set, one-sided requests are held back.
   std::atomic<bool> holdsMoves = false;
+
+  /// So many attempts to connect are still to time out.
+  std::atomic<int> resolutionTimeouts = 0;
+
+  /// What has been sent or written through a NIC.
+  static size_t bytesOn(const std::string& nic);
 
   struct Counts {
     std::atomic<size_t> sends, inlineSends, sentBytes, moves, movedBytes, polls;

@@ -50,6 +50,7 @@ class Ibverbs : public testing::Test {
     Processes ranks(size, [&](int rank) {
       ::setenv("REGLOO_IFNAME", "lo", 1);
       ::setenv("REGLOO_SHM", "0", 1);
+      ::setenv("REGLOO_CARDS", "rxe0", 1);
       shim_ = &VerbsShim::install();
       body(rank);
     });
@@ -318,21 +319,69 @@ TEST_F(Ibverbs, ChoosesARoutableGidWhereverItLies) {
                    entry(4, IBV_GID_TYPE_ROCE_V1, "::ffff:198.18.0.1"),
                    entry(7, IBV_GID_TYPE_ROCE_V2, "2001:db8::1"),
                    entry(9, IBV_GID_TYPE_ROCE_V2, "::ffff:198.18.0.1")};
-    EXPECT_EQ(ibverbs::choosePort({"", 0, 4}).gids[0].index, 4);
+    EXPECT_EQ(ibverbs::choosePorts({"", 0, 4})[0].gids[0].index, 4);
     EXPECT_THAT(errorOf<gloo::InvalidOperationException>([] {
-                  ibverbs::choosePort({"", 0, 3});
+                  ibverbs::choosePorts({"", 0, 3});
                 }),
                 HasSubstr("has no GID 3, only GID 9 (::ffff:198.18.0.1, RoCE v2)"));
     EXPECT_THAT(errorOf<gloo::InvalidOperationException>([] {
                   gloo::transport::ibverbs::CreateDevice({"mlx5_0", 1, 0});
                 }),
                 AllOf(HasSubstr("port 1 of mlx5_0"), HasSubstr("has rxe0:1")));
+    // An address of this namespace comes first, and the side channel's before that.
+    tcp::Placement side;
+    side.local = {ibverbs::choosePorts({"", 0, 7})[0].gids[0].address()};
+    EXPECT_EQ(ibverbs::choosePorts({}, side)[0].gids[0].index, 7);
+    side.offered = {{AF_INET, {198, 18, 0, 1}}};
+    EXPECT_EQ(ibverbs::choosePorts({}, side)[0].gids[0].index, 9);
     for (const int best : {9, 7}) {
-      EXPECT_EQ(ibverbs::choosePort({}).gids[0].index, best);
+      EXPECT_EQ(ibverbs::choosePorts({})[0].gids[0].index, best);
       shim_->gids.pop_back();
     }
-    EXPECT_EQ(ibverbs::choosePort({}).gids[0].index, 1);
+    EXPECT_EQ(ibverbs::choosePorts({})[0].gids[0].index, 1);
   });
+}
+
+TEST_F(Ibverbs, TheRanksOfAHostShareOutItsNics) {
+  const auto prepare = [](int rank) {
+    ::unsetenv("REGLOO_CARDS");
+    ::setenv("LOCAL_RANK", std::to_string(rank).c_str(), 1);
+    ::setenv("LOCAL_WORLD_SIZE", "2", 1);
+  };
+  run(2, prepare, [&](const Context& context) {
+    expectLargeBroadcastWorks(context);
+    EXPECT_GT(VerbsShim::bytesOn(context->rank == 0 ? "rxe0" : "rxe1"), 0);
+    EXPECT_EQ(VerbsShim::bytesOn(context->rank == 0 ? "rxe1" : "rxe0"), 0);
+  });
+}
+
+TEST_F(Ibverbs, ARankWithTwoNicsSplitsPacketsAndWritesEvenly) {
+  run(
+      2, [](int) { ::unsetenv("REGLOO_CARDS"); },
+      [&](const Context& context) {
+        const auto expectEven = [&](size_t least) {
+          const auto first = static_cast<double>(VerbsShim::bytesOn("rxe0"));
+          EXPECT_TRUE(context->rank == 1 || first >= static_cast<double>(least) / 2);
+          EXPECT_NEAR(first, static_cast<double>(VerbsShim::bytesOn("rxe1")), 150'000);
+        };
+        expectLargeBroadcastWorks(context);
+        EXPECT_EQ(shim_->counts.movedBytes, context->rank == 0 ? kLargeCount * 4 : 0);
+        expectEven(kMebibyte);
+        Words words(kLargeCount, 1);
+        context->allreduce(words.data(), words.size());
+        EXPECT_THAT(words, testing::Each(2));
+        expectEven(kMebibyte * 3 / 2);
+        expectPutAndGetWork(context, 1000);
+      });
+}
+
+TEST_F(Ibverbs, KeepsTryingWhileTheNetworkResolvesNoAddress) {
+  run(
+      2, [&](int rank) { shim_->resolutionTimeouts = rank == 0 ? 10 : 0; },
+      [&](const Context& context) {
+        expectSumWorks(context);
+        EXPECT_EQ(shim_->resolutionTimeouts, 0);
+      });
 }
 
 TEST_F(Ibverbs, NicsWithUnequalMtusUseTheSmaller) {

@@ -3,12 +3,14 @@
 #include <gmock/gmock.h>
 
 #include <csignal>
+#include <fstream>
 #include <numeric>
 
 #include "common/deadline.h"
 #include "gloo/common/utils.h"
 #include "gloo/connect.h"
 #include "os/host.h"
+#include "os/shared_library.h"
 #include "tests/rdma/libfabric_shim.h"
 #include "tests/support/hosts.h"
 #include "tests/support/ranks.h"
@@ -194,6 +196,7 @@ TEST_F(Libfabric, TakesEachNicOnceAndFourUnlessTheyAreListed) {
     EXPECT_EQ(providers[0].nics.size(), 6);
     const auto on = [](char nic) { return std::string("provider efa on nic") + nic + "-rdm"; };
     EXPECT_EQ(namesOfRails({}), Texts({on('0'), on('1'), on('2'), on('3')}));
+    EXPECT_EQ(libfabric::openRails({}, "lo", {.rank = 2, .ranks = 3})[1]->name(), on('5'));
     set("REGLOO_CARDS", "nic5,nic1-rdm,nic5-rdm,nic0,nic2,nic3");
     EXPECT_EQ(namesOfRails({}), Texts({on('5'), on('1'), on('0'), on('2'), on('3')}));
     EXPECT_EQ(namesOfRails({"EFA", {"nic4"}}), Texts({on('4')}));
@@ -338,6 +341,39 @@ TEST_F(Libfabric, AnAbsentProviderGivesWayToTcpWithOneWarning) {
     });
     set("REGLOO_TRANSPORT", "libfabric");
     expectConnectToFail({"no NIC for the provider efa", "FI_PROVIDER=efa hides"}, "");
+  });
+}
+
+TEST_F(Libfabric, AJobOnOneHostDoesNotLookForEfa) {
+  onRanks(2, [&] {
+    presentEfa({});
+    ::unsetenv("REGLOO_SHM");
+    set("RANK", std::to_string(rank()));
+    set("WORLD_SIZE", "2");
+    set("LOCAL_WORLD_SIZE", "2");
+    const Context context = connect("auto");
+    exchangeWithAll(*context, 1);
+    EXPECT_EQ(shimState().registeredBytes, 0);
+  });
+}
+
+TEST_F(Libfabric, AVendorsCopyGivesWayOnlyToTheUsersOrOneThatIsLoaded) {
+  if (SharedLibrary::isLoaded("libfabric.so.1")) {
+    GTEST_SKIP() << "an earlier test of this process has loaded libfabric";
+  }
+  onRanks(1, [] {
+    const TempDirectory vendor;
+    const std::string file = vendor.path() / "libfabric.so.1";
+    const auto choice = [&] { return libfabric::chooseFile({"/absent", vendor.path()}); };
+    ::unsetenv("LD_LIBRARY_PATH");
+    EXPECT_EQ(choice(), "libfabric.so.1");
+    std::ofstream(file).put('x');
+    EXPECT_EQ(choice(), file);
+    set("LD_LIBRARY_PATH", "/absent:" + vendor.path().string());
+    EXPECT_EQ(choice(), "libfabric.so.1");
+    ::unsetenv("LD_LIBRARY_PATH");
+    libfabric::library();
+    EXPECT_EQ(choice(), "libfabric.so.1");
   });
 }
 

@@ -162,14 +162,32 @@ TEST_F(RdmaFaults, ANicThatFailsIsNamedAtBothEnds) {
               testing::Each(HasSubstr("nic1: on fire")));
 }
 
-TEST_F(RdmaFaults, ASilentRailFailsTheProbeAndIsNamed) {
+TEST_F(RdmaFaults, SilentRailsFailTheProbeAndOneIsNamed) {
   Host& near = addHost(2, kRoomyPool);
   Host& far = addHost(2, kRoomyPool);
-  near.rails[1]->deaf = far.rails[1]->deaf = true;
+  for (MemoryRail* rail : {near.rails[0], near.rails[1], far.rails[0], far.rails[1]}) {
+    rail->deaf = true;
+  }
   const auto dialled = near.transport->dial(far.transport->address());
   const auto accepted = acceptOne(*far.transport);
   EXPECT_THAT(errorsOf({dialled.get(), accepted.get()}),
-              testing::Each(testing::ContainsRegex("no packet gets through nic[13]. Listen")));
+              testing::Each(testing::ContainsRegex("no packet gets through nic[02]. Listen")));
+}
+
+TEST_F(RdmaFaults, ALinkDoesWithoutARailThatIsSilentOrFails) {
+  Host& near = addHost(3, kRoomyPool);
+  Host& far = addHost(3, kRoomyPool);
+  near.rails[0]->deaf = far.rails[0]->deaf = true;
+  near.rails[2]->rejection = far.rails[2]->rejection = "no route";
+  testing::internal::CaptureStderr();
+  for (int links = 0; links < 2; links++) {
+    const Connection link(*near.transport, *far.transport);
+    Flow flow(link.dialled.get(), link.accepted.get());
+    flow.transfer(300'000);
+    eventually("all has left", [&] { return link.dialled->unsent() == 0; });
+  }
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("does without one of its NICs"));
+  EXPECT_GT(far.rails[1]->packetsReceived, 140);
 }
 
 }  // namespace

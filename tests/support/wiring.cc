@@ -66,10 +66,11 @@ std::string whatIsMissingFor(Wiring wiring) {
 
 std::unique_ptr<gloo::transport::Transport> makeRdmaTransport(Wiring wiring, RailCount rails) {
   gloo::transport::libfabric::attr wanted{providerOf(wiring)};
-  if (wiring == Wiring::LibfabricVerbs && rails == RailCount::One) {
+  if (needsNic(wiring) && rails == RailCount::One) {
     wanted.cards = {gloo::transport::ibverbs::getDeviceNames().at(0)};
   }
-  const Nics nics = wiring == Wiring::Ibverbs ? ibverbsNics() : libfabricNics(wanted);
+  const std::string nic = wanted.cards.empty() ? "" : wanted.cards[0];
+  const Nics nics = wiring == Wiring::Ibverbs ? ibverbsNics({nic, 0, 0}) : libfabricNics(wanted);
   return std::move(nicsAlone(nics, tcp::chooseAddress(kLoopback), Defer::Nothing).front());
 }
 

@@ -142,7 +142,7 @@ class BenchCommand {
         ->check(CLI::Range(1, UINT16_MAX).description(""));
     app_.add_option("-x,--prefix", settings_.prefix, "Tells apart runs that meet in one place");
     app_.add_option("--tcp-device", settings_.interface, "Interface; of a list, the first");
-    app_.add_option("--ib-device", settings_.nics, "RDMA NIC; of a list, the first usable");
+    app_.add_option("--ib-device", settings_.nics, "RDMA NICs, with commas between them");
     app_.add_option("--ib-port", settings_.nicPort, "Its port; 0 is the first active one (0)")
         ->check(CLI::Range(0, UINT8_MAX).description(""));
     app_.add_option("--ib-index", settings_.gidIndex, "Index of its GID; 0 is automatic (0)")

@@ -33,7 +33,7 @@ struct Payload::RailState final : Rail::Events {
     if (failure.empty()) {
       client->onSent(index, slot);
     } else {
-      client->fail(failure);
+      client->onRailFailure(index, failure);
     }
   }
 

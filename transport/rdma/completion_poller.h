@@ -41,6 +41,7 @@ class CompletionPoller {
   class Client {
    public:
     virtual void onSent(size_t rail, Slot slot) = 0;
+    virtual void onRailFailure(size_t rail, const std::string& cause) = 0;
     virtual void onPacket(const PacketHeader& header, Payload payload) = 0;
     virtual void onSideChannel() = 0;
     virtual void fail(const std::string& cause) = 0;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <functional>
 #include <mutex>
 #include <random>
 #include <thread>
@@ -23,11 +24,11 @@ constexpr std::chrono::seconds kLongestProbe{5};
 /// A wire from a NIC to itself.
 class Loop final : Wire::Owner {
  public:
-  explicit Loop(CompletionPoller& poller)
-      : poller_(poller), wire_(poller.rail(0).makeWire(*this)) {}
+  Loop(CompletionPoller& poller, Rail& rail)
+      : poller_(poller), rail_(rail), wire_(rail.makeWire(*this)) {}
 
   void write(char* to, char* from, size_t size) {
-    const auto region = poller_.rail(0).admit(to, size);
+    const auto region = rail_.admit(to, size);
     const auto move = region ? wire_->move({true, from, size, region->key(), 0}) : nullptr;
     for (const Deadline deadline = Clock::now() + kLongestProbe; !move || !move->finished();) {
       if (!move || Clock::now() > deadline) {
@@ -48,14 +49,15 @@ class Loop final : Wire::Owner {
   }
 
   CompletionPoller& poller_;
+  Rail& rail_;
   std::deque<std::string> notes_;
   std::unique_ptr<Wire> wire_;
 };
 
 }  // namespace
 
-void probeGpu(CompletionPoller& poller, GpuMemory& memory) {
-  poller.rail(0).enrol(memory);
+void probeGpu(CompletionPoller& poller, Rail& rail, GpuMemory& memory) {
+  rail.enrol(memory);
   char* const area = memory.extent().data;
   // The ends are unaligned, and the bytes around the target must stay as they are.
   constexpr size_t kFrom = 1;
@@ -65,12 +67,14 @@ void probeGpu(CompletionPoller& poller, GpuMemory& memory) {
   std::ranges::generate(expected, [random = std::minstd_rand(randomId())]() mutable {
     return static_cast<char>(random());
   });
+  // So that no byte is right by chance.
+  std::transform(&expected[kFrom], &expected[kFrom + kSize], &expected[kTo], std::bit_not());
   std::vector<char> found(expected.size());
 
   static std::mutex mutex;  // All devices of the process probe in the same place.
   const std::lock_guard guard(mutex);
   memory.store(area, expected.data(), expected.size());
-  Loop(poller).write(area + kTo, area + kFrom, kSize);
+  Loop(poller, rail).write(area + kTo, area + kFrom, kSize);
   memory.load(found.data(), area, found.size());
   std::copy_n(&expected[kFrom], kSize, &expected[kTo]);
   if (found != expected) {
@@ -83,16 +87,17 @@ Gpus::Gpus() : allowed_(readSwitch(kGpuDirectSetting).value_or(true)) {}
 
 bool Gpus::reaches(CompletionPoller& poller, GpuMemory& memory) {
   const auto [verdict, isNew] = verdicts_.try_emplace(&memory, false);
-  if (isNew && allowed_) {
-    const Rail& rail = poller.rail(0);
+  for (size_t index = 0; isNew && allowed_ && index < poller.railCount(); index++) {
+    Rail& rail = poller.rail(index);
     try {
-      probeGpu(poller, memory);
-      verdict->second = true;
+      probeGpu(poller, rail, memory);
       GLOO_INFO("GPUDirect RDMA works between GPU ", memory.extent().device, " and ", rail.name());
     } catch (const gloo::Exception& error) {
       GLOO_INFO("GPU memory is staged, as GPUDirect RDMA fails on ", rail.name(), ": ",
                 error.what());
+      break;
     }
+    verdict->second = index + 1 == poller.railCount();
   }
   return verdict->second;
 }

@@ -6,11 +6,11 @@
 
 namespace regloo::rdma {
 
-/// Registers the memory with the first rail, and has that copy a part of it to another. Throws
+/// Registers the memory with one of the rails, and has that copy a part of it to another. Throws
 /// unless the bytes arrive intact.
-void probeGpu(CompletionPoller& poller, GpuMemory& memory);
+void probeGpu(CompletionPoller& poller, Rail& rail, GpuMemory& memory);
 
-/// Which GPUs' memory the first rail of a poller has been shown to read and write.
+/// Which GPUs' memory every rail of a poller has been shown to read and write.
 class Gpus {
  public:
   Gpus();

@@ -2,12 +2,16 @@
 
 #include "transport/rdma/link.h"
 
+#include <map>
 #include <typeinfo>
 
 #include "common/bytes.h"
+#include "common/settings.h"
+#include "gloo/common/logging.h"
 #include "gloo/common/utils.h"
 #include "transport/rdma/greeting.h"
 #include "transport/rdma/stream.h"
+#include "transport/rdma/striped_moves.h"
 
 namespace regloo::rdma {
 namespace {
@@ -25,7 +29,7 @@ constexpr auto kLastPacketsTime = 100ms;
 constexpr auto kPromisedPacketsTime = 2s;
 constexpr size_t kFrameHeaderRoom = 64 - sizeof(PacketHeader);
 
-class RdmaLink final : public Link, CompletionPoller::Client, Wire::Owner {
+class RdmaLink final : public Link, CompletionPoller::Client, WireSet::Owner {
  public:
   RdmaLink(Site& site, std::unique_ptr<Link> socket, bool dialled)
       : site_(site), side_(std::move(socket)), dialled_(dialled) {
@@ -121,19 +125,33 @@ class RdmaLink final : public Link, CompletionPoller::Client, Wire::Owner {
 
   void trust() override {
     trusted_ = true;
-    if (!earlyNote_.empty()) {
-      attempt([&] { wires_[0]->hear(earlyNote_); });
+    for (const auto& [rail, note] : std::exchange(earlyNotes_, {})) {
+      passOn(rail, note);
     }
   }
 
   bool hasMoves() const override { return open_ && poller().rail(0).hasMoves(); }
 
   std::unique_ptr<Region> admit(char* data, size_t size) override {
-    return poller().rail(0).admit(data, size);
+    return StripedRegion::over(wires_->rails(), data, size,
+                               [&](size_t rail, char* part, size_t partSize) {
+                                 return poller().rail(rail).admit(part, partSize);
+                               });
   }
 
   std::unique_ptr<Move> move(const Move::Order& order) override {
-    return open_ ? wires_[0]->move(order) : nullptr;
+    if (!open_) {
+      return nullptr;
+    }
+    return startStripedMove(order, [&](size_t rail, const Move::Order& part) {
+      Wire* const wire = wires_->find(rail);
+      if (wire == nullptr) {
+        throw gloo::IoException(
+            MakeString("the key is for a NIC that does not reach this rank. Leave that out of ",
+                       kNicsSetting.name));
+      }
+      return wire->move(part);
+    });
   }
 
   bool reaches(GpuMemory& memory) override { return open_ && site_.gpus.reaches(poller(), memory); }
@@ -145,6 +163,11 @@ class RdmaLink final : public Link, CompletionPoller::Client, Wire::Owner {
     Clock::time_point quietSince;
   };
 
+  struct Probe {
+    bool sent = false;
+    bool heard = false;
+  };
+
   CompletionPoller& poller() const { return *site_.poller; }
   ByteSpan front() const { return stream_ ? stream_->front() : ByteSpan{}; }
 
@@ -154,12 +177,9 @@ class RdmaLink final : public Link, CompletionPoller::Client, Wire::Owner {
     if (!site_.poller) {
       throw gloo::IoException(site_.refusal);
     }
-    Greeting own{
-        token_, static_cast<uint32_t>(poller().packetBytes()), poller().rail(0).kind(), {}};
-    for (size_t rail = 0; rail < poller().railCount(); rail++) {
-      own.wires.push_back(wires_.emplace_back(poller().rail(rail).makeWire(*this))->address());
-    }
-    side_.tell(Kind::Hello, encode(own));
+    wires_.emplace(poller(), static_cast<WireSet::Owner&>(*this));
+    side_.tell(Kind::Hello, encode({token_, static_cast<uint32_t>(poller().packetBytes()),
+                                    poller().rail(0).kind(), wires_->addresses()}));
   }
 
   void onHello(const Greeting& remote) {
@@ -171,39 +191,76 @@ class RdmaLink final : public Link, CompletionPoller::Client, Wire::Owner {
       throw gloo::IoException(MakeString("this rank uses ", kind, " and its peer ", remote.kind,
                                          ". Choose the same kind of NIC on all ranks"));
     }
-    wires_.resize(std::min(wires_.size(), remote.wires.size()));
-    for (size_t rail = 0; rail < wires_.size(); rail++) {
-      wires_[rail]->connect(remote.wires[rail]);
-    }
-    stream_.emplace(poller(), wires_,
+    wires_->pairWith(remote.wires);
+    stream_.emplace(poller(), *wires_,
                     Stream::Terms{token_, remote.token,
                                   std::min<size_t>(poller().packetBytes(), remote.packetBytes)});
-    probed_.resize(wires_.size());
-    side_.tell(Kind::Ready);
-    nextPing_ = Clock::now() + kPingInterval;
+    probes_.resize(wires_->size());
+    for (const size_t rail : site_.silentRails) {
+      if (wires_->rails().size() > 1) {
+        onRailFailure(rail, "it was silent before");
+      }
+    }
+    connect();
     poller().wake();
   }
 
-  void probe() {
-    // Peers that have stopped may hold all large slots for good.
-    while (probesSent_ < wires_.size() &&
-           (stream_->sendProbe(probesSent_, Pool::kLarge) ||
-            (pongs_ > 0 && stream_->sendProbe(probesSent_, Pool::kSmall)))) {
-      probesSent_++;
+  void connect() {
+    if (wires_->connect() && !end_) {
+      ready_ = true;
+      side_.tell(Kind::Ready);
+      nextPing_ = Clock::now() + kPingInterval;
     }
-    const size_t silent = std::ranges::find(probed_, false) - probed_.begin();
-    if (probesSent_ == wires_.size() && silent == wires_.size()) {
+  }
+
+  void probe() {
+    std::vector<size_t> silent;
+    for (const size_t rail : wires_->rails()) {
+      Probe& probe = probes_[rail];
+      // Peers that have stopped may hold all large slots for good.
+      probe.sent = probe.sent || stream_->sendProbe(rail, Pool::kLarge) ||
+                   (pongs_ > 0 && stream_->sendProbe(rail, Pool::kSmall));
+      if (!probe.sent || !probe.heard) {
+        silent.push_back(rail);
+      }
+    }
+    if (silent.empty()) {
       return open();
     }
     if (pongs_ >= kMostPongs) {
-      site_.probeFailed = true;
-      const Rail& rail = poller().rail(std::min(silent, probesSent_));
-      throw gloo::IoException(MakeString("its peer answers over TCP, but no packet gets through ",
-                                         rail.name(), ". ", rail.adviceOnSilence()));
-    }
-    if (Clock::now() >= nextPing_) {
+      giveUpOn(silent);
+    } else if (Clock::now() >= nextPing_) {
       nextPing_ = kNever;
       side_.tell(Kind::Ping);
+    }
+  }
+
+  void giveUpOn(const std::vector<size_t>& silent) {
+    for (const size_t index : silent) {
+      const Rail& rail = poller().rail(index);
+      const std::string cause = MakeString("its peer answers over TCP, but no packet gets through ",
+                                           rail.name(), ". ", rail.adviceOnSilence());
+      if (silent.size() == wires_->rails().size() && index == silent.front()) {
+        site_.probeFailed = true;
+        throw gloo::IoException(cause);
+      }
+      site_.silentRails.insert(index);
+      onRailFailure(index, cause);
+    }
+  }
+
+  void onRailFailure(size_t rail, const std::string& cause) override {
+    if (wires_->find(rail) == nullptr) {
+      return;
+    }
+    if (open_ || !stream_ || wires_->rails().size() == 1) {
+      return fail(cause);
+    }
+    wires_->drop(rail);
+    stream_->forget(rail);
+    side_.tell(Kind::Dropped, static_cast<char>(rail) + cause);
+    if (!std::exchange(site_.warnedOfDrop, true)) {
+      GLOO_WARN("A link of ", gloo::getHostname(), " does without one of its NICs: ", cause);
     }
   }
 
@@ -228,7 +285,10 @@ class RdmaLink final : public Link, CompletionPoller::Client, Wire::Owner {
     if (site_.poller) {
       poller().progress();
     }
-    if (!open_ && !end_ && peerReady_) {
+    if (stream_ && !ready_ && !end_) {
+      connect();
+    }
+    if (!open_ && !end_ && ready_ && peerReady_) {
       attempt([&] { probe(); });
     }
   }
@@ -268,21 +328,36 @@ class RdmaLink final : public Link, CompletionPoller::Client, Wire::Owner {
     } else if (note.kind == Kind::Pong) {
       pongs_++;
       nextPing_ = Clock::now() + kPingInterval;
-    } else if (trusted_) {
-      attempt([&] { wires_[0]->hear(note.text); });
+    } else if (note.text.empty()) {
+      throw gloo::IoException("it does not speak this protocol");
+    } else if (note.kind == Kind::Dropped) {
+      onRailFailure(static_cast<uint8_t>(note.text[0]), note.text.substr(1));
     } else {
-      earlyNote_ = note.text;  // A stranger gets no way into this process's memory.
+      passOn(static_cast<uint8_t>(note.text[0]), note.text.substr(1));
     }
   }
 
-  void onSent(size_t rail, Slot slot) override { stream_->onSent(rail, slot); }
+  void passOn(size_t rail, const std::string& note) {
+    Wire* const wire = wires_->find(rail);
+    if (wire != nullptr && trusted_) {
+      attempt([&] { wire->hear(note); });
+    } else if (wire != nullptr) {
+      earlyNotes_[rail] = note;  // A stranger gets no way into this process's memory.
+    }
+  }
+
+  void onSent(size_t rail, Slot slot) override {
+    if (wires_->find(rail) != nullptr) {
+      stream_->onSent(rail, slot);
+    }
+  }
 
   void onPacket(const PacketHeader& header, Payload payload) override {
     if (!stream_) {
       return;
     }
-    if (header.kind == PacketHeader::kProbe && header.sequence < probed_.size()) {
-      probed_[header.sequence] = true;
+    if (header.kind == PacketHeader::kProbe && header.sequence < probes_.size()) {
+      probes_[header.sequence].heard = true;
     }
     if (end_) {
       end_->quietSince = Clock::now();
@@ -290,7 +365,9 @@ class RdmaLink final : public Link, CompletionPoller::Client, Wire::Owner {
     attempt([&] { stream_->onPacket(header, std::move(payload)); });
   }
 
-  void tell(std::string_view note) override { side_.tell(Kind::ForWire, note); }
+  void tell(size_t rail, std::string_view note) override {
+    side_.tell(Kind::ForWire, static_cast<char>(rail) + std::string(note));
+  }
 
   // Ending.
 
@@ -361,20 +438,20 @@ class RdmaLink final : public Link, CompletionPoller::Client, Wire::Owner {
   SideChannel side_;
   bool dialled_;
   uint64_t token_ = 0;
-  Wires wires_;
+  std::optional<WireSet> wires_;  // From our greeting on.
   std::optional<Stream> stream_;  // From the peer's greeting on.
   bool armed_ = false;
   bool watched_ = false;
 
   std::optional<Clock::time_point> greetedAt_;
+  bool ready_ = false;
   bool peerReady_ = false;
-  size_t probesSent_ = 0;
-  std::vector<bool> probed_;
+  std::vector<Probe> probes_;  // By rail.
   Deadline nextPing_ = kNever;
   int pongs_ = 0;
   bool open_ = false;
   bool trusted_ = false;
-  std::string earlyNote_;
+  std::map<size_t, std::string> earlyNotes_;
 
   std::optional<End> end_;
   bool toldWhy_ = false;

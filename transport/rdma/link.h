@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "common/deadline.h"
@@ -18,6 +19,8 @@ struct Site {
   /// When each call that is still being set up was greeted.
   std::vector<Clock::time_point> settingUp;
   bool probeFailed = false;
+  std::set<size_t> silentRails;  ///< Later links do without them, rather than wait as long again.
+  bool warnedOfDrop = false;
   Gpus gpus;
 };
 

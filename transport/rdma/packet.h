@@ -6,7 +6,7 @@
 namespace regloo::rdma {
 
 /// Covers packets and the side channel's notes. Raise it when either changes.
-constexpr uint32_t kVersion = 1;
+constexpr uint32_t kVersion = 2;
 
 struct PacketHeader {
   enum Kind : uint32_t { kData, kCredit, kProbe };

@@ -52,7 +52,8 @@ class Wire {
 
   /// For the other end's `connect`.
   virtual std::string address() const = 0;
-  /// Nothing is sent until both ends have connected. The address is not to be trusted.
+  /// Nothing is sent until both ends have connected. The address is not to be trusted. If it
+  /// throws Congested, it may be called again.
   virtual void connect(std::string_view address) = 0;
   /// Starts to send the first bytes of a slot. Returns false if that must be tried again later.
   virtual bool send(Slot slot, size_t size) = 0;

@@ -20,7 +20,8 @@ class SideChannel {
     Ready,         ///< The sender's wires are connected.
     Ping,
     Pong,
-    ForWire,
+    ForWire,   ///< A byte for the rail, and the wire's note.
+    Dropped,   ///< A byte for the rail that the sender does without, and the cause.
     Failed,    ///< With the cause.
     Farewell,  ///< With the number of packets that have left.
   };

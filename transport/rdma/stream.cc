@@ -18,7 +18,7 @@ char* copyFrom(ByteSpan& source, char* destination, const char* end) {
 
 }  // namespace
 
-Stream::Stream(CompletionPoller& poller, const Wires& wires, const Terms& terms)
+Stream::Stream(CompletionPoller& poller, const WireSet& wires, const Terms& terms)
     : poller_(poller),
       wires_(wires),
       terms_(terms),
@@ -35,7 +35,7 @@ bool Stream::launch(size_t rail, Slot slot, PacketHeader::Kind kind, uint32_t se
   const Pool& pool = poller_.rail(rail).pool();
   const PacketHeader header{terms_.remoteToken, consumed_, sequence, kind};
   std::memcpy(pool.data(slot), &header, sizeof header);
-  stalled_ = !poller_.send(terms_.token, rail, *wires_[rail], slot, sizeof header + bytes);
+  stalled_ = !poller_.send(terms_.token, rail, *wires_.find(rail), slot, sizeof header + bytes);
   if (stalled_) {
     poller_.wake();
     return false;
@@ -52,10 +52,11 @@ size_t Stream::sendPacket(ByteSpan& head, ByteSpan& body) {
   if (bytes == 0 || spent_ - repaid_ + bytes + kPacketCost > window_) {
     return 0;
   }
-  size_t rail = 0;
+  const std::vector<size_t>& rails = wires_.rails();
+  size_t rail = rails.front();
   std::optional<Slot> slot;
-  for (size_t turn = 0; bytes > kSmallPayload && !slot && turn < wires_.size(); turn++) {
-    rail = nextRail_++ % wires_.size();
+  for (size_t turn = 0; bytes > kSmallPayload && !slot && turn < rails.size(); turn++) {
+    rail = rails[nextRail_++ % rails.size()];
     slot = takeSlot(rail, Pool::kLarge);
   }
   // Peers that have stopped may hold all large slots for good. Small ones then keep this link
@@ -98,8 +99,9 @@ bool Stream::sendProbe(size_t rail, Pool::Size size) {
 
 void Stream::returnCredit() {
   if (consumed_ - reported_ >= window_ / 4) {
-    if (const std::optional<Slot> slot = takeSlot(0, Pool::kSmall)) {
-      launch(0, *slot, PacketHeader::kCredit, 0, 0);
+    const size_t rail = wires_.rails().front();
+    if (const std::optional<Slot> slot = takeSlot(rail, Pool::kSmall)) {
+      launch(rail, *slot, PacketHeader::kCredit, 0, 0);
     }
   }
 }
@@ -124,6 +126,11 @@ void Stream::onSent(size_t rail, Slot slot) {
   });
   flight->landed = true;
   flights_.erase(flights_.begin(), std::ranges::find(flights_, false, &Flight::landed));
+}
+
+void Stream::forget(size_t rail) {
+  std::erase_if(flights_,
+                [&](const Flight& flight) { return flight.rail == rail || flight.landed; });
 }
 
 void Stream::onPacket(const PacketHeader& header, Payload payload) {

@@ -4,13 +4,11 @@
 #include <deque>
 #include <optional>
 
-#include "transport/rdma/completion_poller.h"
+#include "transport/rdma/wire_set.h"
 
 namespace regloo::rdma {
 
 using gloo::transport::ByteSpan;
-
-using Wires = std::vector<std::unique_ptr<Wire>>;
 
 /// Makes an ordered stream of bytes out of packets, which may arrive in any order and on any rail.
 /// A window bounds what the receiver may have to hold.
@@ -22,7 +20,7 @@ class Stream {
     size_t packetBytes;
   };
 
-  Stream(CompletionPoller& poller, const Wires& wires, const Terms& terms);
+  Stream(CompletionPoller& poller, const WireSet& wires, const Terms& terms);
 
   size_t payloadBytes() const { return terms_.packetBytes - sizeof(PacketHeader); }
   bool hasCarriedData() const { return spent_ > 0 || arrived_ > 0; }
@@ -42,6 +40,8 @@ class Stream {
   /// Whether the last attempt to send was refused for a reason that no event will end.
   bool stalled() const { return stalled_; }
   void onSent(size_t rail, Slot slot);
+  /// For a rail that has been dropped, with at most its probe under way.
+  void forget(size_t rail);
 
   /// Throws if the packet breaks the protocol.
   void onPacket(const PacketHeader& header, Payload payload);
@@ -62,7 +62,7 @@ class Stream {
   bool launch(size_t rail, Slot slot, PacketHeader::Kind kind, uint32_t sequence, size_t bytes);
 
   CompletionPoller& poller_;
-  const Wires& wires_;
+  const WireSet& wires_;
   Terms terms_;
   size_t window_;
 

@@ -1,10 +1,12 @@
 #include "transport/rdma/transport.h"
 
 #include <algorithm>
+#include <array>
 
 #include "gloo/common/logging.h"
 #include "transport/rdma/accept_demux.h"
 #include "transport/rdma/link.h"
+#include "transport/rdma/striped_moves.h"
 
 namespace regloo::rdma {
 namespace {
@@ -75,11 +77,16 @@ class RdmaTransport final : public Dialler {
   int descriptor() const override { return busy() ? -1 : side().descriptor(); }
 
   std::unique_ptr<Region> expose(char* data, size_t size) override {
-    return site_.poller ? site_.poller->rail(0).expose(data, size) : nullptr;
+    const auto onRail = [&](size_t rail, char* part, size_t partSize) {
+      return site_.poller ? site_.poller->rail(rail).expose(part, partSize) : nullptr;
+    };
+    return StripedRegion::over(std::array<size_t, 1>{0}, data, size, onRail);  // All peers have it.
   }
 
   std::unique_ptr<Move> moveWithin(const Move::Order& order) override {
-    return site_.poller ? site_.poller->rail(0).moveWithin(order) : nullptr;
+    return startStripedMove(order, [&](size_t /*rail*/, const Move::Order& part) {
+      return site_.poller ? site_.poller->rail(0).moveWithin(part) : nullptr;
+    });
   }
 
   bool reaches(GpuMemory& memory) override {

@@ -12,7 +12,7 @@ namespace transport {
 namespace ibverbs {
 
 struct attr {
-  std::string name;  ///< Of the NIC. Empty means REGLOO_CARDS, or the best that is active.
+  std::string name;  ///< Of the NIC. Empty means REGLOO_CARDS, or the nearest that are active.
   int port;          ///< Counted from 1. With 0, the first that is active.
   int index;         ///< Of the GID. With 0, REGLOO_GID_INDEX or the best that there is.
 };

@@ -21,7 +21,8 @@ std::vector<Port> surveyPorts() {
   throwAbsent();
 }
 
-Port choosePort(const gloo::transport::ibverbs::attr& /*wanted*/) {
+std::vector<Port> choosePorts(const gloo::transport::ibverbs::attr& /*wanted*/,
+                              const tcp::Placement& /*side*/, const rdma::Locality& /*locality*/) {
   throwAbsent();
 }
 
@@ -29,7 +30,7 @@ bool forkIsSafe() {
   throwAbsent();
 }
 
-rdma::Rails openRails(const Port& /*port*/) {
+rdma::Rails openRails(const std::vector<Port>& /*ports*/) {
   throwAbsent();
 }
 

@@ -21,7 +21,7 @@ void stopBlocking(int descriptor) {
 
 }  // namespace
 
-Nic::Nic(Port chosen)
+Nic::Nic(Port chosen, size_t rails)
     : port(std::move(chosen)),
       partitionIndex(readNumber(kPartitionSetting, UINT16_MAX).value_or(0)),
       trafficClass(readNumber(kTrafficClassSetting, UINT8_MAX).value_or(0)),
@@ -33,7 +33,7 @@ Nic::Nic(Port chosen)
         verbs().regMr(domain.get(), data, size, IBV_ACCESS_LOCAL_WRITE | kRelaxedOrdering));
     return poolRegion ? 0 : errno;
   };
-  pool.emplace(std::bit_floor(std::min(kMostPacketBytes, port.mostMessageBytes)), 1,
+  pool.emplace(std::bit_floor(std::min(kMostPacketBytes, port.mostMessageBytes)), rails,
                ("ibv_reg_mr on " + port.name()).c_str(), pin);
 
   channel = own(verbs().createChannel(context.get()), "ibv_create_comp_channel");

@@ -19,7 +19,8 @@ constexpr int kRelaxedOrdering = IBV_ACCESS_RELAXED_ORDERING;
 /// has room for all that can be under way.
 class Nic {
  public:
-  explicit Nic(Port chosen);
+  /// It is one of `rails`.
+  Nic(Port chosen, size_t rails);
 
   /// Throws an IoException for a call that has failed.
   [[noreturn]] void fail(const char* call, int error, const std::string& advice = {}) const;

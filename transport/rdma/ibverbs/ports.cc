@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <tuple>
 
 #include "common/errors.h"
 #include "common/settings.h"
@@ -23,11 +24,9 @@ Gid gidFrom(const ibv_gid_entry& entry) {
   Gid gid;
   gid.index = static_cast<int>(entry.gid_index);
   std::ranges::copy(entry.gid.raw, gid.bytes.begin());
-  in6_addr address{};
-  std::ranges::copy(entry.gid.raw, address.s6_addr);
-  const bool ipv4 = IN6_IS_ADDR_V4MAPPED(&address);
-  const bool linkLocal =
-      ipv4 ? gid.bytes[12] == 169 && gid.bytes[13] == 254 : IN6_IS_ADDR_LINKLOCAL(&address);
+  const SocketAddress address = gid.address();
+  const bool ipv4 = address.family == AF_INET;
+  const bool linkLocal = address.isLinkLocal();
   gid.reach = entry.gid_type == IBV_GID_TYPE_IB        ? Gid::kInfiniBand
               : entry.gid_type == IBV_GID_TYPE_ROCE_V1 ? Gid::kRoceV1
               : linkLocal                              ? Gid::kLinkLocal
@@ -36,18 +35,19 @@ Gid gidFrom(const ibv_gid_entry& entry) {
   return gid;
 }
 
-std::vector<Gid> gidsOf(ibv_context* context, int port) {
+/// Returns 0, or an errno value.
+int readGids(ibv_context* context, Port& port) {
   std::vector<ibv_gid_entry> table(kMostGids);
-  table.resize(std::max<ssize_t>(
-      verbs().queryGidTable(context, table.data(), table.size(), 0, sizeof table[0]), 0));
-  std::vector<Gid> gids;
+  const ssize_t count =
+      verbs().queryGidTable(context, table.data(), table.size(), 0, sizeof table[0]);
+  table.resize(std::max<ssize_t>(count, 0));
   for (const ibv_gid_entry& entry : table) {
-    if (static_cast<int>(entry.port_num) == port) {
-      gids.push_back(gidFrom(entry));
+    if (static_cast<int>(entry.port_num) == port.number) {
+      port.gids.push_back(gidFrom(entry));
     }
   }
-  std::ranges::stable_sort(gids, std::greater(), &Gid::reach);
-  return gids;
+  std::ranges::stable_sort(port.gids, std::greater(), &Gid::reach);
+  return count < 0 ? static_cast<int>(-count) : 0;
 }
 
 Port examinePort(ibv_context* context, const ibv_device_attr& device, int number) {
@@ -65,12 +65,15 @@ Port examinePort(ibv_context* context, const ibv_device_attr& device, int number
   port.mtuBytes = 128U << attributes.active_mtu;
   port.mostMessageBytes = attributes.max_msg_sz;
   port.mostCompletions = device.max_cqe;
-  port.gids = gidsOf(context, number);
+  port.rate = Sysfs().rdmaPortRate(port.nic, number);
+  const int gidError = readGids(context, port);
   if (context->device->transport_type != IBV_TRANSPORT_IB) {
     port.problem = "it is neither InfiniBand nor RoCE; EFA and iWARP work through libfabric";
   } else if (attributes.state != IBV_PORT_ACTIVE) {
     port.problem = port.roce ? "it is not active; bring its network interface up"
                              : "it is not active; check its cable, and that a subnet manager runs";
+  } else if (gidError != 0) {
+    port.problem = "ibv_query_gid_table failed: " + errnoText(gidError);
   } else if (port.gids.empty()) {
     port.problem = "it has no GID; give its network interface an address in this namespace";
   }
@@ -117,7 +120,57 @@ void putFirst(Port& port, int index) {
   std::rotate(port.gids.begin(), gid, gid + 1);
 }
 
+// A port may have GIDs for several VLANs, and in a container also those of other namespaces.
+void sortGids(Port& port, const tcp::Placement& side) {
+  std::ranges::stable_sort(port.gids, std::greater(), [&](const Gid& gid) {
+    const SocketAddress address = gid.address();
+    const bool isSide = !side.offered.empty() && address.isAmong({side.offered.front()});
+    return std::tuple(gid.isRoutable(), gid.isRoutable() && isSide,
+                      gid.isRoutable() && address.isAmong(side.local));
+  });
+}
+
+// A port with an address is likelier to be in use, and a slow one likelier to be for management.
+auto meritOf(const Port& port) {
+  return std::tuple(port.gids[0].isRoutable(), port.rate, !port.roce);
+}
+
+/// The first port for each pattern, of those that have one.
+std::vector<Port> takeListed(const std::vector<Port>& ports,
+                             const std::vector<std::string>& patterns) {
+  std::vector<Port> taken;
+  for (const std::string& pattern : patterns) {
+    const auto port =
+        std::ranges::find_if(ports, [&](const Port& next) { return matches(next, pattern); });
+    if (port != ports.end() && std::ranges::count(taken, port->name(), &Port::name) == 0) {
+      taken.push_back(*port);
+    }
+  }
+  return taken;
+}
+
+/// `ports` has the best first.
+std::vector<Port> takeNearest(const std::vector<Port>& ports, const rdma::Locality& locality) {
+  std::vector<std::string> nics;
+  for (size_t index = 0; index < ports.size() && meritOf(ports[index]) == meritOf(ports[0]);
+       index++) {
+    nics.push_back(ports[index].nic);
+  }
+  std::vector<Port> taken;
+  for (const size_t index : rdma::chooseNearestNics(nics, locality)) {
+    taken.push_back(ports[index]);
+  }
+  return taken;
+}
+
 }  // namespace
+
+SocketAddress Gid::address() const {
+  sockaddr_in6 native{};
+  native.sin6_family = AF_INET6;
+  std::ranges::copy(bytes, native.sin6_addr.s6_addr);
+  return SocketAddress::from(reinterpret_cast<const sockaddr*>(&native));
+}
 
 std::string Gid::describe() const {
   std::array<char, INET6_ADDRSTRLEN> text{};
@@ -150,37 +203,36 @@ std::vector<Port> surveyPorts() {
   return ports;
 }
 
-Port choosePort(const gloo::transport::ibverbs::attr& wanted) {
+std::vector<Port> choosePorts(const gloo::transport::ibverbs::attr& wanted,
+                              const tcp::Placement& side, const rdma::Locality& locality) {
   if (wanted.port < 0 || wanted.index < 0) {
     throwBadArgument(MakeString("The port is ", wanted.port, " and the GID index ", wanted.index,
                                 ", but neither may be negative. With 0 they are chosen for you."));
   }
-  std::vector<std::string> patterns =
+  const std::vector<std::string> patterns =
       wanted.name.empty() ? readList(kNicsSetting) : std::vector{wanted.name};
-  if (patterns.empty()) {
-    patterns.emplace_back();
-  }
-  std::vector<Port> ports = surveyPorts();
-  // A RoCE port whose interface has an address is likelier to be in use than one without.
-  std::ranges::stable_sort(ports, std::greater(), [](const Port& port) {
-    return port.gids.empty() ? Gid::kRoceV1 : port.gids[0].reach;
+  const std::vector<Port> all = surveyPorts();
+  std::vector<Port> ports;
+  std::ranges::copy_if(all, std::back_inserter(ports), [&](const Port& port) {
+    return port.problem.empty() && (wanted.port == 0 || wanted.port == port.number);
   });
-  std::string asked;
-  for (const std::string& pattern : patterns) {
-    for (Port& port : ports) {
-      if (matches(port, pattern) && port.problem.empty() &&
-          (wanted.port == 0 || wanted.port == port.number)) {
-        if (const auto index = wanted.index != 0 ? wanted.index : readNumber(kGidSetting)) {
-          putFirst(port, *index);
-        }
-        return port;
-      }
-    }
-    asked += pattern.empty() ? "" : (asked.empty() ? " of " : " or ") + pattern;
+  std::ranges::stable_sort(ports, std::greater(), meritOf);
+  if (!ports.empty()) {
+    ports = patterns.empty() ? takeNearest(ports, locality) : takeListed(ports, patterns);
   }
-  throw gloo::InvalidOperationException(
-      MakeString("There is no usable port", wanted.port != 0 ? MakeString(" ", wanted.port) : "",
-                 asked, " for ibverbs. ", inventory(ports)));
+  if (ports.empty()) {
+    throw gloo::InvalidOperationException(
+        MakeString("There is no usable port", wanted.port != 0 ? MakeString(" ", wanted.port) : "",
+                   patterns.empty() ? "" : " of ", MakeString(patterns, " or "), " for ibverbs. ",
+                   inventory(all)));
+  }
+  for (Port& port : ports) {
+    sortGids(port, side);
+    if (const auto index = wanted.index != 0 ? wanted.index : readNumber(kGidSetting)) {
+      putFirst(port, *index);
+    }
+  }
+  return ports;
 }
 
 bool forkIsSafe() {

@@ -17,7 +17,6 @@ constexpr uint8_t kRetries = 7;
 constexpr uint8_t kEndlessRetries = 7;
 constexpr uint8_t kNotReadyPause = 12;  // 0.64 ms.
 constexpr uint32_t kSequenceMask = 0xffffff;
-constexpr int kMostResolutions = 3;
 
 struct Address {
   std::array<uint8_t, 16> gid;
@@ -115,10 +114,11 @@ void QueuePair::connect(std::string_view address) {
 }
 
 void QueuePair::modify(ibv_qp_attr& attributes, int mask, const std::string& advice) {
-  int error = ETIMEDOUT;
+  const int error = verbs().modifyQp(pair_.get(), &attributes, IBV_QP_STATE | mask);
   // On RoCE this looks up the peer's Ethernet address, which a busy network may fail to answer.
-  for (int attempt = 0; error == ETIMEDOUT && attempt < kMostResolutions; attempt++) {
-    error = verbs().modifyQp(pair_.get(), &attributes, IBV_QP_STATE | mask);
+  if (error == ETIMEDOUT) {
+    throw gloo::transport::Congested(
+        gloo::MakeString("ibv_modify_qp on ", nic_.port.name(), " keeps timing out. ", advice));
   }
   if (error != 0) {
     nic_.fail("ibv_modify_qp", error, advice);

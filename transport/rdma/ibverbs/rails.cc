@@ -63,7 +63,7 @@ class VerbsWire final : public Wire {
 
 class VerbsRail final : public rdma::Rail {
  public:
-  explicit VerbsRail(const Port& port) : nic_(port) {}
+  VerbsRail(const Port& port, size_t rails) : nic_(port, rails) {}
 
   std::string name() const override {
     return MakeString(nic_.port.name(), " with ", nic_.port.gids[0].describe(), " and MTU ",
@@ -224,9 +224,11 @@ class VerbsRail final : public rdma::Rail {
 
 }  // namespace
 
-rdma::Rails openRails(const Port& port) {
+rdma::Rails openRails(const std::vector<Port>& ports) {
   rdma::Rails rails;
-  rails.push_back(std::make_unique<VerbsRail>(port));
+  for (const Port& port : ports) {
+    rails.push_back(std::make_unique<VerbsRail>(port, ports.size()));
+  }
   return rails;
 }
 

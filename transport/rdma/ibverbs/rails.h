@@ -5,7 +5,7 @@
 
 namespace regloo::ibverbs {
 
-/// One rail, on a port from `choosePort`. Throws an IoException if it cannot be set up.
-rdma::Rails openRails(const Port& port);
+/// A rail on each port from `choosePorts`. Throws an IoException if one cannot be set up.
+rdma::Rails openRails(const std::vector<Port>& ports);
 
 }  // namespace regloo::ibverbs

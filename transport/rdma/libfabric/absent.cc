@@ -11,12 +11,12 @@ Survey survey() {
 }
 
 rdma::Rails openRails(const gloo::transport::libfabric::attr& /*wanted*/,
-                      const std::string& /*interface*/) {
+                      const std::string& /*interface*/, const rdma::Locality& /*locality*/) {
   survey();
   return {};
 }
 
-rdma::Rails openEfaUnasked() {
+rdma::Rails openEfaUnasked(const rdma::Locality& /*locality*/) {
   return openRails({}, "");
 }
 

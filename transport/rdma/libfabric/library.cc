@@ -1,7 +1,9 @@
 #include "transport/rdma/libfabric/library.h"
 
 #include <algorithm>
+#include <filesystem>
 
+#include "common/settings.h"
 #include "gloo/common/error.h"
 #include "gloo/common/logging.h"
 #include "os/shared_library.h"
@@ -13,8 +15,10 @@ namespace {
 constexpr uint32_t kNewestInterface = FI_VERSION(1, 20);
 constexpr uint32_t kOldestInterface = FI_VERSION(1, 9);
 
+constexpr const char* kFile = "libfabric.so.1";
+
 Library load() {
-  const SharedLibrary file("libfabric.so.1",
+  const SharedLibrary file(chooseFile({"/opt/amazon/efa/lib64", "/opt/amazon/efa/lib"}).c_str(),
                            "Install it (libfabric1 on Debian), or add its folder, such as "
                            "/opt/amazon/efa/lib, to LD_LIBRARY_PATH");
   Library loaded;
@@ -42,6 +46,20 @@ Library load() {
 }
 
 }  // namespace
+
+std::string chooseFile(const std::vector<std::string>& preferredFolders) {
+  const auto holdsIt = [](const std::filesystem::path& folder) {
+    std::error_code absent;
+    return std::filesystem::exists(folder / kFile, absent);
+  };
+  std::string usersFolders = readText({"LD_LIBRARY_PATH", ""}).value_or("");
+  std::ranges::replace(usersFolders, ':', ',');
+  const auto preferred = std::ranges::find_if(preferredFolders, holdsIt);
+  return preferred == preferredFolders.end() || SharedLibrary::isLoaded(kFile) ||
+                 std::ranges::any_of(splitList(usersFolders), holdsIt)
+             ? kFile
+             : *preferred + "/" + kFile;
+}
 
 Library& library() {
   static Library& loaded = *new Library(load());  // Devices may outlive static objects.

@@ -18,7 +18,6 @@ namespace {
 using Names = std::vector<std::string>;
 
 constexpr Setting kProviderSetting{"FI_PROVIDER", "a list of libfabric's providers"};
-constexpr size_t kMostRailsUnasked = 4;
 
 std::string listOf(const Names& names) {
   return names.empty() ? "none" : gloo::MakeString(names, ", ");
@@ -181,10 +180,8 @@ Nics chooseProvider(const Names& named) {
 Nics pick(const Nics& nics, const Names& listed) {
   Nics picked;
   for (const std::string& name : listed) {
-    // EFA's domains are named after their NICs.
-    const auto nic = std::ranges::find_if(nics, [&](const Nic& next) {
-      return next.domain() == name || next.domain() == name + "-rdm";
-    });
+    const auto nic = std::ranges::find_if(
+        nics, [&](const Nic& next) { return next.domain() == name || next.device() == name; });
     if (nic == nics.end()) {
       Names present(nics.size());
       std::ranges::transform(nics, present.begin(), &Nic::domain);
@@ -200,6 +197,12 @@ Nics pick(const Nics& nics, const Names& listed) {
 }
 
 }  // namespace
+
+std::string Nic::device() const {
+  constexpr std::string_view kOfEfa = "-rdm";
+  const std::string name = domain();
+  return name.substr(0, name.size() - (name.ends_with(kOfEfa) ? kOfEfa.size() : 0));
+}
 
 bool Nic::isInterface() const {
   return ::if_nametoindex(info->domain_attr->name) != 0;
@@ -221,7 +224,8 @@ std::vector<Nics> surveyProviders() {
   return providers;
 }
 
-Nics chooseNics(const gloo::transport::libfabric::attr& wanted, const std::string& interface) {
+Nics chooseNics(const gloo::transport::libfabric::attr& wanted, const std::string& interface,
+                const rdma::Locality& locality) {
   Nics nics = chooseProvider(namedProviders(wanted.provider));
   if (const Names listed = wanted.cards.empty() ? readList(kNicsSetting) : wanted.cards;
       !listed.empty()) {
@@ -230,8 +234,13 @@ Nics chooseNics(const gloo::transport::libfabric::attr& wanted, const std::strin
   if (nics[0].isInterface()) {
     return pick(nics, {interface.empty() ? nics[0].domain() : interface});
   }
-  nics.resize(std::min(nics.size(), kMostRailsUnasked));
-  return nics;
+  Names names(nics.size());
+  std::ranges::transform(nics, names.begin(), &Nic::device);
+  Nics nearest;
+  for (const size_t index : rdma::chooseNearestNics(names, locality)) {
+    nearest.push_back(std::move(nics[index]));
+  }
+  return nearest;
 }
 
 Nic forGpus(const Nic& nic) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "gloo/transport/libfabric/device.h"
+#include "transport/rdma/affinity.h"
 #include "transport/rdma/libfabric/library.h"
 
 // What providers and NICs there are, and which to use.
@@ -16,6 +17,8 @@ struct Nic {
   std::string provider() const { return info->fabric_attr->prov_name; }
   std::string coreProvider() const { return provider().substr(0, provider().find(';')); }
   std::string domain() const { return info->domain_attr->name; }
+  /// The kernel's name for it.
+  std::string device() const;
   std::string name() const { return "provider " + provider() + " on " + domain(); }
   bool isEfa() const { return provider() == "efa"; }
   /// Whether it is merely one of the kernel's network interfaces.
@@ -32,7 +35,8 @@ std::vector<Nics> surveyProviders();
 
 /// Follows `wanted` and, where it leaves a choice, the settings. Throws InvalidOperationException,
 /// with what there is, if nothing fits.
-Nics chooseNics(const gloo::transport::libfabric::attr& wanted, const std::string& interface);
+Nics chooseNics(const gloo::transport::libfabric::attr& wanted, const std::string& interface,
+                const rdma::Locality& locality);
 
 /// The same NIC, as it is for writes between the memory of GPUs. Throws an IoException if the
 /// provider has none.

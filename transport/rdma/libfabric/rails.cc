@@ -5,9 +5,9 @@
 
 namespace regloo::libfabric {
 
-rdma::Rails openRails(const gloo::transport::libfabric::attr& wanted,
-                      const std::string& interface) {
-  Nics nics = chooseNics(wanted, interface);
+rdma::Rails openRails(const gloo::transport::libfabric::attr& wanted, const std::string& interface,
+                      const rdma::Locality& locality) {
+  Nics nics = chooseNics(wanted, interface, locality);
   rdma::Rails rails;
   for (Nic& nic : nics) {
     rails.push_back(openRail(std::move(nic), nics.size()));
@@ -15,14 +15,14 @@ rdma::Rails openRails(const gloo::transport::libfabric::attr& wanted,
   return rails;
 }
 
-rdma::Rails openEfaUnasked() {
+rdma::Rails openEfaUnasked(const rdma::Locality& locality) {
   if (library().loadedVersion < kEfaInterface) {
     throw gloo::InvalidOperationException(gloo::MakeString(
         "the provider efa needs libfabric ", versionText(kEfaInterface), " or later, and ",
         library().path, " is ", versionText(library().loadedVersion),
         ". Put a newer one, such as /opt/amazon/efa/lib, first in LD_LIBRARY_PATH"));
   }
-  return openRails({"efa"}, "");
+  return openRails({"efa"}, "", locality);
 }
 
 Survey survey() {
