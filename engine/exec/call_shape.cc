@@ -20,6 +20,12 @@ using enum gloo::CollectiveKind;
 
 constexpr size_t kMostBytes = std::numeric_limits<ptrdiff_t>::max();
 
+bool overlap(const void* one, size_t oneBytes, const void* other, size_t otherBytes) {
+  const auto first = reinterpret_cast<uintptr_t>(one);
+  const auto second = reinterpret_cast<uintptr_t>(other);
+  return std::max(first, second) < std::min(first + oneBytes, second + otherBytes);
+}
+
 bool sameCounts(const std::vector<size_t>& ours, const size_t* theirs) {
   return ours.empty() || (theirs != nullptr && std::equal(ours.begin(), ours.end(), theirs));
 }
@@ -191,14 +197,23 @@ void CallShape::measureBuffers() {
   }
 }
 
+void CallShape::checkResidual(const gloo::Call& call) const {
+  if (call.collective != Allreduce || call.op != Op::Sum || call.type != gloo::DataType::Float32) {
+    reject("a residual is only for an allreduce that sums float32");
+  }
+  if (overlap(call.residual, outputBytes_, call.input, inputBytes_) ||
+      overlap(call.residual, outputBytes_, call.output, outputBytes_)) {
+    reject("the residual overlaps a buffer, but must be separate");
+  }
+}
+
 void CallShape::checkBuffers(const gloo::Call& call) const {
   if (call.op == Op::Custom && reduces() && outputBytes_ + inputBytes_ > 0 &&
       (call.function == nullptr || !*call.function)) {
     reject("it has no reduce function");
   }
-  if (call.residual != nullptr && (call.collective != Allreduce || call.op != Op::Sum ||
-                                   call.type != gloo::DataType::Float32)) {
-    reject("a residual is only for an allreduce that sums float32");
+  if (call.residual != nullptr) {
+    checkResidual(call);
   }
   if (outputBytes_ > 0 && call.output == nullptr) {
     reject("the output is null");
@@ -217,9 +232,8 @@ void CallShape::checkBuffers(const gloo::Call& call) const {
   }
   const auto input = reinterpret_cast<uintptr_t>(call.input);
   const auto output = reinterpret_cast<uintptr_t>(call.output);
-  const bool overlap =
-      std::max(input, output) < std::min(input + inputBytes_, output + outputBytes_);
-  if (overlap && static_cast<ptrdiff_t>(input - output) != inPlaceOffset_) {
+  if (overlap(call.input, inputBytes_, call.output, outputBytes_) &&
+      static_cast<ptrdiff_t>(input - output) != inPlaceOffset_) {
     const char* const remedy = !inPlaceOffset_ ? ", but must be separate"
                                : inputBytes_ == outputBytes_
                                    ? ". To work in place, pass the same pointer for both"

@@ -451,6 +451,12 @@ bool Peer::readPacked() {
     return false;
   }
   std::vector<char> payload = std::exchange(packedPayload_, {});
+  if (payload.size() < PaceMeter::kLeastFrameBytes &&
+      plainSizeOf(header_.packing, {payload.data(), payload.size()}) >=
+          PaceMeter::kLeastFrameBytes) {
+    paceMeter_.missFrame();
+    paceChanged_ = true;
+  }
   if (reader != nullptr) {
     reader->bufferPacked(header_, std::move(payload));
   } else if (!header_.has(kGranted)) {

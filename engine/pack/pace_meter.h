@@ -41,6 +41,10 @@ class PaceMeter {
     measuring_ = false;
   }
 
+  /// For a frame that would have been timed, had packing not made it too short. The estimate then
+  /// fades, until the sender stops packing and the link can be timed again.
+  void missFrame() { average_ -= average_ / (32 * kMemory); }
+
   /// The pace to tell the sender, if it is far from the last. It is 0 for a fast link.
   std::optional<Pace> takeNews() {
     const Pace pace = average_ < kFastest ? Pace::zero() : average_;

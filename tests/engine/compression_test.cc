@@ -340,6 +340,9 @@ TEST(Compression, RefusesWhatCannotBeLossy) {
     call.op = gloo::Op::Avg;
     call.residual = data.data();
     EXPECT_THAT(refusal(call), HasSubstr("a residual is only for"));
+    call.op = gloo::Op::Sum;
+    call.residual = &data.back();
+    EXPECT_THAT(refusal(call), HasSubstr("the residual overlaps"));
   });
 }
 

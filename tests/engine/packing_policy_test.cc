@@ -54,6 +54,17 @@ TEST(PaceMeter, FollowsALinkThatSlowsDownAndRecovers) {
   EXPECT_EQ(receive(meter, 400, 0ms), Pace::zero());
 }
 
+TEST(PaceMeter, ForgetsALinkThatItCanNoLongerTime) {
+  PaceMeter meter;
+  receive(meter, 100, 2ms);
+  int missed = 0;
+  for (; missed < 10'000 && meter.takeNews() != Pace::zero(); missed++) {
+    meter.missFrame();
+  }
+  EXPECT_GT(missed, 1000);
+  EXPECT_LT(missed, 1500);
+}
+
 TEST(PackingPolicy, PacksWhileThatSavesBytesAndFitsIntoTheWait) {
   PackingPolicy policy;
   EXPECT_EQ(countPacked(policy, kFrame / 2, 50us), 0);

@@ -127,8 +127,8 @@ Inputs linkSeeds() {
           opening + note(Kind::ForWire, {"\0early", 6}) + note(Kind::Dropped, "\1why") +
               step(kTrust) + step(kWrite, "out") + packet(PacketHeader::kCredit, 0, 3) +
               note(Kind::Pong) + packet(PacketHeader::kData, 0, 3, "in") + read,
-          opening + note(Kind::Farewell, viewOf(uint32_t{1})) + note(Kind::Failed, "why") +
-              packet(PacketHeader::kData, 0, 0, "last") + read};
+          opening + note(Kind::Farewell, viewOf(std::array<uint32_t, 2>{1, 0})) +
+              note(Kind::Failed, "why") + packet(PacketHeader::kData, 0, 0, "last") + read};
 }
 
 }  // namespace

@@ -380,7 +380,8 @@ TEST_F(Ibverbs, KeepsTryingWhileTheNetworkResolvesNoAddress) {
       2, [&](int rank) { shim_->resolutionTimeouts = rank == 0 ? 10 : 0; },
       [&](const Context& context) {
         expectSumWorks(context);
-        EXPECT_EQ(shim_->resolutionTimeouts, 0);
+        EXPECT_EQ(shim_->resolutionTimeouts.exchange(2), 0);
+        expectPutAndGetWork(context, 1000);
       });
 }
 

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstring>
+#include <deque>
 #include <map>
 #include <random>
 #include <set>
@@ -23,16 +24,25 @@ constexpr int kMemoryMode =
     FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR;
 constexpr size_t kMostEagerBytes = 64 << 10;
 
-/// A domain, which gets one of everything.
-struct Nic {
-  fid_mr registration{};
+struct Registration {
+  fid_mr handle{};
   const char* begin = nullptr;
-  size_t registered = 0;
+  size_t size = 0;
+  bool bound = false;
+  bool enabled = false;
+};
+
+Registration& registrationOf(void* handle) {
+  return *static_cast<Registration*>(handle);
+}
+
+/// A domain, which gets one of everything but registrations.
+struct Nic {
+  std::deque<Registration> registrations;
   char* view = nullptr;  // Of a GPU's memory, with the provider's own registration.
   fid_mr* window = nullptr;
   bool forGpus = false;
-  bool bound = false;
-  bool enabled = false;
+  int strandedReceives = 0;
   bool hasEventQueue = false;
   bool hasSent = false;
   size_t queueSize = 0;
@@ -165,36 +175,40 @@ fi_ops* registrationTable() {
     if (fid_mr* const window = nicOf(object).window) {
       return fi_close(&window->fid);
     }
-    shimState().registeredBytes -= std::exchange(nicOf(object).registered, 0);
+    shimState().registeredBytes -= registrationOf(object).size;
     return 0;
   };
   table.bind = [](fid* object, fid* endpoint, uint64_t) {
-    nicOf(object).bound = &nicOf(object) == &nicOf(endpoint);
+    registrationOf(object).bound = &nicOf(object) == &nicOf(endpoint);
     return 0;
   };
   table.control = [](fid* object, int command, void*) {
-    Nic& nic = nicOf(object);
-    nic.enabled = nic.bound && command == FI_ENABLE;
-    nic.registration.mem_desc = &nic;
+    Registration& registration = registrationOf(object);
+    registration.enabled = registration.bound && command == FI_ENABLE;
+    registration.handle.mem_desc = &registration;
     return 0;
   };
   return &table;
+}
+
+fid_mr* addRegistration(Nic& nic, const void* data, size_t size) {
+  fid_mr& handle =
+      nic.registrations.emplace_back(Registration{{}, static_cast<const char*>(data), size}).handle;
+  handle.fid.ops = registrationTable();
+  world().nicOf[&handle] = &nic;
+  return &handle;
 }
 
 int registerMemory(fid* domain, const void* data, size_t size, uint64_t access, uint64_t /*offset*/,
                    uint64_t /*key*/, uint64_t /*flags*/, fid_mr** registration, void* /*context*/) {
   Nic& nic = nicOf(domain);
   EXPECT_EQ(access, FI_SEND | FI_RECV);
-  if (nic.registered > 0 || size > world().shim.mostRegisteredBytes - shimState().registeredBytes) {
+  if (size > world().shim.mostRegisteredBytes - shimState().registeredBytes) {
     shimState().refusedRegistrations++;
     return -FI_ENOMEM;
   }
-  nic.begin = static_cast<const char*>(data);
-  nic.registered = size;
   shimState().registeredBytes += size;
-  nic.registration.fid.ops = registrationTable();
-  *registration = &nic.registration;
-  world().nicOf[*registration] = &nic;
+  *registration = addRegistration(nic, data, size);
   return 0;
 }
 
@@ -205,16 +219,13 @@ int registerGpu(fid* domain, const fi_mr_attr* attributes, uint64_t flags, fid_m
     return -FI_EOPNOTSUPP;
   }
   EXPECT_TRUE(nic.forGpus && attributes->iface == FI_HMEM_CUDA && nic.window == nullptr);
-  nic.begin = static_cast<char*>(attributes->mr_iov->iov_base);
-  nic.registered = attributes->mr_iov->iov_len;
-  nic.view = nicsViewOf(attributes->mr_iov->iov_base, nic.registered);
-  nic.registration = {};
-  nic.registration.fid.ops = registrationTable();
-  nic.registration.key = reinterpret_cast<uintptr_t>(nic.begin);
-  world().nicOf[*registration = &nic.registration] = &nic;
+  const auto [data, size] = *attributes->mr_iov;
+  nic.view = nicsViewOf(data, size);
+  *registration = addRegistration(nic, data, size);
+  (*registration)->key = reinterpret_cast<uintptr_t>(data);
   gpuAccess().registrations++;
-  return real<fi_ops_mr>()->reg(domain, nic.view, nic.registered, attributes->access, 0,
-                                nic.registration.key, 0, &nic.window, nullptr);
+  return real<fi_ops_mr>()->reg(domain, nic.view, size, attributes->access, 0, (*registration)->key,
+                                0, &nic.window, nullptr);
 }
 
 // Endpoints.
@@ -224,8 +235,9 @@ ssize_t post(Nic& nic, const void* data, size_t size, void* descriptor, void* co
              Start start) {
   const char* const begin = static_cast<const char*>(data);
   EXPECT_TRUE(nic.hasEventQueue);
-  EXPECT_TRUE(nic.enabled && descriptor == &nic && begin >= nic.begin &&
-              begin + size <= nic.begin + nic.registered);
+  const Registration& memory = registrationOf(descriptor);
+  EXPECT_TRUE(memory.enabled && &nicOf(descriptor) == &nic && begin >= memory.begin &&
+              begin + size <= memory.begin + memory.size);
   EXPECT_TRUE((nic.forGpus || size <= kMostEagerBytes) && !nic.contexts.contains(context));
   EXPECT_TRUE(nic.contexts.size() < nic.queueSize) << "The completion queue could overflow.";
   const ssize_t result = oneIn(16) ? -FI_EAGAIN : start();
@@ -254,7 +266,12 @@ ssize_t send(fid_ep* endpoint, const void* data, size_t size, void* descriptor, 
 
 ssize_t receive(fid_ep* endpoint, void* data, size_t size, void* descriptor, fi_addr_t peer,
                 void* context) {
-  return post(nicOf(endpoint), data, size, descriptor, context, [&] {
+  Nic& nic = nicOf(endpoint);
+  return post(nic, data, size, descriptor, context, [&]() -> ssize_t {
+    if (nic.strandedReceives < shimState().strandedReceives) {
+      nic.strandedReceives++;
+      return 0;
+    }
     return real<fi_ops_msg>()->recv(endpoint, data, size, nullptr, peer, context);
   });
 }
@@ -265,7 +282,8 @@ ssize_t write(fid_ep* endpoint, const fi_msg_rma* message, uint64_t flags) {
   const size_t size = message->msg_iov->iov_len;
   EXPECT_NE(flags & FI_DELIVERY_COMPLETE, 0);
   return post(nic, data, size, *message->desc, message->context, [&]() -> ssize_t {
-    const iovec source{nic.view + (data - nic.begin), size - (gpuAccess().cuts ? 1 : 0)};
+    const iovec source{nic.view + (data - nic.registrations.back().begin),
+                       size - (gpuAccess().cuts ? 1 : 0)};
     const fi_rma_iov& asked = *message->rma_iov;
     const fi_rma_iov target{asked.addr - asked.key, source.iov_len, asked.key};
     const fi_msg_rma plain{&source, nullptr, 1, message->addr, &target, 1, message->context, 0};

@@ -29,6 +29,8 @@ struct ShimState {
   std::atomic<int> sendError = 0;
   /// How often the latest failure is to be reported again.
   std::atomic<int> repeatedErrors = 0;
+  /// So many receives of each NIC never complete, as if a dead peer's messages had matched them.
+  std::atomic<int> strandedReceives = 0;
 
   std::atomic<size_t> registeredBytes = 0;
   std::atomic<int> refusedRegistrations = 0;

@@ -305,6 +305,25 @@ TEST_F(Libfabric, ARepeatedErrorIsNotChargedToTheSlotsNextUser) {
   });
 }
 
+TEST_F(Libfabric, ReceivesThatDeadPeersKeepAreReplaced) {
+  onRanks(5, [&] {
+    install({.nics = 4, .queueSize = 1024});  // The pools have at most 16 receives.
+    Context context = connect();
+    for (int deaths = 0; deaths < 3; deaths++) {
+      exchangeWithAll(*context, 100'000);
+      shimState().strandedReceives += 6;
+      exchangeWithAll(*context, 200'000);
+      if (context->rank == context->size - 1) {
+        ::_exit(HasFailure() ? 1 : 0);
+      }
+      EXPECT_THROW(context->recv(&deaths, 1, context->size - 1), gloo::IoException);
+      context = context->shrink();
+    }
+    exchangeWithAll(*context, 200'000);
+    EXPECT_LT(shimState().registeredBytes, 32 << 20);
+  });
+}
+
 TEST_F(Libfabric, EfasQueuesShrinkToWhatCanBePinned) {
   onRanks(3, [&] {
     constexpr std::array kLimits{SIZE_MAX, size_t{2} << 20, size_t{512} << 10};

@@ -182,6 +182,12 @@ void CompletionPoller::progress() {
   }
 }
 
+void CompletionPoller::onPeerLost() {
+  onEachRail([](Payload::RailState& state) {
+    state.vacant.reserve(state.vacant.capacity() + state.rail->onPeerLost());
+  });
+}
+
 void CompletionPoller::armRails() {
   onEachRail([&](Payload::RailState& state) {
     const Rail::Rest rest = state.rail->arm();

@@ -69,6 +69,8 @@ class CompletionPoller {
   /// the slot back.
   bool send(uint64_t token, size_t rail, Wire& wire, Slot slot, size_t size);
   void progress();
+  /// See `Rail::onPeerLost`.
+  void onPeerLost();
 
   pollfd arm();
   void disarm();

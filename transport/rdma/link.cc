@@ -29,6 +29,11 @@ constexpr auto kLastPacketsTime = 100ms;
 constexpr auto kPromisedPacketsTime = 2s;
 constexpr size_t kFrameHeaderRoom = 64 - sizeof(PacketHeader);
 
+struct Farewell {
+  uint32_t departedPackets;
+  uint32_t moreUnderWay;
+};
+
 class RdmaLink final : public Link, CompletionPoller::Client, WireSet::Owner {
  public:
   RdmaLink(Site& site, std::unique_ptr<Link> socket, bool dialled)
@@ -48,7 +53,8 @@ class RdmaLink final : public Link, CompletionPoller::Client, WireSet::Owner {
   ~RdmaLink() override {
     try {
       if (stream_ && !end_) {
-        side_.tell(Kind::Farewell, viewOf(stream_->departedPackets()));
+        side_.tell(Kind::Farewell,
+                   viewOf(Farewell{stream_->departedPackets(), stream_->inFlight() ? 1U : 0U}));
       }
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the peer sees a hang-up
     }
@@ -196,11 +202,6 @@ class RdmaLink final : public Link, CompletionPoller::Client, WireSet::Owner {
                     Stream::Terms{token_, remote.token,
                                   std::min<size_t>(poller().packetBytes(), remote.packetBytes)});
     probes_.resize(wires_->size());
-    for (const size_t rail : site_.silentRails) {
-      if (wires_->rails().size() > 1) {
-        onRailFailure(rail, "it was silent before");
-      }
-    }
     connect();
     poller().wake();
   }
@@ -227,7 +228,10 @@ class RdmaLink final : public Link, CompletionPoller::Client, WireSet::Owner {
     if (silent.empty()) {
       return open();
     }
-    if (pongs_ >= kMostPongs) {
+    const auto wasSilentBefore = [&](size_t rail) { return site_.silentRails.contains(rail); };
+    const bool expected =
+        silent.size() < wires_->rails().size() && std::ranges::all_of(silent, wasSilentBefore);
+    if (pongs_ >= (expected ? 1 : kMostPongs)) {
       giveUpOn(silent);
     } else if (Clock::now() >= nextPing_) {
       nextPing_ = kNever;
@@ -313,8 +317,8 @@ class RdmaLink final : public Link, CompletionPoller::Client, WireSet::Owner {
     if (note.kind == Kind::Failed) {
       end(note.text);
       toldWhy_ = true;
-    } else if (note.kind == Kind::Farewell && note.text.size() == sizeof(uint32_t)) {
-      promised_ = valueIn<uint32_t>(note.text);
+    } else if (note.kind == Kind::Farewell && note.text.size() == sizeof(Farewell)) {
+      farewell_ = valueIn<Farewell>(note.text);
     } else if (end_) {
       return;
     } else if (note.kind == Kind::Hello && !stream_) {
@@ -406,6 +410,9 @@ class RdmaLink final : public Link, CompletionPoller::Client, WireSet::Owner {
                                     Clock::now() - end_->quietSince > kLastPacketsTime / 2);
     end_ = {explained ? end_->error : error, true, Clock::now()};
     unwatch();
+    if (ready_ && (!farewell_ || farewell_->moreUnderWay != 0)) {
+      poller().onPeerLost();
+    }
     wake();
   }
 
@@ -415,9 +422,10 @@ class RdmaLink final : public Link, CompletionPoller::Client, WireSet::Owner {
     }
     onSideChannel();
     const bool complete =
-        !stream_ || (promised_ && static_cast<int32_t>(stream_->readPackets() - *promised_) >= 0);
+        !stream_ || (farewell_ && static_cast<int32_t>(stream_->readPackets() -
+                                                       farewell_->departedPackets) >= 0);
     if (complete ||
-        Clock::now() - end_->quietSince > (promised_ ? kPromisedPacketsTime : kLastPacketsTime)) {
+        Clock::now() - end_->quietSince > (farewell_ ? kPromisedPacketsTime : kLastPacketsTime)) {
       std::rethrow_exception(end_->error);
     }
   }
@@ -455,7 +463,7 @@ class RdmaLink final : public Link, CompletionPoller::Client, WireSet::Owner {
 
   std::optional<End> end_;
   bool toldWhy_ = false;
-  std::optional<uint32_t> promised_;
+  std::optional<Farewell> farewell_;
 };
 
 }  // namespace

@@ -19,7 +19,7 @@ struct Site {
   /// When each call that is still being set up was greeted.
   std::vector<Clock::time_point> settingUp;
   bool probeFailed = false;
-  std::set<size_t> silentRails;  ///< Later links do without them, rather than wait as long again.
+  std::set<size_t> silentRails;  ///< Later links do not wait long for these, if another rail works.
   bool warnedOfDrop = false;
   Gpus gpus;
 };

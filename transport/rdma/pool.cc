@@ -47,7 +47,22 @@ void Pool::cut(size_t bytes, size_t mostPacketBytes) {
   }
 }
 
+std::optional<Slot> Pool::extend(const Pin& pin) {
+  const size_t bytes = kExtensionSlots * packetBytes_;
+  Extension extension{PinnedShare(bytes), mapPrivateMemory(bytes)};
+  extensions_.reserve(extensions_.size() + 1);
+  if (extension.share.bytes() < bytes || pin(extension.memory.get(), bytes) != 0) {
+    return std::nullopt;
+  }
+  extensions_.push_back(std::move(extension));
+  return slotCount() + (extensions_.size() - 1) * kExtensionSlots;
+}
+
 char* Pool::data(Slot slot) const {
+  if (slot >= slotCount()) {
+    return extensions_[registrationOf(slot) - 1].memory.get() +
+           (slot - slotCount()) % kExtensionSlots * packetBytes_;
+  }
   const Slot large = std::min(slot, firstSmall_);
   return memory_.get() + large * packetBytes_ + (slot - large) * kSmallBytes;
 }

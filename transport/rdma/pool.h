@@ -32,6 +32,7 @@ class Pool {
   size_t packetBytes() const { return packetBytes_; }
   Slot receiveCount() const { return receiveCount_; }
   Slot slotCount() const { return firstSmall_ + smallCount_; }
+  bool isForReceiving(Slot slot) const { return slot < receiveCount_ || slot >= slotCount(); }
   char* data(Slot slot) const;
   Size sizeOf(Slot slot) const { return slot >= firstSmall_ ? kSmall : kLarge; }
 
@@ -40,11 +41,26 @@ class Pool {
   std::optional<Slot> take(Size size, size_t held);
   void giveBack(Slot slot) { free_[sizeOf(slot)].push_back(slot); }
 
+  static constexpr Slot kExtensionSlots = 8;
+  /// Adds so many slots for receiving, in a registration of their own. They are numbered from
+  /// `slotCount` on. Returns the first, or nothing if the budget or `pin` refuses.
+  std::optional<Slot> extend(const Pin& pin);
+  /// 0 for the pool's own registration, and from 1 on for those of its extensions.
+  size_t registrationOf(Slot slot) const {
+    return slot < slotCount() ? 0 : 1 + (slot - slotCount()) / kExtensionSlots;
+  }
+
  private:
+  struct Extension {
+    PinnedShare share;
+    MappedMemory memory;
+  };
+
   void cut(size_t bytes, size_t mostPacketBytes);
 
   PinnedShare share_;
   MappedMemory memory_;
+  std::vector<Extension> extensions_;
   size_t packetBytes_ = 0;
   Slot receiveCount_ = 0;
   Slot firstSmall_ = 0;

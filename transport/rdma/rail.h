@@ -91,6 +91,10 @@ class Rail {
   /// Offers a slot for a packet from any peer. A new rail has none posted.
   virtual void post(Slot slot) = 0;
 
+  /// A peer has hung up in mid-transfer. Returns how many slots it has added to the pool and
+  /// posted, in the place of any that the peer's unfinished packets may keep for good.
+  virtual size_t onPeerLost() { return 0; }
+
   /// Reports what has completed, and tells whether anything has. Throws if the NIC has failed.
   virtual bool poll(Events& events) = 0;
 

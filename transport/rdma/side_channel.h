@@ -23,7 +23,7 @@ class SideChannel {
     ForWire,   ///< A byte for the rail, and the wire's note.
     Dropped,   ///< A byte for the rail that the sender does without, and the cause.
     Failed,    ///< With the cause.
-    Farewell,  ///< With the number of packets that have left.
+    Farewell,  ///< With the number of packets that have left, and whether more are under way.
   };
   struct Note {
     Kind kind;

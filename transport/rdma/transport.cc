@@ -77,10 +77,11 @@ class RdmaTransport final : public Dialler {
   int descriptor() const override { return busy() ? -1 : side().descriptor(); }
 
   std::unique_ptr<Region> expose(char* data, size_t size) override {
+    // Only the first rail, as any peer may get the key, and some may have no other.
     const auto onRail = [&](size_t rail, char* part, size_t partSize) {
       return site_.poller ? site_.poller->rail(rail).expose(part, partSize) : nullptr;
     };
-    return StripedRegion::over(std::array<size_t, 1>{0}, data, size, onRail);  // All peers have it.
+    return StripedRegion::over(std::array<size_t, 1>{0}, data, size, onRail);
   }
 
   std::unique_ptr<Move> moveWithin(const Move::Order& order) override {

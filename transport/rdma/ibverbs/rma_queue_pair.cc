@@ -18,6 +18,20 @@ struct Note {
   uint32_t stage;
 };
 
+// The link's packets have just used this route, so it is rarely slow to resolve.
+void connectPatiently(QueuePair& pair, std::string_view address) {
+  constexpr int kMostAttempts = 3;
+  for (int attempt = 1;; attempt++) {
+    try {
+      return pair.connect(address);
+    } catch (const gloo::transport::Congested&) {
+      if (attempt == kMostAttempts) {
+        throw;
+      }
+    }
+  }
+}
+
 }  // namespace
 
 RmaQueuePairs::RmaQueuePairs(Nic& nic)
@@ -209,7 +223,7 @@ void RmaQueuePair::hear(std::string_view note) {
       begin(head.epoch);
     }
     if (!std::exchange(connected_, true)) {
-      pair_->connect(note);
+      connectPatiently(*pair_, note);
       tell(Stage::Connected);
     }
     peerConnected_ |= stage == Stage::Connected;

@@ -178,17 +178,25 @@ int Endpoint::pin(char* data, size_t size) {
   if ((nic_.info->domain_attr->mr_mode & FI_MR_LOCAL) == 0) {
     return 0;
   }
-  // It is the domain's only registration, so any key will do if the provider does not choose.
-  int result = open(registration_, [&](auto out) {
-    return fi_mr_reg(domain_.get(), data, size, FI_SEND | FI_RECV, 0, 0, 0, out, nullptr);
+  Handle<fid_mr> registration;
+  const uint64_t key = registrations_.size();  // For a provider that does not choose.
+  int result = open(registration, [&](auto out) {
+    return fi_mr_reg(domain_.get(), data, size, FI_SEND | FI_RECV, 0, key, 0, out, nullptr);
   });
-  result = result != 0 ? result : enable(registration_.get());
+  result = result != 0 ? result : enable(registration.get());
   if (result == 0) {
-    memoryDescriptor_ = fi_mr_desc(registration_.get());
-  } else {
-    registration_.reset();
+    registrations_.push_back(std::move(registration));
   }
   return result;
+}
+
+std::optional<rdma::Slot> Endpoint::extendPool() {
+  return pool_->extend([&](char* data, size_t size) { return -pin(data, size); });
+}
+
+void* Endpoint::descriptorOf(rdma::Slot slot) const {
+  return registrations_.empty() ? nullptr
+                                : fi_mr_desc(registrations_[pool_->registrationOf(slot)].get());
 }
 
 int Endpoint::enable(fid_mr* registration) {
@@ -286,13 +294,13 @@ fi_addr_t Endpoint::lookUp(std::string_view address) {
 
 bool Endpoint::send(rdma::Slot slot, size_t size, fi_addr_t peer, fi_context2& context) {
   fid_ep* const from = sender_ ? sender_.get() : endpoint_.get();
-  return accepted(fi_send(from, pool_->data(slot), size, memoryDescriptor_, peer, &context),
+  return accepted(fi_send(from, pool_->data(slot), size, descriptorOf(slot), peer, &context),
                   "fi_send");
 }
 
 bool Endpoint::receive(rdma::Slot slot, fi_context2& context) {
   return accepted(fi_recv(endpoint_.get(), pool_->data(slot), pool_->packetBytes(),
-                          memoryDescriptor_, FI_ADDR_UNSPEC, &context),
+                          descriptorOf(slot), FI_ADDR_UNSPEC, &context),
                   "fi_recv");
 }
 

@@ -28,6 +28,8 @@ class Endpoint {
 
   const Nic& nic() const { return nic_; }
   rdma::Pool& pool() { return *pool_; }
+  /// See `Pool::extend`.
+  std::optional<rdma::Slot> extendPool();
   /// With no more than these under way, the completion queue cannot overflow.
   size_t mostSends() const { return nic_.info->tx_attr->size; }
   size_t mostReceives() const { return nic_.info->rx_attr->size; }
@@ -88,6 +90,7 @@ class Endpoint {
   void openQueues();
   void openEndpoint(Handle<fid_ep>& handle);
   int pin(char* data, size_t size);
+  void* descriptorOf(rdma::Slot slot) const;
   int enable(fid_mr* registration);
   void readAddress();
   bool isPlausible(std::string_view address) const;
@@ -101,12 +104,11 @@ class Endpoint {
   Handle<fid_av> peers_;
   Handle<fid_cq> completions_;
   std::optional<rdma::Pool> pool_;
-  Handle<fid_mr> registration_;
+  std::vector<Handle<fid_mr>> registrations_;  // The pool's, if the provider needs any.
   std::vector<Handle<fid_mr>> windows_;
   Handle<fid_ep> endpoint_;
   Handle<fid_ep> sender_;  // Null if `endpoint_` sends too.
 
-  void* memoryDescriptor_ = nullptr;
   int descriptor_ = -1;
   std::string address_;
   std::map<std::string, fi_addr_t, std::less<>> known_;

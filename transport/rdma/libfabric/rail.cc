@@ -59,6 +59,28 @@ class NicRail final : public rdma::Rail {
 
   void post(Slot slot) override { unposted_.push_back(slot); }
 
+  // On EFA, a receive that was matched with a dead peer's message never completes, and only closing
+  // the endpoint takes it back. Nothing tells it from that of a peer that has merely stopped.
+  size_t onPeerLost() override {
+    if (!endpoint_.nic().isEfa()) {
+      return 0;
+    }
+    std::erase_if(losses_, [&](uint64_t posting) { return posting < latestReceived_; });
+    losses_.push_back(postings_);
+    // Receives are matched in order. So those that later ones have overtaken are known, and only
+    // for the latest losses must the worst be assumed.
+    const size_t mostOfOnePeer =
+        std::min<size_t>(rdma::kMostSendsOnWire, pool().receiveCount()) / 2;
+    const size_t stranded =
+        losses_.size() * mostOfOnePeer + std::ranges::count_if(operations_, [&](auto* next) {
+          return next->underWay && isReceive(next->slot) && next->posting < latestReceived_;
+        });
+    const size_t before = operations_.size();
+    while (operations_.size() - pool().slotCount() < stranded && addReceives()) {
+    }
+    return operations_.size() - before;
+  }
+
   bool poll(Events& events) override {
     postReceives();
     const bool wrote = writer_ && writer_->poll();
@@ -133,7 +155,21 @@ class NicRail final : public rdma::Rail {
     fi_context2 context;  // The provider's, while it is under way.
     Slot slot;
     bool underWay;
+    uint64_t posting = 0;  // Counts the receives.
   };
+
+  bool addReceives() {
+    const std::optional<Slot> first = endpoint_.extendPool();
+    if (!first) {
+      return false;
+    }
+    operations_.resize(*first + rdma::Pool::kExtensionSlots);
+    for (Slot slot = *first; slot < operations_.size(); slot++) {
+      renewOperation(slot);
+      post(slot);
+    }
+    return true;
+  }
 
   void renewOperation(Slot slot) {
     Operation& operation = allOperations_.emplace_back(Operation{{}, slot, false});
@@ -141,7 +177,7 @@ class NicRail final : public rdma::Rail {
     operations_[slot] = &operation;
   }
 
-  bool isReceive(Slot slot) { return slot < endpoint_.pool().receiveCount(); }
+  bool isReceive(Slot slot) { return pool().isForReceiving(slot); }
 
   fi_addr_t lookUp(std::string_view address) {
     if (!endpoint_.knows(address)) {
@@ -167,6 +203,7 @@ class NicRail final : public rdma::Rail {
       if (!operation.underWay) {
         return false;
       }
+      operation.posting = ++postings_;
     }
     return true;
   }
@@ -179,6 +216,7 @@ class NicRail final : public rdma::Rail {
       return std::nullopt;
     }
     (isReceive(found->second->slot) ? posted_ : sending_)--;
+    latestReceived_ = std::max(latestReceived_, found->second->posting);
     return found->second->slot;
   }
 
@@ -214,6 +252,9 @@ class NicRail final : public rdma::Rail {
   std::vector<Slot> unposted_;
   size_t posted_ = 0;
   size_t sending_ = 0;
+  uint64_t postings_ = 0;
+  uint64_t latestReceived_ = 0;
+  std::vector<uint64_t> losses_;  // `postings_` when a peer was lost.
   std::array<fi_cq_msg_entry, 32> entries_{};
 };
 
