@@ -39,11 +39,16 @@ class PaceMeter {
     const int memory = sample < told_ ? 8 * kMemory : kMemory;
     average_ += (std::min(sample, kSlowest) - average_) / memory;
     measuring_ = false;
+    missed_ = 0;
   }
 
-  /// For a frame that would have been timed, had packing not made it too short. The estimate then
-  /// fades, until the sender stops packing and the link can be timed again.
-  void missFrame() { average_ -= average_ / (32 * kMemory); }
+  /// For a frame that would have been timed, had packing not made it too short. After many, the
+  /// estimate falls just enough that the sender stops packing and the link can be timed again.
+  void missFrame() {
+    if (++missed_ == kMostMissed) {
+      average_ = std::min(average_, 0.9 * kFastest);
+    }
+  }
 
   /// The pace to tell the sender, if it is far from the last. It is 0 for a fast link.
   std::optional<Pace> takeNews() {
@@ -58,10 +63,12 @@ class PaceMeter {
   static constexpr Pace kFastest{750};   // Some 10 Gbit/s. No packing keeps up with more.
   static constexpr Pace kSlowest{8000};  // So that a sender that is held up once counts for little.
   static constexpr int kMemory = 16;     // In frames.
+  static constexpr size_t kMostMissed = 4096;
   static constexpr double kTolerance = 1.5;
 
   bool measuring_ = false;
   size_t awaitedBytes_ = 0;
+  size_t missed_ = 0;
   Clock::time_point firstWait_;
   Clock::time_point lastWait_;
   Pace average_{};

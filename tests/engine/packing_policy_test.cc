@@ -61,8 +61,8 @@ TEST(PaceMeter, ForgetsALinkThatItCanNoLongerTime) {
   for (; missed < 10'000 && meter.takeNews() != Pace::zero(); missed++) {
     meter.missFrame();
   }
-  EXPECT_GT(missed, 1000);
-  EXPECT_LT(missed, 1500);
+  EXPECT_EQ(missed, 4096);
+  EXPECT_GT(receive(meter, 1, 2ms), Pace::zero());
 }
 
 TEST(PackingPolicy, PacksWhileThatSavesBytesAndFitsIntoTheWait) {
