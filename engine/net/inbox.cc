@@ -33,11 +33,10 @@ void Inbox::close() {
     }
   }
   for (; !buffered_.empty(); buffered_.pop_front()) {
-    if (const Buffered& buffered = buffered_.front(); !buffered.granted && !buffered.isUnpacked()) {
+    if (const Buffered& buffered = buffered_.front(); !buffered.granted && !buffered.repaid) {
       repay(buffered.bytes.size() - buffered.consumed, buffered.endsFrame, false);
     }
   }
-  unpacked_ = {};
   net_.windows.giveBack(window_);
   asked_ = released_ = false;
   window_ = unspent_ = regranted_ = 0;
@@ -86,12 +85,14 @@ ByteSpan Inbox::peek() {
     return {placed_.data(), placed_.size()};
   }
   if (!buffered_.empty()) {
-    const Buffered& buffered = buffered_.front();
+    Buffered& buffered = buffered_.front();
     if (buffered.packing) {
-      unpackFront(unpacked_.reserve(buffered.plainSize));
+      std::vector<char> plain(buffered.plainSize);
+      unpackFront(plain.data());
+      buffered.bytes = std::move(plain);
+      buffered.packing = {};
     }
-    const char* const data = buffered.isUnpacked() ? unpacked_.data() : buffered.bytes.data();
-    return {data + buffered.consumed, buffered.size() - buffered.consumed};
+    return {buffered.bytes.data() + buffered.consumed, buffered.size() - buffered.consumed};
   }
   if (referred_) {
     return {heap() + referred_->source, std::min<size_t>(referred_->size, kSliceBytes)};
@@ -124,7 +125,7 @@ void Inbox::consume(size_t size) {
   Buffered& buffered = buffered_.front();
   buffered.consumed += size;
   const bool finished = buffered.consumed == buffered.size();
-  if (!buffered.isUnpacked()) {
+  if (!buffered.repaid) {
     repay(size, finished && buffered.endsFrame, buffered.granted);
   }
   if (finished) {
@@ -307,8 +308,8 @@ void Inbox::bufferPacked(const FrameHeader& header, std::vector<char> payload) {
   if (!size) {
     throw gloo::IoException(kMalformed);
   }
-  buffered_.push_back({std::move(payload), 0, header.has(kGranted), true, header.has(kLast),
-                       header.packing, *size});
+  buffered_.push_back({std::move(payload), 0, header.has(kGranted), true, header.has(kLast), false,
+                       header.packing, static_cast<uint32_t>(*size)});
   wakeIfStarved();
 }
 
@@ -325,8 +326,8 @@ void Inbox::unpackFront(char* destination) {
     }
     throw RankGone(source_->rank);
   }
-  frame.packing = {};
-  repay(std::exchange(frame.bytes, {}).size(), true, frame.granted);
+  frame.repaid = true;
+  repay(frame.bytes.size(), true, frame.granted);
 }
 
 void Inbox::starve() {

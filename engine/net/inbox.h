@@ -115,11 +115,11 @@ class Inbox {
     bool granted;
     bool endsFrame;
     bool endsMessage;
-    Packing packing{};     // Of `bytes`.
-    size_t plainSize = 0;  // Of a frame that came packed. It is repaid whole, on being unpacked.
+    bool repaid = false;  // A packed frame is repaid whole, on being unpacked.
+    Packing packing{};    // Until then.
+    uint32_t plainSize = 0;
 
-    size_t size() const { return plainSize > 0 ? plainSize : bytes.size(); }
-    bool isUnpacked() const { return plainSize > 0 && !packing; }
+    size_t size() const { return packing ? plainSize : bytes.size(); }
   };
 
   enum class Loan : uint8_t { None, Returned, Confirmed };
@@ -141,10 +141,9 @@ class Inbox {
   Member* source_ = nullptr;
   FrameHeader first_{};
   bool opened_ = false;
+  bool partArrived_ = false;
   Demand demand_;
   std::list<Buffered> buffered_;
-  AlignedBuffer unpacked_;  // The contents of the first of those, if it came packed.
-  bool partArrived_ = false;
 
   std::span<char> placed_;  // Comes before all that is buffered;
   bool placedEndsMessage_ = false;

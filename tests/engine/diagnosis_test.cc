@@ -244,9 +244,10 @@ TEST(Fingerprint, TellsApartCallsThatDifferInAnythingAndQuotesThem) {
   const std::vector<std::pair<Change, const char*>> variants{
       {[](gloo::Call&, Plan&) {}, "reduce of 8 float32 with root rank 0"},
       {[](gloo::Call& call, Plan&) { call.root = 4; }, "with root rank 4"},
-      {[](gloo::Call& call, Plan&) { call.count = size_t{1} << 40; }, "of 1099511627776 float32"},
-      {[](gloo::Call& call, Plan&) { call.count = size_t{1} << 41; }, "hash to"},
+      {[](gloo::Call& call, Plan&) { call.count = size_t{1} << 38; }, "of 274877906944 float32"},
+      {[](gloo::Call& call, Plan&) { call.count = size_t{1} << 39; }, "hash to"},
       {[](gloo::Call& call, Plan&) { call.count = size_t{1} << 42; }, "hash to"},
+      {[](gloo::Call& call, Plan&) { call.compression = gloo::Compression::Int8; }, "to int8"},
       {[](gloo::Call& call, Plan&) { call.op = gloo::Op::Max; }, "(max)"},
       {[](gloo::Call& call, Plan&) { call.setElementType<int32_t>(); }, "8 int32"},
       {[](gloo::Call& call, Plan&) { call.setElementType<std::array<char, 12>>(); }, "of 12 bytes"},
