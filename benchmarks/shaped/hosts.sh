@@ -3,11 +3,11 @@
 
 readonly build_dir=${BUILD_DIR:-$PWD/build-bench} hosts=4
 
-# build_for_hosts [TARGET...]: builds those, the library and the command.
+# build_for_hosts TARGET...
 build_for_hosts() {
   install_packages "${BUILD_PACKAGES[@]}" iperf3 iproute2
   [[ -f $build_dir/CMakeCache.txt ]] || configure_project "$build_dir" -DBUILD_TESTING=OFF >&2
-  build_project "$build_dir" -- regloo regloo_cli "$@" >&2
+  build_project "$build_dir" -- "$@" >&2
 }
 
 # isolated COMMAND...: replaces the script with this, where it may make hosts.
