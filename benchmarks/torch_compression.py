@@ -76,7 +76,8 @@ def main() -> None:
         print("| | Seconds a step | First loss | Last loss | Furthest from the exact loss |")
         print("|---|--:|--:|--:|--:|")
         for name, run in runs.items():
-            gap = max(abs(ours / theirs - 1) for ours, theirs in zip(run.losses, exact, strict=True))
+            pairs = zip(run.losses, exact, strict=True)
+            gap = max(abs(ours / theirs - 1) for ours, theirs in pairs)
             cells = statistics.median(run.seconds), run.losses[0], run.losses[-1]
             print("|", name, *(f"| {cell:.3f}" for cell in cells), f"| {gap:.2%} |")
     dist.destroy_process_group()

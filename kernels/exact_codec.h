@@ -50,10 +50,10 @@ class ExactCodec {
 
   template <typename Visit>
   static void forEachWord(Mask mask, Visit visit) {
-    constexpr int kByteOrder = std::endian::native == std::endian::big ? 7 : 0;
+    constexpr size_t kByteOrder = std::endian::native == std::endian::big ? 7 : 0;
     for (; mask != 0; mask &= mask - 1) {
-      const int bit = __builtin_ctzll(mask);
-      visit(static_cast<size_t>(bit % 8 * 8 + (bit / 8 ^ kByteOrder)));
+      const size_t bit = __builtin_ctzll(mask);
+      visit(bit % 8 * 8 + (bit / 8 ^ kByteOrder));
     }
   }
 

@@ -106,9 +106,8 @@ bool HostExecutor::gather(Step& step, size_t limit) {
 
 // The last elements of a result fill no block, and are sent as they are.
 void HostExecutor::round(Step& step) {
-  step.formed +=
-      quantise(step.rounding, step.result + step.formed, step.gatheredBytes - step.formed,
-               step.residual != nullptr ? step.residual + step.formed / sizeof(float) : nullptr);
+  step.formed += quantise(step.rounding, step.result + step.formed,
+                          step.gatheredBytes - step.formed, residualAt(step.residual, step.formed));
   if (step.gathered) {
     step.formed = step.bytes;
   }

@@ -150,8 +150,7 @@ bool Outbox::write(FrameHeader& header, const Outgoing& message) {
   if (!peer().writeBacklog()) {
     return false;
   }
-  float* const residual =
-      message.residual != nullptr ? message.residual + message.sent / sizeof(float) : nullptr;
+  float* const residual = residualAt(message.residual, message.sent);
   const auto start = Clock::now();
   const ByteSpan packed = packPayload(message.packing, plain, peer().packingRoom(), residual);
   if (!message.packing.isLossy()) {

@@ -62,9 +62,7 @@ size_t quantise(Packing packing, char* data, size_t size, float* residual) {
   std::array<char, 4096> tile;
   for (size_t done = 0; done < size; done += tile.size()) {
     const size_t blocks = std::min(tile.size(), size - done) / codec.blockBytes;
-    const size_t packed =
-        codec.pack(tile.data(), data + done, blocks,
-                   residual != nullptr ? residual + done / sizeof(float) : nullptr);
+    const size_t packed = codec.pack(tile.data(), data + done, blocks, residualAt(residual, done));
     codec.unpack(data + done, blocks, tile.data(), packed);
   }
   return size;

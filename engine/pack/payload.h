@@ -17,6 +17,12 @@ inline const Codec* codecOf(Packing packing) {
   return findCodec(packing.type(), packing.compression());
 }
 
+/// The part of a residual that belongs to the element so many bytes on. Null stays null.
+inline float* residualAt(float* residual, size_t bytes) {
+  const size_t index = bytes / sizeof(float);
+  return residual != nullptr ? residual + index : nullptr;
+}
+
 /// What a call's elements may be sent as. A type that has no such lossy codec is packed exactly.
 Packing packingFor(gloo::DataType type, gloo::Compression compression);
 

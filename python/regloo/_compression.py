@@ -2,6 +2,7 @@
 
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import GradBucket
 
 from . import _backend
 from ._groups import backend_of
@@ -19,7 +20,7 @@ class CompressionState:
         # By the index of a bucket: the ids of its parameters, and what its last sum left out.
         self._residuals: dict[int, tuple[list[int], torch.Tensor]] = {}
 
-    def _residual_of(self, bucket: dist.GradBucket) -> torch.Tensor:
+    def _residual_of(self, bucket: GradBucket) -> torch.Tensor:
         # DDP deals the parameters out anew after the first step, whose residuals are then dropped.
         layout = [id(parameter) for parameter in bucket.parameters()]
         known = self._residuals.get(bucket.index())
@@ -30,7 +31,7 @@ class CompressionState:
 
 
 def compression_hook(
-    state: CompressionState, bucket: dist.GradBucket
+    state: CompressionState, bucket: GradBucket
 ) -> torch.futures.Future[torch.Tensor]:
     """Averages a bucket. What the compression leaves out is added to the next step's gradients."""
     gradients = bucket.buffer()

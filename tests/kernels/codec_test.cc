@@ -24,9 +24,9 @@ template <typename T>
 std::vector<T> generate(const std::function<float(size_t index, float normal)>& make) {
   std::mt19937 random(1);
   std::normal_distribution<float> normal;
-  std::vector<T> values;
+  std::vector<T> values(kCount);
   for (size_t index = 0; index < kCount; index++) {
-    values.push_back(T(make(index, normal(random))));
+    values[index] = T(make(index, normal(random)));
   }
   return values;
 }

@@ -314,6 +314,7 @@ class RdmaLink final : public Link, CompletionPoller::Client, WireSet::Owner {
   }
 
   void onNote(const SideChannel::Note& note) {
+    const bool namesRail = note.kind == Kind::ForWire || note.kind == Kind::Dropped;
     if (note.kind == Kind::Failed) {
       end(note.text);
       toldWhy_ = true;
@@ -323,7 +324,7 @@ class RdmaLink final : public Link, CompletionPoller::Client, WireSet::Owner {
       return;
     } else if (note.kind == Kind::Hello && !stream_) {
       attempt([&] { onHello(decodeGreeting(note.text)); });
-    } else if (!stream_) {
+    } else if (!stream_ || (namesRail && note.text.empty())) {
       throw gloo::IoException("it does not speak this protocol");
     } else if (note.kind == Kind::Ready) {
       peerReady_ = true;
@@ -332,11 +333,9 @@ class RdmaLink final : public Link, CompletionPoller::Client, WireSet::Owner {
     } else if (note.kind == Kind::Pong) {
       pongs_++;
       nextPing_ = Clock::now() + kPingInterval;
-    } else if (note.text.empty()) {
-      throw gloo::IoException("it does not speak this protocol");
     } else if (note.kind == Kind::Dropped) {
       onRailFailure(static_cast<uint8_t>(note.text[0]), note.text.substr(1));
-    } else {
+    } else if (note.kind == Kind::ForWire) {
       passOn(static_cast<uint8_t>(note.text[0]), note.text.substr(1));
     }
   }
