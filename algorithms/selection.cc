@@ -327,8 +327,8 @@ size_t segmentLimit(const gloo::Call& call, gloo::AlgorithmKind algorithm, Group
         return inCache * kMostChunks / 2;  // Only the chunks under way need stay in cache.
       }
       if (algorithm == Ring && shape.spansHosts) {
-        return 4 *
-               inCache;  // A link idles after each round, which costs more than the cache saves.
+        // A link idles after each round, which costs more than the cache saves.
+        return 4 * inCache;
       }
       return algorithm == RecursiveDoubling && shape.size == 2 ? kUnlimited : inCache;
     case Broadcast: return algorithm == Tree || algorithm == Ring ? kUnlimited : inCache;

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "common/errors.h"
+#include "engine/base/overlap.h"
 #include "engine/pack/payload.h"
 #include "gloo/common/string.h"
 #include "gloo/common/utils.h"
@@ -19,12 +20,6 @@ using gloo::Op;
 using enum gloo::CollectiveKind;
 
 constexpr size_t kMostBytes = std::numeric_limits<ptrdiff_t>::max();
-
-bool overlap(const void* one, size_t oneBytes, const void* other, size_t otherBytes) {
-  const auto first = reinterpret_cast<uintptr_t>(one);
-  const auto second = reinterpret_cast<uintptr_t>(other);
-  return std::max(first, second) < std::min(first + oneBytes, second + otherBytes);
-}
 
 bool sameCounts(const std::vector<size_t>& ours, const size_t* theirs) {
   return ours.empty() || (theirs != nullptr && std::equal(ours.begin(), ours.end(), theirs));

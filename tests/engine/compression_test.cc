@@ -9,6 +9,7 @@
 #include "gloo/connect.h"
 #include "gloo/half.h"
 #include "tests/engine/devices.h"
+#include "tests/engine/sums.h"
 #include "tests/support/certificates.h"
 #include "tests/support/hosts.h"
 
@@ -50,13 +51,8 @@ std::vector<double> exactSums(int ranks, size_t count) {
 template <typename T>
 gloo::Call allreduceOf(std::vector<T>& data, Compression compression,
                        gloo::AlgorithmKind algorithm = Auto) {
-  gloo::Call call;
-  call.collective = gloo::CollectiveKind::Allreduce;
-  call.setElementType<T>();
-  call.input = call.output = data.data();
-  call.count = data.size();
+  gloo::Call call = sumOf(data, algorithm);
   call.compression = compression;
-  call.algorithm = algorithm;
   return call;
 }
 

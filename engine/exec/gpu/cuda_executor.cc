@@ -1,14 +1,8 @@
 #include "engine/exec/gpu/cuda_executor.h"
 
+#include "engine/base/overlap.h"
+
 namespace regloo::gpu {
-namespace {
-
-bool overlap(const char* one, const char* other, size_t bytes) {
-  const auto [low, high] = std::minmax({cuda::addressOf(one), cuda::addressOf(other)});
-  return high - low < bytes;
-}
-
-}  // namespace
 
 size_t CudaExecutor::Step::released() const {
   size_t least = standing ? bytes : forming.formed();
@@ -54,7 +48,7 @@ void CudaExecutor::place(Step& step, char* memory) {
   } else if (memory != step.result) {
     step.copies.emplace_back(memory, gpu_, step.bytes).forming.addLocalSource(step.result);
   }
-  if (step.trailed != nullptr && !overlap(step.trailed->result, memory, step.bytes)) {
+  if (step.trailed != nullptr && !overlap(step.trailed->result, step.bytes, memory, step.bytes)) {
     step.trailed = nullptr;  // The call is not in place.
   } else if (step.trailed != nullptr) {
     for (Departure& departure : step.trailed->departures) {

@@ -31,11 +31,11 @@ constexpr uint32_t kEfaInterface = FI_VERSION(1, 18);
 /// Loads it on first use, or throws InvalidOperationException. Tests replace its functions.
 Library& library();
 
-/// As in "1.17".
 /// What to load: a copy that the process has or that LD_LIBRARY_PATH names, else one from these
 /// folders, else the system's. NCCL's plug-in for EFA binds to that copy too, and needs AWS's.
 std::string chooseFile(const std::vector<std::string>& preferredFolders);
 
+/// As in "1.17".
 std::string versionText(uint32_t version);
 
 struct FreeInfo {
