@@ -36,6 +36,7 @@ std::span<const Setting> allSettings() {
       kShmSetting,
       kStoreSetting,
       kStripesSetting,
+      kThreadsSetting,
       kTimeoutSetting,
       kTlsCaFileSetting,
       kTlsCaPathSetting,

@@ -35,6 +35,7 @@ inline constexpr int kHighestServiceLevel = 15;
 inline constexpr Setting kShmSetting{"REGLOO_SHM", "0 or 1"};
 inline constexpr Setting kStoreSetting{"REGLOO_STORE", "a URL such as file:///shared/directory"};
 inline constexpr Setting kStripesSetting{"REGLOO_STRIPES", "N, all or all:N, with N from 1 to 16"};
+inline constexpr Setting kThreadsSetting{"REGLOO_THREADS", "a number from 1 to 16"};
 inline constexpr Setting kTimeoutSetting{"REGLOO_TIMEOUT", "a time, such as 90, 500ms or 10min"};
 inline constexpr Setting kTlsCaFileSetting{"REGLOO_TLS_CA_FILE", "a file of PEM certificates"};
 inline constexpr Setting kTlsCaPathSetting{"REGLOO_TLS_CA_PATH", "a directory of PEM certificates"};

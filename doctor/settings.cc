@@ -12,6 +12,7 @@
 #include "common/errors.h"
 #include "doctor/checks.h"
 #include "gloo/call.h"
+#include "os/workers.h"
 #include "rendezvous/store/store_url.h"
 #include "transport/striped/link.h"
 #include "transport/tls/credentials.h"
@@ -63,6 +64,8 @@ void validate(const Setting& setting, const std::string& text) {
     readNumber(setting);
   } else if (is(kShmSetting) || is(kCudaIpcSetting) || is(kGpuDirectSetting)) {
     readSwitch(setting);
+  } else if (is(kThreadsSetting)) {
+    readNumber(setting, Workers::kMostThreads);
   } else if (is(kTimeoutSetting)) {
     readDuration(setting);
   } else if (is(kStripesSetting)) {

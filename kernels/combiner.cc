@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "os/workers.h"
+
 namespace regloo {
 namespace {
 
@@ -21,15 +23,35 @@ void HostCombiner::prepare(Arithmetic arithmetic, size_t elementSize) {
 }
 
 void HostCombiner::copy(char* destination, const char* source, size_t bytes) const {
-  if (bypassCache_) {
-    copyPastCache(destination, source, bytes);
-  } else {
-    std::memcpy(destination, source, bytes);
-  }
+  Workers::forEachRun(bytes, 1, [&](size_t first, size_t size) {
+    if (bypassCache_) {
+      copyPastCache(destination + first, source + first, size);
+    } else {
+      std::memcpy(destination + first, source + first, size);
+    }
+  });
 }
 
 void HostCombiner::combine(const DefaultFloatingPointMode& /*mode*/, FoldResult result,
                            std::span<const FoldSource> sources, size_t count) {
+  if (count * elementSize_ < 2 * Workers::kLeastPartBytes || !isShareable(sources.size())) {
+    return combineHere(result, sources, count);
+  }
+  Workers::forEachRun(count, elementSize_, [&](size_t first, size_t run) {
+    const auto skip = [&](auto operand) {
+      const bool wide = arithmetic_.wide && operand.partial != 0;
+      operand.data += first * (wide ? gloo::detail::wideSizeOf(arithmetic_.type) : elementSize_);
+      return operand;
+    };
+    std::array<FoldSource, kMostSharedSources> part;
+    std::ranges::transform(sources, part.begin(), skip);
+    const DefaultFloatingPointMode mode;
+    combineHere(skip(result), {part.data(), sources.size()}, run);
+  });
+}
+
+void HostCombiner::combineHere(FoldResult result, std::span<const FoldSource> sources,
+                               size_t count) {
   const char* const left = sources[0].data;
   const char* const right = sources[1].data;
   if (fold_ != nullptr && needsFold(arithmetic_, sources.size())) {
@@ -47,7 +69,8 @@ void HostCombiner::combine(const DefaultFloatingPointMode& /*mode*/, FoldResult 
 // Only the last source is combined into the output, since that may be any of the sources.
 void HostCombiner::reduceByTiles(char* out, std::span<const FoldSource> sources, size_t count) {
   const size_t tileCount = std::max<size_t>(kTileBytes / elementSize_, 1);
-  char* const tile = tile_.reserve(tileCount * elementSize_);
+  alignas(kCacheLine) std::array<char, kTileBytes> own;
+  char* const tile = elementSize_ <= kTileBytes ? own.data() : largeElement_.reserve(elementSize_);
   for (size_t done = 0; done < count; done += tileCount) {
     const size_t at = done * elementSize_;
     const char* left = sources[0].data + at;

@@ -29,7 +29,15 @@ class HostCombiner {
   void combine(const DefaultFloatingPointMode& mode, FoldResult result,
                std::span<const FoldSource> sources, size_t count);
 
+  /// Whether several threads may combine so many sources at once. A user's function may not be
+  /// ready for that.
+  bool isShareable(size_t sources) const {
+    return arithmetic_.op != gloo::Op::Custom && sources <= kMostSharedSources;
+  }
+  static constexpr size_t kMostSharedSources = 16;
+
  private:
+  void combineHere(FoldResult result, std::span<const FoldSource> sources, size_t count);
   void reduceByTiles(char* out, std::span<const FoldSource> sources, size_t count);
   void reduce(char* out, const char* left, const char* right, size_t count);
   void reduceCustom(char* out, const char* left, const char* right, size_t count);
@@ -41,7 +49,7 @@ class HostCombiner {
   FoldKernel fold_ = nullptr;
   bool bypassCache_ = false;
   const gloo::ReduceFunction* function_ = nullptr;
-  AlignedBuffer tile_;
+  AlignedBuffer largeElement_;
   std::array<AlignedBuffer, 2> realigned_;
 };
 

@@ -17,4 +17,5 @@ target_sources(regloo_objects PRIVATE
   shared_memory.cc
   sysfs.cc
   thread.cc
+  workers.cc
 )

@@ -80,7 +80,7 @@ bool HostExecutor::gather(Step& step, size_t limit) {
   }
   const size_t left = step.bytes - step.gatheredBytes;
   const size_t most =
-      std::min(limit - step.gatheredBytes, std::max(kSliceBytes, step.encoding.elementSize));
+      std::min(limit - step.gatheredBytes, std::max(sliceBytes(), step.encoding.elementSize));
   const bool plainReceive = sources.size() == 1 && most > 0 && !copiesPastCache(step);
   const std::optional<size_t> taken =
       plainReceive ? sources[0].port.channel->read(step.result + step.gatheredBytes, left, most,
@@ -186,7 +186,7 @@ bool HostExecutor::deliver(Step& step, size_t limit) {
 
 bool HostExecutor::copyPiece(const Step& step, Destination& destination, size_t limit) {
   Outgoing& copy = destination.message;
-  const size_t size = std::min(std::min(step.formed, limit) - copy.sent, kSliceBytes);
+  const size_t size = std::min(std::min(step.formed, limit) - copy.sent, sliceBytes());
   if (size > 0) {
     combiner_.copy(destination.port.memory + copy.sent, copy.data + copy.sent, size);
     copy.sent += size;

@@ -108,29 +108,43 @@ void SharedAllreduce::findBuffers() {
 
 void SharedAllreduce::sumSlice() {
   const size_t elementSize = shape_->call().elementSize;
-  const size_t tileBytes = std::max<size_t>(kTileBytes / elementSize, 1) * elementSize;
-  const DefaultFloatingPointMode mode;
+  const size_t slice = std::max<size_t>(sliceBytes() / elementSize, 1) * elementSize;
   combiner_.bypassCache(false);
-  for (size_t done = 0; part_ < parts_.size() && done < kSliceBytes;) {
+  for (size_t done = 0; part_ < parts_.size() && done < slice;) {
     const size_t at = std::max(position_, parts_[part_].begin);
-    const size_t bytes = std::min(tileBytes, parts_[part_].end - at);
-    for (size_t term = 0; term < order_.size(); term++) {
-      terms_[term].data = ranks_[order_[term]].input + at;
-    }
-    char* const sum = ranks_[rank_].output + at;
-    if (bytes > 0) {
-      combiner_.combine(mode, {sum}, terms_, bytes / elementSize);
-    }
-    for (const Rank& rank : ranks_) {
-      if (rank.channel != nullptr) {
-        std::memcpy(rank.output + at, sum, bytes);
-      }
+    const size_t bytes = std::min(slice, parts_[part_].end - at);
+    if (combiner_.isShareable(order_.size())) {
+      Workers::forEachRun(bytes / elementSize, elementSize, [&](size_t first, size_t count) {
+        std::array<FoldSource, HostCombiner::kMostSharedSources> terms;
+        sum(at + first * elementSize, count * elementSize, {terms.data(), order_.size()});
+      });
+    } else {
+      sum(at, bytes, terms_);
     }
     done += bytes;
     position_ = at + bytes;
     if (position_ == parts_[part_].end) {
       part_++;
       position_ = 0;
+    }
+  }
+}
+
+void SharedAllreduce::sum(size_t begin, size_t size, std::span<FoldSource> terms) const {
+  const size_t elementSize = shape_->call().elementSize;
+  const size_t tileBytes = std::max<size_t>(kTileBytes / elementSize, 1) * elementSize;
+  const DefaultFloatingPointMode mode;
+  for (size_t at = begin; at < begin + size; at += tileBytes) {
+    const size_t bytes = std::min(tileBytes, begin + size - at);
+    for (size_t term = 0; term < order_.size(); term++) {
+      terms[term].data = ranks_[order_[term]].input + at;
+    }
+    char* const total = ranks_[rank_].output + at;
+    combiner_.combine(mode, {total}, terms, bytes / elementSize);
+    for (const Rank& rank : ranks_) {
+      if (rank.channel != nullptr) {
+        std::memcpy(rank.output + at, total, bytes);
+      }
     }
   }
 }

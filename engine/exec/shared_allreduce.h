@@ -57,6 +57,7 @@ class SharedAllreduce {
   std::optional<bool> meet();
   void planParts();
   void sumSlice();
+  void sum(size_t begin, size_t size, std::span<FoldSource> terms) const;
   void findBuffers();
   void fetchOthersParts() const;
 

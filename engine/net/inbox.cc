@@ -95,7 +95,7 @@ ByteSpan Inbox::peek() {
     return {buffered.bytes.data() + buffered.consumed, buffered.size() - buffered.consumed};
   }
   if (referred_) {
-    return {heap() + referred_->source, std::min<size_t>(referred_->size, kSliceBytes)};
+    return {heap() + referred_->source, std::min<size_t>(referred_->size, sliceBytes())};
   }
   if (offerIsNext()) {
     answerOffer(nullptr, 0);
@@ -349,7 +349,7 @@ void Inbox::repay(size_t size, bool endsFrame, bool granted) {
     return;
   }
   regranted_ += cost;
-  if (regranted_ >= window_ / 2) {
+  if (regranted_ >= window_ * Workers::width() / 2) {
     grant(std::exchange(regranted_, 0));
   }
 }
@@ -357,7 +357,7 @@ void Inbox::repay(size_t size, bool endsFrame, bool granted) {
 void Inbox::openWindow() {
   if (asked_ && owned() && window_ == 0) {
     window_ = net_.windows.take();
-    grant(window_);
+    grant(window_ * Workers::width());  // Each thread needs as much in flight.
   }
 }
 

@@ -19,7 +19,11 @@ struct WrongLength : std::exception {
 };
 
 /// The most local work that an operation does before others get their turn.
-constexpr size_t kSliceBytes = size_t{256} << 10;
+inline size_t sliceBytes() {
+  constexpr size_t kAlone = size_t{256} << 10;
+  const size_t threads = Workers::width();
+  return threads == 1 ? kAlone : 2 * kAlone * threads;
+}
 
 /// The receiving end of one stream. Its data is buffered, still in the link, in the sender's heap,
 /// or already at its destination. When it has nothing to give, it arranges to wake its owner once

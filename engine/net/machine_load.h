@@ -17,28 +17,39 @@ class MachineLoad {
     int& count = coresFrom_[cores.first];
     count = std::max<int>(count, cores.count);
     if (quotaGroup != 0) {
-      spareQuota_.try_emplace(quotaGroup, cores.limit).first->second--;
+      quotas_.try_emplace(quotaGroup, Quota{cores.limit, 0}).first->second.ranks++;
     }
   }
 
   bool exceedsQuota(uint64_t quotaGroup) const {
-    const auto spare = spareQuota_.find(quotaGroup);
-    return spare != spareQuota_.end() && spare->second < 0;
+    const auto quota = quotas_.find(quotaGroup);
+    return quota != quotas_.end() && quota->second.ranks > quota->second.cores;
   }
 
-  bool isOversubscribed() const {
+  bool isOversubscribed() const { return coresForRank() == 0; }
+
+  /// How many whole cores the ranks can have each.
+  int coresForRank() const {
     int cores = 0;
     for (const auto& [first, count] : coresFrom_) {
       cores += count;
     }
-    return ranks_ > cores ||
-           std::ranges::any_of(spareQuota_, [](const auto& group) { return group.second < 0; });
+    cores /= ranks_;
+    for (const auto& [group, quota] : quotas_) {
+      cores = std::min(cores, quota.cores / quota.ranks);
+    }
+    return cores;
   }
 
  private:
+  struct Quota {
+    int cores;
+    int ranks;
+  };
+
   int ranks_ = 0;
   std::map<int, int> coresFrom_;
-  std::map<uint64_t, int> spareQuota_;
+  std::map<uint64_t, Quota> quotas_;
 };
 
 }  // namespace regloo

@@ -12,6 +12,7 @@
 #include "engine/base/out_of_memory.h"
 #include "engine/base/spin_backoff.h"
 #include "gloo/transport/link.h"
+#include "os/workers.h"
 
 namespace regloo {
 
@@ -27,6 +28,7 @@ struct NetState {
   std::string acceptFailure;  ///< Why callers have been kept waiting for long, if they are.
   OutOfMemoryLatch oom;
   WaitPolicy waiting;
+  const Workers::Lease workers;
   AlignedBuffer packed;  ///< For the frame that is being sent.
 
   /// Links to close once nobody sleeps on them.

@@ -233,6 +233,8 @@ const Topology& Roster::topology() {
     WaitPolicy& waiting = connector_.net().waiting;
     waiting.oversubscribed |= oversubscribed_ || machines[own.machine].isOversubscribed();
     waiting.rationed |= machines[own.machine].exceedsQuota(own.quotaGroup);
+    Workers::noteCores(
+        oversubscribed_ ? 0 : std::min<int>(machines[own.machine].coresForRank(), own.cores.count));
     encoded_.shrink_to_fit();  // It is complete.
   }
   return *topology_;

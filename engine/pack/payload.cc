@@ -2,14 +2,37 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstring>
+#include <string_view>
 
 #include "kernels/floating_point_mode.h"
+#include "os/workers.h"
 
 namespace regloo {
 namespace {
 
 using PlainSize = uint32_t;
+using PartSize = uint32_t;
+
+constexpr size_t kPartBytes = Workers::kLeastPartBytes;
+constexpr size_t kMostParts = kMostPackedBytes / kPartBytes;
+
+/// How the whole blocks of a payload are divided.
+struct Parts {
+  Parts(const Codec& codec, size_t plainSize)
+      : blocks(plainSize / codec.blockBytes),
+        blocksInPart(kPartBytes / codec.blockBytes),
+        count((blocks + blocksInPart - 1) / blocksInPart) {}
+
+  size_t blocksIn(size_t part) const {
+    return std::min(blocksInPart, blocks - part * blocksInPart);
+  }
+
+  size_t blocks;
+  size_t blocksInPart;
+  size_t count;
+};
 
 }  // namespace
 
@@ -22,14 +45,35 @@ Packing packingFor(gloo::DataType type, gloo::Compression compression) {
 
 ByteSpan packPayload(Packing packing, ByteSpan plain, AlignedBuffer& room, float* residual) {
   const Codec& codec = *codecOf(packing);
-  const size_t blocks = plain.size / codec.blockBytes;
+  const Parts parts(codec, plain.size);
   const auto size = static_cast<PlainSize>(plain.size);
-  char* end = room.reserve(sizeof size + plain.size + blocks);
-  std::memcpy(end, &size, sizeof size);
-  end += sizeof size;
-  const DefaultFloatingPointMode mode;
-  end += codec.pack(end, plain.data, blocks, residual);
-  end = std::copy(plain.data + blocks * codec.blockBytes, plain.data + plain.size, end);
+  const size_t stride = sizeof(PartSize) + kPartBytes + parts.blocksInPart;
+  char* const start =
+      room.reserve(sizeof size + parts.count * sizeof(PartSize) + plain.size + parts.blocks);
+  std::memcpy(start, &size, sizeof size);
+  char* end = start + sizeof size;
+
+  std::array<ByteSpan, kMostParts> packed{};
+  const auto pack = [&](size_t part, char* place) {
+    const DefaultFloatingPointMode mode;
+    const PartSize bytes =
+        codec.pack(place + sizeof bytes, plain.data + part * kPartBytes, parts.blocksIn(part),
+                   residualAt(residual, part * kPartBytes));
+    std::memcpy(place, &bytes, sizeof bytes);
+    packed[part] = {place, sizeof bytes + bytes};
+  };
+  const bool shared = Workers::width() > 1;
+  if (shared) {
+    Workers::forEach(parts.count, [&](size_t part) { pack(part, end + part * stride); });
+  }
+  for (size_t part = 0; part < parts.count; end += packed[part++].size) {
+    if (shared) {
+      std::memmove(end, packed[part].data, packed[part].size);
+    } else {
+      pack(part, end);
+    }
+  }
+  end = std::copy(plain.data + parts.blocks * codec.blockBytes, plain.data + plain.size, end);
   return {room.data(), static_cast<size_t>(end - room.data())};
 }
 
@@ -50,21 +94,44 @@ bool unpackPayload(Packing packing, ByteSpan payload, char* plain) {
   const size_t size = plainSizeOf(packing, payload).value_or(0);
   const size_t rest = size % codec.blockBytes;
   std::copy_n(payload.data + payload.size - rest, rest, plain + size - rest);
-  const DefaultFloatingPointMode mode;
-  return codec.unpack(plain, size / codec.blockBytes, payload.data + sizeof(PlainSize),
-                      payload.size - sizeof(PlainSize) - rest);
+
+  const Parts parts(codec, size);
+  std::array<std::string_view, kMostParts> packed{};
+  std::string_view left(payload.data + sizeof(PlainSize), payload.size - sizeof(PlainSize) - rest);
+  for (size_t part = 0; part < parts.count; part++) {
+    PartSize bytes = 0;
+    if (left.copy(reinterpret_cast<char*>(&bytes), sizeof bytes) < sizeof bytes ||
+        bytes > left.size() - sizeof bytes) {
+      return false;
+    }
+    packed[part] = left.substr(sizeof bytes, bytes);
+    left.remove_prefix(sizeof bytes + bytes);
+  }
+  std::atomic<bool> sound = left.empty();
+  Workers::forEach(parts.count, [&](size_t part) {
+    const DefaultFloatingPointMode mode;
+    if (!codec.unpack(plain + part * kPartBytes, parts.blocksIn(part), packed[part].data(),
+                      packed[part].size())) {
+      sound = false;
+    }
+  });
+  return sound;
 }
 
 size_t quantise(Packing packing, char* data, size_t size, float* residual) {
   const Codec& codec = *codecOf(packing);
   size -= size % codec.blockBytes;
-  const DefaultFloatingPointMode mode;
-  std::array<char, 4096> tile;
-  for (size_t done = 0; done < size; done += tile.size()) {
-    const size_t blocks = std::min(tile.size(), size - done) / codec.blockBytes;
-    const size_t packed = codec.pack(tile.data(), data + done, blocks, residualAt(residual, done));
-    codec.unpack(data + done, blocks, tile.data(), packed);
-  }
+  Workers::forEachRun(size / codec.blockBytes, codec.blockBytes, [&](size_t first, size_t count) {
+    const DefaultFloatingPointMode mode;
+    const size_t end = (first + count) * codec.blockBytes;
+    std::array<char, 4096> tile;
+    for (size_t done = first * codec.blockBytes; done < end; done += tile.size()) {
+      const size_t blocks = std::min(tile.size(), end - done) / codec.blockBytes;
+      const size_t packed =
+          codec.pack(tile.data(), data + done, blocks, residualAt(residual, done));
+      codec.unpack(data + done, blocks, tile.data(), packed);
+    }
+  });
   return size;
 }
 

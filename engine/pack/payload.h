@@ -6,8 +6,9 @@
 #include "engine/wire/frame.h"
 #include "kernels/codec.h"
 
-// A packed payload is its plain size in 4 bytes, the codec's blocks, and the bytes that fill no
-// block as they are.
+// A packed payload is its plain size in 4 bytes, parts, and the bytes that fill no block as they
+// are. A part is its packed size in 4 bytes and then the blocks of 64 KiB, so that several threads
+// can pack and unpack one payload.
 namespace regloo {
 
 /// No packed frame is larger, before or after unpacking.

@@ -14,7 +14,7 @@ namespace regloo {
 using gloo::transport::ByteSpan;
 
 /// Covers member records, the handshake, frames and schedules. Raise it when any of them changes.
-constexpr uint32_t kProtocolVersion = 4;
+constexpr uint32_t kProtocolVersion = 5;
 constexpr uint32_t kMagic = 0x6f6c6772;
 
 /// Tags in different spaces never meet.

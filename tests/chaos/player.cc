@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "gloo/connect.h"
+#include "os/workers.h"
 #include "tests/support/allocations.h"
 #include "tests/support/hosts.h"
 
@@ -235,6 +236,7 @@ class Player {
 }  // namespace
 
 void play(const Scenario& scenario, int rank, const std::string& directory, Record& record) {
+  Workers::assumeCores(scenario.hasWorkers ? 8 : 0);
   ::alarm(kHangTime.count());
   Player player(scenario, rank, record);
   const bool starves = scenario.doomed(rank) && scenario.fault == Fault::Memory;

@@ -50,6 +50,7 @@ Scenario::Scenario(uint32_t seed) : seed(seed) {
   const int last = static_cast<int>(steps.size()) - 1;
   cue = fault == Fault::Outage ? last - below(3) : below(5) == 0 ? -1 : below(last + 1);
   delay = microseconds(cue < 0 ? below(25000) : below(4 << below(10)));
+  hasWorkers = below(3) == 0;
 }
 
 bool Scenario::separates(int rank, int other) const {

@@ -65,6 +65,7 @@ struct Scenario {
   Reaction reaction;
   int victim;  ///< A partition isolates its whole host.
   bool splits;
+  bool hasWorkers;
   bool endsInBarrier;  ///< After the fault, which then cannot go unnoticed.
   /// The fault comes `delay` after the victim reaches this step, or starts if it is negative.
   int cue;

@@ -18,6 +18,7 @@ regloo_add_tests(engine_tests
   roster_test.cc
   shrink_test.cc
   waiting_test.cc
+  workers_test.cc
   ../support/allocations.cc
 )
 target_link_libraries(engine_tests PRIVATE test_ranks)

@@ -5,9 +5,11 @@
 #include <netinet/in.h>
 #include <sys/resource.h>
 
+#include <random>
 #include <set>
 
 #include "gloo/transport/tcp/device.h"
+#include "os/workers.h"
 #include "tests/engine/devices.h"
 #include "tests/support/environment.h"
 #include "tests/support/hosts.h"
@@ -56,6 +58,30 @@ struct Pair {
   Connection connection{*near, *far};
 };
 
+// Filling the link makes stripes take less than their parts.
+TEST(Striped, SeveralThreadsKeepTheBytesInOrder) {
+  const Workers::Lease lease;
+  Workers::noteCores(8);
+  const Pair pair;
+  stripe(pair.connection, *pair.far);
+  Link& near = *pair.connection.dialled;
+  EXPECT_EQ(near.pieceBytes(), size_t{2} << 20);
+  for (const auto& [socket, address] : connectedSockets()) {
+    const int room = socket % 2 == 0 ? 64 << 10 : 1 << 20;
+    ::setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
+  }
+  Flow flow(&near, pair.connection.accepted.get());
+  std::mt19937 random(GTEST_FLAG_GET(random_seed));
+  for (int round = 0; round < 100; round++) {
+    flow.offer(random() % 64, random() % (size_t{1} << 20));
+    near.flush();
+    const size_t most = 1 + random() % (size_t{1} << 20);
+    round % 2 == 0 ? flow.receive(most) : flow.peekAndRelease(most);
+  }
+  flow.drain();
+  EXPECT_GT(flow.received, kPlenty);
+}
+
 TEST(Striped, OnlyBulkDataOpensFurtherSockets) {
   const Pair pair;
   trust(pair.connection);
@@ -68,11 +94,11 @@ TEST(Striped, OnlyBulkDataOpensFurtherSockets) {
   EXPECT_TRUE(isStriped(*pair.connection.dialled));
 }
 
-TEST(Striped, ALinkWithinAHostIsAPlainSocket) {
+TEST(Striped, ALinkWithinAHostKeepsToOneSocketWithoutWorkers) {
   const auto transport = tcp::makeTransport(tcp::chooseAddress("127.0.0.1"), {4});
   const Connection connection(*transport, *transport);
-  EXPECT_EQ(dynamic_cast<striped::Stream*>(connection.dialled.get()), nullptr);
-  EXPECT_EQ(dynamic_cast<striped::Stream*>(connection.accepted.get()), nullptr);
+  trust(connection);
+  EXPECT_EQ(sendBulk(connection, *transport, kPlenty), 0);
 }
 
 TEST(Striped, SocketsWithAnotherSecretAreTurnedAway) {

@@ -8,6 +8,7 @@
 
 #include "common/settings.h"
 #include "gloo/common/logging.h"
+#include "os/workers.h"
 #include "transport/striped/join_handshake.h"
 #include "transport/striped/stream.h"
 
@@ -42,8 +43,8 @@ namespace {
 /// A stream that counts against its site's budget.
 class Member : public Stream {
  public:
-  Member(std::shared_ptr<Site> site, std::unique_ptr<Link> socket)
-      : Stream(std::move(socket)), site_(std::move(site)) {
+  Member(std::shared_ptr<Site> site, std::unique_ptr<Link> socket, bool local)
+      : Stream(std::move(socket), local), site_(std::move(site)) {
     site_->links++;
   }
   Member(const Member&) = delete;
@@ -84,8 +85,9 @@ class Member : public Stream {
 /// The end that dials further sockets, whichever way the data goes: its calls are known to arrive.
 class Dialled final : public Member {
  public:
-  Dialled(std::shared_ptr<Site> site, std::unique_ptr<Link> socket, std::vector<Path> paths)
-      : Member(std::move(site), std::move(socket)), paths_(std::move(paths)) {}
+  Dialled(std::shared_ptr<Site> site, std::unique_ptr<Link> socket, std::vector<Path> paths,
+          bool local)
+      : Member(std::move(site), std::move(socket), local), paths_(std::move(paths)) {}
 
   size_t send(ByteSpan head, ByteSpan body, uint64_t bodyId) override {
     const size_t taken = Stream::send(head, body, bodyId);
@@ -114,7 +116,8 @@ class Dialled final : public Member {
   }
 
   void flush() override {
-    if (bulk_ >= nextLook_ && key_ && !armed()) {
+    if (bulk_ >= nextLook_ && key_ && !armed() &&
+        (!local() || site_->options.withinHost || Workers::width() > 1)) {
       widen();
     }
     Stream::flush();
@@ -306,12 +309,13 @@ std::shared_ptr<Site> makeSite(const Options& options) {
 }
 
 std::unique_ptr<Link> makeDialled(std::shared_ptr<Site> site, std::unique_ptr<Link> socket,
-                                  std::vector<Path> paths) {
-  return std::make_unique<Dialled>(std::move(site), std::move(socket), std::move(paths));
+                                  std::vector<Path> paths, bool local) {
+  return std::make_unique<Dialled>(std::move(site), std::move(socket), std::move(paths), local);
 }
 
-std::unique_ptr<Link> makeAccepted(std::shared_ptr<Site> site, std::unique_ptr<Link> socket) {
-  return std::make_unique<Accepted>(std::move(site), std::move(socket));
+std::unique_ptr<Link> makeAccepted(std::shared_ptr<Site> site, std::unique_ptr<Link> socket,
+                                   bool local) {
+  return std::make_unique<Accepted>(std::move(site), std::move(socket), local);
 }
 
 }  // namespace regloo::striped

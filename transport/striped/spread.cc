@@ -4,11 +4,13 @@
 // stripes should run dry together: each is filled to its share of all that they hold. A stripe that
 // drains faster gets more that way, and its share is its part of the recent bytes.
 
+#include <array>
 #include <functional>
 
 #include "gloo/common/logging.h"
 #include "os/net/socket.h"
 #include "os/proof.h"
+#include "os/workers.h"
 #include "transport/striped/stream.h"
 
 namespace regloo::striped {
@@ -51,6 +53,7 @@ size_t Stream::send(ByteSpan head, ByteSpan body, uint64_t bodyId) {
   if (isBulk(head.size + body.size)) {
     if (const size_t taken = spread(head, body); taken > 0 || !stripes_.empty()) {
       writeBacklog();
+      rate_.add(taken);
       return taken;
     }
   }
@@ -97,15 +100,28 @@ void Stream::findNeeds(size_t size, bool queuesInHost) {
   std::ranges::sort(needs_, std::greater(), &Need::bytes);
 }
 
+size_t Stream::threads() const {
+  return local_ || rate_.fast() ? std::max<size_t>(std::min(Workers::width(), stripes_.size()), 1)
+                                : 1;
+}
+
+size_t Stream::pieceBytes() const {
+  return threads() > 1 ? 2 * pieceBytes_ * threads() : pieceBytes_;
+}
+
 size_t Stream::spread(ByteSpan head, ByteSpan body) {
   const Waiting waiting = measureStripes();
-  awaitsNic_ = waiting.inHost > kQueuedBytes && waiting.unsent <= kQueuedBytes;
-  if (waiting.inHost > kQueuedBytes) {
+  const size_t most = threads() > 1 ? pieceBytes() : kQueuedBytes;
+  awaitsNic_ = waiting.inHost > most && waiting.unsent <= most;
+  if (waiting.inHost > most) {
     // A stripe that has been reset never drains, and only a send reveals that.
     const uint32_t fullest =
         std::ranges::max(stripes_, {}, [&](uint32_t place) { return sockets_[place].inHost; });
     sendOnStripe(fullest, {}, {}, 0);
     return sockets_[fullest].unwritable ? spread(head, body) : 0;
+  }
+  if (threads() > 1 && body.size >= threads() * Workers::kLeastPartBytes) {
+    return spreadAtOnce(head, body);
   }
   keep(head, body, 2 * pieceBytes_);
   const size_t size = head.size + body.size;
@@ -121,20 +137,70 @@ size_t Stream::spread(ByteSpan head, ByteSpan body) {
   return taken;
 }
 
+// The emptiest stripes get equal parts, and a thread each. The control socket fills the gap that
+// one of them leaves by not taking its whole part.
+size_t Stream::spreadAtOnce(ByteSpan head, ByteSpan body) {
+  struct Part {
+    uint32_t place;
+    ByteSpan head;
+    ByteSpan body;
+    size_t sent;
+  };
+  keep(head, body, head.size + pieceBytes());
+  std::ranges::sort(stripes_, {}, [&](uint32_t place) { return sockets_[place].inHost; });
+  std::array<Part, Workers::kMostThreads> parts{};
+  size_t count = std::min(Workers::width(), stripes_.size());
+  for (size_t index = 0; index < count; index++) {
+    const size_t size = head.size + body.size / (count - index);
+    parts[index] = {stripes_[index], head, body, 0};
+    keep(parts[index].head, parts[index].body, size);
+    drop(head, body, size);
+  }
+  Workers::forEach(count, [&](size_t index) {
+    Part& part = parts[index];
+    part.sent = write(sockets_[part.place], part.head, part.body);
+  });
+  for (; count > 0 && parts[count - 1].sent == 0; count--) {
+    noteWritten(parts[count - 1].place, 0);
+  }
+  size_t taken = 0;
+  for (size_t index = 0; index < count; index++) {
+    Part& part = parts[index];
+    noteWritten(part.place, part.sent);
+    taken += part.sent;
+    drop(part.head, part.body, part.sent);
+    while (index + 1 < count && part.head.size + part.body.size > 0) {
+      const size_t size = sendOnControl(part.head, part.body);
+      drop(part.head, part.body, size);
+      taken += size;
+    }
+  }
+  return taken;
+}
+
 size_t Stream::sendOnStripe(uint32_t place, ByteSpan head, ByteSpan body, size_t most) {
-  Socket& stripe = sockets_[place];
   keep(head, body, most);
-  size_t size = 0;
-  try {
-    size = stripe.link->send(head, body, 0);
-  } catch (const gloo::IoException& error) {
-    // If bytes were lost with it, the reader finds that out.
-    GLOO_DEBUG("Going on without one socket of a link: ", error.what());
-    stripe.unwritable = true;
+  const size_t size = write(sockets_[place], head, body);
+  noteWritten(place, size);
+  return size;
+}
+
+size_t Stream::write(Socket& stripe, ByteSpan head, ByteSpan body) try {
+  return stripe.link->send(head, body, 0);
+} catch (const gloo::IoException& error) {
+  // If bytes were lost with it, the reader finds that out.
+  GLOO_DEBUG("Going on without one socket of a link: ", error.what());
+  stripe.unwritable = true;
+  return 0;
+}
+
+void Stream::noteWritten(uint32_t place, size_t size) {
+  Socket& stripe = sockets_[place];
+  if (stripe.unwritable) {
     std::erase(stripes_, place);
   }
   if (size == 0) {
-    return 0;
+    return;
   }
   stripe.written += size;
   tell({viewOf(Direction{place, static_cast<uint32_t>(size)}).data(), sizeof(Direction)});
@@ -147,7 +213,6 @@ size_t Stream::sendOnStripe(uint32_t place, ByteSpan head, ByteSpan body, size_t
       recent_ += socket.recent /= 2;
     }
   }
-  return size;
 }
 
 size_t Stream::sendOnControl(ByteSpan head, ByteSpan body) {

@@ -5,13 +5,17 @@
 #include <sys/socket.h>
 
 #include <bit>
+#include <cstring>
 
+#include "os/net/socket.h"
 #include "os/proof.h"
+#include "os/workers.h"
 
 namespace regloo::striped {
 namespace {
 
 constexpr int kStripeRoomBytes = 1 << 20;
+constexpr size_t kMostGatheredBytes = size_t{2} << 20;
 
 // A stripe must go on receiving until its turn to be read. Unlike SO_RCVBUF, this is not cut down
 // to net.core.rmem_max, and leaves the kernel free to grow the buffer further.
@@ -33,7 +37,8 @@ int descriptorOf(Link& link) {
 
 }  // namespace
 
-Stream::Stream(std::unique_ptr<Link> first) : sockets_(1), pieceBytes_(first->pieceBytes()) {
+Stream::Stream(std::unique_ptr<Link> first, bool local)
+    : sockets_(1), pieceBytes_(first->pieceBytes()), local_(local) {
   sockets_[kFirst].descriptor = descriptorOf(*first);
   sockets_[kFirst].link = std::move(first);
 }
@@ -113,6 +118,9 @@ void Stream::hearStart() {
 }
 
 bool Stream::hearDirection() {
+  if (pendingError_) {
+    std::rethrow_exception(pendingError_);
+  }
   if (!readWord()) {
     return false;
   }
@@ -125,9 +133,67 @@ bool Stream::hearDirection() {
     sockets_[place].open = true;
     stripes_.push_back(place);
   }
-  source_ = place;
-  left_ = length;
+  if (length > 0) {
+    ahead_.push_back({place, length});
+  }
   return true;
+}
+
+bool Stream::takeDirection() {
+  if (left_ > 0 || ahead_.empty()) {
+    return false;
+  }
+  source_ = ahead_.front().place;
+  left_ = ahead_.front().length;
+  ahead_.pop_front();
+  return true;
+}
+
+// Only what is known to be in the kernel will do, as a short read would leave a gap.
+void Stream::findArrivedRuns(size_t most) {
+  runs_.clear();
+  if (most < 2 * Workers::kLeastPartBytes || !following_ || Workers::width() == 1) {
+    return;
+  }
+  while (left_ == 0 && !takeDirection() && hearDirection()) {
+  }
+  Direction next{source_, static_cast<uint32_t>(left_)};
+  while (next.place >= kFirstStripe && next.length > 0 && most > 0 &&
+         std::ranges::count(runs_, next.place, &Direction::place) == 0) {
+    next.length = std::min<size_t>(next.length, most);
+    if (unreadBytes(sockets_[next.place].descriptor) < next.length) {
+      break;
+    }
+    runs_.push_back(next);
+    most -= next.length;
+    try {
+      while (ahead_.size() < runs_.size() && hearDirection()) {
+      }
+    } catch (const gloo::IoException&) {
+      pendingError_ = std::current_exception();  // What came before it is still to be read.
+    }
+    next = ahead_.size() < runs_.size() ? Direction{} : ahead_[runs_.size() - 1];
+  }
+}
+
+size_t Stream::receiveAtOnce(char* destination) {
+  Workers::forEach(runs_.size(), [&](size_t index) {
+    char* place = destination;
+    for (size_t earlier = 0; earlier < index; earlier++) {
+      place += runs_[earlier].length;
+    }
+    for (const char* const end = place + runs_[index].length; place < end;) {
+      place += sockets_[runs_[index].place].link->receive(place, end - place);
+    }
+  });
+  size_t size = 0;
+  for (const Direction& run : runs_) {
+    size += run.length;
+    left_ -= run.length;
+    takeDirection();
+  }
+  watch();
+  return size;
 }
 
 template <typename Read>
@@ -140,7 +206,7 @@ auto Stream::read(size_t most, Read from) -> decltype(from(*first(), most)) {
   if (!following_ && armed_ != Armed::First) {
     hearStart();
   }
-  while (left_ == 0 && hearDirection()) {
+  while (left_ == 0 && !takeDirection() && hearDirection()) {
   }
   decltype(from(*first(), most)) result{};
   try {
@@ -158,20 +224,42 @@ auto Stream::read(size_t most, Read from) -> decltype(from(*first(), most)) {
 }
 
 ByteSpan Stream::peek(size_t wanted) {
+  if (unreleased_.size > 0) {
+    return unreleased_;
+  }
+  if (findArrivedRuns(std::min(wanted, kMostGatheredBytes)); runs_.size() > 1) {
+    char* const room = gathered_.reserve(kMostGatheredBytes);
+    return unreleased_ = {room, receiveAtOnce(room)};
+  }
   const ByteSpan arrived = read(wanted, [](Link& link, size_t most) { return link.peek(most); });
   return {arrived.data, std::min<uint64_t>(arrived.size, left_)};
 }
 
 void Stream::release(size_t size) {
+  if (unreleased_.size > 0) {
+    unreleased_ = {unreleased_.data + size, unreleased_.size - size};
+    return;
+  }
   sockets_[source_].link->release(size);
   left_ -= size;
+  takeDirection();
   watch();
 }
 
 size_t Stream::receive(char* destination, size_t size) {
+  if (unreleased_.size > 0) {
+    size = std::min(size, unreleased_.size);
+    std::memcpy(destination, unreleased_.data, size);
+    Stream::release(size);
+    return size;
+  }
+  if (findArrivedRuns(size); runs_.size() > 1) {
+    return receiveAtOnce(destination);
+  }
   const size_t got =
       read(size, [&](Link& link, size_t most) { return link.receive(destination, most); });
   left_ -= got;
+  takeDirection();
   watch();
   return got;
 }

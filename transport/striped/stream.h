@@ -1,11 +1,14 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <optional>
 #include <vector>
 
+#include "common/aligned_buffer.h"
 #include "gloo/transport/link.h"
 #include "os/poll_set.h"
+#include "transport/striped/rate_meter.h"
 
 namespace regloo::striped {
 
@@ -32,7 +35,8 @@ struct Direction {
 /// are read in the order that the control socket gives, so early bytes wait in the kernel.
 class Stream : public Link {
  public:
-  explicit Stream(std::unique_ptr<Link> first);
+  /// `local` says that the socket leads to this host.
+  explicit Stream(std::unique_ptr<Link> first, bool local = false);
 
   /// Throws unless `adopt` will succeed.
   void prepareFor(uint32_t place);
@@ -51,9 +55,10 @@ class Stream : public Link {
   size_t unacknowledged() override;
   pollfd arm(bool sending) override;
   void disarm(bool signalled) override;
-  size_t pieceBytes() const override { return pieceBytes_; }
+  size_t pieceBytes() const override;
 
  protected:
+  bool local() const { return local_; }
   bool armed() const { return armed_ != Armed::No; }
   bool hasPollSet() const { return pollSet_.has_value(); }
   std::unique_ptr<Link>& first() { return sockets_[kFirst].link; }
@@ -93,10 +98,14 @@ class Stream : public Link {
 
   // Sending, in spread.cc.
   bool isBulk(size_t size);
+  size_t threads() const;
   size_t spread(ByteSpan head, ByteSpan body);
+  size_t spreadAtOnce(ByteSpan head, ByteSpan body);
   Waiting measureStripes();
   void findNeeds(size_t size, bool queuesInHost);
   size_t sendOnStripe(uint32_t place, ByteSpan head, ByteSpan body, size_t most);
+  static size_t write(Socket& stripe, ByteSpan head, ByteSpan body);
+  void noteWritten(uint32_t place, size_t size);
   size_t sendOnControl(ByteSpan head, ByteSpan body);
   void tell(ByteSpan bytes);
   bool writeBacklog();
@@ -111,10 +120,14 @@ class Stream : public Link {
   bool readWord();
   void hearStart();
   bool hearDirection();
+  bool takeDirection();
+  void findArrivedRuns(size_t most);
+  size_t receiveAtOnce(char* destination);
   bool watch();
 
   std::vector<Socket> sockets_;
   size_t pieceBytes_;
+  bool local_;
 
   std::vector<char> backlog_;  // For the control socket.
   std::vector<Chunk> chunks_;
@@ -122,12 +135,18 @@ class Stream : public Link {
   std::vector<uint32_t> stripes_;  // Those that can be written to.
   std::vector<Need> needs_;        // The greatest first.
   size_t recent_ = 0;
+  RateMeter rate_;
   bool inBulk_ = false;
   bool awaitsNic_ = false;  // Its queue has held up a send, and no event tells when that shrinks.
 
   bool following_ = false;  // The other end's control socket.
   uint32_t source_ = kFirst;
-  uint64_t left_ = UINT64_MAX;  // To be read from there.
+  uint64_t left_ = UINT64_MAX;   // To be read from there.
+  std::deque<Direction> ahead_;  // What comes after that.
+  std::vector<Direction> runs_;  // Of those, what several threads can read at once.
+  AlignedBuffer gathered_;       // For `peek`.
+  ByteSpan unreleased_{};
+  std::exception_ptr pendingError_;  // Of the control socket.
   uint64_t word_ = 0;
   size_t wordBytes_ = 0;
 

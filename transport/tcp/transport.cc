@@ -95,7 +95,7 @@ class TcpTransport final : public gloo::transport::Transport {
       }
     }
     auto socket = connectTo(remotes.front(), scope_);
-    if (!stripesTo(remotes.front())) {
+    if (!striping_.enabled()) {
       return socket;
     }
     std::vector<striped::Path> paths;
@@ -103,7 +103,8 @@ class TcpTransport final : public gloo::transport::Transport {
     for (const SocketAddress& remote : remotes) {
       paths.emplace_back([remote, scope = scope_] { return connectTo(remote, scope); });
     }
-    return striped::makeDialled(site_, std::move(socket), std::move(paths));
+    return striped::makeDialled(site_, std::move(socket), std::move(paths),
+                                isLocal(remotes.front()));
   }
 
   std::unique_ptr<Link> accept() override {
@@ -112,16 +113,16 @@ class TcpTransport final : public gloo::transport::Transport {
       return nullptr;
     }
     auto socket = makeLink(std::move(call->socket), call->from.text(), /*dialled=*/false, scope_);
-    return stripesTo(call->from) ? striped::makeAccepted(site_, std::move(socket))
-                                 : std::move(socket);
+    return striping_.enabled()
+               ? striped::makeAccepted(site_, std::move(socket), isLocal(call->from))
+               : std::move(socket);
   }
 
   int descriptor() const override { return listener_.descriptor(); }
 
  private:
-  bool stripesTo(const SocketAddress& remote) const {
-    return striping_.enabled() &&
-           (striping_.withinHost || !(remote.isLoopback() || remote.isAmong(placement_.local)));
+  bool isLocal(const SocketAddress& remote) const {
+    return remote.isLoopback() || remote.isAmong(placement_.local);
   }
 
   // An interface may have an address of each family, and is one path all the same.
