@@ -94,8 +94,8 @@ bool isSingleStep(gloo::AlgorithmKind algorithm) {
   return algorithm == Direct || algorithm == OneShot || algorithm == TwoShot;
 }
 
-bool staysOnGpu(const gloo::Call& call, size_t bytes) {
-  return call.stream.isCuda() && bytes > kHostPathBytes;
+bool staysOnGpu(const gloo::Call& call, const Topology& topology, size_t bytes) {
+  return call.stream.isCuda() && bytes > hostPathBytes(topology);
 }
 
 /// Whether a modest number of ranks take turns on the cores of one host, and pay the kernel for
@@ -136,7 +136,7 @@ constexpr const char* kFewestTurns = "the ranks share a GPU, and this takes the 
 Choice chooseAllreduce(GroupShape shape, size_t bytes) {
   if (lendsGpuMemory(shape)) {
     return shape.memory == Memory::SharedGpu
-               ? Choice{Tree, kFewestTurns}
+               ? Choice{Tree, kFewestTurns, shape.size}
                : Choice{TwoShot, "each GPU can read its share straight from the others"};
   }
   if (shape.size == 2) {
@@ -370,8 +370,8 @@ Choice chooseForGroup(const gloo::Call& call, const Topology& topology, GroupSha
 /// A forced tree has the shape of a chosen one, as the fingerprint does not tell them apart.
 Choice forcedChoice(const gloo::Call& call, GroupShape shape) {
   constexpr const char* kReason = "the call asks for it";
-  if (call.algorithm == Tree && roundsToHalf(call) && lendsGpuMemory(shape)) {
-    return {Tree, kReason, chooseFewestSteps(call.collective, shape, 0).radix};
+  if (call.algorithm == Tree && call.collective == Allreduce && lendsGpuMemory(shape)) {
+    return {Tree, kReason, chooseFastest(Allreduce, shape, 0).radix};
   }
   return {call.algorithm, kReason, call.algorithm == Bcube ? call.radix : 2};
 }
@@ -383,7 +383,7 @@ Plan choosePlan(const gloo::Call& call, const Topology& topology) {
     return {Direct, 1, chooseFastest(call.collective, shape, 0).reason};
   }
   const size_t bytes = totalCount(call, topology.size()) * call.elementSize;
-  if (staysOnGpu(call, bytes)) {
+  if (staysOnGpu(call, topology, bytes)) {
     shape.memory = topology.oneGpu() ? Memory::SharedGpu : Memory::OwnGpus;
   }
   const auto [algorithm, reason, radix] = call.algorithm == Auto
@@ -438,6 +438,13 @@ Method choose(const SegmentView& view, gloo::CollectiveKind collective, GroupSha
   return {choice.algorithm, choice.radix};
 }
 
+// Copies to and from the host need no turn on a GPU, whereas a loan takes two for each rank that
+// shares it.
+size_t hostPathBytes(const Topology& topology) {
+  constexpr int kMostCounted = 8;
+  return 512 * kKiB * (topology.oneGpu() ? std::min(topology.largestHost(), kMostCounted) : 1);
+}
+
 int chooseRails(const Topology& topology, size_t bytes) {
   return static_cast<int>(std::clamp<size_t>(bytes / kRailBytes, 1, topology.smallestHost()));
 }
@@ -454,7 +461,7 @@ int choosePipelineRails(const gloo::Call& call, const Topology& topology) {
   const size_t bytes = call.count * call.elementSize;
   const size_t levels = std::bit_width(static_cast<unsigned>(topology.hostCount() - 1));
   if (bytes < kPipelineBytesPerLevel * levels ||
-      staysOnGpu(call, bytes)) {  // See kGpuSegmentBytes.
+      staysOnGpu(call, topology, bytes)) {  // See kGpuSegmentBytes.
     return 0;
   }
   int rails = chooseRails(topology, bytes);

@@ -16,7 +16,7 @@ namespace regloo {
 constexpr size_t kScratchBytes = size_t{4} << 20;
 
 /// Up to this size a call on GPU memory is faster on a copy in host memory, and is planned as such.
-constexpr size_t kHostPathBytes = size_t{512} << 10;
+size_t hostPathBytes(const Topology& topology);
 
 enum class Memory : uint8_t { Host, OwnGpus, SharedGpu };
 

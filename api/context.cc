@@ -3,9 +3,11 @@
 #include <numeric>
 
 #include "api/buffers.h"
+#include "api/host_pointers.h"
 #include "api/transport_context.h"
 #include "api/work_state.h"
 #include "common/errors.h"
+#include "gloo/common/utils.h"
 #include "os/shared_heap.h"
 
 GLOO_NAMESPACE_BEGIN
@@ -27,9 +29,35 @@ size_t bytesOf(const char* what, size_t count, size_t elementSize) {
   return count * elementSize;
 }
 
+[[noreturn]] void rejectGpuPointer(const Context& context, const char* call, const void* pointer) {
+  throwBadArgument(MakeString(call, " on rank ", context.rank, " (", getHostname(),
+                              "): the buffer at ", pointer,
+                              " is on a GPU, but the call has no CUDA stream. Pass one last."));
+}
+
+void requireHostBuffers(const Context& context, const Call& call) {
+  for (const void* const pointer : {call.input, static_cast<const void*>(call.output)}) {
+    if (!regloo::isHostPointer(pointer)) {
+      rejectGpuPointer(context, toString(call.collective), pointer);
+    }
+  }
+}
+
+Work startOnGpu(Context& context, const Call& call, bool awaited, bool blocking) {
+  regloo::Communicator& communicator = Access::communicator(context);
+  return detail::WorkState::launchOnGpu(communicator, blocking, [&](detail::WorkState& state) {
+    Call kept = call;
+    kept.function = nullptr;  // It is refused, and need not be kept.
+    return communicator.gpu().start(state.retain(kept, context.size), timeoutOf(context, call),
+                                    state, awaited);
+  });
+}
+
 regloo::Message messageFor(const Context& context, const void* data, size_t count,
-                           size_t elementSize, uint64_t tag, DeviceStream stream,
-                           DataType type = DataType::Opaque) {
+                           size_t elementSize, uint64_t tag, DeviceStream stream, DataType type) {
+  if (!stream.isCuda() && !regloo::isHostPointer(data)) {
+    rejectGpuPointer(context, "A message", data);
+  }
   const size_t bytes = bytesOf("A message", count, elementSize);
   regloo::Message message = regloo::messageOver(const_cast<void*>(data), bytes, 0, bytes, tag);
   message.timeout = context.getTimeout();
@@ -48,6 +76,22 @@ auto fromSources(const Context& context, int fromRank, Receive receive) {
   std::iota(others.begin(), others.end(), 0);
   others.erase(others.begin() + context.rank);
   return receive(std::span<const int>(others));
+}
+
+Work sendFromGpu(Context& context, const regloo::Message& message, int toRank, bool blocking) {
+  regloo::Communicator& communicator = Access::communicator(context);
+  return detail::WorkState::launchOnGpu(communicator, blocking, [&](regloo::Listener& listener) {
+    return communicator.gpu().send(message, toRank, listener, blocking);
+  });
+}
+
+Work receiveOnGpu(Context& context, const regloo::Message& message, int fromRank, bool blocking) {
+  regloo::Communicator& communicator = Access::communicator(context);
+  return detail::WorkState::launchOnGpu(communicator, blocking, [&](regloo::Listener& listener) {
+    return fromSources(context, fromRank, [&](auto ranks) {
+      return communicator.gpu().receive(message, ranks, listener, blocking);
+    });
+  });
 }
 
 }  // namespace
@@ -116,10 +160,19 @@ std::shared_ptr<Context> Context::shrink() {
 }
 
 void Context::run(const Call& call) {
+  if (call.stream.isCuda()) {
+    startOnGpu(*this, call, /*awaited=*/true, /*blocking=*/true);
+    return;
+  }
+  requireHostBuffers(*this, call);
   Access::communicator(*this).run(call, timeoutOf(*this, call));
 }
 
 Work Context::start(const Call& call) {
+  if (call.stream.isCuda()) {
+    return startOnGpu(*this, call, /*awaited=*/false, /*blocking=*/false);
+  }
+  requireHostBuffers(*this, call);
   regloo::Communicator& communicator = Access::communicator(*this);
   return detail::WorkState::launch(communicator, [&](detail::WorkState& state) {
     communicator.start(state.retain(call, size), timeoutOf(*this, call), state);
@@ -127,14 +180,21 @@ Work Context::start(const Call& call) {
 }
 
 Work Context::startAwaited(const Call& call) {
+  if (call.stream.isCuda()) {
+    return startOnGpu(*this, call, /*awaited=*/true, /*blocking=*/false);
+  }
+  requireHostBuffers(*this, call);
   regloo::Communicator& communicator = Access::communicator(*this);
   return detail::WorkState::launchUnder(communicator, [&](const auto& guard, auto& state) {
     communicator.runOrStart(guard, state.retain(call, size), timeoutOf(*this, call), state);
   });
 }
 
-std::shared_ptr<void> Context::allocateBytes(size_t count, size_t elementSize) const {
-  return regloo::heap::allocate(bytesOf("A buffer", count, elementSize));
+std::shared_ptr<void> Context::allocateBytes(size_t count, size_t elementSize,
+                                             DeviceStream stream) const {
+  const size_t bytes = bytesOf("A buffer", count, elementSize);
+  return stream.isCuda() ? regloo::allocateOnGpu(bytes, stream.get())
+                         : regloo::heap::allocate(bytes);
 }
 
 AlgorithmKind Context::algorithmFor(const Call& call) {
@@ -163,33 +223,47 @@ Call Context::uneven(Call call, const Counts& counts, const Counts* receiveCount
 
 void Context::sendBytes(const void* data, size_t count, size_t elementSize, DataType type,
                         int toRank, uint64_t tag, DeviceStream stream) {
-  regloo::Communicator& communicator = Access::communicator(*this);
-  communicator.send(messageFor(*this, data, count, elementSize, tag, stream, type), toRank);
+  const regloo::Message message = messageFor(*this, data, count, elementSize, tag, stream, type);
+  if (stream.isCuda()) {
+    sendFromGpu(*this, message, toRank, /*blocking=*/true);
+  } else {
+    Access::communicator(*this).send(message, toRank);
+  }
 }
 
 Work Context::startSend(const void* data, size_t count, size_t elementSize, DataType type,
                         int toRank, uint64_t tag, DeviceStream stream) {
+  const regloo::Message message = messageFor(*this, data, count, elementSize, tag, stream, type);
+  if (stream.isCuda()) {
+    return sendFromGpu(*this, message, toRank, /*blocking=*/false);
+  }
   regloo::Communicator& communicator = Access::communicator(*this);
   return detail::WorkState::launch(communicator, [&](regloo::Listener& listener) {
-    communicator.startSend(messageFor(*this, data, count, elementSize, tag, stream, type), toRank,
-                           listener);
+    communicator.startSend(message, toRank, listener);
   });
 }
 
-Received Context::recvBytes(void* data, size_t count, size_t elementSize, int fromRank,
-                            uint64_t tag, DeviceStream stream) {
+Received Context::recvBytes(void* data, size_t count, size_t elementSize, DataType type,
+                            int fromRank, uint64_t tag, DeviceStream stream) {
+  const regloo::Message message = messageFor(*this, data, count, elementSize, tag, stream, type);
+  if (stream.isCuda()) {
+    const Work work = receiveOnGpu(*this, message, fromRank, /*blocking=*/true);
+    return {work.sourceRank(), work.receivedBytes()};
+  }
   regloo::Communicator& communicator = Access::communicator(*this);
-  const regloo::Message message = messageFor(*this, data, count, elementSize, tag, stream);
   const regloo::Outcome outcome = fromSources(
       *this, fromRank, [&](auto ranks) { return communicator.receive(message, ranks); });
   return {outcome.rank, outcome.bytes};
 }
 
-Work Context::startRecv(void* data, size_t count, size_t elementSize, int fromRank, uint64_t tag,
-                        DeviceStream stream) {
+Work Context::startRecv(void* data, size_t count, size_t elementSize, DataType type, int fromRank,
+                        uint64_t tag, DeviceStream stream) {
+  const regloo::Message message = messageFor(*this, data, count, elementSize, tag, stream, type);
+  if (stream.isCuda()) {
+    return receiveOnGpu(*this, message, fromRank, /*blocking=*/false);
+  }
   regloo::Communicator& communicator = Access::communicator(*this);
   return detail::WorkState::launch(communicator, [&](regloo::Listener& listener) {
-    const regloo::Message message = messageFor(*this, data, count, elementSize, tag, stream);
     fromSources(*this, fromRank,
                 [&](auto ranks) { communicator.startReceive(message, ranks, listener); });
   });

@@ -8,6 +8,10 @@
 
 GLOO_NAMESPACE_BEGIN
 
+bool isCapturing(DeviceStream stream) {
+  return stream.isCuda() && regloo::isCapturing(stream.get());
+}
+
 void reduceOnStream(DataType type, Op op, void* out, const void* left, const void* right,
                     size_t count, CUstream_st* stream) try {
   if (type > DataType::Float64 || op >= Op::Custom || op == Op::Avg ||

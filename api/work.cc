@@ -55,7 +55,7 @@ const regloo::Outcome& detail::WorkState::outcome() {
 
 void detail::WorkState::setTimeout(std::chrono::milliseconds timeout) {
   const regloo::Engine::Guard guard(*engine_);
-  if (!done_) {
+  if (!operations.empty()) {
     operations.front().restartClock(timeout);
   }
 }

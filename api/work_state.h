@@ -35,6 +35,25 @@ class detail::WorkState final : public regloo::Listener {
     return Work(state);
   }
 
+  /// Has `start` begin an operation through GpuCalls. A `blocking` one is waited for, unless its
+  /// stream does that, in which case the result stands for no call.
+  template <typename Start>
+  static Work launchOnGpu(regloo::Communicator& communicator, bool blocking, Start start) {
+    auto state = std::make_shared<WorkState>(communicator.engine());
+    state->self_ = state;
+    bool queued = false;
+    try {
+      queued = start(*state);
+    } catch (...) {
+      state->self_.reset();
+      throw;
+    }
+    if (blocking && !queued) {
+      state->wait(regloo::kNever);
+    }
+    return blocking && queued ? Work() : Work(state);
+  }
+
   /// The same call, referring to copies of what its caller need not keep.
   Call retain(Call call, int size);
 

@@ -41,10 +41,20 @@ def environment(settings: dict[str, str]) -> Iterator[None]:
 
 
 class Contender:
-    def __init__(self, name: str, device: torch.device, backend: str, link: str = "") -> None:
-        self.name, self.device, self.backend = name, device, backend
+    def __init__(
+        self,
+        name: str,
+        device: torch.device,
+        backend: str,
+        link: str = "",
+        *,
+        queued: bool = False,
+        own_memory: bool = False,
+    ) -> None:
+        self.name, self.device, self.backend, self.own_memory = name, device, backend, own_memory
+        choices = regloo.Options(queued=True) if queued else None
         with environment(TCP if link == "tcp" else {}):
-            self.group: dist.ProcessGroup = dist.new_group(backend=backend)
+            self.group: dist.ProcessGroup = dist.new_group(backend=backend, pg_options=choices)
             dist.all_reduce(torch.zeros(MIB, device=device), group=self.group)
         neighbour = (self.group.rank() + 1) % self.group.size()
         if link and regloo.link_to(neighbour, self.group) != link:
@@ -85,6 +95,8 @@ def total(count: int, device: torch.device) -> torch.Tensor:
 def all_reduce(size: int, contender: Contender) -> Trial:
     # Repeated sums end as infinities, which take as long as any other number.
     data = pattern(dist.get_rank(), size // 4, contender.device)
+    if contender.own_memory:
+        data = regloo.zeros(len(data), device=data.device).copy_(data)
     run = partial(dist.all_reduce, data, group=contender.group)
 
     def verify() -> bool:
@@ -192,6 +204,7 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--rounds", type=int, help="15, or 5 with CUDA")
     parser.add_argument("--seconds", type=float, help="of a turn: 0.2, or 0.1 with CUDA")
+    parser.add_argument("--training", action=argparse.BooleanOptionalAction, default=True)
     options = parser.parse_args()
     on_gpu = options.device == "cuda"
     options.rounds = options.rounds or (5 if on_gpu else 15)
@@ -207,10 +220,11 @@ def main() -> None:
     ]
     rows: dict[str, Callable[[Contender], Trial]]
     if on_gpu:
-        host = Contender("regloo, host tensors over TCP", torch.device("cpu"), "regloo", "tcp")
-        rows = {"1 KiB": partial(all_reduce, KIB)}
-        rows |= {f"{size} MiB": partial(all_reduce, size * MIB) for size in (1, 16, 256)}
-        table("`all_reduce`, float32", rows, [*contenders, host], options)
+        contenders.insert(2, Contender("queued", device, "regloo", "shm", queued=True))
+        own = Contender("regloo's memory", device, "regloo", "shm", own_memory=True)
+        rows = {f"{size} KiB": partial(all_reduce, size * KIB) for size in (1, 64)}
+        rows |= {f"{size} MiB": partial(all_reduce, size * MIB) for size in (1, 4, 8, 16, 256)}
+        table("`all_reduce`, float32", rows, [*contenders, own], options)
     else:
         rows = {
             "`all_reduce`, 8 B": partial(all_reduce, 8),
@@ -221,7 +235,8 @@ def main() -> None:
         table("Time of a call", rows, contenders, options)
     options.seconds *= 2
     rows = {"DDP": partial(training, "ddp"), "FSDP2": partial(training, "fsdp")}
-    table("Steps a second", rows, contenders, options, as_rate)
+    if options.training:
+        table("Steps a second", rows, contenders, options, as_rate)
     dist.destroy_process_group()
 
 

@@ -10,6 +10,18 @@ void reduceOnGpu(gloo::DataType /*type*/, gloo::Op /*op*/, void* /*out*/, const 
   cuda::throwAbsent();
 }
 
+std::shared_ptr<void> allocateOnGpu(size_t /*bytes*/, CUstream_st* /*stream*/) {
+  cuda::throwAbsent();
+}
+
+bool isCapturing(CUstream_st* /*stream*/) {
+  return false;
+}
+
+bool isGpuPointer(const void* /*pointer*/) {
+  return false;
+}
+
 gloo::transport::GpuMemory* memoryForNics() {
   return nullptr;
 }

@@ -42,6 +42,8 @@ Driver load() {
 #define REGLOO_SYMBOL(function) #function
 #define REGLOO_FIND(function) library.find(REGLOO_SYMBOL(function), functions.function.attempt);
   REGLOO_CUDA_FUNCTIONS(REGLOO_FIND)
+  REGLOO_FIND(cuStreamGetCaptureInfo_v2)
+  library.findOptional("cuStreamGetGreenCtx", functions.cuStreamGetGreenCtx.attempt);
   if (const CUresult result = functions.cuInit.attempt(0); result != CUDA_SUCCESS) {
     throw gloo::InvalidOperationException(
         MakeString("CUDA cannot start: ", describe(functions, result),

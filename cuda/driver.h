@@ -24,39 +24,51 @@ struct Function<CUresult(Arguments...)> {
 };
 
 // cuda.h renames some of these to their current versions.
-#define REGLOO_CUDA_FUNCTIONS(X)   \
-  X(cuCtxGetDevice)                \
-  X(cuCtxGetStreamPriorityRange)   \
-  X(cuCtxPopCurrent)               \
-  X(cuCtxPushCurrent)              \
-  X(cuDeviceGet)                   \
-  X(cuDeviceGetAttribute)          \
-  X(cuDevicePrimaryCtxRetain)      \
-  X(cuEventCreate)                 \
-  X(cuEventQuery)                  \
-  X(cuEventRecord)                 \
-  X(cuEventSynchronize)            \
-  X(cuFlushGPUDirectRDMAWrites)    \
-  X(cuGetErrorName)                \
-  X(cuGetErrorString)              \
-  X(cuInit)                        \
-  X(cuIpcCloseMemHandle)           \
-  X(cuIpcGetMemHandle)             \
-  X(cuIpcOpenMemHandle)            \
-  X(cuLaunchKernel)                \
-  X(cuMemAlloc)                    \
-  X(cuMemGetHandleForAddressRange) \
-  X(cuMemHostAlloc)                \
-  X(cuMemcpy2DAsync)               \
-  X(cuMemcpyAsync)                 \
-  X(cuModuleGetFunction)           \
-  X(cuModuleLoadData)              \
-  X(cuPointerGetAttributes)        \
-  X(cuStreamCreateWithPriority)    \
-  X(cuStreamGetCtx)                \
-  X(cuStreamIsCapturing)           \
-  X(cuStreamQuery)                 \
-  X(cuThreadExchangeStreamCaptureMode)
+#define REGLOO_CUDA_FUNCTIONS(X)       \
+  X(cuCtxGetDevice)                    \
+  X(cuCtxGetStreamPriorityRange)       \
+  X(cuCtxPopCurrent)                   \
+  X(cuCtxPushCurrent)                  \
+  X(cuCtxSynchronize)                  \
+  X(cuDeviceGet)                       \
+  X(cuDeviceGetAttribute)              \
+  X(cuDevicePrimaryCtxRetain)          \
+  X(cuFlushGPUDirectRDMAWrites)        \
+  X(cuGetErrorName)                    \
+  X(cuGetErrorString)                  \
+  X(cuGraphRetainUserObject)           \
+  X(cuInit)                            \
+  X(cuLaunchHostFunc)                  \
+  X(cuLaunchKernel)                    \
+  X(cuMemAddressFree)                  \
+  X(cuMemAddressReserve)               \
+  X(cuMemAlloc)                        \
+  X(cuMemCreate)                       \
+  X(cuMemExportToShareableHandle)      \
+  X(cuMemFree)                         \
+  X(cuMemGetAllocationGranularity)     \
+  X(cuMemGetHandleForAddressRange)     \
+  X(cuMemHostAlloc)                    \
+  X(cuMemImportFromShareableHandle)    \
+  X(cuMemMap)                          \
+  X(cuMemRelease)                      \
+  X(cuMemSetAccess)                    \
+  X(cuMemUnmap)                        \
+  X(cuMemcpy2DAsync)                   \
+  X(cuMemcpyAsync)                     \
+  X(cuMemsetD8Async)                   \
+  X(cuModuleGetFunction)               \
+  X(cuModuleLoadData)                  \
+  X(cuPointerGetAttributes)            \
+  X(cuStreamBatchMemOp)                \
+  X(cuStreamCreateWithPriority)        \
+  X(cuStreamGetCtx)                    \
+  X(cuStreamIsCapturing)               \
+  X(cuStreamQuery)                     \
+  X(cuStreamSynchronize)               \
+  X(cuThreadExchangeStreamCaptureMode) \
+  X(cuUserObjectCreate)                \
+  X(cuUserObjectRelease)
 
 /// The part of libcuda that the library uses.
 struct Driver {
@@ -64,6 +76,13 @@ struct Driver {
 #define REGLOO_DECLARE(function) Function<decltype(::function)> function{#function};
   REGLOO_CUDA_FUNCTIONS(REGLOO_DECLARE)
 #undef REGLOO_DECLARE
+
+  // Not every cuda.h has these two.
+  Function<CUresult(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*, const CUgraphNode**,
+                    size_t*)>
+      cuStreamGetCaptureInfo_v2{"cuStreamGetCaptureInfo_v2"};
+  /// Null before CUDA 12.4.
+  Function<CUresult(CUstream, void**)> cuStreamGetGreenCtx{"cuStreamGetGreenCtx"};
 };
 
 /// Loads and initialises the driver on first use. Throws InvalidOperationException if there is no

@@ -4,8 +4,9 @@
 #include <bit>
 #include <map>
 
-#include "common/errors.h"
+#include "cuda/housekeeper.h"
 #include "cuda/nic_memory.h"
+#include "gloo/common/logging.h"
 #include "kernels/gpu_job.h"
 
 namespace regloo::cuda {
@@ -17,15 +18,19 @@ namespace {
 // Below this the driver makes a plain copy to the GPU with the compute engine. Processes that share
 // a GPU take turns on that, at over 100 microseconds each.
 constexpr size_t kLeastCopyEngineBytes = size_t{32} << 10;
-constexpr size_t kLeastScratchBytes = size_t{2} << 20;
+// So many blocks of a turn run on a multiprocessor at once, and more would only fetch the jobs
+// again.
+constexpr unsigned kTurnBlocksOnProcessor = 3;
 
-void launch(CUfunction kernel, GpuJob& job, CUstream stream) {
+unsigned blocksFor(size_t bytes) {
   constexpr size_t kBlockBytes = GpuJob::kThreadsInBlock * GpuJob::kBytesForThread;
-  const auto blocks =
-      static_cast<unsigned>(std::min<size_t>(job.bytes / kBlockBytes + 1, INT32_MAX));
-  void* argument = &job;
-  driver().cuLaunchKernel(kernel, blocks, 1, 1, GpuJob::kThreadsInBlock, 1, 1, 0, stream, &argument,
-                          nullptr);
+  return static_cast<unsigned>(std::min<size_t>(bytes / kBlockBytes + 1, INT32_MAX));
+}
+
+void launch(CUfunction kernel, const void* argument, unsigned blocks, CUstream stream) {
+  void* arguments = const_cast<void*>(argument);
+  driver().cuLaunchKernel(kernel, blocks, 1, 1, GpuJob::kThreadsInBlock, 1, 1, 0, stream,
+                          &arguments, nullptr);
 }
 
 // A copy of two rows goes to a copy engine, however small it is.
@@ -41,6 +46,27 @@ void copyAsTwoRows(char* destination, const char* source, size_t rowBytes, CUstr
 
 }  // namespace
 
+GpuJob copyJob(char* destination, const char* source, size_t bytes, GpuJob::Kind kind) {
+  return {.kind = kind,
+          .result = {destination},
+          .count = bytes,
+          .bytes = bytes,
+          .sourceCount = 1,
+          .sources = {{source}}};
+}
+
+GpuJob combineJob(Arithmetic arithmetic, FoldResult result, std::span<const FoldSource> sources,
+                  size_t count) {
+  GLOO_ENFORCE_LE(sources.size(), GpuJob::kMostSources);
+  GpuJob job{.arithmetic = arithmetic,
+             .result = result,
+             .count = count,
+             .bytes = count * gloo::sizeOf(arithmetic.type),
+             .sourceCount = static_cast<int>(sources.size())};
+  std::ranges::copy(sources, job.sources);
+  return job;
+}
+
 Gpu& Gpu::withOrdinal(int ordinal) {
   // Never destroyed: the driver may shut down first, and engines' threads may outlive `main`.
   static auto& gpus = *new std::map<int, std::unique_ptr<Gpu>>;
@@ -55,6 +81,7 @@ Gpu& Gpu::withOrdinal(int ordinal) {
 
 Gpu::Gpu(int ordinal) : ordinal_(ordinal), nicMemory_(std::make_unique<NicMemory>(*this)) {
   const Driver& cuda = driver();
+  housekeeper::start();
   CUdevice device = 0;
   cuda.cuDeviceGet(&device, ordinal);
   cuda.cuDevicePrimaryCtxRetain(&context_, device);
@@ -63,10 +90,15 @@ Gpu::Gpu(int ordinal) : ordinal_(ordinal), nicMemory_(std::make_unique<NicMemory
   cuda.cuModuleLoadData(&module, kKernelImage);
   cuda.cuModuleGetFunction(&pairwiseKernel_, module, GpuJob::kPairwiseKernel);
   cuda.cuModuleGetFunction(&foldKernel_, module, GpuJob::kFoldKernel);
+  cuda.cuModuleGetFunction(&turnKernel_, module, GpuTurn::kKernel);
+  int processors = 0;
+  cuda.cuDeviceGetAttribute(&processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
+  turnBlocks_ = kTurnBlocksOnProcessor * processors;
   int urgent = 0;  // Other ranks wait for this work, so it goes ahead of the caller's.
   cuda.cuCtxGetStreamPriorityRange(nullptr, &urgent);
-  cuda.cuStreamCreateWithPriority(&outward_, CU_STREAM_NON_BLOCKING, urgent);
-  cuda.cuStreamCreateWithPriority(&inward_, CU_STREAM_NON_BLOCKING, urgent);
+  for (CUstream& stream : streams_) {
+    cuda.cuStreamCreateWithPriority(&stream, CU_STREAM_NON_BLOCKING, urgent);
+  }
 }
 
 Gpu::~Gpu() = default;
@@ -84,57 +116,31 @@ Gpu::Scope::~Scope() {
   }
 }
 
-void Gpu::copy(char* destination, const char* source, size_t bytes, CUstream stream) const {
-  const Scope scope(*this);
-  driver().cuMemcpyAsync(addressOf(destination), addressOf(source), bytes, stream);
-}
-
-void Gpu::copyIn(char* destination, const char* source, size_t bytes) const {
-  if (bytes < 2 || bytes >= kLeastCopyEngineBytes) {
-    return copy(destination, source, bytes, inward_);
+void Gpu::queue(const GpuJob& job, CUstream stream) const {
+  char* const to = job.result.data;
+  const char* const from = job.sources[0].data;
+  if (job.kind == GpuJob::Kind::CopyIn && job.bytes >= 2 && job.bytes < kLeastCopyEngineBytes) {
+    copyAsTwoRows(to, from, job.bytes / 2, stream);
+    if (job.bytes % 2 != 0) {
+      copyAsTwoRows(to + job.bytes - 2, from + job.bytes - 2, 1, stream);
+    }
+  } else if (job.kind == GpuJob::Kind::Copy || job.kind == GpuJob::Kind::CopyIn) {
+    driver().cuMemcpyAsync(addressOf(to), addressOf(from), job.bytes, stream);
+  } else {
+    launch(job.needsFoldKernel() ? foldKernel_ : pairwiseKernel_, &job, blocksFor(job.bytes),
+           stream);
   }
+}
+
+void Gpu::queue(const GpuTurn& turn, size_t bytes, CUstream stream) const {
+  launch(turnKernel_, &turn,
+         std::min(blocksFor(bytes), turn.last ? GpuMailbox::kShares : turnBlocks_), stream);
+}
+
+void Gpu::run(const GpuJob& job) const {
   const Scope scope(*this);
-  copyAsTwoRows(destination, source, bytes / 2, inward_);
-  if (bytes % 2 != 0) {
-    copyAsTwoRows(destination + bytes - 2, source + bytes - 2, 1, inward_);
-  }
-}
-
-void Gpu::combine(Arithmetic arithmetic, FoldResult result, std::span<const FoldSource> sources,
-                  size_t count, CUstream stream) const {
-  if (sources.size() > GpuJob::kMostSources) {
-    throwBadArgument(gloo::MakeString("The algorithm combines the data of ", sources.size(),
-                                      " ranks at once, but a GPU takes at most ",
-                                      GpuJob::kMostSources, ". Let the library choose one."));
-  }
-  GpuJob job{arithmetic,
-             result,
-             count,
-             count * gloo::sizeOf(arithmetic.type),
-             static_cast<int>(sources.size()),
-             {}};
-  std::ranges::copy(sources, job.sources);
-  const Scope scope(*this);
-  launch(needsFold(arithmetic, sources.size()) ? foldKernel_ : pairwiseKernel_, job, stream);
-}
-
-FreeList<CUevent_st>::Lease Gpu::takeEvent() {
-  return events_.take([&] {
-    const Scope scope(*this);
-    CUevent event = nullptr;
-    driver().cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
-    return event;
-  });
-}
-
-FreeList<char>::Lease Gpu::takeScratch(size_t bytes) {
-  const size_t size = std::bit_ceil(std::max(bytes, kLeastScratchBytes));
-  return scratch_[std::countr_zero(size)].take([&] {
-    const Scope scope(*this);
-    CUdeviceptr memory = 0;
-    driver().cuMemAlloc(&memory, size);
-    return reinterpret_cast<char*>(memory);
-  });
+  queue(job, streams_[kInward]);
+  driver().cuStreamSynchronize(streams_[kInward]);
 }
 
 }  // namespace regloo::cuda

@@ -4,12 +4,18 @@
 #include <span>
 
 #include "cuda/driver.h"
-#include "cuda/free_list.h"
 #include "kernels/fold.h"
+#include "kernels/gpu_job.h"
 
 namespace regloo::cuda {
 
 class NicMemory;
+
+GpuJob copyJob(char* destination, const char* source, size_t bytes,
+               GpuJob::Kind kind = GpuJob::Kind::Copy);
+/// Takes at most `GpuJob::kMostSources`.
+GpuJob combineJob(Arithmetic arithmetic, FoldResult result, std::span<const FoldSource> sources,
+                  size_t count);
 
 /// What the library keeps on one GPU, in the context that the CUDA runtime uses too. It lasts as
 /// long as the process, and any thread may use it.
@@ -37,22 +43,21 @@ class Gpu {
 
   int ordinal() const { return ordinal_; }
   CUcontext context() const { return context_; }
-  /// For copies to the host. It has no kernels, which may have to wait for their turn on the GPU.
-  CUstream outward() const { return outward_; }
-  /// For all that writes the GPU's memory.
-  CUstream inward() const { return inward_; }
 
-  // These only queue the work.
+  enum Lane : uint8_t {
+    kOutward,  ///< For copies to the host. It has no kernels, which may have to wait for a turn.
+    kInward,
+  };
+  CUstream stream(Lane lane) const { return streams_[lane]; }
 
-  void copy(char* destination, const char* source, size_t bytes, CUstream stream) const;
-  /// From pinned memory, on `inward`.
-  void copyIn(char* destination, const char* source, size_t bytes) const;
-  void combine(Arithmetic arithmetic, FoldResult result, std::span<const FoldSource> sources,
-               size_t count, CUstream stream) const;
+  // These only queue the work, and need a Scope.
+  void queue(const GpuJob& job, CUstream stream) const;
+  /// `bytes` is about as much as the turn will write.
+  void queue(const GpuTurn& turn, size_t bytes, CUstream stream) const;
 
-  FreeList<CUevent_st>::Lease takeEvent();
-  /// At least this much memory, which can be lent to other processes.
-  FreeList<char>::Lease takeScratch(size_t bytes);
+  /// Runs a job on one of the library's streams, and waits for it.
+  void run(const GpuJob& job) const;
+
   NicMemory& nicMemory() const { return *nicMemory_; }
 
  private:
@@ -62,10 +67,9 @@ class Gpu {
   CUcontext context_ = nullptr;
   CUfunction pairwiseKernel_ = nullptr;
   CUfunction foldKernel_ = nullptr;
-  CUstream outward_ = nullptr;
-  CUstream inward_ = nullptr;
-  FreeList<CUevent_st> events_;
-  std::array<FreeList<char>, 64> scratch_;  // By the logarithm of the size.
+  CUfunction turnKernel_ = nullptr;
+  unsigned turnBlocks_ = 0;
+  std::array<CUstream, 2> streams_{};
   std::unique_ptr<NicMemory> nicMemory_;
 };
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "cuda/fence.h"
 #include "cuda/pinned.h"
 
 namespace regloo::cuda {
@@ -14,13 +13,6 @@ namespace {
 // The first piece is for probes.
 constexpr size_t kBytes = NicMemory::kPieceBytes + 2 * NicMemory::kSlots * NicMemory::kSlotBytes;
 static_assert(NicMemory::kProbeBytes <= NicMemory::kPieceBytes);
-
-void copyAndWait(Gpu& gpu, char* to, const char* from, size_t size, CUstream stream) {
-  gpu.copy(to, from, size, stream);
-  Fence fence(gpu, stream);
-  fence.wait();
-  fence.passed();  // Throws if the copy has failed.
-}
 
 }  // namespace
 
@@ -64,21 +56,21 @@ void NicMemory::allocate() {
 // Both go through pinned memory, as a copy of pageable memory may wait for other streams.
 
 void NicMemory::store(char* to, const char* from, size_t size) {
-  const PinnedBlock block(gpu_, PinnedBlock::kSmallBytes);
-  for (size_t done = 0; done < size; done += block.size()) {
-    const size_t part = std::min(size - done, block.size());
-    std::memcpy(block.data(), from + done, part);
-    copyAndWait(gpu_, to + done, block.data(), part, gpu_.inward());
+  const Arena::Block block = pinned::allocate(gpu_, pinned::kSmallBytes);
+  for (size_t done = 0; done < size; done += pinned::kSmallBytes) {
+    const size_t part = std::min(size - done, pinned::kSmallBytes);
+    std::memcpy(block.get(), from + done, part);
+    gpu_.run(copyJob(to + done, block.get(), part));
   }
 }
 
 void NicMemory::load(char* to, const char* from, size_t size) {
   flushWrites();
-  const PinnedBlock block(gpu_, PinnedBlock::kSmallBytes);
-  for (size_t done = 0; done < size; done += block.size()) {
-    const size_t part = std::min(size - done, block.size());
-    copyAndWait(gpu_, block.data(), from + done, part, gpu_.outward());
-    std::memcpy(to + done, block.data(), part);
+  const Arena::Block block = pinned::allocate(gpu_, pinned::kSmallBytes);
+  for (size_t done = 0; done < size; done += pinned::kSmallBytes) {
+    const size_t part = std::min(size - done, pinned::kSmallBytes);
+    gpu_.run(copyJob(block.get(), from + done, part));
+    std::memcpy(to + done, block.get(), part);
   }
 }
 

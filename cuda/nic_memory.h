@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "cuda/free_list.h"
 #include "cuda/gpu.h"
 #include "gloo/transport/link.h"
 #include "os/descriptor.h"
@@ -29,6 +30,7 @@ class NicMemory final : public gloo::transport::GpuMemory {
   FreeList<char>::Lease takeSlot(Use use);
   /// Comes between a NIC's write and the work that reads it.
   void flushWrites() const;
+  bool needsFlush() const { return needsFlush_; }
 
  private:
   void allocate();

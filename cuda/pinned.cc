@@ -1,23 +1,66 @@
 #include "cuda/pinned.h"
 
-namespace regloo::cuda {
+#include <atomic>
 
-PinnedBlock::PinnedBlock(const Gpu& gpu, size_t wanted) {
-  static auto& large = *new FreeList<char>;
-  static auto& small = *new FreeList<char>;
-  const auto allocate = [&] {
-    const Gpu::Scope scope(gpu);
-    void* memory = nullptr;
-    driver().cuMemHostAlloc(&memory, size_, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
-    return static_cast<char*>(memory);
-  };
-  if (wanted > kSmallBytes) {
-    memory_ = large.take(allocate, kMostLarge);
-  }
-  if (!memory_) {
-    size_ = kSmallBytes;
-    memory_ = small.take(allocate);
+#include "cuda/housekeeper.h"
+
+namespace regloo::cuda::pinned {
+namespace {
+
+// For small blocks, so that few calls ever wait for more to be pinned.
+constexpr size_t kReserveBytes = kUsualBytes / 4;
+constexpr size_t kLeastGrowthBytes = size_t{4} << 20;
+
+Arena& arena() {
+  static Arena& instance = *new Arena;
+  return instance;
+}
+
+void grow(const Gpu& gpu, size_t size) {
+  size = std::max(size - size % Arena::kAlignment + Arena::kAlignment, kLeastGrowthBytes);
+  arena().add(allocateForGood(gpu, size), size);
+}
+
+}  // namespace
+
+char* allocateForGood(const Gpu& gpu, size_t size) {
+  const Gpu::Scope scope(gpu);
+  void* memory = nullptr;
+  driver().cuMemHostAlloc(&memory, size, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
+  return static_cast<char*>(memory);
+}
+
+void prepare(const Gpu& gpu) {
+  [[maybe_unused]] static const bool kPrepared = [&] {
+    arena().add(allocateForGood(gpu, kUsualBytes), kUsualBytes);
+    return true;
+  }();
+}
+
+Arena::Block allocate(const Gpu& gpu, size_t size) {
+  prepare(gpu);
+  for (;; grow(gpu, size)) {
+    if (Arena::Block block = arena().take(size)) {
+      return block;
+    }
   }
 }
 
-}  // namespace regloo::cuda
+Arena::Block takeIfSpare(size_t size) {
+  return arena().take(size, kReserveBytes);
+}
+
+Arena::Block takeSoon(const Gpu& gpu, size_t size) {
+  // It stays set if pinning fails, which is logged once.
+  static std::atomic<bool> growing = false;
+  Arena::Block block = arena().take(size);
+  if (!block && !growing.exchange(true)) {
+    housekeeper::post([&gpu, size] {
+      grow(gpu, size);
+      growing = false;
+    });
+  }
+  return block;
+}
+
+}  // namespace regloo::cuda::pinned

@@ -1,26 +1,25 @@
 #pragma once
 
+#include "cuda/arena.h"
 #include "cuda/gpu.h"
 
-namespace regloo::cuda {
+// Host memory that every GPU can reach. The process shares it, and keeps it until exit.
+namespace regloo::cuda::pinned {
 
-/// Host memory that every GPU can reach, from a pool that the whole process shares.
-class PinnedBlock {
- public:
-  static constexpr size_t kLargeBytes = size_t{2} << 20;
-  static constexpr size_t kSmallBytes = size_t{64} << 10;
-  static constexpr size_t kMostLarge = 32;
+constexpr size_t kUsualBytes = size_t{64} << 20;
+constexpr size_t kSmallBytes = size_t{64} << 10;
 
-  /// A large block if `wanted` needs one and one is left, else a small one. Those never run out:
-  /// the holders of the others may be waiting for ranks that are waiting for this transfer.
-  PinnedBlock(const Gpu& gpu, size_t wanted);
+// For a caller's thread, as they may call the driver.
+void prepare(const Gpu& gpu);
+Arena::Block allocate(const Gpu& gpu, size_t size);
+/// Memory of its own, which is never given back.
+char* allocateForGood(const Gpu& gpu, size_t size);
 
-  char* data() const { return memory_.get(); }
-  size_t size() const { return size_; }
+// For an engine.
+/// Null unless there is room to spare.
+Arena::Block takeIfSpare(size_t size);
+/// Null while more is being pinned. It never runs out, since those that hold the rest may be
+/// waiting for ranks that are waiting for this transfer.
+Arena::Block takeSoon(const Gpu& gpu, size_t size);
 
- private:
-  FreeList<char>::Lease memory_;
-  size_t size_ = kLargeBytes;
-};
-
-}  // namespace regloo::cuda
+}  // namespace regloo::cuda::pinned

@@ -13,11 +13,9 @@ Allocation Allocation::holding(const void* pointer) {
                         CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
                         CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
                         CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-                        CU_POINTER_ATTRIBUTE_RANGE_SIZE,
-                        CU_POINTER_ATTRIBUTE_BUFFER_ID};
-  std::array<void*, attributes.size()> values{&found.memoryType, &found.managed, &found.exportable,
-                                              &found.ordinal,    &found.base,    &found.size,
-                                              &found.id};
+                        CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+  std::array<void*, attributes.size()> values{&found.memoryType, &found.managed, &found.fromMalloc,
+                                              &found.ordinal,    &found.base,    &found.size};
   driver().cuPointerGetAttributes(attributes.size(), attributes.data(), values.data(),
                                   addressOf(pointer));
   return found.memoryType != 0 ? found : Allocation();
@@ -50,7 +48,7 @@ void BufferCheck::add(const char* name, const void* pointer, size_t bytes) {
   // Memory that was mapped by hand may run on into the next range.
   const size_t room = first.base + first.size - addressOf(pointer);
   if (bytes > room &&
-      (first.exportable != 0 ||
+      (first.fromMalloc != 0 ||
        !Allocation::holding(static_cast<const char*>(pointer) + bytes - 1).onGpu())) {
     reject(" needs ", bytes, " bytes, but its allocation ends after ", room);
   }
@@ -64,34 +62,34 @@ void BufferCheck::add(const char* name, const void* pointer, size_t bytes) {
   }
 }
 
-EarlierWork::EarlierWork(Gpu& gpu, CUstream stream) {
+CallerStream::CallerStream(const Gpu& gpu, CUstream stream) : stream_(stream) {
   const Driver& cuda = driver();
   const Gpu::Scope scope(gpu);  // A default stream then means this GPU's.
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-  cuda.cuStreamIsCapturing(stream, &capture);
-  if (capture != CU_STREAM_CAPTURE_STATUS_NONE) {
+  if (cuda.cuStreamIsCapturing.attempt(stream, &capture) == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
+      capture == CU_STREAM_CAPTURE_STATUS_INVALIDATED) {
     throwBadArgument(
-        "its stream is being captured, but a CUDA graph cannot hold this call. Make it"
-        " outside the capture");
+        "its stream is the default one while another is being captured, or its capture has failed."
+        " Pass the stream that is being captured");
   }
-  CUcontext context = nullptr;
-  cuda.cuStreamGetCtx(stream, &context);
-  if (context != gpu.context()) {
+  capturing_ = capture != CU_STREAM_CAPTURE_STATUS_NONE;
+
+  cuda.cuStreamGetCtx(stream, &context_);
+  void* green = nullptr;
+  if (context_ != gpu.context() &&
+      (cuda.cuStreamGetGreenCtx.attempt == nullptr ||
+       cuda.cuStreamGetGreenCtx.attempt(stream, &green) != CUDA_SUCCESS || green == nullptr ||
+       &gpuOf(stream, nullptr) != &gpu)) {
     throwBadArgument(MakeString("its buffers are on GPU ", gpu.ordinal(),
                                 ", but its stream belongs to another GPU or CUDA context. Create"
                                 " the stream after cudaSetDevice(",
                                 gpu.ordinal(), ")"));
   }
-  if (cuda.cuStreamQuery.attempt(stream) != CUDA_SUCCESS) {
-    fence_.emplace(gpu, stream);
-  }
 }
 
-bool EarlierWork::finished() {
-  if (fence_ && fence_->passed()) {
-    fence_.reset();
-  }
-  return !pending();
+bool CallerStream::busy() const {
+  const Gpu::Scope scope(context_);
+  return driver().cuStreamQuery.attempt(stream_) != CUDA_SUCCESS;
 }
 
 }  // namespace regloo::cuda

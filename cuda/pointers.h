@@ -1,8 +1,6 @@
 #pragma once
 
-#include <optional>
-
-#include "cuda/fence.h"
+#include "cuda/gpu.h"
 
 // What the driver knows about a caller's pointers and streams.
 namespace regloo::cuda {
@@ -15,11 +13,10 @@ struct Allocation {
 
   unsigned memoryType = 0;
   unsigned managed = 0;
-  unsigned exportable = 0;  ///< As cudaMalloc's memory is, and that of pools is not.
+  unsigned fromMalloc = 0;  ///< And not from a pool, or mapped by hand.
   int ordinal = 0;
   CUdeviceptr base = 0;
   size_t size = 0;
-  unsigned long long id = 0;  ///< Never used again in this process, though the address may be.
 };
 
 /// The GPU of a stream. `memory` decides for a default stream if the thread has no current GPU.
@@ -42,18 +39,23 @@ class BufferCheck {
   Gpu* gpu_ = nullptr;
 };
 
-/// The work that a caller had queued on its stream when it made a call.
-class EarlierWork {
+/// The stream of a call, as it is when the call is made.
+class CallerStream {
  public:
-  /// Throws EnforceNotMet if the stream is not this GPU's, or is being captured.
-  EarlierWork(Gpu& gpu, CUstream stream);
+  /// Throws EnforceNotMet if it is not this GPU's.
+  CallerStream(const Gpu& gpu, CUstream stream);
 
-  bool finished();
-  /// As of the last `finished`.
-  bool pending() const { return fence_.has_value(); }
+  CUstream get() const { return stream_; }
+  /// The GPU's, or a green context in that.
+  CUcontext context() const { return context_; }
+  bool capturing() const { return capturing_; }
+  /// Whether it has work that has not finished. Not while it is being captured.
+  bool busy() const;
 
  private:
-  std::optional<Fence> fence_;
+  CUstream stream_;
+  CUcontext context_ = nullptr;
+  bool capturing_ = false;
 };
 
 }  // namespace regloo::cuda

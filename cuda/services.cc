@@ -2,6 +2,7 @@
 
 #include "cuda/nic_memory.h"
 #include "cuda/pointers.h"
+#include "cuda/region.h"
 #include "os/shared_library.h"
 
 namespace regloo {
@@ -15,8 +16,59 @@ void reduceOnGpu(gloo::DataType type, gloo::Op op, void* out, const void* left, 
   }
   const std::array sources{FoldSource{static_cast<const char*>(left)},
                            FoldSource{static_cast<const char*>(right)}};
-  cuda::gpuOf(stream, out)
-      .combine({type, op}, {static_cast<char*>(out)}, sources, bytes / gloo::sizeOf(type), stream);
+  const cuda::Gpu& gpu = cuda::gpuOf(stream, out);
+  const cuda::Gpu::Scope scope(cuda::CallerStream(gpu, stream).context());
+  gpu.queue(
+      cuda::combineJob({type, op}, {static_cast<char*>(out)}, sources, bytes / gloo::sizeOf(type)),
+      stream);
+}
+
+std::shared_ptr<void> allocateOnGpu(size_t bytes, CUstream_st* stream) {
+  const cuda::Gpu& gpu = cuda::gpuOf(stream, nullptr);
+  std::shared_ptr<cuda::Region> region = cuda::Region::make(gpu, bytes);
+  char* const data = region->data();
+  const cuda::Gpu::Scope scope(gpu);
+  CUstream own = gpu.stream(cuda::Gpu::kInward);
+  cuda::driver().cuMemsetD8Async(cuda::addressOf(data), 0, bytes, own);
+  cuda::driver().cuStreamSynchronize(own);
+  return {data, [&gpu, region = std::move(region)](void* /*data*/) mutable {
+            // Unlike cudaFree, unmapping does not wait for the work that uses the memory.
+            const cuda::Gpu::Scope freeing(gpu);
+            cuda::driver().cuCtxSynchronize.attempt();
+            region.reset();
+          }};
+}
+
+bool isCapturing(CUstream_st* stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  // The default stream never is, and may have no context on this thread.
+  return stream != nullptr &&
+         cuda::driver().cuStreamIsCapturing.attempt(stream, &status) == CUDA_SUCCESS &&
+         status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+bool isGpuPointer(const void* pointer) {
+  // Not through `driver`, which would load and initialise it.
+  using Query = decltype(&::cuPointerGetAttributes);
+  static std::atomic<Query> query = nullptr;
+  static std::atomic<uint64_t> loadsSeen = 0;
+  if (query == nullptr) {
+    const uint64_t loads = SharedLibrary::loadCount();
+    if (loadsSeen.exchange(loads) == loads || !SharedLibrary::isLoaded(cuda::kDriverFile)) {
+      return false;
+    }
+    Query found = nullptr;
+    SharedLibrary(cuda::kDriverFile, "").findOptional("cuPointerGetAttributes", found);
+    query = found;
+  }
+  unsigned type = 0;
+  unsigned managed = 0;
+  std::array attributes{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED};
+  std::array<void*, attributes.size()> values{&type, &managed};
+  return query != nullptr &&
+         query.load()(attributes.size(), attributes.data(), values.data(),
+                      cuda::addressOf(pointer)) == CUDA_SUCCESS &&
+         type == CU_MEMORYTYPE_DEVICE && managed == 0;
 }
 
 gloo::transport::GpuMemory* memoryForNics() try {

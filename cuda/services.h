@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "gloo/call.h"
@@ -12,6 +13,14 @@ namespace regloo {
 /// InvalidOperationException without CUDA, and cuda::Error.
 void reduceOnGpu(gloo::DataType type, gloo::Op op, void* out, const void* left, const void* right,
                  size_t bytes, CUstream_st* stream);
+
+/// Zeros on the stream's GPU. Throws as that does, or std::bad_alloc.
+std::shared_ptr<void> allocateOnGpu(size_t bytes, CUstream_st* stream);
+
+bool isCapturing(CUstream_st* stream);
+
+/// Whether only a GPU can touch it. It never starts CUDA.
+bool isGpuPointer(const void* pointer);
 
 /// What NICs are shown of the calling thread's GPU, or else of the first. Null without CUDA.
 gloo::transport::GpuMemory* memoryForNics();

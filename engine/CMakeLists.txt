@@ -4,6 +4,7 @@ target_sources(regloo_objects PRIVATE
   base/timer_queue.cc
   communicator.cc
   exec/call_shape.cc
+  exec/gpu_needs.cc
   exec/host_executor.cc
   exec/inline_executor.cc
   exec/shared_allreduce.cc
@@ -11,6 +12,7 @@ target_sources(regloo_objects PRIVATE
   fault/stall_probe.cc
   fault/status_poll.cc
   fault/timeout_monitor.cc
+  gpu_calls.cc
   group/group.cc
   group/shrink_protocol.cc
   membership/bootstrap.cc
@@ -23,6 +25,7 @@ target_sources(regloo_objects PRIVATE
   net/channel.cc
   net/connector.cc
   net/dial.cc
+  net/gpu_regions.cc
   net/handshake.cc
   net/inbox.cc
   net/leases.cc
@@ -32,6 +35,7 @@ target_sources(regloo_objects PRIVATE
   net/roster.cc
   ops/collective.cc
   ops/explanations.cc
+  ops/gpu_tasks.cc
   ops/inline_messages.cc
   ops/matcher.cc
   ops/messages.cc
@@ -52,8 +56,8 @@ target_sources(regloo_objects PRIVATE
 )
 if(regloo_has_cuda)
   target_sources(regloo_objects PRIVATE
-    exec/gpu/call.cc exec/gpu/cuda_executor.cc exec/gpu/cuda_reduction.cc exec/gpu/direct.cc
-    exec/gpu/message.cc exec/gpu/receiver.cc exec/gpu/sender.cc)
+    exec/gpu/cuda_executor.cc exec/gpu/cuda_reduction.cc exec/gpu/direct.cc
+    exec/gpu/lending.cc exec/gpu/receiver.cc exec/gpu/sender.cc exec/gpu/site.cc exec/gpu/task.cc)
 else()
   target_sources(regloo_objects PRIVATE exec/gpu/absent.cc)
 endif()

@@ -250,7 +250,10 @@ void Communicator::close() {
       Clock::now() + kLinger);
   group_->awaitDelivery();
   group_->failure().close();
-  guard.poll([&] { return !guard.dispatcher().connector().delivering(); });
+  guard.poll([&] {
+    Dispatcher& dispatcher = guard.dispatcher();
+    return !dispatcher.connector().delivering() && !dispatcher.gpuTasks().anyEnding();
+  });
 }
 
 }  // namespace regloo

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/gpu_calls.h"
 #include "engine/membership/start_up.h"
 #include "engine/membership/subgroups.h"
 
@@ -21,6 +22,8 @@ class Communicator {
 
   const std::shared_ptr<Engine>& engine() const { return engine_; }
   StartUp& startUp() { return startUp_; }
+  /// The methods below are for host memory alone.
+  GpuCalls& gpu() { return gpu_; }
 
   // Blocking calls.
 
@@ -104,6 +107,7 @@ class Communicator {
   std::shared_ptr<Engine> engine_;
   GroupHandle group_;
   StartUp startUp_{*engine_, *group_};
+  GpuCalls gpu_{*engine_, *group_};
   std::atomic<bool> shrunk_ = false;
 };
 

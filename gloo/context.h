@@ -81,12 +81,13 @@ class GLOO_API Context {
   const std::vector<int>& parentRanks() const { return parentRanks_; }
 
   /// Zeros in memory that the ranks of this host can map, so that calls use it where it lies. It is
-  /// local, and ranks may mix such memory with any other. Throws std::bad_alloc.
+  /// local, and ranks may mix such memory with any other. With a stream it is on that stream's GPU.
+  /// Throws std::bad_alloc.
   template <typename T>
-  SharedBuffer<T> allocate(size_t count) {
+  SharedBuffer<T> allocate(size_t count, DeviceStream stream = {}) {
     static_assert(std::is_trivially_copyable<T>::value && alignof(T) <= 64,
                   "Elements must be plain data, aligned to at most 64 bytes.");
-    return {allocateBytes(count, sizeof(T)), count};
+    return {allocateBytes(count, sizeof(T), stream), count};
   }
 
   // Collectives with the element type known at run time.
@@ -254,11 +255,11 @@ class GLOO_API Context {
   }
   template <typename T>
   Received recv(T* data, size_t count, int fromRank, uint64_t tag = 0, DeviceStream stream = {}) {
-    return recvBytes(data, count, sizeof(T), fromRank, tag, stream);
+    return recvBytes(data, count, sizeof(T), dataTypeOf<T>(), fromRank, tag, stream);
   }
   template <typename T>
   Work recvAsync(T* data, size_t count, int fromRank, uint64_t tag = 0, DeviceStream stream = {}) {
-    return startRecv(data, count, sizeof(T), fromRank, tag, stream);
+    return startRecv(data, count, sizeof(T), dataTypeOf<T>(), fromRank, tag, stream);
   }
 
   // For algorithms written over pairs and buffers.
@@ -308,15 +309,15 @@ class GLOO_API Context {
   }
 
   Call uneven(Call call, const Counts& counts, const Counts* receiveCounts = nullptr) const;
-  std::shared_ptr<void> allocateBytes(size_t count, size_t elementSize) const;
+  std::shared_ptr<void> allocateBytes(size_t count, size_t elementSize, DeviceStream stream) const;
   void sendBytes(const void* data, size_t count, size_t elementSize, DataType type, int toRank,
                  uint64_t tag, DeviceStream stream);
   Work startSend(const void* data, size_t count, size_t elementSize, DataType type, int toRank,
                  uint64_t tag, DeviceStream stream);
-  Received recvBytes(void* data, size_t count, size_t elementSize, int fromRank, uint64_t tag,
-                     DeviceStream stream);
-  Work startRecv(void* data, size_t count, size_t elementSize, int fromRank, uint64_t tag,
-                 DeviceStream stream);
+  Received recvBytes(void* data, size_t count, size_t elementSize, DataType type, int fromRank,
+                     uint64_t tag, DeviceStream stream);
+  Work startRecv(void* data, size_t count, size_t elementSize, DataType type, int fromRank,
+                 uint64_t tag, DeviceStream stream);
 
   std::vector<int> parentRanks_;
 };

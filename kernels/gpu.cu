@@ -1,73 +1,19 @@
-// The GPU's reductions. Each kernel serves every type, and chooses its loop on entry.
+// The GPU's kernels. Each serves every type, and chooses its loop on entry.
 
 #include <cstdint>
 #include <type_traits>
 #include <utility>
 
 #include "kernels/accumulators.h"
+#include "kernels/gpu_formats.cuh"
 #include "kernels/gpu_job.h"
+#include "kernels/gpu_rounding.cuh"
 
 namespace regloo {
 namespace {
 
 using gloo::DataType;
 using gloo::Op;
-
-// A format says how an element is `Stored`, and the `Value` that arithmetic is done in. Narrowing
-// replaces every NaN by one, as the host's kernels do.
-
-template <typename T>
-struct Integer {
-  using Stored = T;
-  using Value = T;
-  static __device__ T widen(T stored) { return stored; }
-  static __device__ T narrow(T value) { return value; }
-};
-
-template <typename T>
-struct WidenedInteger {
-  using Stored = T;
-  using Value = WideInteger<T>;
-  static __device__ Value widen(T stored) { return stored; }
-  static __device__ T narrow(Value value) { return static_cast<T>(value); }
-};
-
-struct Float32 : Integer<float> {
-  static __device__ float narrow(float value) {
-    return value == value ? value : __uint_as_float(0x7fc00000);
-  }
-};
-
-struct Float64 : Integer<double> {
-  static __device__ double narrow(double value) {
-    return value == value ? value : __longlong_as_double(0x7ff8000000000000);
-  }
-};
-
-struct Float16 {
-  using Stored = uint16_t;
-  using Value = float;
-  static __device__ float widen(uint16_t stored) {
-    float value;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(stored));
-    return value;
-  }
-  static __device__ uint16_t narrow(float value) {
-    uint16_t stored;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(stored) : "f"(value));
-    return value == value ? stored : 0x7e00;
-  }
-};
-
-struct BFloat16 {
-  using Stored = uint16_t;
-  using Value = float;
-  static __device__ float widen(uint16_t stored) { return __uint_as_float(uint32_t{stored} << 16); }
-  static __device__ uint16_t narrow(float value) {
-    const uint32_t bits = __float_as_uint(Float32::narrow(value));
-    return (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
-  }
-};
 
 template <typename Format, Op kOp>
 struct Operator {
@@ -109,7 +55,7 @@ struct alignas(kLanes * sizeof(T) < kPackBytes ? kLanes * sizeof(T) : kPackBytes
 /// Calls `body(index, lanes)` for this thread's share of `count` elements of `T`: a pack at a time
 /// if every pointer allows it, and what is left by elements.
 template <typename T, typename Body>
-__device__ void forEachPack(const GpuJob& job, size_t count, Body body) {
+__device__ void forEachPack(const GpuJob& job, Share share, size_t count, Body body) {
   constexpr size_t kLanes = kPackBytes / sizeof(T);
   auto addresses = reinterpret_cast<uintptr_t>(job.result.data);
 #pragma unroll 1
@@ -117,8 +63,8 @@ __device__ void forEachPack(const GpuJob& job, size_t count, Body body) {
     addresses |= reinterpret_cast<uintptr_t>(job.sources[source].data);
   }
   const size_t packed = addresses % kPackBytes == 0 ? count / kLanes * kLanes : 0;
-  const size_t threads = size_t{gridDim.x} * blockDim.x;
-  const size_t thread = size_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  const size_t threads = share.threads();
+  const size_t thread = share.thread();
   for (size_t index = thread * kLanes; index < packed; index += threads * kLanes) {
     body(index, std::integral_constant<size_t, kLanes>());
   }
@@ -128,9 +74,9 @@ __device__ void forEachPack(const GpuJob& job, size_t count, Body body) {
 }
 
 template <typename Format, Op kOp>
-__device__ void reduce(const GpuJob& job, size_t count) {
+__device__ void reduce(const GpuJob& job, Share share, size_t count) {
   using Stored = typename Format::Stored;
-  forEachPack<Stored>(job, count, [&](size_t index, auto lanes) {
+  forEachPack<Stored>(job, share, count, [&](size_t index, auto lanes) {
     constexpr size_t kLanes = decltype(lanes)::value;
     auto total = Pack<Stored, kLanes>::load(job.sources[0].data, index);
 #pragma unroll 1
@@ -155,9 +101,9 @@ __device__ auto copiesOf(const Accumulator& empty, std::index_sequence<kLane...>
 
 /// `WideFormat` is how wide partial sums are stored.
 template <typename Format, typename WideFormat, typename Accumulator>
-__device__ void fold(const GpuJob& job, Accumulator empty) {
+__device__ void fold(const GpuJob& job, Share share, Accumulator empty) {
   const auto isWide = [&](int partial) { return job.arithmetic.wide && partial != 0; };
-  forEachPack<typename Format::Stored>(job, job.count, [&](size_t index, auto lanes) {
+  forEachPack<typename Format::Stored>(job, share, job.count, [&](size_t index, auto lanes) {
     constexpr size_t kLanes = decltype(lanes)::value;
     auto totals = copiesOf(empty, std::make_index_sequence<kLanes>());
     const auto add = [&](auto format, FoldSource source) {
@@ -187,41 +133,42 @@ __device__ void fold(const GpuJob& job, Accumulator empty) {
 }
 
 template <typename T>
-__device__ void averageIntegers(const GpuJob& job) {
+__device__ void averageIntegers(const GpuJob& job, Share share) {
   using Wide = WideInteger<T>;
-  fold<WidenedInteger<T>, Integer<Wide>>(job, IntegerAverage<Wide>(job.arithmetic.ranks));
+  fold<WidenedInteger<T>, Integer<Wide>>(job, share, IntegerAverage<Wide>(job.arithmetic.ranks));
 }
 
 template <typename Format, typename WideFormat = Format, typename Real = typename Format::Value>
-__device__ void averageFloats(const GpuJob& job, OrdinaryRange<Real> range) {
+__device__ void averageFloats(const GpuJob& job, Share share, OrdinaryRange<Real> range) {
   fold<Format, WideFormat>(
-      job, FloatAverage<Real, Real>(job.arithmetic.ranks,
-                                    rangeOfSums(job.arithmetic, job.sourceCount, range)));
+      job, share,
+      FloatAverage<Real, Real>(job.arithmetic.ranks,
+                               rangeOfSums(job.arithmetic, job.sourceCount, range)));
 }
 
 template <typename Format>
-__device__ void foldHalves(const GpuJob& job, OrdinaryRange<float> range) {
+__device__ void foldHalves(const GpuJob& job, Share share, OrdinaryRange<float> range) {
   switch (job.arithmetic.op) {
-    case Op::Sum: return fold<Format, Float32>(job, SumAccumulator<float>());
-    case Op::Product: return fold<Format, Float32>(job, ProductAccumulator<float>());
-    default: return averageFloats<Format, Float32>(job, range);
+    case Op::Sum: return fold<Format, Float32>(job, share, SumAccumulator<float>());
+    case Op::Product: return fold<Format, Float32>(job, share, ProductAccumulator<float>());
+    default: return averageFloats<Format, Float32>(job, share, range);
   }
 }
 
 /// What treats every type alike, or differs with the sign of an integer. `Wrapping` has none.
 template <typename Format, typename Wrapping = Format>
-__device__ void onNumbers(const GpuJob& job) {
+__device__ void onNumbers(const GpuJob& job, Share share) {
   switch (job.arithmetic.op) {
-    case Op::Min: return reduce<Format, Op::Min>(job, job.count);
-    case Op::Max: return reduce<Format, Op::Max>(job, job.count);
-    case Op::Product: return reduce<Wrapping, Op::Product>(job, job.count);
-    default: return reduce<Wrapping, Op::Sum>(job, job.count);
+    case Op::Min: return reduce<Format, Op::Min>(job, share, job.count);
+    case Op::Max: return reduce<Format, Op::Max>(job, share, job.count);
+    case Op::Product: return reduce<Wrapping, Op::Product>(job, share, job.count);
+    default: return reduce<Wrapping, Op::Sum>(job, share, job.count);
   }
 }
 
 template <typename T>
-__device__ void onIntegers(const GpuJob& job) {
-  onNumbers<Integer<T>, Integer<std::make_unsigned_t<T>>>(job);
+__device__ void onIntegers(const GpuJob& job, Share share) {
+  onNumbers<Integer<T>, Integer<std::make_unsigned_t<T>>>(job, share);
 }
 
 /// The operator that treats the job's elements as mere bits, or `Custom` if there is none.
@@ -236,50 +183,169 @@ __device__ Op bitwiseOperator(const GpuJob& job) {
   }
 }
 
-}  // namespace
-
-extern "C" __global__ void __launch_bounds__(GpuJob::kThreadsInBlock)
-    regloo_combine(const __grid_constant__ GpuJob job) {
+__device__ void combine(const GpuJob& job, Share share) {
   switch (bitwiseOperator(job)) {
-    case Op::BitAnd: return reduce<Integer<uint8_t>, Op::BitAnd>(job, job.bytes);
-    case Op::BitOr: return reduce<Integer<uint8_t>, Op::BitOr>(job, job.bytes);
-    case Op::BitXor: return reduce<Integer<uint8_t>, Op::BitXor>(job, job.bytes);
+    case Op::BitAnd: return reduce<Integer<uint8_t>, Op::BitAnd>(job, share, job.bytes);
+    case Op::BitOr: return reduce<Integer<uint8_t>, Op::BitOr>(job, share, job.bytes);
+    case Op::BitXor: return reduce<Integer<uint8_t>, Op::BitXor>(job, share, job.bytes);
     default: break;
   }
   switch (job.arithmetic.type) {
-    case DataType::Int8: return onIntegers<int8_t>(job);
-    case DataType::UInt8: return onIntegers<uint8_t>(job);
-    case DataType::Int16: return onIntegers<int16_t>(job);
-    case DataType::UInt16: return onIntegers<uint16_t>(job);
-    case DataType::Int32: return onIntegers<int32_t>(job);
-    case DataType::UInt32: return onIntegers<uint32_t>(job);
-    case DataType::Int64: return onIntegers<int64_t>(job);
-    case DataType::UInt64: return onIntegers<uint64_t>(job);
-    case DataType::Float16: return onNumbers<Float16>(job);
-    case DataType::BFloat16: return onNumbers<BFloat16>(job);
-    case DataType::Float32: return onNumbers<Float32>(job);
-    case DataType::Float64: return onNumbers<Float64>(job);
+    case DataType::Int8: return onIntegers<int8_t>(job, share);
+    case DataType::UInt8: return onIntegers<uint8_t>(job, share);
+    case DataType::Int16: return onIntegers<int16_t>(job, share);
+    case DataType::UInt16: return onIntegers<uint16_t>(job, share);
+    case DataType::Int32: return onIntegers<int32_t>(job, share);
+    case DataType::UInt32: return onIntegers<uint32_t>(job, share);
+    case DataType::Int64: return onIntegers<int64_t>(job, share);
+    case DataType::UInt64: return onIntegers<uint64_t>(job, share);
+    case DataType::Float16: return onNumbers<Float16>(job, share);
+    case DataType::BFloat16: return onNumbers<BFloat16>(job, share);
+    case DataType::Float32: return onNumbers<Float32>(job, share);
+    case DataType::Float64: return onNumbers<Float64>(job, share);
     default: return;
   }
 }
 
-extern "C" __global__ void __launch_bounds__(GpuJob::kThreadsInBlock)
-    regloo_fold(const __grid_constant__ GpuJob job) {
+__device__ void foldAny(const GpuJob& job, Share share) {
   switch (job.arithmetic.type) {
-    case DataType::Int8: return averageIntegers<int8_t>(job);
-    case DataType::UInt8: return averageIntegers<uint8_t>(job);
-    case DataType::Int16: return averageIntegers<int16_t>(job);
-    case DataType::UInt16: return averageIntegers<uint16_t>(job);
-    case DataType::Int32: return averageIntegers<int32_t>(job);
-    case DataType::UInt32: return averageIntegers<uint32_t>(job);
-    case DataType::Int64: return averageIntegers<int64_t>(job);
-    case DataType::UInt64: return averageIntegers<uint64_t>(job);
-    case DataType::Float16: return foldHalves<Float16>(job, kFloat16Range);
-    case DataType::BFloat16: return foldHalves<BFloat16>(job, kFloat32Range);
-    case DataType::Float32: return averageFloats<Float32>(job, kFloat32Range);
-    case DataType::Float64: return averageFloats<Float64>(job, kFloat64Range);
+    case DataType::Int8: return averageIntegers<int8_t>(job, share);
+    case DataType::UInt8: return averageIntegers<uint8_t>(job, share);
+    case DataType::Int16: return averageIntegers<int16_t>(job, share);
+    case DataType::UInt16: return averageIntegers<uint16_t>(job, share);
+    case DataType::Int32: return averageIntegers<int32_t>(job, share);
+    case DataType::UInt32: return averageIntegers<uint32_t>(job, share);
+    case DataType::Int64: return averageIntegers<int64_t>(job, share);
+    case DataType::UInt64: return averageIntegers<uint64_t>(job, share);
+    case DataType::Float16: return foldHalves<Float16>(job, share, kFloat16Range);
+    case DataType::BFloat16: return foldHalves<BFloat16>(job, share, kFloat32Range);
+    case DataType::Float32: return averageFloats<Float32>(job, share, kFloat32Range);
+    case DataType::Float64: return averageFloats<Float64>(job, share, kFloat64Range);
     default: return;
   }
+}
+
+__device__ void copy(const GpuJob& job, Share share) {
+  const auto addresses = reinterpret_cast<uintptr_t>(job.result.data) |
+                         reinterpret_cast<uintptr_t>(job.sources[0].data);
+  if ((addresses | job.bytes) % sizeof(uint32_t) == 0) {
+    reduce<Integer<uint32_t>, Op::BitOr>(job, share, job.bytes / sizeof(uint32_t));
+  } else {
+    reduce<Integer<uint8_t>, Op::BitOr>(job, share, job.bytes);
+  }
+}
+
+__device__ void runPairwise(const GpuJob& job, Share share) {
+  job.kind == GpuJob::Kind::Combine ? combine(job, share) : copy(job, share);
+}
+
+__device__ void runFold(const GpuJob& job, Share share) {
+  job.kind == GpuJob::Kind::Round ? round(job, share) : foldAny(job, share);
+}
+
+/// Brings a job from the host into the block's shared memory, without the sources that it lacks.
+__device__ const GpuJob& fetch(const GpuJob* onHost) {
+  __shared__ uint64_t words[sizeof(GpuJob) / sizeof(uint64_t)];
+  const auto fetchWords = [&](size_t sources) {
+    __syncthreads();
+    if (threadIdx.x * sizeof(uint64_t) < offsetof(GpuJob, sources) + sources * sizeof(FoldSource)) {
+      words[threadIdx.x] = reinterpret_cast<const volatile uint64_t*>(onHost)[threadIdx.x];
+    }
+    __syncthreads();
+  };
+  static_assert(sizeof words <= GpuJob::kThreadsInBlock * sizeof(uint64_t));
+  const auto& job = *reinterpret_cast<const GpuJob*>(words);
+  fetchWords(2);
+  if (const int sources = job.sourceCount; sources > 2) {
+    fetchWords(sources);
+  }
+  return job;
+}
+
+template <typename Format>
+__device__ void fillWithNaN(const GpuTurn& turn, Share share) {
+  auto* const elements = reinterpret_cast<typename Format::Stored*>(turn.output);
+  for (size_t index = share.thread(); index < turn.outputBytes / sizeof *elements;
+       index += share.threads()) {
+    elements[index] = Format::narrow(__uint_as_float(0x7fc00000));
+  }
+}
+
+__device__ void spoilOutput(const GpuTurn& turn, Share share) {
+  switch (turn.type) {
+    case DataType::Float16: return fillWithNaN<Float16>(turn, share);
+    case DataType::BFloat16: return fillWithNaN<BFloat16>(turn, share);
+    case DataType::Float32: return fillWithNaN<Float32>(turn, share);
+    case DataType::Float64: return fillWithNaN<Float64>(turn, share);
+    default: return;
+  }
+}
+
+/// A block's next piece of work.
+struct Batch {
+  uint32_t number;
+  Share share;
+  uint32_t ending;
+  uint32_t jobCount;
+  const GpuJob* jobs;
+};
+
+// The blocks of the last turn take shares as they come, since not all of them need be running.
+__device__ Batch awaitBatch(const GpuTurn& turn) {
+  const volatile GpuMailbox& mailbox = *turn.mailbox;
+  Batch batch{turn.number, {blockIdx.x, gridDim.x}};
+  if (turn.last) {
+    const uint32_t taken = atomicAdd(&turn.mailbox->sharesTaken, 1);
+    batch.number += taken / GpuMailbox::kShares;
+    batch.share = {taken % GpuMailbox::kShares, GpuMailbox::kShares};
+    while (mailbox.opened < batch.number) {
+    }
+    __threadfence_system();
+  }
+  batch.ending = mailbox.ending;
+  batch.jobCount = mailbox.jobCount;
+  batch.jobs = mailbox.jobs;
+  return batch;
+}
+
+}  // namespace
+
+extern "C" __global__ void __launch_bounds__(GpuJob::kThreadsInBlock)
+    regloo_combine(const __grid_constant__ GpuJob job) {
+  runPairwise(job, {blockIdx.x, gridDim.x});
+}
+
+extern "C" __global__ void __launch_bounds__(GpuJob::kThreadsInBlock)
+    regloo_fold(const __grid_constant__ GpuJob job) {
+  runFold(job, {blockIdx.x, gridDim.x});
+}
+
+extern "C" __global__ void __launch_bounds__(GpuJob::kThreadsInBlock, 3)
+    regloo_turn(const GpuTurn turn) {
+  __shared__ Batch batch;
+  do {
+    if (threadIdx.x == 0) {
+      batch = awaitBatch(turn);
+    }
+    __syncthreads();
+    if (batch.ending != GpuMailbox::kGoesOn) {
+      if (turn.last && batch.ending == GpuMailbox::kFailed) {
+        spoilOutput(turn, {blockIdx.x, gridDim.x});
+      }
+      return;
+    }
+    for (uint32_t index = 0; index < batch.jobCount; index++) {
+      const GpuJob& job = fetch(batch.jobs + index);
+      job.needsFoldKernel() ? runFold(job, batch.share) : runPairwise(job, batch.share);
+    }
+    if (turn.last) {
+      __threadfence_system();
+      __syncthreads();
+      if (threadIdx.x == 0) {
+        static_cast<volatile uint32_t&>(turn.mailbox->sharesDone[batch.share.index]) = batch.number;
+      }
+    }
+  } while (turn.last);
 }
 
 }  // namespace regloo

@@ -1,27 +1,82 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
+#include "gloo/compression.h"
 #include "kernels/fold.h"
 
 namespace regloo {
 
-/// The argument of the GPU's two kernels, which give the same bits as the host's.
+/// A piece of work for the GPU's kernels, which give the same bits as the host's.
 struct GpuJob {
   static constexpr const char* kPairwiseKernel = "regloo_combine";
   /// Apart, since it needs more registers, and so fewer of its threads can run at once.
   static constexpr const char* kFoldKernel = "regloo_fold";
+
   static constexpr unsigned kThreadsInBlock = 256;
   static constexpr size_t kBytesForThread = 32;
-  /// Every launch copies them all. No automatic choice needs more than 16.
+  /// No automatic choice needs more than 16.
   static constexpr size_t kMostSources = 64;
 
-  Arithmetic arithmetic;
-  FoldResult result;
-  size_t count;
-  size_t bytes;  ///< Of so many elements that are not wide.
-  int sourceCount;
-  FoldSource sources[kMostSources];  ///< Combined left to right. Each is aligned for its elements.
+  enum class Kind : uint8_t {
+    Combine,
+    Copy,
+    CopyIn,  ///< From pinned memory.
+    /// Copies, and gives whole blocks the values that a lossy codec would. It may be in place.
+    Round,
+  };
+
+  constexpr bool needsFoldKernel() const {
+    return kind == Kind::Round || (kind == Kind::Combine && needsFold(arithmetic, sourceCount));
+  }
+
+  Kind kind = Kind::Combine;
+  gloo::Compression compression = gloo::Compression::None;  ///< For `Round`,
+  float* residual = nullptr;                                ///< as is this. See `Codec`.
+  Arithmetic arithmetic{};
+  FoldResult result{};
+  size_t count = 0;
+  size_t bytes = 0;  ///< Of so many elements that are not wide.
+  int sourceCount = 0;
+  /// Combined left to right. Each is aligned for its elements.
+  FoldSource sources[kMostSources] = {};
+};
+
+/// Host memory through which a call's streams and its engine talk. Each field has one writer.
+struct GpuMailbox {
+  /// A batch is cut into so many shares for the blocks of the last turn.
+  static constexpr uint32_t kShares = 32;
+  static constexpr uint32_t kAllTurns = 1U << 30;
+  enum Ending : uint32_t { kGoesOn, kSucceeded, kFailed };
+
+  // The GPU writes these.
+  uint32_t reached;  ///< The caller's earlier work has finished.
+  uint32_t left;     ///< The caller's stream has done with the mailbox.
+  uint32_t done[2];  ///< The jobs that have finished on each of the library's streams.
+  uint32_t turnsDone;
+  uint32_t sharesTaken;
+  uint32_t sharesDone[kShares];  ///< The latest batch of each.
+
+  // The engine writes these.
+  alignas(64) uint32_t opened;  ///< The number of the latest batch, from 1.
+  uint32_t ending;
+  uint32_t jobCount;
+  const GpuJob* jobs;
+};
+
+/// The argument of the kernel that runs a mailbox's batch on the caller's stream. The last turn of
+/// a call stays for all further batches.
+struct GpuTurn {
+  static constexpr const char* kKernel = "regloo_turn";
+
+  GpuMailbox* mailbox;
+  uint32_t number;
+  bool last;
+  // What becomes NaN if the call fails.
+  gloo::DataType type;
+  char* output;
+  size_t outputBytes;
 };
 
 }  // namespace regloo

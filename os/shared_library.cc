@@ -39,6 +39,17 @@ bool SharedLibrary::isLoaded(const char* name) {
   return ::dlopen(name, RTLD_LAZY | RTLD_NOLOAD) != nullptr;
 }
 
+uint64_t SharedLibrary::loadCount() {
+  uint64_t count = 0;
+  ::dl_iterate_phdr(
+      [](dl_phdr_info* first, size_t /*size*/, void* result) {
+        *static_cast<uint64_t*>(result) = first->dlpi_adds;
+        return 1;
+      },
+      &count);
+  return count;
+}
+
 std::string SharedLibrary::path() const {
   const link_map* map = nullptr;
   return ::dlinfo(handle_, RTLD_DI_LINKMAP, &map) == 0 ? map->l_name : "";

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 namespace regloo {
@@ -12,6 +13,8 @@ class SharedLibrary {
   SharedLibrary(const char* name, const char* remedy);
   /// Whether the process has it already.
   static bool isLoaded(const char* name);
+  /// Grows whenever the process loads a library. It is far quicker than `isLoaded`.
+  static uint64_t loadCount();
 
   /// Null if the library is too old to have it.
   template <typename Function>

@@ -124,14 +124,14 @@ Mapping::Mapping(const Descriptor& segment, size_t size) {
   data_ = mapSharedMemory(segment, size);
 }
 
-void sendSegment(const Descriptor& socket, const Descriptor& segment) {
+void sendSegment(const Descriptor& socket, int segment, char mark) {
   Envelope envelope;
+  envelope.bytes[0] = mark;
   cmsghdr* const header = CMSG_FIRSTHDR(&envelope.message);
   header->cmsg_level = SOL_SOCKET;
   header->cmsg_type = SCM_RIGHTS;
   header->cmsg_len = CMSG_LEN(sizeof(int));
-  const int fd = segment.get();
-  std::memcpy(CMSG_DATA(header), &fd, sizeof fd);
+  std::memcpy(CMSG_DATA(header), &segment, sizeof segment);
   if (::sendmsg(socket.get(), &envelope.message, MSG_NOSIGNAL) != 1) {
     throwIfDroppedUnread();
     throwSystemError("passing shared memory");
@@ -157,17 +157,20 @@ Descriptor receiveSegment(const Descriptor& socket) {
   return segment;
 }
 
-bool skipBytes(const Descriptor& socket, Descriptor& segment) {
+// A read ends with the byte that a descriptor came with.
+Delivery skipBytes(const Descriptor& socket) {
   Envelope envelope(Envelope::kMostBytes);
   const ssize_t got = envelope.receive(socket);
-  if (got <= 0) {
-    return got < 0 && wouldBlock();
+  Delivery delivery;
+  delivery.ended = got == 0 || (got < 0 && !wouldBlock());
+  delivery.any = got > 0;
+  if (delivery.any) {
+    delivery.segment = envelope.takeSegment();
+    if (delivery.segment.get() >= 0 || (envelope.message.msg_flags & MSG_CTRUNC) != 0) {
+      delivery.mark = envelope.bytes[got - 1];
+    }
   }
-  if ((envelope.message.msg_flags & MSG_CTRUNC) != 0) {
-    throwNoRoomForSegment();
-  }
-  segment = envelope.takeSegment();
-  return true;
+  return delivery;
 }
 
 }  // namespace regloo

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 
 #include "os/descriptor.h"
 #include "os/mapped_memory.h"
@@ -32,14 +33,20 @@ class Mapping {
   MappedMemory data_;
 };
 
-/// Passes a segment over a Unix socket that has room for it.
-void sendSegment(const Descriptor& socket, const Descriptor& segment);
+/// Passes a segment over a Unix socket that has room for it, beside one byte.
+void sendSegment(const Descriptor& socket, int segment, char mark = 0);
 
 /// The next segment from a Unix socket; an empty Descriptor if it has not come yet.
 Descriptor receiveSegment(const Descriptor& socket);
 
-/// Reads some bytes of a Unix socket and drops them, but keeps a segment that came with them.
-/// Returns false if the other end has gone. Throws if there was no descriptor left for a segment.
-bool skipBytes(const Descriptor& socket, Descriptor& segment);
+/// What came with some bytes of a Unix socket.
+struct Delivery {
+  bool ended = false;  ///< The other end has gone.
+  bool any = false;
+  std::optional<char> mark;  ///< That of a segment.
+  Descriptor segment;        ///< Empty if the process had no descriptor left for it.
+};
+/// Reads some bytes, and drops them.
+Delivery skipBytes(const Descriptor& socket);
 
 }  // namespace regloo

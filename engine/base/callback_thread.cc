@@ -68,7 +68,7 @@ CallbackThread::~CallbackThread() {
 void CallbackThread::ensureStarted() {
   if (!thread_.joinable()) {
     queue_ = std::make_shared<Queue>();
-    thread_ = startThread("regloo-callback", [queue = queue_] { queue->serve(); });
+    thread_ = startThread(name_, [queue = queue_] { queue->serve(); });
   }
 }
 

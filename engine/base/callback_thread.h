@@ -7,13 +7,13 @@
 
 namespace regloo {
 
-/// Runs the users' code for an engine, in order. It is not the helper thread, so that a callback
-/// that blocks never makes its rank look dead. Its owner serialises the calls to it.
+/// Runs code that may block for an engine, in order. It is not the helper thread, so that a
+/// callback that blocks never makes its rank look dead. Its owner serialises the calls to it.
 class CallbackThread {
  public:
   using Tasks = std::list<std::function<void()>>;
 
-  CallbackThread() = default;
+  explicit CallbackThread(const char* name) : name_(name) {}
   CallbackThread(const CallbackThread&) = delete;
   CallbackThread& operator=(const CallbackThread&) = delete;
   /// Waits for the tasks that were posted, unless one of them is the caller.
@@ -27,6 +27,7 @@ class CallbackThread {
  private:
   class Queue;
 
+  const char* name_;
   std::shared_ptr<Queue> queue_;  // The thread may outlive this object.
   std::thread thread_;
 };

@@ -4,6 +4,8 @@
 #include <chrono>
 #include <mutex>
 
+#include "engine/base/spin_backoff.h"
+
 namespace regloo {
 
 /// A mutex whose holder can tell that others want it. The driver keeps it while it polls, which
@@ -42,9 +44,22 @@ class EngineLock {
   }
 
  private:
+  // A driver lets others in within microseconds, which is sooner than a sleeper would wake.
+  static void lockEagerly(std::timed_mutex& mutex) {
+    constexpr int kTries = 256;
+    for (int tries = 0; tries < kTries; tries++) {
+      if (mutex.try_lock()) {
+        return;
+      }
+      SpinBackoff::relax();
+    }
+    mutex.lock();
+  }
+
   void lockInTurn() {
-    const std::lock_guard turn(turnstile_);
-    mutex_.lock();
+    lockEagerly(turnstile_);
+    const std::lock_guard turn(turnstile_, std::adopt_lock);
+    lockEagerly(mutex_);
   }
 
   std::timed_mutex mutex_;

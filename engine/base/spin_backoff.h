@@ -128,7 +128,6 @@ class SpinBackoff {
   /// Since the first `pause`.
   Clock::duration waited(Clock::time_point now) const { return now - std::min(since_, now); }
 
- private:
   static void relax() {
 #if defined(__x86_64__) || defined(__i386__)
     __builtin_ia32_pause();
@@ -137,6 +136,7 @@ class SpinBackoff {
 #endif
   }
 
+ private:
   WaitPolicy& policy_;
   const SpinLimits& most_;
   SpinLimits limits_;

@@ -9,6 +9,7 @@
 #include "engine/pack/payload.h"
 #include "gloo/common/string.h"
 #include "gloo/common/utils.h"
+#include "kernels/gpu_job.h"
 #include "kernels/reduce.h"
 
 namespace regloo {
@@ -19,6 +20,8 @@ using gloo::MakeString;
 using gloo::Op;
 using enum gloo::CollectiveKind;
 
+// Swapping roles saves a turn on the GPU with the library's buffers, but costs one with others.
+constexpr size_t kLeastAlternatingBytes = size_t{128} << 20;
 constexpr size_t kMostBytes = std::numeric_limits<ptrdiff_t>::max();
 
 bool sameCounts(const std::vector<size_t>& ours, const size_t* theirs) {
@@ -42,10 +45,12 @@ CallShape::CallShape(const gloo::Call& call, int rank, const Topology& topology,
     call_.algorithm = forced;
   }
   plan_ = makePlan(call_, topology);
+  checkSources();
   // The bits of a minimum or a maximum can depend on which operand comes first.
   alternates_ = call.stream.isCuda() && call.collective == Allreduce && size_ == 2 &&
-                plan_.algorithm == AlgorithmKind::Tree && requested_ == AlgorithmKind::Auto &&
-                forced == AlgorithmKind::Auto && call.op != Op::Min && call.op != Op::Max;
+                outputBytes_ >= kLeastAlternatingBytes && plan_.algorithm == AlgorithmKind::Tree &&
+                requested_ == AlgorithmKind::Auto && forced == AlgorithmKind::Auto &&
+                call.op != Op::Min && call.op != Op::Max;
   gloo::Call usual = call_;
   usual.segmentBytes = 0;
   fingerprint_ = {call_, plan_, size_,
@@ -113,8 +118,18 @@ void CallShape::checkCompression() const {
       (call_.type != gloo::DataType::Float32 && !gloo::detail::isHalf(call_.type))) {
     reject(lossy + " is only for sums and averages of float32, float16 and bfloat16");
   }
-  if (call_.stream.isCuda()) {
-    reject(lossy + " is only for host memory");
+}
+
+// Every rank must come to the same verdict, whatever its own part.
+void CallShape::checkSources() const {
+  const AlgorithmKind algorithm = plan_.algorithm;
+  const bool allAtOnce = algorithm == AlgorithmKind::Direct ||
+                         algorithm == AlgorithmKind::OneShot || algorithm == AlgorithmKind::TwoShot;
+  const size_t sources = allAtOnce ? size_ : std::min(plan_.radix, size_);
+  if (reduces() && call_.stream.isCuda() && sources > GpuJob::kMostSources) {
+    reject(MakeString("the algorithm ", toString(algorithm), " combines the data of ", sources,
+                      " ranks at once, but a GPU takes at most ", GpuJob::kMostSources,
+                      ". Let the library choose one"));
   }
 }
 

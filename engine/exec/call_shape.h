@@ -49,6 +49,7 @@ class CallShape {
   void copyCounts(const size_t*& counts, std::vector<size_t>& copy, const char* name);
   void checkArguments() const;
   void checkCompression() const;
+  void checkSources() const;
   void checkResidual(const gloo::Call& call) const;
   void measureBuffers();
   size_t bytesOf(size_t count, size_t blocks = 1) const;

@@ -175,7 +175,7 @@ void FailureDetector::onRankGone(Operation& operation, int rank) {
     return;
   }
   Cause cause = causeOfAbsence(rank);
-  if (isCollective) {
+  if (isCollective || operation.isQueued()) {
     return fail(cause, &operation);
   }
   // Messages between the remaining ranks go on.
@@ -195,7 +195,8 @@ void FailureDetector::onUserException(Operation& operation) {
   const Cause cause(ErrorCode::Other, {roster_.rank()},
                     MakeString(operation.describe(), " on ", roster_.ownName(),
                                " was ended by an exception: ", textOf(exception)));
-  Listener* const listener = operation.takeListener();
+  // One on a GPU is told only once that has let go of its buffers.
+  Listener* const listener = operation.gpu ? nullptr : operation.takeListener();
   oom_.cleanUp([&] { fail(cause, &operation); });
   if (listener != nullptr) {
     listener->finished({exception});

@@ -28,9 +28,9 @@ void Group::requireUsable() const {
   operations_.requireRoom();
 }
 
-Collective& Group::prepare(const gloo::Call& call) {
+Collective& Group::prepare(const gloo::Call& call, Space space) {
   requireUsable();
-  Collective& collective = operations_.prepare(call);
+  Collective& collective = operations_.prepare(call, space);
   probe_.remember(collective.key(), collective.fingerprint());
   return collective;
 }
@@ -45,12 +45,19 @@ void Group::launchPrepared(const Collective& collective, std::chrono::millisecon
 }
 
 void Group::start(const gloo::Call& call, std::chrono::milliseconds timeout, Listener& listener) {
-  launchPrepared(prepare(call), timeout, listener);
+  launchPrepared(prepare(call, spaceOf(call)), timeout, listener);
+}
+
+void Group::start(const gloo::Call& call, std::chrono::milliseconds timeout, Listener& listener,
+                  std::shared_ptr<GpuTask> gpu, Space space) {
+  Collective& collective = prepare(call, space);
+  collective.useGpu(std::move(gpu));
+  launchPrepared(collective, timeout, listener);
 }
 
 bool Group::runOrStart(const gloo::Call& call, std::chrono::milliseconds timeout,
                        Listener& listener, std::optional<SpinWait>&& spin) {
-  Collective& collective = prepare(call);
+  Collective& collective = prepare(call, spaceOf(call));
   if (spin && !operations_.matcher().hasUnexpected() && !probe_.expecting() &&
       context_.net.oom.critical([&] { return collective.runInline(*spin); })) {
     return true;
@@ -59,11 +66,13 @@ bool Group::runOrStart(const gloo::Call& call, std::chrono::milliseconds timeout
   return false;
 }
 
-void Group::send(const Message& message, int rank, Listener& listener) {
+void Group::send(const Message& message, int rank, Listener& listener,
+                 std::shared_ptr<GpuTask> gpu) {
   roster_.checkOther(rank);
   requireUsable();
-  operations_.launch(std::make_unique<Send>(context_, message, rank, nextSerial_++),
-                     message.timeout, listener);
+  auto send = std::make_unique<Send>(context_, message, rank, nextSerial_++);
+  send->gpu = std::move(gpu);
+  operations_.launch(std::move(send), message.timeout, listener);
 }
 
 void Group::startRma(const gloo::transport::Move::Order& order, int rank, Listener& listener) {
@@ -72,22 +81,28 @@ void Group::startRma(const gloo::transport::Move::Order& order, int rank, Listen
   operations_.launch(std::make_unique<RmaOp>(context_, order, rank), gloo::kNoTimeout, listener);
 }
 
-void Group::receive(const Message& message, std::span<const int> ranks, Listener& listener) {
+void Group::checkSources(std::span<const int> ranks) const {
   if (ranks.empty()) {
     throwBadArgument(roster_.ownName() + " has no other rank to receive from.");
   }
   for (const int rank : ranks) {
     roster_.checkOther(rank);
   }
+}
+
+void Group::receive(const Message& message, std::span<const int> ranks, Listener& listener,
+                    std::shared_ptr<GpuTask> gpu) {
+  checkSources(ranks);
   requireUsable();
-  operations_.launch(std::make_unique<Receive>(context_, message, ranks), message.timeout,
-                     listener);
+  auto receive = std::make_unique<Receive>(context_, message, ranks);
+  receive->gpu = std::move(gpu);
+  operations_.launch(std::move(receive), message.timeout, listener);
 }
 
 // Null if the general path is needed, which also reports whatever is wrong.
-Member* Group::inlinePartner(const Message& message, int rank) {
+Member* Group::inlinePartner(int rank) {
   roster_.checkOther(rank);
-  if (failure_.closed() || message.stream.isCuda() || context_.scheduler.explanations) {
+  if (failure_.closed() || context_.scheduler.explanations) {
     return nullptr;
   }
   Member& member = roster_.reach(rank);
@@ -96,7 +111,7 @@ Member* Group::inlinePartner(const Message& message, int rank) {
 
 bool Group::sendOrStart(const Message& message, int rank, Listener& listener,
                         std::optional<SpinWait>&& spin) {
-  Member* const member = spin ? inlinePartner(message, rank) : nullptr;
+  Member* const member = spin ? inlinePartner(rank) : nullptr;
   if (member == nullptr || !sendInline(*member, message, nextSerial_)) {
     send(message, rank, listener);
     return false;
@@ -118,7 +133,7 @@ std::optional<size_t> Group::receiveOrStart(const Message& message, int rank, Li
   // Messages that came earlier, and receives that were posted earlier, match first.
   const bool isFirst =
       !operations_.matcher().hasUnexpected() && !operations_.matcher().hasReceives();
-  if (const Member* const member = spin && isFirst ? inlinePartner(message, rank) : nullptr) {
+  if (const Member* const member = spin && isFirst ? inlinePartner(rank) : nullptr) {
     if (const auto size = receiveInline(*member, roster_.group(), message, *spin)) {
       return size;
     }
@@ -138,6 +153,10 @@ void Group::run(Operation& operation) {
   try {
     const bool movedBefore = std::exchange(moved, false);
     if (!operation.advance()) {
+      if (operation.gpu) {
+        operation.gpu->check();
+        context_.scheduler.gpuTasks.flush(operation.gpu, moved);
+      }
       if (moved) {
         operation.noteProgress(TimeoutState::Progress::Own);
       }
@@ -264,7 +283,7 @@ void Group::control(Peer& peer, const FrameHeader& header, const std::string& pa
     case FrameKind::Grant:
     case FrameKind::Ack:
     case FrameKind::Target:
-    case FrameKind::Return:
+    case FrameKind::Accept:
       if (Outbox* const outbox = operations_.matcher().outboxFor(header)) {
         outbox->onAnswer(header, payload);
       }
@@ -274,6 +293,8 @@ void Group::control(Peer& peer, const FrameHeader& header, const std::string& pa
     case FrameKind::Release:
     case FrameKind::Credit:
     case FrameKind::Pace:
+    case FrameKind::Export:
+    case FrameKind::Unexport:
     case FrameKind::Attach:
     case FrameKind::Bootstrap:
     case FrameKind::Shrink: return;

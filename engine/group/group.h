@@ -21,12 +21,21 @@ class Group final : OperationOwner {
   const FailureDetector& failure() const { return failure_; }
   TimeoutMonitor& timeouts() { return timeouts_; }
 
+  /// Throws if it is closed or full.
+  void requireUsable() const;
+  /// Throws EnforceNotMet unless a message can come from those ranks.
+  void checkSources(std::span<const int> ranks) const;
+
   // Starting. These throw if the arguments are bad or the group is closed; otherwise `listener`
   // hears the outcome exactly once, unless it is abandoned first.
 
   void start(const gloo::Call& call, std::chrono::milliseconds timeout, Listener& listener);
-  void send(const Message& message, int rank, Listener& listener);
-  void receive(const Message& message, std::span<const int> ranks, Listener& listener);
+  void start(const gloo::Call& call, std::chrono::milliseconds timeout, Listener& listener,
+             std::shared_ptr<GpuTask> gpu, Space space);
+  void send(const Message& message, int rank, Listener& listener,
+            std::shared_ptr<GpuTask> gpu = nullptr);
+  void receive(const Message& message, std::span<const int> ranks, Listener& listener,
+               std::shared_ptr<GpuTask> gpu = nullptr);
   void startRma(const gloo::transport::Move::Order& order, int rank, Listener& listener);
 
   // Given a SpinWait, these may instead finish a small call inline, and then say so.
@@ -70,11 +79,10 @@ class Group final : OperationOwner {
   }
   void abort(const Cause& cause) override { failure_.abort(cause); }
 
-  void requireUsable() const;
-  Collective& prepare(const gloo::Call& call);
+  Collective& prepare(const gloo::Call& call, Space space);
   void launchPrepared(const Collective& collective, std::chrono::milliseconds timeout,
                       Listener& listener);
-  Member* inlinePartner(const Message& message, int rank);
+  Member* inlinePartner(int rank);
   void onDisagreement(const Operation& operation, const Cause& cause);
 
   Roster roster_;

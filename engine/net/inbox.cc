@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "common/bytes.h"
 #include "engine/pack/payload.h"
 #include "gloo/common/error.h"
 
@@ -25,7 +26,12 @@ void Inbox::close() {
   peer().forget(*this);
   region_.reset();
   offer_.reset();
-  loan_ = Loan::None;
+  if (const auto borrowed = std::move(borrowed_)) {
+    borrowed->taken.splice(borrowed->taken.end(), borrowed->arrived);
+    for (const Reference& piece : borrowed->taken) {
+      net_.oom.cleanUp([&] { peer().releaseReference(piece, false); });
+    }
+  }
   placed_ = target_ = {};
   for (std::optional<Reference>* const held : {&referred_, &shared_}) {
     if (const auto reference = std::exchange(*held, std::nullopt)) {
@@ -166,7 +172,15 @@ std::optional<size_t> Inbox::read(char* destination, size_t size, size_t room) {
 }
 
 void Inbox::onReference(const FrameHeader& header, const Reference& reference) {
-  if (referred_ || (header.has(kShares) && !header.has(kFirst))) {
+  if (header.has(kOnGpu) && borrowed_ && borrowed_->open && !header.has(kEager)) {
+    borrowed_->arrived.push_back(reference);
+    if (header.has(kLast)) {
+      borrowed_->open = false;
+      offer_.reset();
+    }
+    return wakeIfStarved();
+  }
+  if (referred_ || header.has(kOnGpu) || (header.has(kShares) && !header.has(kFirst))) {
     throw gloo::IoException("it sent a reference out of turn");
   }
   (header.has(kShares) ? shared_ : referred_) = reference;
@@ -229,9 +243,13 @@ void Inbox::onDirect(const FrameHeader& header, const std::string& payload) {
       throw gloo::IoException("it made an offer out of turn");
     }
     offer_ = {header.word, header.has(kLast)};
-    ticket_ = payload;
-  } else if (loan_ == Loan::Returned) {
-    loan_ = Loan::Confirmed;
+    if (payload.size() == sizeof(LoanTicket)) {
+      borrowed_ = borrowed_ ? std::move(borrowed_) : std::make_unique<Borrowed>();
+      borrowed_->ticket = ByteReader(payload).value<LoanTicket>();
+    } else if (borrowed_) {
+      borrowed_->ticket.reset();
+    }
+  } else if (borrowed_ && std::exchange(borrowed_->open, false)) {
     offer_.reset();
   } else if (target_.empty() || (header.word != 0 && header.word != target_.size())) {
     throw gloo::IoException("it placed what it had no room for");
@@ -245,7 +263,7 @@ void Inbox::onDirect(const FrameHeader& header, const std::string& payload) {
 }
 
 void Inbox::answerOffer(char* destination, size_t room) {
-  if (room >= std::min(offer_->size, kLeastDirectBytes)) {
+  if (room >= std::min(offer_->size, kLeastDirectBytes) && loan() == nullptr) {
     region_ =
         peer().lost() ? nullptr : peer().link().admit(destination, std::min(room, offer_->size));
   }
@@ -259,21 +277,32 @@ void Inbox::answerOffer(char* destination, size_t room) {
   starve();
 }
 
-const std::string* Inbox::loan() const {
+const LoanTicket* Inbox::loan() const {
   const bool next = placed_.empty() && buffered_.empty() && offerIsNext();
-  return next && !ticket_.empty() ? &ticket_ : nullptr;
+  return next && borrowed_ && borrowed_->ticket ? &*borrowed_->ticket : nullptr;
 }
 
-bool Inbox::returnLoan() {
-  if (loan_ == Loan::Confirmed) {
-    loan_ = Loan::None;
-    return true;
+void Inbox::acceptLoan() {
+  borrowed_->open = true;
+  peer().sendControl(source_->frame(FrameKind::Accept, first_.key()));
+}
+
+std::optional<Reference> Inbox::takePiece() {
+  if (borrowed_->arrived.empty()) {
+    if (borrowed_->open) {
+      starve();
+    }
+    return std::nullopt;
   }
-  if (std::exchange(loan_, Loan::Returned) == Loan::None) {
-    peer().sendControl(source_->frame(FrameKind::Return, first_.key()));
-  }
-  starve();
-  return false;
+  borrowed_->taken.splice(borrowed_->taken.end(), borrowed_->arrived, borrowed_->arrived.begin());
+  return borrowed_->taken.back();
+}
+
+void Inbox::releasePiece(uint64_t lease) {
+  const auto piece = std::ranges::find(borrowed_->taken, lease, &Reference::lease);
+  peer().releaseReference(*piece, true);
+  borrowed_->taken.erase(piece);
+  released_ = true;
 }
 
 void Inbox::consumedFromLink(size_t size) {

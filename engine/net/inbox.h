@@ -65,10 +65,16 @@ class Inbox {
   /// Copies and consumes up to `size` bytes, or up to `room` if the sender does the copying.
   /// Nothing means that none has arrived, and the destination must then stay as it is.
   std::optional<size_t> read(char* destination, size_t size, size_t room);
-  /// The ticket of the next message, if that is on loan. Reading or peeking declines it.
-  const std::string* loan() const;
-  /// Tells the sender that the loan has been read, and returns true once that has confirmed it.
-  bool returnLoan();
+  // Loans of GPU memory.
+  /// The ticket of the next message, if that is one. Reading or peeking declines it.
+  const LoanTicket* loan() const;
+  void acceptLoan();
+  /// The next piece, which must be released. It wakes the owner if there is none and will be more.
+  std::optional<Reference> takePiece();
+  /// Whether the sender has more to say about the loan that was accepted.
+  bool onLoan() const { return borrowed_ && (borrowed_->open || !borrowed_->arrived.empty()); }
+  void releasePiece(uint64_t lease);
+
   /// Whether the front is on offer or has been placed, so that `read` copies nothing.
   bool isDirect() const { return !placed_.empty() || (buffered_.empty() && offerIsNext()); }
   /// Whether the front lies in the sender's heap, and so is all there however long it is.
@@ -126,7 +132,12 @@ class Inbox {
     size_t size() const { return packing ? plainSize : bytes.size(); }
   };
 
-  enum class Loan : uint8_t { None, Returned, Confirmed };
+  struct Borrowed {
+    std::optional<LoanTicket> ticket;  // Of the offer.
+    bool open = false;
+    std::list<Reference> arrived;
+    std::list<Reference> taken;
+  };
 
   Peer& peer() const { return *source_->peer; }
   void starve();
@@ -154,9 +165,7 @@ class Inbox {
   std::optional<Front> offer_;  // and this after it.
   std::span<char> target_;      // Where the offer is going, once it has been taken.
   std::unique_ptr<gloo::transport::Region> region_;
-  std::string ticket_;  // Of the offer, if it is a loan.
-  Loan loan_ = Loan::None;
-
+  std::unique_ptr<Borrowed> borrowed_;
   std::optional<Reference> referred_;  // What is left of it. It comes after all that is buffered.
   bool referredEndsMessage_ = false;
   std::optional<Reference> shared_;

@@ -13,12 +13,20 @@ Leases::~Leases() {
 void Leases::dropRevoked() noexcept {
   for (const auto& [id, lease] : leases_) {
     lease.result.quarantine();
+    if (lease.copy) {
+      lease.copy->quarantine();
+    }
   }
   std::erase_if(leases_, [](const auto& entry) { return entry.second.holder == nullptr; });
 }
 
 uint64_t Leases::grant(heap::Span source, heap::Span result, Outbox& holder) {
   leases_.emplace(++latest_, Lease{std::move(source), std::move(result), &holder});
+  return latest_;
+}
+
+uint64_t Leases::grant(std::shared_ptr<const GpuCopy> copy) {
+  leases_.emplace(++latest_, Lease{{}, {}, nullptr, std::move(copy)});
   return latest_;
 }
 

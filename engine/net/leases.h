@@ -8,6 +8,16 @@ namespace regloo {
 
 class Outbox;
 
+/// A copy in GPU memory, for peers to read.
+class GpuCopy {
+ public:
+  /// Keeps later calls off its memory, which a peer may yet read.
+  virtual void quarantine() const noexcept = 0;
+
+ protected:
+  ~GpuCopy() = default;
+};
+
 /// The parts of this process's heap that one peer has been referred to, and has not yet released.
 ///
 /// A peer may be stopped at any point and go on much later. So a call that ends first makes its
@@ -21,6 +31,8 @@ class Leases {
 
   /// The peer may read `source` and write to `result`. `holder` will hear of their release.
   uint64_t grant(heap::Span source, heap::Span result, Outbox& holder);
+  /// Keeps a copy until its release, which nobody waits for.
+  uint64_t grant(std::shared_ptr<const GpuCopy> copy);
   /// Cuts this process's buffers off from the peer.
   void makePrivate(uint64_t id) noexcept;
   /// The same, for a holder that wants to hear no more.
@@ -36,6 +48,7 @@ class Leases {
     heap::Span source;
     heap::Span result;
     Outbox* holder;
+    std::shared_ptr<const GpuCopy> copy{};
   };
 
   std::map<uint64_t, Lease> leases_;

@@ -12,10 +12,6 @@
 
 namespace regloo {
 
-namespace cuda {
-class Mappings;
-}
-
 /// Thrown inside an operation that needs a rank which has left or died.
 struct RankGone : std::exception {
   explicit RankGone(int rank) : rank(rank) {}
@@ -38,8 +34,6 @@ struct Member {
   bool explained = false;  ///< The log has told of its transport.
 
   List<Task> writes;  ///< To its bound buffers, with data still to send; in order.
-
-  std::shared_ptr<cuda::Mappings> gpuMappings;  ///< Of what it has lent.
 
   size_t openSends = 0;
   size_t unexpected = 0;  ///< Its streams that no operation has taken.

@@ -1,6 +1,7 @@
 #include "engine/net/outbox.h"
 
 #include "common/aligned_buffer.h"
+#include "common/bytes.h"
 #include "engine/pack/payload.h"
 #include "gloo/common/logging.h"
 
@@ -200,6 +201,10 @@ void Outbox::share(heap::Span input, heap::Span output) {
 void Outbox::refer(heap::Span source, heap::Span result, uint8_t flags) {
   Reference reference{0, source.size(), source.offset(), result.offset()};
   reference.lease = lease_ = peer().leases().grant(std::move(source), std::move(result), *this);
+  sendReference(reference, flags);
+}
+
+void Outbox::sendReference(const Reference& reference, uint8_t flags) {
   FrameHeader header = dataHeader();
   header.kind = FrameKind::Reference;
   header.flags |= flags;
@@ -210,10 +215,14 @@ void Outbox::refer(heap::Span source, heap::Span result, uint8_t flags) {
 
 bool Outbox::released() {
   if (lease_ != 0) {
-    destination_->requirePresent();
-    demand_.set(peer());
+    awaitReleases();
   }
   return lease_ == 0;
+}
+
+void Outbox::awaitReleases() {
+  destination_->requirePresent();
+  demand_.set(peer());
 }
 
 void Outbox::onRelease() {
@@ -327,21 +336,34 @@ void Outbox::letGo() {
   }
 }
 
-std::optional<bool> Outbox::lend(const std::string& ticket, size_t size) {
+std::optional<bool> Outbox::offerLoan(const LoanTicket& ticket, size_t size) {
   if (loan_ == Loan::None) {
     loan_ = Loan::Offered;
-    offer(size, kLast, ticket);
+    offer(size, kLast, std::string(viewOf(ticket)));
   }
   if (loan_ == Loan::Offered) {
-    demand_.set(peer());
+    awaitReleases();
     return std::nullopt;
   }
-  const bool returned = std::exchange(loan_, Loan::None) == Loan::Returned;
-  if (returned) {
-    peer().sendControl(destination_->frame(FrameKind::Placed, key_, size));
-    coverEarlierFrames();
-  }
-  return returned;
+  return std::exchange(loan_, Loan::None) == Loan::Accepted;
+}
+
+void Outbox::lendCopy(std::shared_ptr<const GpuCopy> copy, size_t offset, size_t size, bool last) {
+  destination_->requirePresent();
+  demand_.clear();
+  sendReference({peer().leases().grant(std::move(copy)), size, offset, 0},
+                kOnGpu | (last ? kLast : 0));
+}
+
+void Outbox::lendInPlace(size_t offset, size_t size) {
+  lease_ = peer().leases().grant({}, {}, *this);
+  sendReference({lease_, size, offset, 0}, kOnGpu);
+}
+
+void Outbox::endLoan(size_t size) {
+  demand_.clear();
+  peer().sendControl(destination_->frame(FrameKind::Placed, key_, size));
+  coverEarlierFrames();
 }
 
 void Outbox::onAnswer(const FrameHeader& header, const std::string& payload) {
@@ -350,7 +372,7 @@ void Outbox::onAnswer(const FrameHeader& header, const std::string& payload) {
   } else if (header.kind == FrameKind::Grant) {
     granted_ += header.word;
   } else if (loan_ == Loan::Offered) {
-    loan_ = header.kind == FrameKind::Return ? Loan::Returned : Loan::Declined;
+    loan_ = header.kind == FrameKind::Accept ? Loan::Accepted : Loan::Declined;
   } else if (header.kind == FrameKind::Target && direct_ && !direct_->key) {
     direct_->size = std::min<size_t>(direct_->size, header.word);
     direct_->key = payload;

@@ -69,10 +69,19 @@ class Outbox {
   /// Keeps the destination from reaching this call's buffers.
   void revoke() noexcept;
 
-  /// Whether the destination, which is reachable, may be offered GPU memory to read.
-  bool mayLend() const { return peer().allowsCudaIpc(); }
-  /// Offers that. Once there is an answer, it tells whether the destination has read the message.
-  std::optional<bool> lend(const std::string& ticket, size_t size);
+  // Loans of GPU memory, to a destination that is reachable.
+  /// Null unless it may be shown this process's regions.
+  Peer* borrower() const { return peer().allowsCudaIpc() ? &peer() : nullptr; }
+  /// Offers the message. Once there is an answer, it tells whether that is yes.
+  std::optional<bool> offerLoan(const LoanTicket& ticket, size_t size);
+  /// Sends the next piece.
+  void lendCopy(std::shared_ptr<const GpuCopy> copy, size_t offset, size_t size, bool last);
+  /// Sends the whole message, which is read until it is `released`.
+  void lendInPlace(size_t offset, size_t size);
+  /// Confirms a loan in place by its size. With 0, the rest of the message will be sent otherwise.
+  void endLoan(size_t size);
+  /// Has the engine look for releases. Throws RankGone if there will be none.
+  void awaitReleases();
 
   /// Whether the link to the destination, which is reachable, writes from this memory.
   bool writesFrom(gloo::transport::GpuMemory& memory) const {
@@ -91,7 +100,7 @@ class Outbox {
     }
   }
 
-  /// Takes a Grant, an Ack, a Target or a Return.
+  /// Takes a Grant, an Ack, a Target or an Accept.
   void onAnswer(const FrameHeader& header, const std::string& payload);
   size_t creditNeeded() const { return creditNeeded_; }
   void wake();
@@ -104,7 +113,7 @@ class Outbox {
     std::unique_ptr<gloo::transport::Move> move;
   };
 
-  enum class Loan : uint8_t { None, Offered, Declined, Returned };
+  enum class Loan : uint8_t { None, Offered, Declined, Accepted };
 
   Peer& peer() const { return *destination_->peer; }
   FrameHeader dataHeader() const;
@@ -112,6 +121,7 @@ class Outbox {
   void stopWaiting();
   void offer(size_t size, uint8_t flags, const std::string& ticket = {});
   void refer(heap::Span source, heap::Span result, uint8_t flags);
+  void sendReference(const Reference& reference, uint8_t flags);
   bool defers(const Outgoing& message);
   bool sendFrame(Outgoing& message, size_t ready);
   bool write(FrameHeader& header, const Outgoing& message);

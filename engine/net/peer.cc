@@ -62,6 +62,7 @@ void Peer::lose(std::string_view cause, Loss loss) noexcept {
   loss_ = std::max(loss_, loss);
   lostAt_ = Clock::now();
   net_.retire(std::move(link_));
+  gpuRegions_.dropImports();
   backlog_ = {};
   backlogSent_ = 0;
   reader_ = nullptr;
@@ -434,6 +435,8 @@ void Peer::takeControl() {
     takeReference();
   } else if (header_.kind == FrameKind::Release) {
     leases_.onRelease(header_.word, header_.has(kLast));
+  } else if (header_.kind == FrameKind::Export || header_.kind == FrameKind::Unexport) {
+    gpuRegions_.hear(*this, header_);
   } else if (header_.kind == FrameKind::Pace) {
     packing_.setPace(Pace(header_.word));
   } else {
@@ -468,7 +471,7 @@ bool Peer::readPacked() {
 void Peer::takeReference() {
   Reference reference{};
   controlPayload_.copy(reinterpret_cast<char*>(&reference), sizeof reference);
-  const size_t heapSize = heap().size;
+  const size_t heapSize = header_.has(kOnGpu) ? SIZE_MAX : heap().size;  // Its reader checks that.
   if (reference.size == 0 || reference.size > heapSize ||
       std::max(reference.source, reference.result) > heapSize - reference.size) {
     throw gloo::IoException("it referred to memory that it has not shared");
@@ -533,6 +536,9 @@ void Peer::beginPass(bool drain) {
   });
   if (link_) {
     wakeSenders(sweeping);
+  }
+  if (link_ && sweeping) {
+    gpuRegions_.withdrawFreed(*this);
   }
 }
 

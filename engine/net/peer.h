@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/deadline.h"
+#include "engine/net/gpu_regions.h"
 #include "engine/net/leases.h"
 #include "engine/net/net_state.h"
 #include "engine/pack/packing_policy.h"
@@ -123,6 +124,7 @@ class Peer {
   // References to the two processes' heaps.
 
   Leases& leases() { return leases_; }
+  GpuRegions& gpuRegions() { return gpuRegions_; }
   gloo::transport::Link::Heap heap() {
     return link_ ? link_->peerHeap() : gloo::transport::Link::Heap{};
   }
@@ -193,6 +195,7 @@ class Peer {
   Router& router_;
   Hook<Peer> watchHook_{this};
   Leases leases_;  // They outlast the link.
+  GpuRegions gpuRegions_;
   std::unique_ptr<gloo::transport::Link> link_;
   std::string transport_;
   bool sharesMemory_ = false;

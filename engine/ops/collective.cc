@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/exec/gpu_needs.h"
 #include "engine/pack/payload.h"
 
 namespace regloo {
@@ -21,6 +22,7 @@ void Collective::reshape(const gloo::Call& call) {
   scheduledSegment_.reset();
   inline_.clear();
   runs_ = 0;
+  gpuNeeds_.reset();
   shape_.emplace(call, roster().rank(), roster().topology(), roster().ownRecord().forced);
   host_.prepare(shape_->arithmetic(), call.elementSize);
   shared_.reshape(*shape_, roster().topology(), roster().rank());
@@ -36,14 +38,22 @@ void Collective::prepare(const gloo::Call& call) {
   output_ = static_cast<char*>(call.output);
   residual_ = call.residual;
   host_.setFunction(call.function);
-  gpu_.reset();
-  if (call.stream.isCuda()) {
-    gpu_ = onGpu([&] { return openGpuCall(call, *shape_, roster().size(), context_.net); });
-    if (shape_->alternates()) {
-      scheduledSegment_.reset();
-    }
+  executor_ = &round_;
+}
+
+void Collective::useGpu(std::shared_ptr<GpuTask> task) {
+  gpu = std::move(task);
+  executor_ = gpu ? nullptr : &round_;
+  if (shape_->alternates()) {
+    scheduledSegment_.reset();
   }
-  executor_ = gpu_ ? nullptr : &round_;
+}
+
+const GpuNeeds& Collective::gpuNeeds() {
+  if (!gpuNeeds_) {
+    gpuNeeds_ = gpuNeedsOf(*shape_, roster().topology(), roster().rank());
+  }
+  return *gpuNeeds_;
 }
 
 void Collective::begin(const Key& key) {
@@ -86,7 +96,6 @@ bool Collective::runInline(SpinWait& spin) {
 }
 
 void Collective::releaseBuffers() noexcept {
-  gpu_.reset();
   for (Channel* channel : open_) {
     channel->outbox.revoke();
   }
@@ -118,7 +127,7 @@ bool Collective::advance() {
   } catch (const WrongLength& wrong) {
     reportWrongLength(wrong);
   }
-  if (gpu_ && !gpu_->finish()) {
+  if (gpu && !gpu->finish()) {
     wake();
     return false;
   }
@@ -131,13 +140,13 @@ bool Collective::advance() {
 }
 
 bool Collective::awaitGpu() {
-  if (!gpu_->ready()) {
+  if (!gpu->ready()) {
     wake();
     return false;
   }
-  input_ = gpu_->input();
-  output_ = gpu_->output();
-  executor_ = gpu_->executor() != nullptr ? gpu_->executor() : &round_;
+  input_ = gpu->input();
+  output_ = gpu->output();
+  executor_ = gpu->executor() != nullptr ? gpu->executor() : &round_;
   return true;
 }
 
@@ -213,15 +222,12 @@ bool Collective::startNextRound() {
 }
 
 void Collective::reserveScratch() {
-  const gloo::Call& call = shape_->call();
-  const size_t wideBytes = schedule_.wideCount() * partialSizeOf(call, shape_->plan());
-  const size_t scratchAt = divideRoundingUp(wideBytes, kCacheLine) * kCacheLine;
-  const size_t bytes = scratchAt + schedule_.scratchCount() * call.elementSize;
+  const ScratchLayout layout(*shape_, schedule_);
   if (executor_ == &round_ && hostScratch_.size() == 0) {
     std::swap(hostScratch_, context_.scheduler.spareScratch);
   }
-  wide_ = executor_ == &round_ ? hostScratch_.reserve(bytes) : gpu_->scratch(bytes);
-  scratch_ = wide_ + scratchAt;
+  wide_ = executor_ == &round_ ? hostScratch_.reserve(layout.bytes) : gpu->scratch();
+  scratch_ = wide_ + layout.narrowAt;
 }
 
 Encoding Collective::encodingOf(int partial) const {

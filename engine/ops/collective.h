@@ -32,6 +32,9 @@ class Collective final : public Operation {
   /// Takes the buffers of a call that fits, and throws EnforceNotMet if they are not valid. Its
   /// function and `inputBlocks` must outlive the operation.
   void prepare(const gloo::Call& call);
+  /// Comes after that, for buffers on a GPU.
+  void useGpu(std::shared_ptr<GpuTask> task);
+  const GpuNeeds& gpuNeeds();
   void begin(const Key& key);
   /// Tries to make the whole call here and now. If it fails, `advance` does what is left.
   bool runInline(SpinWait& spin);
@@ -39,7 +42,7 @@ class Collective final : public Operation {
   void end();
   const Key& key() const { return key_; }
   Fingerprint fingerprint() const { return shape_->fingerprint(); }
-  bool awaitsStream() const { return gpu_ && gpu_->awaitsStream(); }
+  bool awaitsStream() const { return gpu && gpu->awaitsStream(); }
   /// The ranks that this one exchanges data with in any round, with repeats.
   std::vector<int> partners() const;
   /// Takes a stream of this call, and leaves a spare inbox in its place.
@@ -58,7 +61,7 @@ class Collective final : public Operation {
   void releaseBuffers() noexcept override;
   const Key* callKey() const override { return &key_; }
   std::string describe() const override {
-    return shape_->describe() + (gpu_ ? " in GPU memory" : "");
+    return shape_->describe() + (shape_->call().stream.isCuda() ? " in GPU memory" : "");
   }
   std::vector<int> awaited() const override;
 
@@ -90,7 +93,7 @@ class Collective final : public Operation {
   const void* const* inputBlocks_ = nullptr;
   char* output_ = nullptr;
   float* residual_ = nullptr;
-  std::unique_ptr<GpuCall> gpu_;
+  std::optional<GpuNeeds> gpuNeeds_;
   Executor* executor_ = nullptr;  // Null until the buffers are ready.
   AlignedBuffer hostScratch_;
   char* wide_ = nullptr;  // Both kinds of scratch share one block.

@@ -1,6 +1,7 @@
 #include "engine/ops/explanations.h"
 
 #include "engine/exec/call_shape.h"
+#include "engine/exec/gpu.h"
 #include "engine/net/roster.h"
 #include "os/logging.h"
 
@@ -60,6 +61,18 @@ void Explanations::ofShape(Roster& roster, const CallShape& shape, gloo::Algorit
             plan.segments > 1 ? MakeString(" in ", plan.segments, " segments") : "", " because ",
             forced ? "REGLOO_ALGORITHM asks for it" : plan.reason, " (",
             describe(roster.topology()), ")");
+}
+
+void Explanations::ofGpuPaths(Roster& roster, const std::string& call, const GpuTask& task) {
+  if (paths_.size() >= kMostRemembered) {
+    paths_.clear();
+  }
+  const char* const form = task.form() == GpuTask::Form::Queued ? ", queued on its stream," : "";
+  for (const char* const path : task.paths()) {
+    if (const auto [line, isNew] = paths_.insert(MakeString(call, form, " went ", path)); isNew) {
+      GLOO_INFO("On ", roster.ownName(), " the data of ", *line);
+    }
+  }
 }
 
 void Explanations::ofNewLinks(Roster& roster) {

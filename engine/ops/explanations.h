@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <set>
+#include <string>
 #include <utility>
 
 #include "gloo/call.h"
@@ -10,6 +11,7 @@
 namespace regloo {
 
 class CallShape;
+class GpuTask;
 class Roster;
 
 /// Logs each of an engine's choices once, with its reason.
@@ -21,9 +23,11 @@ class Explanations {
   /// `requested` is the algorithm that the caller named.
   void ofShape(Roster& roster, const CallShape& shape, gloo::AlgorithmKind requested);
   static void ofNewLinks(Roster& roster);
+  void ofGpuPaths(Roster& roster, const std::string& call, const GpuTask& task);
 
  private:
   std::set<std::pair<uint32_t, uint64_t>> explained_;  // Groups' numbers, and fingerprints.
+  std::set<std::string> paths_;
 };
 
 }  // namespace regloo

@@ -9,7 +9,7 @@ namespace regloo {
 
 using gloo::MakeString;
 
-static const char* placeOf(const std::unique_ptr<GpuMessage>& gpu) {
+static const char* placeOf(const std::shared_ptr<GpuTask>& gpu) {
   return !gpu                  ? ""
          : gpu->awaitsStream() ? " in GPU memory, behind earlier work on its CUDA stream"
                                : " in GPU memory";
@@ -21,10 +21,6 @@ Send::Send(const OperationContext& context, const Message& message, int rank, ui
   outbox_.open(roster().reach(rank), {message.space, serial, message.tag},
                message.space == Space::Write ? message.remoteOffset : message.size,
                message.confirmed ? kWantsAck : 0);
-  if (message.stream.isCuda()) {
-    gpu_ = onGpu(
-        [&] { return openGpuMessage(message.data, message.size, message.stream, context.net); });
-  }
   if (message.space == Space::Write) {
     outbox_.destination().writes.pushBack(writeHook_);
   }
@@ -48,7 +44,7 @@ void Send::sendPiece() {
     outbox_.destination().requirePresent();
     return;
   }
-  if ((gpu_ ? sendFromGpu() : outbox_.send(outgoing_, outgoing_.size)) && !outgoing_.finished) {
+  if ((gpu ? sendFromGpu() : outbox_.send(outgoing_, outgoing_.size)) && !outgoing_.finished) {
     wake();
   }
   // A later send might find room first, and must not overtake this one.
@@ -64,7 +60,7 @@ void Send::sendPiece() {
 }
 
 bool Send::sendFromGpu() {
-  const Executor::State state = gpu_->send(outbox_, outgoing_.packing);
+  const Executor::State state = gpu->send(outbox_, outgoing_.packing);
   outgoing_.finished = state == Executor::State::Finished;
   return state != Executor::State::Waiting;
 }
@@ -86,7 +82,7 @@ bool Send::abandon() {
 
 std::string Send::describe() const {
   return MakeString("send of ", message_.size, " bytes to rank ", outbox_.destination().rank,
-                    " with tag ", message_.tag, placeOf(gpu_));
+                    " with tag ", message_.tag, placeOf(gpu));
 }
 
 Receive::Receive(const OperationContext& context, const Message& message,
@@ -94,10 +90,6 @@ Receive::Receive(const OperationContext& context, const Message& message,
     : Operation(context, Kind::Receive), message_(message), candidates_(ranks.size()) {
   for (size_t place = 0; place < ranks.size(); place++) {
     candidates_[place].member = &roster().reach(ranks[place]);
-  }
-  if (message.stream.isCuda()) {
-    gpu_ = onGpu(
-        [&] { return openGpuMessage(message.data, message.size, message.stream, context.net); });
   }
 }
 
@@ -159,7 +151,7 @@ bool Receive::receivePiece() {
   if (!isWrite && word > message_.size) {
     reportOverflow(MakeString("sent ", word, " bytes"));
   }
-  if (gpu_) {
+  if (gpu) {
     return receiveOnGpu(word);
   }
   const auto front = inbox_->front();
@@ -188,7 +180,7 @@ bool Receive::receivePiece() {
 }
 
 bool Receive::receiveOnGpu(size_t bytes) {
-  const Executor::State state = gpu_->receive(*inbox_, bytes);
+  const Executor::State state = gpu->receive(*inbox_, bytes);
   if (state == Executor::State::Busy) {
     wake();
   }
@@ -219,7 +211,7 @@ std::string Receive::describe() const {
   return MakeString("recv of ", message_.size, " bytes from ",
                     ranks.size() == 1 ? MakeString("rank ", ranks[0])
                                       : MakeString("any of ", ranks.size(), " ranks"),
-                    " with tag ", message_.tag, placeOf(gpu_));
+                    " with tag ", message_.tag, placeOf(gpu));
 }
 
 std::vector<int> Receive::awaited() const {

@@ -18,8 +18,8 @@ struct Message {
   std::chrono::milliseconds timeout = gloo::kNoTimeout;
   gloo::DeviceStream stream{};
 
-  // For a send.
   gloo::DataType type = gloo::DataType::Opaque;
+  // For a send.
   size_t remoteOffset = 0;  ///< In `Space::Write`: where it lands in the receiver's buffer.
   bool confirmed = false;   ///< It finishes only when the receiver has it all.
 };
@@ -40,10 +40,7 @@ class Send final : public Operation {
   bool advance() override;
   bool abandon() override;
   uint64_t departures() override { return outbox_.departures(); }
-  void releaseBuffers() noexcept override {
-    gpu_.reset();
-    outbox_.revoke();
-  }
+  void releaseBuffers() noexcept override { outbox_.revoke(); }
   std::string describe() const override;
   std::vector<int> awaited() const override { return {outbox_.destination().rank}; }
   Outcome success() const override { return {nullptr, outbox_.destination().rank, message_.size}; }
@@ -57,7 +54,6 @@ class Send final : public Operation {
   Outgoing outgoing_;
   Outbox outbox_{*this};
   std::vector<char> copy_;  // What remained to be sent when it was abandoned.
-  std::unique_ptr<GpuMessage> gpu_;
 };
 
 /// Takes one message from any of several ranks.
@@ -75,7 +71,6 @@ class Receive final : public Operation {
 
   bool advance() override;
   bool abandon() override;
-  void releaseBuffers() noexcept override { gpu_.reset(); }
   std::string describe() const override;
   std::vector<int> awaited() const override;
   Outcome success() const override { return {nullptr, inbox_->source().rank, received_}; }
@@ -98,7 +93,6 @@ class Receive final : public Operation {
   size_t received_ = 0;
   bool complete_ = false;
   bool discarding_ = false;
-  std::unique_ptr<GpuMessage> gpu_;
 };
 
 }  // namespace regloo

@@ -1,7 +1,6 @@
 #include "engine/ops/operation.h"
 
 #include "common/errors.h"
-#include "cuda/error.h"
 #include "gloo/common/logging.h"
 
 namespace regloo {
@@ -28,24 +27,11 @@ void Operation::report(const Outcome& outcome) noexcept try {
   }
   if (context_.scheduler.explanations) {
     Explanations::ofNewLinks(roster());
+    if (gpu) {
+      context_.scheduler.explanations->ofGpuPaths(roster(), describe(), *gpu);
+    }
   }
 } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
-}
-
-void Operation::reportGpuFailure() {
-  const std::string self = roster().ownName();
-  const std::string call = describe() + " on " + self + ": ";
-  try {
-    throw;
-  } catch (const gloo::EnforceNotMet& error) {
-    throwBadArgument(call + error.what() + ".");
-  } catch (const gloo::InvalidOperationException& error) {
-    throw gloo::InvalidOperationException(call + error.what());
-  } catch (const cuda::Error& error) {
-    // The others would wait for a call that this rank never enters.
-    context_.owner.abort({ErrorCode::Other, {roster().rank()}, self + " had a " + error.what()});
-    throw gloo::IoException(call + error.what());
-  }
 }
 
 }  // namespace regloo

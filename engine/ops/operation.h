@@ -13,29 +13,11 @@
 #include "engine/net/outbox.h"
 #include "engine/net/roster.h"
 #include "engine/ops/explanations.h"
+#include "engine/ops/gpu_tasks.h"
+#include "engine/ops/listener.h"
 #include "engine/trace/trace.h"
 
 namespace regloo {
-
-class Operation;
-
-/// How an operation ended.
-struct Outcome {
-  std::exception_ptr error;
-  int rank = -1;     ///< The other end of a send or a receive.
-  size_t bytes = 0;  ///< The size of its message.
-};
-
-/// Hears, under the engine's lock, that an operation has ended and has let go of its buffers.
-class Listener {
- public:
-  virtual void finished(const Outcome& outcome) = 0;
-
-  List<Operation> operations;  ///< Those that it has yet to hear of, in the order of their start.
-
- protected:
-  ~Listener() = default;
-};
 
 /// Thrown inside an operation that has found ranks to disagree.
 struct Disagreement : std::exception {
@@ -49,6 +31,7 @@ struct Scheduler {
   RunQueue runnable;
   TimerQueue timers;
   AlignedBuffer spareScratch;
+  GpuTasks gpuTasks{runnable};
   // Null unless asked for.
   const std::unique_ptr<Explanations> explanations = Explanations::fromSettings();
   const std::unique_ptr<Trace> trace = Trace::fromSettings();
@@ -118,7 +101,7 @@ class Operation : public Task, public Timer {
   /// Lets go of the caller's buffer. Returns false if nothing remains to be done without it.
   virtual bool abandon() { return false; }
 
-  /// Returns once neither the GPU nor another rank can reach its buffers. It uses no link.
+  /// Returns once no other rank can reach its buffers in host memory. It uses no link.
   virtual void releaseBuffers() noexcept {}
 
   /// Whether closing now would lose a message that its sender is not going to wait for.
@@ -145,6 +128,9 @@ class Operation : public Task, public Timer {
     timeoutState = {};
     checkSoon();
     wake();
+    if (gpu) {
+      context_.scheduler.gpuTasks.noteStart();
+    }
     if (context_.scheduler.trace) {
       beginSpan();
     }
@@ -185,7 +171,11 @@ class Operation : public Task, public Timer {
     }
   }
 
+  /// Whether a stream waits for it, and perhaps no caller.
+  bool isQueued() const { return gpu && gpu->form() == GpuTask::Form::Queued; }
+
   const Kind kind;
+  std::shared_ptr<GpuTask> gpu;       ///< Null for host memory.
   Operations::iterator slot;          ///< Its place in the OperationTable.
   OperationIndex::Entry entry{this};  ///< Its place in the Matcher.
   Hook<Operation> probeHook{this};    ///< Its place among those that have sent a stall probe.
@@ -195,20 +185,11 @@ class Operation : public Task, public Timer {
  protected:
   Roster& roster() const { return context_.roster; }
 
-  /// Runs one of the functions of engine/exec/gpu.h, and completes the text of its errors.
-  template <typename Open>
-  auto onGpu(Open open) try {
-    return open();
-  } catch (...) {
-    reportGpuFailure();
-  }
-
   const OperationContext& context_;
 
  private:
   void run() final { context_.owner.run(*this); }
   void check(Clock::time_point now) final { context_.owner.check(*this, now); }
-  [[noreturn]] void reportGpuFailure();
   void beginSpan() noexcept;
   void report(const Outcome& outcome) noexcept;
 

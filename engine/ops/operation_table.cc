@@ -21,10 +21,15 @@ void OperationTable::refuseMore() const {
       " calls in flight, which is the most for one context. Wait for some before starting more."));
 }
 
-Collective& OperationTable::prepare(const gloo::Call& call) {
+const GpuNeeds& OperationTable::gpuNeedsOf(const gloo::Call& call) {
   Collective& collective = plans_.find(call);
   collective.prepare(call);
-  const Space space = spaceOf(call);
+  return collective.gpuNeeds();
+}
+
+Collective& OperationTable::prepare(const gloo::Call& call, Space space) {
+  Collective& collective = plans_.find(call);
+  collective.prepare(call);
   const auto next = [&] { return ordinals_.next(counterOf(space, call.tag)); };
   collective.begin({space, context_.net.oom.critical(next), call.tag});
   return collective;
@@ -57,13 +62,16 @@ void OperationTable::launchLast(std::chrono::milliseconds timeout, Listener& lis
 void OperationTable::finish(Operation& operation, const Outcome& outcome) {
   Listener* const listener = operation.takeListener();
   operation.retire(outcome);
+  std::shared_ptr<GpuTask> gpu = std::move(operation.gpu);
   if (operation.kind == Operation::Kind::Collective) {
     plans_.takeBack(active_, operation.slot);
   } else {
     active_.erase(operation.slot);
   }
   context_.net.moved = true;
-  if (listener != nullptr) {
+  if (gpu) {
+    context_.scheduler.gpuTasks.end(std::move(gpu), listener, outcome);
+  } else if (listener != nullptr) {
     listener->finished(outcome);
   }
 }
@@ -102,11 +110,17 @@ bool OperationTable::abandon(const Listener& listener) noexcept {
 void OperationTable::failInPlace(const std::exception_ptr& error) noexcept {
   for (const auto& operation : active_) {
     operation->releaseBuffers();
-    if (Listener* const listener = operation->takeListener()) {
-      context_.net.oom.cleanUp([&] { listener->finished({error}); });
-    }
+    Listener* const listener = operation->takeListener();
+    context_.net.oom.cleanUp([&] {
+      if (operation->gpu) {
+        context_.scheduler.gpuTasks.end(std::move(operation->gpu), listener, {error});
+      } else if (listener != nullptr) {
+        listener->finished({error});
+      }
+    });
     operation->retire({error});
   }
+  context_.scheduler.gpuTasks.endAll();
 }
 
 }  // namespace regloo

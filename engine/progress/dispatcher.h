@@ -65,11 +65,13 @@ class Dispatcher final : Router {
   /// Whether anything is in flight. A caller that has yet to say hello may be a stranger, and is
   /// left to the regular sweeps like one that has yet to be accepted.
   bool pending() const {
-    return runnable() || net_.oom.tripped() || !net_.watched.empty() ||
-           scheduler_.timers.urgent() || connector_.shakingHands() || bootstrapping();
+    return runnable() || scheduler_.gpuTasks.anyDue() || net_.oom.tripped() ||
+           !net_.watched.empty() || scheduler_.timers.urgent() || connector_.shakingHands() ||
+           bootstrapping();
   }
   bool flushed() { return connector_.flushed(); }
   NetState& net() { return net_; }
+  GpuTasks& gpuTasks() { return scheduler_.gpuTasks; }
   bool tracing() const { return scheduler_.trace != nullptr; }
   /// For an engine that has broken down: fails every operation and closes every link.
   void failEverything(const std::exception_ptr& error) noexcept;

@@ -18,6 +18,7 @@ constexpr SpinLimits kHelperWaits{.spins = 0, .spinning = 10us, .yielding = 50us
 constexpr SpinLimits kStartUpWaits{};
 constexpr auto kBusyPollInterval = 200us;
 constexpr auto kLongestNap = 500us;  // While something has no descriptor to sleep on.
+constexpr auto kLongestGpuNap = 50us;
 constexpr auto kLongestPoll = 8ms;
 constexpr auto kLongestSleep = 10s;
 // How long a closing engine tries to get its last notices out.
@@ -130,7 +131,7 @@ Engine::Guard::~Guard() {
   engine.wakeDriver();
   engine.wakeFollowers();
   if (engine.driver_ == Driver::None && engine.followers_.empty() && engine.dispatcher_.pending()) {
-    engine.helper_.ask();
+    engine.helper_.ask(urgent_);
   }
   engine.lock_.unlock();
 }
@@ -147,6 +148,7 @@ bool Engine::Guard::wait(Condition condition, Deadline deadline) {
         engine.dispatcher_.disarm(nullptr);
       }
       engine.drive(Driver::Caller, condition, deadline);
+      engine.serveGpus();
     });
     if (engine.breakdown_ && !condition.holds()) {
       std::rethrow_exception(engine.breakdown_);
@@ -190,15 +192,23 @@ void Engine::follow(Condition condition, Deadline deadline) {
 
 void Engine::drive(Driver self, Condition condition, Deadline deadline) {
   driver_ = self;
+  const GpuTasks& gpus = dispatcher_.gpuTasks();
   SpinBackoff backoff(dispatcher_.net().waiting, dispatcher_.bootstrapping() ? kStartUpWaits
-                                                 : self == Driver::Caller    ? kCallerWaits
-                                                                             : kHelperWaits);
+                                                 : self == Driver::Caller || gpus.anyActive()
+                                                     ? kCallerWaits
+                                                     : kHelperWaits);
   Clock::time_point nextPoll;
   for (bool late = false; !late && driver_ == self && !condition.holds(); lock_.share()) {
     bool moved = dispatcher_.pass();
     if (helper_.sweepDue()) {
       moved |= sweep(self, {}, {});
       late = Clock::now() >= deadline;
+    }
+    if (gpus.anyDue()) {
+      if (self == Driver::Caller) {
+        break;
+      }
+      delegateGpus();
     }
     if (moved) {
       backoff.reset();
@@ -209,7 +219,8 @@ void Engine::drive(Driver self, Condition condition, Deadline deadline) {
     } else if (!backoff.pause(now)) {
       backoff.giveUp(now);
       // A GPU or a NIC usually finishes soon, so naps start short.
-      const auto nap = std::min<Clock::duration>(backoff.waited(now) / 4, kLongestNap);
+      const auto nap = std::min<Clock::duration>(backoff.waited(now) / 4,
+                                                 gpus.anyActive() ? kLongestGpuNap : kLongestNap);
       if (sweep(self, std::min(deadline, now + kLongestSleep), nap)) {
         backoff.reset();
       }
@@ -222,6 +233,24 @@ void Engine::drive(Driver self, Condition condition, Deadline deadline) {
   if (driver_ == self) {
     driver_ = Driver::None;
   }
+}
+
+// The driver may block for as long as a stream is held. So this thread is no driver meanwhile, and
+// another can take over and release that stream.
+void Engine::serveGpus() {
+  if (dispatcher_.gpuTasks().anyDue()) {
+    const GpuTasks::Batch due = dispatcher_.gpuTasks().takeDue();
+    wakeFollowers();
+    lock_.unlock();
+    std::ranges::for_each(due, &GpuTask::serve);
+    lock_.lock();
+  }
+}
+
+void Engine::delegateGpus() {
+  CallbackThread::Tasks tasks{
+      [due = dispatcher_.gpuTasks().takeDue()] { std::ranges::for_each(due, &GpuTask::serve); }};
+  gpuServer_.post(tasks);
 }
 
 // Looks at every link, listener and deadline, and sleeps if there is nothing to do. This is where

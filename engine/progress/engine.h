@@ -63,6 +63,13 @@ class Engine {
     void allowBatching() {
       batched_ = engine_.dispatcher_.pending() && engine_.burst_.holdsBack(Clock::now());
     }
+    /// Comes before the start of a call on GPU memory. If nobody is going to wait for it at once,
+    /// the helper thread takes over now, since a GPU may stand idle meanwhile.
+    void expectGpuCall(bool awaited) {
+      engine_.gpuServer_.ensureStarted();
+      urgent_ = !awaited;
+    }
+
     /// Lets other threads in until the condition holds. Returns false if the deadline came first.
     /// Throws if the engine has broken down.
     bool wait(Condition condition, Deadline deadline = kNever);
@@ -74,6 +81,7 @@ class Engine {
    private:
     Engine& engine_;
     bool batched_ = false;
+    bool urgent_ = false;
   };
 
   /// Does work under a guard. The engine breaks down if memory runs out halfway.
@@ -108,6 +116,8 @@ class Engine {
   void follow(Condition condition, Deadline deadline);
   void drive(Driver self, Condition condition, Deadline deadline);
   bool sweep(Driver self, Deadline sleepUntil, Clock::duration nap);
+  void serveGpus();
+  void delegateGpus();
   void wakeDriver();
   void wakeFollowers();
   void help();
@@ -138,7 +148,8 @@ class Engine {
   List<Follower> followers_;
   std::exception_ptr breakdown_;
   bool inlineAllowed_ = !dispatcher_.tracing();
-  CallbackThread callbacks_;
+  CallbackThread callbacks_{"regloo-callback"};
+  CallbackThread gpuServer_{"regloo-gpu"};  // Calls the driver for the helper thread.
   HelperThread helper_;
   std::optional<ExitHook> exitHook_;
 };

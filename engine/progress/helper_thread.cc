@@ -29,10 +29,10 @@ void HelperThread::askToStop() {
   sleeper.doorbell.ring();
 }
 
-void HelperThread::ask() {
+void HelperThread::ask(bool urgent) {
   wanted_.store(true, std::memory_order_relaxed);
   recentlyWanted_ = true;
-  if (!attentive_.exchange(true)) {
+  if (!attentive_.exchange(true) || urgent) {
     sleeper.doorbell.ring();
   }
 }

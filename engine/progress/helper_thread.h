@@ -25,8 +25,9 @@ class HelperThread {
   void join() { thread_.join(); }
   bool stopping() const { return stopping_; }
 
-  /// Says that work is pending and nobody drives.
-  void ask();
+  /// Says that work is pending and nobody drives. Unless it is `urgent`, its caller may well come
+  /// back.
+  void ask(bool urgent);
   void withdrawRequest() { wanted_.store(false, std::memory_order_relaxed); }
   /// Set at regular ticks, for whoever drives.
   bool sweepDue() const { return sweepDue_.load(std::memory_order_relaxed); }

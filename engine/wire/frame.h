@@ -23,6 +23,7 @@ enum class Space : uint8_t {
   Write,         ///< Writes into a bound buffer.
   Collective,    ///< All kinds together, so that ranks that disagree on the kind still meet.
   GlooClass,     ///< Likewise.
+  Replay,        ///< Likewise. A tag names a call in a CUDA graph, and an ordinal its replay.
   GlooFunction,  ///< The first of one space for each kind, as Gloo's tags have.
 };
 
@@ -52,6 +53,9 @@ struct Key {
     if (space == Space::Collective && tag == kStartUpTag && ordinal == 0) {
       return "the last step of start-up";
     }
+    if (space == Space::Replay) {
+      return "replay " + std::to_string(ordinal + uint64_t{1}) + " of its CUDA graph";
+    }
     return "call " + std::to_string(ordinal + uint64_t{1}) +
            (tag != 0 ? " of tag " + std::to_string(tag) : "");
   }
@@ -78,20 +82,20 @@ enum class FrameKind : uint8_t {
   Grant,  ///< Lets a stream spend `word` more bytes.
   Ack,    ///< A message has been received whole.
 
-  // The rendezvous for a message that needs no frames. Either the sender writes it by RMA, or the
-  // receiver reads it by CUDA IPC, so that no rank's GPU writes to another's buffers.
-
-  /// The sender has `word` bytes ready, and sends nothing else on the stream for now. A payload is
-  /// the ticket with which the whole message can be read.
+  // The rendezvous for a message that needs no frames. Either the sender writes it by RMA, or it is
+  // a loan: the receiver's GPU reads it, so that no rank's GPU writes to another's buffers.
+  /// The sender has `word` bytes ready, and sends nothing else on the stream for now. That of a
+  /// loan has a `LoanTicket` as its payload.
   Offer,
   /// The receiver takes `word` of them, at the key in the payload. With 0 it wants frames, as it
   /// does to reduce: that reads straight from the link's memory.
   Target,
-  /// `word` bytes are there; with 0 the write has failed, and frames follow. After a Return: the
-  /// sender's call was still going, so what was read is what was meant.
+  /// `word` bytes are there; with 0 the rest follows in frames. After a loan in place: the sender's
+  /// call was still going, so what was read is what was meant.
   Placed,
-  Return,  ///< The receiver has read the message.
-
+  Accept,    ///< The receiver is ready for the references of a loan.
+  Export,    ///< The link has passed the descriptor of GPU region `word`, of `tag` bytes.
+  Unexport,  ///< That region has been freed.
   /// In place of a data frame: where its bytes lie in the sender's heap. The payload is a
   /// `Reference`. The stream then waits for a Release.
   Reference,
@@ -125,6 +129,7 @@ enum FrameFlag : uint8_t {
   kFailsCall = 32,  ///< On a Leave: the collective of this key cannot finish.
   kEager = 64,      ///< On a Reference: credit has paid for a copy, should no receive be there yet.
   kAborts = 64,     ///< On a Leave: the whole group has failed.
+  kOnGpu = 128,     ///< On a Reference: it is a piece of a loan, in the region of its ticket.
   kCloses = 128,    ///< On a Leave: the sender leaves all ranks, and not just this one.
 };
 
@@ -181,6 +186,11 @@ struct Reference {
   uint64_t size;
   uint64_t source;
   uint64_t result;  ///< With `kShares`: as many bytes again, which the receiver may write to.
+};
+
+struct LoanTicket {
+  uint64_t region;
+  uint64_t inPlace;  ///< If not, the pieces are copies, which stay as they are until released.
 };
 
 /// The answer to an Attach that comes too late.

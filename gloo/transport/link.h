@@ -169,6 +169,12 @@ class GLOO_API Link {
   /// been closed, and what has been read there since the last call is then void.
   virtual Heap peerHeap() { return {}; }
 
+  /// Gives the other process a copy of a descriptor, if it can. That can be taken as soon as a byte
+  /// has arrived that was sent later.
+  virtual bool passDescriptor(int /*descriptor*/) { return false; }
+  /// The oldest that has been passed, for the caller to close. Negative if it was lost.
+  virtual int takeDescriptor() { return -1; }
+
   /// For an encrypted link that has carried a byte: a value that only its two ends know. The
   /// handshake covers it, so that nobody can relay one link's handshake over another.
   virtual std::string channelBinding() { return {}; }

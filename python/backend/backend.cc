@@ -32,6 +32,17 @@ size_t bytesOf(int64_t size, size_t elementSize) {
   return size * elementSize;
 }
 
+gloo::DeviceStream streamOn(at::Device device) {
+  if (!device.is_cuda()) {
+    return {};
+  }
+  const c10::Stream stream = currentStream(device);
+  if (stream.id() == 0) {
+    stream.query();  // Makes the GPU's context current, which tells whose default stream it is.
+  }
+  return static_cast<CUstream_st*>(stream.native_handle());
+}
+
 at::Tensor tensorOver(std::shared_ptr<char> memory, int64_t size, at::TensorOptions options) {
   char* const data = memory.get();
   return at::from_blob(
@@ -41,8 +52,8 @@ at::Tensor tensorOver(std::shared_ptr<char> memory, int64_t size, at::TensorOpti
 }  // namespace
 
 Backend::Backend(const StorePointer& store, int rank, int size, std::chrono::milliseconds timeout,
-                 Origin origin)
-    : c10d::Backend(rank, size), origin_(std::move(origin)), timeout_(timeout) {
+                 Origin origin, bool queued)
+    : c10d::Backend(rank, size), origin_(std::move(origin)), queued_(queued), timeout_(timeout) {
   const WithoutGil unlocked;
   group_ = translated("connecting", rank, [&] {
     auto context = meet(store, rank, size, timeout, origin_.global ? origin_.members : Members());
@@ -60,7 +71,7 @@ std::string Backend::linkTo(int rank) {
 }
 
 Backend::OptionsPointer Backend::getBackendOptions() {
-  return c10::make_intrusive<Options>(timeout_.load());
+  return c10::make_intrusive<Options>(timeout_.load(), queued_);
 }
 
 void Backend::setTimeout(std::chrono::milliseconds timeout) {
@@ -71,6 +82,11 @@ void Backend::setTimeout(std::chrono::milliseconds timeout) {
 
 c10d::ErrorType Backend::getError() {
   return group_->hasFailed() ? c10d::ErrorType::COMM_ERROR : c10d::ErrorType::SUCCESS;
+}
+
+bool Backend::queuesUnder(const OptionsPointer& options) const {
+  const auto* const ours = dynamic_cast<const Options*>(options.get());
+  return ours != nullptr ? ours->queued : queued_;
 }
 
 c10::intrusive_ptr<c10d::Backend> Backend::split(const StorePointer& store,
@@ -88,14 +104,15 @@ c10::intrusive_ptr<c10d::Backend> Backend::split(const StorePointer& store,
   }
   return c10::make_intrusive<Backend>(
       store, static_cast<int>(own - ranks.begin()), static_cast<int>(ranks.size()),
-      options ? options->timeout : timeout_.load(), std::move(origin));
+      options ? options->timeout : timeout_.load(), std::move(origin), queuesUnder(options));
 }
 
 c10::intrusive_ptr<c10d::Backend> Backend::merge(const StorePointer& store,
                                                  const OptionsPointer& options, const int& rank,
                                                  const int& size) {
   return c10::make_intrusive<Backend>(store, rank, size,
-                                      options ? options->timeout : timeout_.load(), Origin());
+                                      options ? options->timeout : timeout_.load(), Origin(),
+                                      queuesUnder(options));
 }
 
 void Backend::abort() {
@@ -106,6 +123,9 @@ void Backend::abort() {
 void Backend::shutdown() {
   const WithoutGil unlocked;
   try {
+    if (queued_) {
+      copies_->await(kShutdownPatience);
+    }
     group_->close(kShutdownPatience);
     buffers_->close();
   } catch (const gloo::InvalidOperationException&) {  // NOLINT(bugprone-empty-catch)
@@ -114,17 +134,22 @@ void Backend::shutdown() {
 }
 
 at::Tensor Backend::allocateTensor(long size, at::TensorOptions options) {
-  if (!options.device().is_cpu()) {
+  if (!options.device().is_cpu() && !options.device().is_cuda()) {
     return at::empty({size}, options);
   }
+  const c10::OptionalDeviceGuard onIt(options.device());
   const size_t bytes = bytesOf(size, options.dtype().itemsize());
-  return tensorOver(buffers_->take(group_->context(), bytes), size, options);
+  return tensorOver(buffers_->take(group_->context(), bytes, streamOn(options.device()),
+                                   options.device().is_cpu() ? -1 : onIt.current_device()->index()),
+                    size, options);
 }
 
-at::Tensor Backend::zeros(int64_t size, at::ScalarType type) {
+at::Tensor Backend::zeros(int64_t size, at::ScalarType type, at::Device device) {
+  TORCH_CHECK_VALUE(device.is_cpu() || device.is_cuda(), "regloo has no memory on ", device, ".");
+  const c10::OptionalDeviceGuard onIt(device);
   const auto buffer = std::make_shared<gloo::SharedBuffer<char>>(
-      group_->context().allocate<char>(bytesOf(size, c10::elementSize(type))));
-  return tensorOver({buffer, buffer->data()}, size, type);
+      group_->context().allocate<char>(bytesOf(size, c10::elementSize(type)), streamOn(device)));
+  return tensorOver({buffer, buffer->data()}, size, at::dtype(type).device(device));
 }
 
 Backend::Pending Backend::launch(Job::Kind kind, const Request& request, Build build) {
@@ -135,6 +160,7 @@ Backend::Pending Backend::launch(Job::Kind kind, const Request& request, Build b
     const auto job =
         std::make_shared<Job>(group_, copies_, kind, name, device, request.results,
                               request.timeout.count() < 0 ? timeout_.load() : request.timeout);
+    job->considerQueueing(queued_, request.async);
     const auto work =
         c10::make_intrusive<Work>(job, request.type, request.title, request.inputs, ++calls_);
     {
@@ -142,6 +168,9 @@ Backend::Pending Backend::launch(Job::Kind kind, const Request& request, Build b
       build(*job);
     }
     job->submit(/*awaited=*/!request.async);
+    if (job->isQueued()) {
+      job->waitFor(std::chrono::milliseconds(0));  // Later jobs then need not wait for it.
+    }
     if (request.async && work->isProfiled()) {
       job->attend();
     }

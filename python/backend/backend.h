@@ -18,9 +18,10 @@ class Backend final : public c10d::Backend {
   using Pending = c10::intrusive_ptr<c10d::Work>;
   using StorePointer = c10::intrusive_ptr<c10d::Store>;
 
-  /// The base class has all that there is to set. Python needs a class that it can copy.
   struct Options final : c10d::Backend::Options {
-    explicit Options(std::chrono::milliseconds timeout) : c10d::Backend::Options(kName, timeout) {}
+    Options(std::chrono::milliseconds timeout, bool queued)
+        : c10d::Backend::Options(kName, timeout), queued(queued) {}
+    bool queued;  ///< CUDA collectives return once they are queued.
   };
   using OptionsPointer = c10::intrusive_ptr<c10d::Backend::Options>;
 
@@ -33,7 +34,7 @@ class Backend final : public c10d::Backend {
   };
 
   Backend(const StorePointer& store, int rank, int size, std::chrono::milliseconds timeout,
-          Origin origin);
+          Origin origin, bool queued);
 
   /// The transport that reaches a rank of this group.
   std::string linkTo(int rank);
@@ -56,10 +57,10 @@ class Backend final : public c10d::Backend {
 
   // backend.cc: memory that the ranks of a host share.
 
-  bool supportsTensorAlloc(c10::DeviceIndex device) override { return device < 0; }
+  bool supportsTensorAlloc(c10::DeviceIndex /*device*/) override { return true; }
   at::Tensor allocateTensor(long size, at::TensorOptions options) override;
   /// Its memory goes back to the system as soon as it is freed.
-  at::Tensor zeros(int64_t size, at::ScalarType type);
+  at::Tensor zeros(int64_t size, at::ScalarType type, at::Device device);
 
   // backend.cc: calls that wait for other calls.
 
@@ -130,9 +131,11 @@ class Backend final : public c10d::Backend {
   Pending launch(const Request& request, Build build) {
     return launch(Job::Kind::Collective, request, build);
   }
+  bool queuesUnder(const OptionsPointer& options) const;
   Pending launchBarrier(Job::Kind kind, const c10d::BarrierOptions& options);
 
   const Origin origin_;
+  const bool queued_;
   std::shared_ptr<Group> group_;
   const std::shared_ptr<QueuedCopies> copies_ = std::make_shared<QueuedCopies>();
   const std::shared_ptr<BufferCache> buffers_ = std::make_shared<BufferCache>();

@@ -269,9 +269,9 @@ void allreduce(Job& job, at::TensorList tensors, const ReduceOp& op) {
 void allreduceCompressed(Job& job, const at::Tensor& tensor, const at::Tensor& residual,
                          gloo::Compression compression) {
   for (const at::Tensor& each : {tensor, residual}) {
-    require(each.is_cpu() && each.scalar_type() == at::kFloat && each.is_contiguous() &&
-                each.numel() == tensor.numel(),
-            "it takes two contiguous float32 tensors of one size, on the CPU");
+    require(
+        each.scalar_type() == at::kFloat && each.is_contiguous() && each.numel() == tensor.numel(),
+        "it takes two contiguous float32 tensors of one size");
   }
   const ReduceOp sum = ReduceOp::SUM;
   Transfer transfer(job, Kind::Allreduce, at::kFloat, &sum);

@@ -12,7 +12,7 @@ void broadcast(Job& job, const at::Tensor& tensor, int root);
 
 /// Small tensors of one dtype share a call.
 void allreduce(Job& job, at::TensorList tensors, const c10d::ReduceOp& op);
-/// Sums float32 on the CPU, and adds to `residual` what the compression leaves out.
+/// Sums float32, and adds to `residual` what the compression leaves out.
 void allreduceCompressed(Job& job, const at::Tensor& tensor, const at::Tensor& residual,
                          gloo::Compression compression);
 void allreduceSparse(Job& job, const at::Tensor& tensor, const c10d::ReduceOp& op);

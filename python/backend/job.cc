@@ -28,12 +28,29 @@ Job::Job(std::shared_ptr<Group> group, std::shared_ptr<QueuedCopies> copies, Kin
   }
 }
 
+// Messages are queued only in a graph, since two ranks that each receive first would wait for ever.
+// There each is a branch of its own.
+void Job::considerQueueing(bool queues, bool async) {
+  captured_ = gloo::isCapturing(stream());
+  queued_ = captured_ || (queues && stream_ && kind() == Kind::Collective);
+  if (captured_ ? isMessage() : queued_ && async) {
+    const c10::Stream side = captured_ ? streamFromPool(device_) : copies_->sideStream(device_);
+    eventAfter(*stream_)->block(side);
+    stream_ = side;
+  }
+}
+
 gloo::DeviceStream Job::stream() const {
-  return stream_ ? static_cast<CUstream_st*>(stream_->native_handle()) : gloo::DeviceStream();
+  const gloo::DeviceStream plain =
+      stream_ ? static_cast<CUstream_st*>(stream_->native_handle()) : gloo::DeviceStream();
+  return queued_ ? gloo::queued(plain) : plain;
 }
 
 void Job::uses(const at::Tensor& tensor, Access::Mode mode) {
   uses({regionOf(tensor), mode});
+  if (queued_ && mode == Access::Read) {
+    keepForStream(tensor);
+  }
 }
 
 Flat& Job::hold(Flat&& flat, Access::Mode mode) {
@@ -57,17 +74,32 @@ void Job::perform(const Step& step) {
     return step();
   }
   const c10::StreamGuard onOwnStream(*stream_);
-  copies_->blockCurrentStreams();
+  if (!captured_) {
+    copies_->blockCurrentStreams();
+  }
   step();
-  if (isLastStep()) {
-    copies_->record(*stream_);
-    // An output from another stream may be dropped, and must not be reused before it is written.
-    for (const at::Tensor& result : results_) {
-      if (result.has_storage()) {
-        c10::impl::VirtualGuardImpl(device_.type())
-            .recordDataPtrOnStream(result.storage().data_ptr(), *stream_);
-      }
+  if (queued_ || isLastStep()) {
+    lastWork_ = eventAfter(*stream_);
+    if (!captured_) {
+      copies_->add(*stream_, lastWork_);
     }
+    std::ranges::for_each(results_, [this](const at::Tensor& result) { keepForStream(result); });
+  }
+}
+
+// A tensor of another stream may be dropped, and must not be reused while this one needs it.
+void Job::keepForStream(const at::Tensor& tensor) const {
+  if (tensor.has_storage() && tensor.is_cuda()) {
+    c10::impl::VirtualGuardImpl(device_.type())
+        .recordDataPtrOnStream(tensor.storage().data_ptr(), *stream_);
+  }
+}
+
+void Job::blockCurrentStreams() const {
+  if (!queued_) {
+    copies_->blockCurrentStreams();
+  } else if (lastWork_ && currentStream(device_) != stream_) {
+    lastWork_->block(currentStream(device_));
   }
 }
 
@@ -143,7 +175,7 @@ void Job::completeFuture() {
   }
   try {
     const c10::OptionalStreamGuard onOwnStream(stream_);
-    copies_->blockCurrentStreams();
+    blockCurrentStreams();
     future_->markCompleted(results_);
   } catch (const std::exception&) {
     if (future_->completed()) {

@@ -20,6 +20,11 @@ class Job final : public Operation {
   Job(std::shared_ptr<Group> group, std::shared_ptr<QueuedCopies> copies, Kind kind,
       const char* name, at::Device device, Tensors results, std::chrono::milliseconds timeout);
 
+  /// Comes first, and leaves the waiting to the GPU if the group `queues` its collectives or the
+  /// stream is being captured. The job then finishes as soon as it has started.
+  void considerQueueing(bool queues, bool async);
+  bool isQueued() const { return queued_; }
+
   at::Device device() const { return device_; }
   gloo::DeviceStream stream() const;
   QueuedCopies& queuedCopies() const { return *copies_; }
@@ -39,6 +44,8 @@ class Job final : public Operation {
   // For any thread.
 
   FuturePointer future();
+  /// Makes the current streams follow what a finished job has queued.
+  void blockCurrentStreams() const;
   /// For a future that `handle` gives to Python. Keeps a place in the start queue for callbacks
   /// that reach it through another future, as those of `torch.futures.collect_all` do.
   void reservePlace(std::weak_ptr<const void> handle);
@@ -48,6 +55,7 @@ class Job final : public Operation {
   std::exception_ptr translate() const override;
   void onEnd() override { held_.clear(); }
   void onAnnounce() override;
+  void keepForStream(const at::Tensor& tensor) const;
   void completeFuture();
   void awaitUnseenCallbacks(std::unique_lock<std::mutex>& lock);
 
@@ -55,6 +63,9 @@ class Job final : public Operation {
   const at::Device device_;
   const Tensors results_;
   std::optional<c10::Stream> stream_;
+  bool queued_ = false;
+  bool captured_ = false;
+  std::shared_ptr<c10::Event> lastWork_;
   std::list<Flat> held_;
 
   std::mutex audienceMutex_;

@@ -12,7 +12,8 @@ Flat& holdMessage(Job& job, const at::Tensor& tensor, Access::Mode mode) {
 
 void receiveNow(Job& job, Flat& flat) {
   flat.load(Flat::Contents::Needed);
-  job.addMessage(flat.writable(), flat.bytes(), job.stream());
+  job.addMessage(flat.writable(), flat.bytes(), job.stream(),
+                 Element(flat.tensors().front().scalar_type(), /*reduced=*/false).type);
   if (flat.isCopy()) {
     job.then([&flat] { flat.writeBack(); });
   }

@@ -23,15 +23,16 @@ PYBIND11_MODULE(_backend, module) {
                                                                           "ProcessGroupRegloo");
   backend
       .def(py::init([](const Backend::StorePointer& store, int rank, int size,
-                       std::chrono::milliseconds timeout, const std::optional<Members>& ranks) {
+                       std::chrono::milliseconds timeout, const std::optional<Members>& ranks,
+                       bool queued) {
              return c10::make_intrusive<Backend>(
                  store, rank, size, timeout,
-                 Backend::Origin{ranks.value_or(Members()), ranks.has_value()});
+                 Backend::Origin{ranks.value_or(Members()), ranks.has_value()}, queued);
            }),
            py::arg("store"), py::arg("rank"), py::arg("size"), py::arg("timeout"),
-           py::arg("global_ranks") = py::none())
+           py::arg("global_ranks") = py::none(), py::arg("queued") = false)
       .def("link_to", &Backend::linkTo, py::arg("rank"))
-      .def("zeros", &Backend::zeros, py::arg("size"), py::arg("dtype"))
+      .def("zeros", &Backend::zeros, py::arg("size"), py::arg("dtype"), py::arg("device"))
       .def("allreduce_compressed", &Backend::allreduceCompressed, py::arg("tensor"),
            py::arg("residual"), py::arg("compression"))
       .def_property_readonly("options", &Backend::getBackendOptions)
@@ -39,8 +40,13 @@ PYBIND11_MODULE(_backend, module) {
       .def("perform_nocolor_split", [](const Backend& /*self*/, const py::object& /*device*/) {});
 
   py::class_<Options, c10d::Backend::Options, c10::intrusive_ptr<Options>>(backend, "Options")
+      .def(py::init([](bool queued) {
+             return c10::make_intrusive<Options>(kBackendDefaultTimeout, queued);
+           }),
+           py::kw_only(), py::arg("queued") = false)
+      .def_readwrite("queued", &Options::queued)
       .def("__deepcopy__", [](const Options& self, const py::object& /*memo*/) {
-        return c10::make_intrusive<Options>(self.timeout);
+        return c10::make_intrusive<Options>(self.timeout, self.queued);
       });
 
   // Whatever returns one of torch's Work objects to Python finds this class from its dynamic type.

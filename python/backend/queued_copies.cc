@@ -1,15 +1,21 @@
 #include "python/backend/queued_copies.h"
 
+#include <thread>
+
 namespace regloo::pytorch {
 
 c10::Stream currentStream(c10::Device device) {
   return c10::impl::VirtualGuardImpl(device.type()).getStream(device);
 }
 
-void QueuedCopies::record(c10::Stream stream) {
+std::shared_ptr<c10::Event> eventAfter(c10::Stream stream) {
   auto event = std::make_shared<c10::Event>(stream.device_type());
-  const std::lock_guard guard(mutex_);
   event->record(stream);
+  return event;
+}
+
+void QueuedCopies::add(c10::Stream stream, std::shared_ptr<c10::Event> event) {
+  const std::lock_guard guard(mutex_);
   latest_.insert_or_assign(stream, std::move(event));
   any_ = true;
 }
@@ -28,6 +34,28 @@ void QueuedCopies::blockCurrentStreams() {
   for (const auto& [stream, event] : unfinished()) {
     event->block(currentStream(stream.device()));
   }
+}
+
+c10::Stream QueuedCopies::sideStream(c10::Device device) {
+  const std::lock_guard guard(mutex_);
+  auto known = sideStreams_.find(device);
+  if (known == sideStreams_.end()) {
+    known = sideStreams_.emplace(device, streamFromPool(device)).first;
+  }
+  return known->second;
+}
+
+c10::Stream streamFromPool(c10::Device device) {
+  return c10::impl::VirtualGuardImpl(device.type())
+      .getStreamFromGlobalPool(device, /*isHighPriority=*/true);
+}
+
+void QueuedCopies::await(std::chrono::milliseconds patience) try {
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  while (!unfinished().empty() && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+} catch (const c10::Error&) {  // NOLINT(bugprone-empty-catch): the GPU has stopped.
 }
 
 void QueuedCopies::synchronize() {

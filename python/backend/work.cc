@@ -74,6 +74,7 @@ void Work::requireSuccess() const {
   if (job_->error()) {
     std::rethrow_exception(job_->error());
   }
+  job_->checkQueuedCalls();
 }
 
 int Work::sourceRank() const {
@@ -91,7 +92,7 @@ Tensors Work::result() {
 
 void Work::synchronize() {
   if (job_->finished()) {
-    job_->queuedCopies().blockCurrentStreams();
+    job_->blockCurrentStreams();
     c10d::Work::synchronize();  // Takes it off torch's list of work that nobody has waited for.
   }
 }

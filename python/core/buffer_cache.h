@@ -14,22 +14,27 @@ namespace regloo::pytorch {
 /// step, and fresh shared pages cost more than the copies that they save.
 class BufferCache : public std::enable_shared_from_this<BufferCache> {
  public:
-  /// The bytes have no particular values.
-  std::shared_ptr<char> take(gloo::Context& context, size_t size) {
+  /// The bytes have no particular values. As with torch's allocator, GPU memory is reused only for
+  /// its own stream, whose later work follows that which used it before.
+  std::shared_ptr<char> take(gloo::Context& context, size_t size, gloo::DeviceStream stream = {},
+                             int device = -1) {
     const auto buffer = std::make_shared<Buffers>();
     bool recurs = false;
     {
       const std::lock_guard guard(mutex_);
       recurs = std::ranges::count(freedSizes_, size) > 0;
-      const auto kept = std::ranges::find(kept_, size, &Buffers::value_type::size);
+      const auto kept = std::ranges::find_if(kept_, [&](const Buffer& idle) {
+        return idle.memory.size() == size && idle.stream == stream.get() && idle.device == device;
+      });
       if (kept != kept_.end()) {
         buffer->splice(buffer->end(), kept_, kept);
       }
     }
     if (buffer->empty()) {
-      buffer->push_back(context.allocate<char>(size));
+      buffer->push_back({context.allocate<char>(size, stream), stream.get(), device});
     }
-    return {buffer->front().data(), [buffer, recurs, weak = weak_from_this()](char* /*data*/) {
+    return {buffer->front().memory.data(),
+            [buffer, recurs, weak = weak_from_this()](char* /*data*/) {
               if (const auto cache = weak.lock()) {
                 cache->keep(*buffer, recurs);
               }
@@ -44,12 +49,18 @@ class BufferCache : public std::enable_shared_from_this<BufferCache> {
   }
 
  private:
-  using Buffers = std::list<gloo::SharedBuffer<char>>;
+  struct Buffer {
+    gloo::SharedBuffer<char> memory;
+    CUstream_st* stream;
+    int device;
+  };
+  using Buffers = std::list<Buffer>;
 
   void keep(Buffers& buffer, bool recurs) noexcept {
     const std::lock_guard guard(mutex_);
-    if (!recurs) {
-      freedSizes_[frees_++ % freedSizes_.size()] = buffer.front().size();
+    // Allocating and freeing on a GPU take long, and the latter waits for all its work.
+    if (!recurs && buffer.front().device < 0) {
+      freedSizes_[frees_++ % freedSizes_.size()] = buffer.front().memory.size();
       return;
     }
     kept_.splice(kept_.begin(), buffer);

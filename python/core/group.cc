@@ -12,21 +12,19 @@ void Group::setTimeout(std::chrono::milliseconds timeout) {
 gloo::Work Group::startMessage(const Operation::Route& route, const void* data, size_t bytes,
                                gloo::DataType type, gloo::DeviceStream stream) {
   const std::lock_guard guard(timeoutMutex_);
-  if (route.kind != Operation::Kind::Send) {
-    return context_->recvAsync(static_cast<char*>(const_cast<void*>(data)), bytes, route.peer,
-                               route.tag, stream);
-  }
-  // The library can pack the floating-point types.
-  const auto sendAs = [&]<typename T>(T /*element*/) {
-    return context_->sendAsync(static_cast<const T*>(data), bytes / sizeof(T), route.peer,
-                               route.tag, stream);
+  // The library can pack the floating-point types, and fills them with NaN if a queued call fails.
+  const auto startAs = [&]<typename T>(T /*element*/) {
+    T* const elements = static_cast<T*>(const_cast<void*>(data));
+    return route.kind == Operation::Kind::Send
+               ? context_->sendAsync(elements, bytes / sizeof(T), route.peer, route.tag, stream)
+               : context_->recvAsync(elements, bytes / sizeof(T), route.peer, route.tag, stream);
   };
   switch (type) {
-    case gloo::DataType::Float16: return sendAs(gloo::float16());
-    case gloo::DataType::BFloat16: return sendAs(gloo::bfloat16());
-    case gloo::DataType::Float32: return sendAs(float{});
-    case gloo::DataType::Float64: return sendAs(double{});
-    default: return sendAs(char{});
+    case gloo::DataType::Float16: return startAs(gloo::float16());
+    case gloo::DataType::BFloat16: return startAs(gloo::bfloat16());
+    case gloo::DataType::Float32: return startAs(float{});
+    case gloo::DataType::Float64: return startAs(double{});
+    default: return startAs(char{});
   }
 }
 

@@ -71,13 +71,27 @@ void Operation::add(gloo::Call call) {
   call.tag = tag_;
   call.timeout = timeout_;
   calls_.reserve(std::bit_ceil(calls_.size() + 1));  // Once it has started, nothing may throw.
-  calls_.push_back(awaited_ ? context().startAwaited(call) : context().start(call));
+  track(awaited_ ? context().startAwaited(call) : context().start(call), call.stream.isQueued());
+}
+
+void Operation::track(gloo::Work call, bool queued) {
+  calls_.push_back(queued ? gloo::Work() : call);
+  if (queued) {
+    queuedCalls_.push_back(std::move(call));
+  }
+}
+
+void Operation::checkQueuedCalls() const try {
+  std::ranges::for_each(queuedCalls_, &gloo::Work::test);
+} catch (const std::exception&) {
+  group_->noteFailure();
+  std::rethrow_exception(translate());
 }
 
 void Operation::addMessage(const void* data, size_t bytes, gloo::DeviceStream stream,
                            gloo::DataType type) {
   calls_.reserve(calls_.size() + 1);
-  calls_.push_back(group_->startMessage(route_, data, bytes, type, stream));
+  track(group_->startMessage(route_, data, bytes, type, stream), stream.isQueued());
   if (timed_) {
     calls_.back().setTimeout(timeout_);
   } else {

@@ -96,6 +96,9 @@ class Operation : public std::enable_shared_from_this<Operation> {
   bool isMessage() const { return kind_ == Kind::Send || kind_ == Kind::Receive; }
   bool finishesInOrder() const { return kind_ <= Kind::Marker; }
   bool finished() const { return finished_; }
+  /// Throws if a call that its stream was left to wait for has failed by now. It must have
+  /// finished.
+  void checkQueuedCalls() const;
   /// Of a finished operation.
   std::exception_ptr error() const { return outcome_; }
 
@@ -140,6 +143,7 @@ class Operation : public std::enable_shared_from_this<Operation> {
   std::optional<gloo::Work> advance();
   void start();
   void noteError();
+  void track(gloo::Work call, bool queued);
   std::optional<gloo::Work> firstUnfinished();
   void follow();
   void resume();
@@ -160,6 +164,7 @@ class Operation : public std::enable_shared_from_this<Operation> {
   std::vector<Step> starts_;
   std::list<Step> steps_;
   std::vector<gloo::Work> calls_;
+  std::vector<gloo::Work> queuedCalls_;  // Nothing on the host waits for them.
   size_t finishedCalls_ = 0;
   gloo::Work untimed_;
   bool awaited_ = false;  // And its calls come one at a time, so each may be finished on the spot.

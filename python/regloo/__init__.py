@@ -14,7 +14,7 @@ import torch.distributed as dist
 if TYPE_CHECKING:
     from torch._C._distributed_c10d import _DistributedBackendOptions
 
-__all__ = ["CompressionState", "compression_hook", "link_to", "register", "zeros"]
+__all__ = ["CompressionState", "Options", "compression_hook", "link_to", "register", "zeros"]
 
 _BUILT_FOR = Path(__file__).with_name("torch_version.txt").read_text().strip()
 
@@ -40,13 +40,17 @@ except ImportError as error:
     raise ImportError(_advice(f"does not load under this one: {error}"), name=__name__) from error
 
 
-def _create(options: "_DistributedBackendOptions", _: object) -> _backend.ProcessGroupRegloo:
+Options = _backend.ProcessGroupRegloo.Options
+
+
+def _create(options: "_DistributedBackendOptions", own: object) -> _backend.ProcessGroupRegloo:
     return _backend.ProcessGroupRegloo(
         options.store,
         options.group_rank,
         options.group_size,
         options.timeout,
         options.global_ranks_in_group,
+        isinstance(own, Options) and own.queued,
     )
 
 
@@ -64,8 +68,10 @@ def zeros(
     shape: int | Sequence[int],
     dtype: torch.dtype | None = None,
     group: dist.ProcessGroup | None = None,
+    *,
+    device: torch.device | str | int = "cpu",
 ) -> torch.Tensor:
-    """A CPU tensor that the ranks of this host use where it lies. `.numpy()` gives it as an array.
+    """A tensor that the ranks of this host use where it lies.
 
     The call is local. The tensor may be used with any group, and may outlive this one.
     """
@@ -74,7 +80,8 @@ def zeros(
     sizes = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
     if any(size < 0 for size in sizes):
         raise ValueError(f"A tensor cannot have the shape {sizes}.")
-    flat = backend_of(group).zeros(math.prod(sizes), dtype or torch.get_default_dtype())
+    like = torch.empty(0, dtype=dtype, device=device)
+    flat = backend_of(group).zeros(math.prod(sizes), like.dtype, like.device)
     return flat.view(sizes).detach()
 
 

@@ -7,6 +7,10 @@ class Compression:
     __members__: dict[str, Compression]
 
 class ProcessGroupRegloo(Backend):
+    class Options(Backend.Options):
+        queued: bool
+        def __init__(self, *, queued: bool = False) -> None: ...
+
     def __init__(
         self,
         store: Store,
@@ -14,9 +18,10 @@ class ProcessGroupRegloo(Backend):
         size: int,
         timeout: timedelta,
         global_ranks: list[int] | None = None,
+        queued: bool = False,
     ) -> None: ...
     def link_to(self, rank: int) -> str: ...
-    def zeros(self, size: int, dtype: torch.dtype) -> torch.Tensor: ...
+    def zeros(self, size: int, dtype: torch.dtype, device: torch.device) -> torch.Tensor: ...
     def allreduce_compressed(
         self, tensor: torch.Tensor, residual: torch.Tensor, compression: Compression
     ) -> Work: ...

@@ -35,8 +35,8 @@ def compression_hook(
 ) -> torch.futures.Future[torch.Tensor]:
     """Averages a bucket. What the compression leaves out is added to the next step's gradients."""
     gradients = bucket.buffer()
-    if gradients.is_sparse or not gradients.is_cpu:
-        raise ValueError("regloo.compression_hook takes dense gradients on the CPU.")
+    if gradients.is_sparse:
+        raise ValueError("regloo.compression_hook takes dense gradients.")
     residual = state._residual_of(bucket)
     share = gradients if gradients.dtype == torch.float32 else torch.empty_like(residual)
     torch.add(residual, gradients, alpha=1 / state._backend.size(), out=share)

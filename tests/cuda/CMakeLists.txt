@@ -24,8 +24,10 @@ regloo_add_tests(cuda_tests
   ../support/arithmetic_cases.cc
   arithmetic_test.cc
   collectives_test.cc
+  compression_test.cc
   failure_test.cc
   kernels_test.cc
   memory_test.cc
+  queued_test.cc
 )
 target_link_libraries(cuda_tests PRIVATE test_gpus)

@@ -2,6 +2,7 @@
 
 #include "algorithms/selection.h"
 #include "gloo/transport/tcp/device.h"
+#include "os/host.h"
 #include "tests/cuda/gpus.h"
 #include "tests/engine/devices.h"
 #include "tests/support/arithmetic_cases.h"
@@ -10,7 +11,10 @@
 namespace regloo::test {
 namespace {
 
-constexpr size_t kOnGpu = kHostPathBytes + 4096;
+/// Just too much for the host path, whether or not the ranks share a GPU.
+size_t onGpuAmong(int ranks) {
+  return hostPathBytes(Topology(std::vector(ranks, 0), true, false, ranks, hasOneGpu())) + 4096;
+}
 
 std::unique_ptr<Elsewhere> placeOnGpu(const std::vector<char>& contents) {
   return std::make_unique<GpuBuffer>(contents, nullptr);
@@ -20,8 +24,8 @@ using GpuArithmetic = GpuTest;
 
 TEST_P(GpuArithmetic, RoundsHalvesOnce) {
   for (const Wiring wiring : {Wiring::Shm, Wiring::Tcp}) {
-    run(real() ? 8 : 4, wiring, [&](const Context& context) {
-      for (const size_t bytes : {size_t{1000}, real() ? 5 * kOnGpu : kOnGpu}) {
+    run(real() ? 8 : 4, wiring, [](const Context& context) {
+      for (const size_t bytes : {size_t{1000}, onGpuAmong(context->size)}) {
         checkHalvesRoundOnce(*context, {.bytes = bytes, .place = placeOnGpu});
       }
     });
@@ -30,13 +34,14 @@ TEST_P(GpuArithmetic, RoundsHalvesOnce) {
 
 TEST_P(GpuArithmetic, AveragesRightly) {
   run(real() ? 5 : 3, Wiring::Shm, [&](const Context& context) {
-    checkAverages(*context, {kOnGpu, /*everyAlgorithm=*/real(), placeOnGpu});
+    checkAverages(*context, {onGpuAmong(context->size), /*everyAlgorithm=*/real(), placeOnGpu});
   });
 }
 
 TEST_P(GpuArithmetic, KeepsNaNInMinAndMax) {
   run(3, Wiring::Shm, [](const Context& context) {
-    checkMinAndMaxKeepNaN(*context, {kOnGpu, /*everyAlgorithm=*/false, placeOnGpu});
+    checkMinAndMaxKeepNaN(*context,
+                          {onGpuAmong(context->size), /*everyAlgorithm=*/false, placeOnGpu});
   });
 }
 
@@ -49,7 +54,7 @@ TEST_P(GpuArithmetic, IsRightOnSeveralHosts) {
     return gloo::transport::tcp::CreateDevice(Hosts::address(rank / 3).c_str());
   };
   runOn(4, prepare, onGpu([](const Context& context) {
-          const Trials trials{kOnGpu, /*everyAlgorithm=*/false, placeOnGpu};
+          const Trials trials{onGpuAmong(context->size), /*everyAlgorithm=*/false, placeOnGpu};
           checkHalvesRoundOnce(*context, trials);
           checkAverages(*context, trials);
         }));

@@ -18,13 +18,20 @@ using gloo::DataType;
 class GpuCalls : public GpuTest {
  protected:
   std::vector<int> sizes(int simulated) const {
-    return real() ? std::vector{2, 3, 4} : std::vector{simulated};
+    return real() ? std::vector{2, 3, 4, 8} : std::vector{simulated};
   }
 
   void tryRandomCallsOn(gloo::Context& context, bool lends) const {
     const TestStream stream;
+    // Ranks mix the kinds of memory and the forms of call.
+    std::mt19937 random(context.rank);
     const auto place = [&](const std::vector<char>& contents) {
-      return std::make_unique<GpuBuffer>(contents, stream.get());
+      auto buffer = random() % 3 == 0
+                        ? std::make_unique<GpuBuffer>(context, contents.size(), stream.get())
+                        : std::make_unique<GpuBuffer>(contents.size(), stream.get());
+      buffer->write(contents);
+      buffer->queues = (context.rank + context.size) % 2 == 1;
+      return buffer;
     };
     std::mt19937_64 seeds(GTEST_FLAG_GET(random_seed) + context.size);
     tryEveryAlgorithm(context, seeds, {20000, 15, place});
@@ -36,7 +43,7 @@ class GpuCalls : public GpuTest {
     run(size, wiring, [&](const Context& context) {
       const bool lends = wiring == Wiring::Shm && size > 1;
       tryRandomCallsOn(*context, lends);
-      EXPECT_EQ(driverCalls().opened > 0, lends);
+      EXPECT_EQ(driverCalls().imported > 0, lends);
     });
   }
 };
@@ -67,12 +74,12 @@ TEST_P(GpuCalls, MatchTheReferenceOnSeveralHosts) {
   };
   runOn(4, prepare, onGpu([&](const Context& context) {
           expectLinks(context, [&](int other) { return other % 2 == context->rank % 2; });
-          std::list<cuda::PinnedBlock> taken;
-          while (context->rank == 1 && taken.size() < cuda::PinnedBlock::kMostLarge) {
-            taken.emplace_back(cuda::Gpu::withOrdinal(0), cuda::PinnedBlock::kLargeBytes);
+          cuda::pinned::prepare(cuda::Gpu::withOrdinal(0));
+          std::list<cuda::Arena::Block> taken;
+          while (context->rank == 1 && taken.emplace_back(cuda::pinned::takeIfSpare(1 << 16))) {
           }
           tryRandomCallsOn(*context, /*lends=*/true);
-          EXPECT_GT(driverCalls().opened, 0);
+          EXPECT_GT(driverCalls().imported, 0);
         }));
 }
 

@@ -1,5 +1,6 @@
 // Bad arguments, CUDA errors, and ranks that die or give up.
 
+#include "engine/exec/call_shape.h"
 #include "tests/cuda/gpus.h"
 #include "tests/engine/victims.h"
 
@@ -29,6 +30,11 @@ TEST_P(GpuFailure, OfAnArgumentIsExplainedAndHarmsNothing) {
     expectRefusal("the output at", [&] { context->allreduce(data, host.data(), 1, {}, stream); });
     expectRefusal("is a host pointer", [&] { context->send(host.data(), 1, other, 0, stream); });
     expectRefusal("is a host pointer", [&] { context->recv(host.data(), 1, other, 0, stream); });
+    expectRefusal("has no CUDA stream", [&] { context->allreduce(data, kSmall); });
+    expectRefusal("has no CUDA stream",
+                  [&] { context->allreduceAsync(host.data(), data, kSmall); });
+    expectRefusal("has no CUDA stream", [&] { context->send(data, 1, other); });
+    expectRefusal("has no CUDA stream", [&] { context->recvAsync(data, 1, other); });
     expectRefusal("allocation ends", [&] { context->allreduce(data, 2 * kLarge, {}, stream); });
     expectRefusal("not aligned", [&] {
       context->allreduce(reinterpret_cast<float*>(buffer.data() + 2), 1, {}, stream);
@@ -73,8 +79,10 @@ TEST_P(GpuFailure, OfAKernelIsReportedOnEveryRank) {
         stream.hold();
         if (context->rank == 1) {
           const std::array<FoldSource, 2> nowhere{};
-          cuda::Gpu::withOrdinal(0).combine({gloo::DataType::UInt32}, {nullptr}, nowhere, 1,
-                                            stream.get());
+          const cuda::Gpu& gpu = cuda::Gpu::withOrdinal(0);
+          const cuda::Gpu::Scope scope(gpu);
+          gpu.queue(cuda::combineJob({gloo::DataType::UInt32}, {nullptr}, nowhere, 1),
+                    stream.get());
         }
         if (context->rank == 1 && !duringTheCall) {
           stream.release();
@@ -122,7 +130,7 @@ TEST_P(GpuFailure, OfALenderFailsTheRankThatReadsItsLoan) {
   const SharedCounter overwritten;
   run(2, Wiring::Shm, [&](const Context& context) {
     TestStream stream;
-    GpuBuffer buffer(kLargeBytes, stream.get());
+    GpuBuffer buffer(*context, kLargeBytes, stream.get());
     expectRightSum(*context, buffer, kLarge);
     if (context->rank == 0) {
       const gloo::Work send = context->sendAsync(buffer.as<uint32_t>(), kLarge, 1, 0, stream.get());
@@ -163,6 +171,19 @@ TEST_P(GpuFailure, OfAStuckStreamIsATimeoutThatNamesItsRank) {
 }
 
 REGLOO_ON_HARDWARE(GpuFailure, Hardware::Simulated, Hardware::Gpu);
+
+TEST(OnAGpu, AForcedAlgorithmWithTooManySourcesIsRefusedOnEveryRank) {
+  const Topology topology(std::vector(65, 0), true, false);
+  gloo::Call call{.collective = gloo::CollectiveKind::Reduce,
+                  .count = kLarge,
+                  .algorithm = gloo::AlgorithmKind::Direct,
+                  .stream = nullptr};
+  call.setElementType<float>();
+  for (const int rank : {0, 64}) {
+    EXPECT_THAT(errorOf<gloo::EnforceNotMet>([&] { CallShape(call, rank, topology, {}); }),
+                HasSubstr("a GPU takes at most 64"));
+  }
+}
 
 TEST(WithoutAGpu, HostMemoryIsServedAndAStreamIsRefused) {
   runProcesses(2, Wiring::Shm, [](const Context& context) {

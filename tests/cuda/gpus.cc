@@ -4,6 +4,8 @@
 
 #include <bit>
 
+#include "cuda/mailbox.h"
+#include "engine/pack/payload.h"
 #include "kernels/combiner.h"
 #include "tests/cuda/simulated_driver.h"
 
@@ -28,23 +30,45 @@ cuda::Driver& uncounted() {
 }
 
 void runOnHost(const GpuJob& job) {
-  HostCombiner combiner;
-  combiner.prepare(job.arithmetic, sizeOf(job.arithmetic.type));
-  combiner.combine(DefaultFloatingPointMode(), job.result,
-                   {job.sources, static_cast<size_t>(job.sourceCount)}, job.count);
+  if (job.kind == GpuJob::Kind::Combine && job.sourceCount > 1) {
+    HostCombiner combiner;
+    combiner.prepare(job.arithmetic, sizeOf(job.arithmetic.type));
+    combiner.combine(DefaultFloatingPointMode(), job.result,
+                     {job.sources, static_cast<size_t>(job.sourceCount)}, job.count);
+    return;
+  }
+  std::memmove(job.result.data, job.sources[0].data, job.bytes);
+  if (job.kind == GpuJob::Kind::Round) {
+    quantise({job.arithmetic.type, job.compression}, job.result.data, job.bytes, job.residual);
+  }
 }
 
 void countCalls() {
   uncounted();
   auto& functions = const_cast<cuda::Driver&>(cuda::driver());
-  functions.cuIpcOpenMemHandle.attempt = [](auto... arguments) -> CUresult {
-    driverCalls().opened++;
-    return driverCalls().refuseToOpen ? CUDA_ERROR_PEER_ACCESS_UNSUPPORTED
-                                      : uncounted().cuIpcOpenMemHandle.attempt(arguments...);
+  functions.cuMemImportFromShareableHandle.attempt = [](auto* handle, auto... source) {
+    driverCalls().imported++;
+    if (driverCalls().importsZeros) {
+      CUmemAllocationProp properties{};
+      properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+      properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+      return uncounted().cuMemCreate.attempt(handle, kMappedPoolBytes, &properties, 0);
+    }
+    return uncounted().cuMemImportFromShareableHandle.attempt(handle, source...);
   };
-  functions.cuIpcCloseMemHandle.attempt = [](CUdeviceptr address) {
-    driverCalls().closed++;
-    return uncounted().cuIpcCloseMemHandle.attempt(address);
+  functions.cuMemMap.attempt = [](CUdeviceptr address, size_t size, auto... rest) {
+    driverCalls().mappedBytes += size;
+    return uncounted().cuMemMap.attempt(address, size, rest...);
+  };
+  functions.cuMemUnmap.attempt = [](CUdeviceptr address, size_t size) {
+    driverCalls().mappedBytes -= size;
+    return uncounted().cuMemUnmap.attempt(address, size);
+  };
+  functions.cuMemcpyAsync.attempt = [](CUdeviceptr to, CUdeviceptr from, size_t size, CUstream on) {
+    if (on == gpu().stream(cuda::Gpu::kOutward)) {
+      driverCalls().stagedBytes += size;
+    }
+    return uncounted().cuMemcpyAsync.attempt(to, from, size, on);
   };
   functions.cuMemHostAlloc.attempt = [](void** address, size_t size, unsigned flags) {
     driverCalls().pinnedBytes += size;
@@ -113,13 +137,34 @@ TestStream::TestStream() : gate_(new (allocatePinned(sizeof *gate_)) std::atomic
 
 void TestStream::hold() {
   const cuda::Gpu::Scope scope(gpu());
-  REGLOO_DRIVER(cuStreamWaitValue32)
-  (stream_, cuda::addressOf(gate_), ++holds_, CU_STREAM_WAIT_VALUE_GEQ);
+  cuda::queueFlags(stream_, cuda::awaiting(*reinterpret_cast<uint32_t*>(gate_), ++holds_));
 }
 
 void TestStream::synchronize() const {
   const cuda::Gpu::Scope scope(gpu());
-  REGLOO_DRIVER(cuStreamSynchronize)(stream_);
+  cuda::driver().cuStreamSynchronize(stream_);
+}
+
+TestGraph::TestGraph(const TestStream& stream, const std::function<void()>& queueWork)
+    : stream_(stream.get()) {
+  const cuda::Gpu::Scope scope(gpu());
+  REGLOO_DRIVER(cuStreamBeginCapture)(stream_, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  queueWork();
+  CUgraph graph = nullptr;
+  REGLOO_DRIVER(cuStreamEndCapture)(stream_, &graph);
+  REGLOO_DRIVER(cuGraphInstantiateWithFlags)(&instance_, graph, 0);
+  REGLOO_DRIVER(cuGraphDestroy)(graph);
+}
+
+TestGraph::~TestGraph() {
+  const cuda::Gpu::Scope scope(gpu());
+  cuda::driver().cuStreamSynchronize.attempt(stream_);
+  REGLOO_DRIVER(cuGraphExecDestroy).attempt(instance_);
+}
+
+void TestGraph::replay() const {
+  const cuda::Gpu::Scope scope(gpu());
+  REGLOO_DRIVER(cuGraphLaunch)(instance_, stream_);
 }
 
 GpuBuffer::GpuBuffer(size_t bytes, CUstream stream, From from)
@@ -134,20 +179,30 @@ GpuBuffer::GpuBuffer(size_t bytes, CUstream stream, From from)
   data_ = reinterpret_cast<char*>(address);
 }
 
+GpuBuffer::GpuBuffer(gloo::Context& context, size_t bytes, CUstream stream)
+    : bytes_(bytes),
+      stream_(stream),
+      shared_(context.allocate<char>(bytes, stream)),
+      data_(shared_.data()),
+      host_(takePinned(bytes)) {}
+
 GpuBuffer::~GpuBuffer() {
   const cuda::Gpu::Scope scope(gpu());
-  REGLOO_DRIVER(cuStreamSynchronize).attempt(stream_);
-  REGLOO_DRIVER(cuMemFree).attempt(cuda::addressOf(data_));
+  cuda::driver().cuStreamSynchronize.attempt(stream_);
+  if (shared_.empty()) {
+    cuda::driver().cuMemFree.attempt(cuda::addressOf(data_));
+  }
 }
 
 void GpuBuffer::copy(char* to, const char* from) const {
-  gpu().copy(to, from, bytes_, stream_);
+  const cuda::Gpu::Scope scope(gpu());
+  gpu().queue(cuda::copyJob(to, from, bytes_), stream_);
 }
 
 std::vector<char> GpuBuffer::contents() const {
   copy(host_.get(), data_);
   const cuda::Gpu::Scope scope(gpu());
-  REGLOO_DRIVER(cuStreamSynchronize)(stream_);
+  cuda::driver().cuStreamSynchronize(stream_);
   return {host_.get(), host_.get() + bytes_};
 }
 

@@ -5,7 +5,9 @@
 #include <atomic>
 #include <cstring>
 
+#include "cuda/free_list.h"
 #include "cuda/gpu.h"
+#include "cuda/pool.h"
 #include "tests/support/random_calls.h"
 #include "tests/support/ranks.h"
 
@@ -20,12 +22,14 @@ void useHardware(Hardware hardware);
 
 /// What the library has asked of the driver in this process.
 struct DriverCalls {
-  std::atomic<size_t> opened;
-  std::atomic<size_t> closed;
+  std::atomic<size_t> imported;
+  std::atomic<size_t> mappedBytes;  ///< Now, of its own regions and of others'.
   std::atomic<size_t> pinnedBytes;
-  std::atomic<bool> refuseToOpen;
+  std::atomic<size_t> stagedBytes;  ///< To the host, by calls that are not queued.
+  std::atomic<bool> importsZeros;   ///< As where peer access silently fails.
 };
 DriverCalls& driverCalls();
+constexpr size_t kMappedPoolBytes = cuda::Pool::kBytes + (size_t{2} << 20);
 
 class GpuTest : public testing::TestWithParam<Hardware> {
  protected:
@@ -59,6 +63,21 @@ class TestStream {
   uint32_t holds_ = 0;
 };
 
+/// What was queued on a stream, as a CUDA graph.
+class TestGraph {
+ public:
+  TestGraph(const TestStream& stream, const std::function<void()>& queueWork);
+  TestGraph(const TestGraph&) = delete;
+  TestGraph& operator=(const TestGraph&) = delete;
+  ~TestGraph();
+
+  void replay() const;
+
+ private:
+  CUstream stream_;
+  CUgraphExec instance_ = nullptr;
+};
+
 /// GPU memory that is filled and read on a stream, through pinned memory.
 class GpuBuffer final : public Elsewhere {
  public:
@@ -70,6 +89,8 @@ class GpuBuffer final : public Elsewhere {
       : GpuBuffer(values.size() * sizeof(T), stream, from) {
     write(values);
   }
+  /// In memory of the library's.
+  GpuBuffer(gloo::Context& context, size_t bytes, CUstream stream);
   GpuBuffer(const GpuBuffer&) = delete;
   GpuBuffer& operator=(const GpuBuffer&) = delete;
   ~GpuBuffer() override;
@@ -79,7 +100,8 @@ class GpuBuffer final : public Elsewhere {
   T* as() const {
     return reinterpret_cast<T*>(data_);
   }
-  gloo::DeviceStream stream() const override { return stream_; }
+  gloo::DeviceStream stream() const override { return queues ? gloo::queued(stream_) : stream_; }
+  bool queues = false;
 
   /// Only queues the copy.
   template <typename T>
@@ -100,14 +122,15 @@ class GpuBuffer final : public Elsewhere {
 
   size_t bytes_;
   CUstream stream_;
+  gloo::SharedBuffer<char> shared_;
   char* data_ = nullptr;
   cuda::FreeList<char>::Lease host_;
 };
 
-/// Sizes in elements of 4 bytes: for the host path, for a loan, and for more than one lap of a
-/// ring.
+/// Sizes in elements of 4 bytes: for the host path, for a loan among up to four ranks, and for
+/// several pieces of a ring.
 constexpr size_t kSmall = 301;
-constexpr size_t kMedium = 150001;
+constexpr size_t kMedium = 600001;
 constexpr size_t kLarge = 1200003;
 
 /// Each rank's distinct terms, and their sums.

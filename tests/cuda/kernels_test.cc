@@ -2,7 +2,6 @@
 
 #include <list>
 
-#include "cuda/fence.h"
 #include "kernels/reduce.h"
 #include "tests/cuda/gpus.h"
 #include "tests/kernels/reference.h"
@@ -67,9 +66,8 @@ void compareFolds(Arithmetic arithmetic, size_t skipped, std::mt19937_64& random
   });
   cuda::Gpu& gpu = cuda::Gpu::withOrdinal(0);
   foldAll(onGpu, [&](FoldResult result, const auto& sources) {
-    gpu.combine(arithmetic, result, sources, count, gpu.inward());
+    gpu.run(cuda::combineJob(arithmetic, result, sources, count));
   });
-  cuda::Fence(gpu, gpu.inward()).wait();
   auto expected = buffers.begin();
   for (const GpuBuffer& copy : copies) {
     EXPECT_TRUE(copy.contents() == *expected++)

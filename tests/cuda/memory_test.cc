@@ -6,6 +6,7 @@
 #include "cuda/nic_memory.h"
 #include "cuda/pinned.h"
 #include "tests/cuda/gpus.h"
+#include "tests/support/eventually.h"
 
 namespace regloo::test {
 namespace {
@@ -13,78 +14,55 @@ namespace {
 using GpuMemory = GpuTest;
 constexpr size_t kLargeBytes = kLarge * sizeof(uint32_t);
 
-TEST_P(GpuMemory, IsMappedOnceWhereverACallPointsIntoIt) {
-  run(2, Wiring::Shm, [](const Context& context) {
-    GpuBuffer buffer(kLargeBytes, nullptr);
-    for (const size_t count : {kLarge, kLarge - 1, kMedium}) {
-      expectRightSum(*context, buffer, count);
-    }
-    EXPECT_EQ(driverCalls().opened, 1);
-    EXPECT_EQ(driverCalls().pinnedBytes, 0);
-  });
+void expectMapped(size_t bytes) {
+  eventually("the mappings are as expected", [&] { return driverCalls().mappedBytes == bytes; });
 }
 
-TEST_P(GpuMemory, IsMappedAnewWhenItsAddressIsUsedAgain) {
+TEST_P(GpuMemory, OfAnyAllocatorGoesThroughAPoolThatIsMappedOnce) {
   run(2, Wiring::Shm, [](const Context& context) {
-    std::set<const char*> addresses;
-    constexpr size_t kRounds = 6;
-    for (size_t round = 0; round < kRounds; round++) {
-      GpuBuffer buffer(kLargeBytes, nullptr);
-      addresses.insert(buffer.data());
-      expectRightSum(*context, buffer, kLarge, round);
-      EXPECT_EQ(driverCalls().opened, round + 1);
-      EXPECT_EQ(driverCalls().closed, round) << "a mapping keeps freed memory alive";
-    }
-    EXPECT_LT(addresses.size(), kRounds);
-  });
-}
-
-TEST_P(GpuMemory, IsNotKeptMappedByACallThatWaitsForAnotherRank) {
-  run(3, Wiring::Shm, [](const Context& context) {
-    std::optional<GpuBuffer> own(std::in_place, terms(context->rank, kMedium), nullptr);
-    const GpuBuffer all(3 * kMedium * sizeof(uint32_t), nullptr);
-    const auto gather = [&] {
-      return context->gatherAsync(own->as<uint32_t>(), all.as<uint32_t>(), kMedium, 0,
-                                  all.stream());
-    };
-    const gloo::Work gathering = context->rank < 2 ? gather() : gloo::Work();
-    char go = 0;
-    if (context->rank == 0) {
-      const GpuBuffer next(kMedium * sizeof(uint32_t), nullptr);
-      context->recv(next.as<uint32_t>(), kMedium, 1, 0, next.stream());
-      EXPECT_TRUE(next.read<uint32_t>() == terms(5, kMedium));
-      EXPECT_EQ(driverCalls().closed, 1);
-      context->send(&go, 1, 2);
-      gathering.wait();
-    } else if (context->rank == 1) {
-      gathering.wait();
-      own.emplace(terms(5, kMedium), nullptr);
-      context->send(own->as<uint32_t>(), kMedium, 0, 0, own->stream());
-    } else {
-      context->recv(&go, 1, 0);
-      gather().wait();
-    }
-  });
-}
-
-// The driver packs these into one block.
-TEST_P(GpuMemory, MayBeSmallAllocationsSideBySide) {
-  run(2, Wiring::Shm, [](const Context& context) {
-    std::list<GpuBuffer> buffers;
-    for (uint32_t round = 0; round < 8; round++) {
-      buffers.emplace_back(kMedium * sizeof(uint32_t), nullptr);
-      if (buffers.size() > 3) {
-        buffers.pop_front();
-      }
-      for (GpuBuffer& buffer : buffers) {
-        expectRightSum(*context, buffer, kMedium, round);
+    const TestStream stream;
+    for (const auto from : {GpuBuffer::From::Malloc, GpuBuffer::From::Pool}) {
+      for (const size_t count : {kLarge, kLarge - 1, kMedium}) {
+        GpuBuffer buffer(kLargeBytes, stream.get(), from);
+        expectRightSum(*context, buffer, count);
       }
     }
-    EXPECT_EQ(driverCalls().pinnedBytes, 0);
+    EXPECT_EQ(driverCalls().imported, 1);
+    EXPECT_EQ(driverCalls().mappedBytes, 2 * kMappedPoolBytes);
+    EXPECT_EQ(driverCalls().stagedBytes, 0);
   });
 }
 
-TEST_P(GpuMemory, IsUnmappedWithTheLastContextThatUsedIt) {
+TEST_P(GpuMemory, MayBeLargerThanThePool) {
+  if (!real()) {
+    GTEST_SKIP() << "so much memory is slow to simulate";
+  }
+  run(2, Wiring::Shm, [](const Context& context) {
+    const size_t count = cuda::Pool::kBytes / sizeof(uint32_t) + kLarge;
+    GpuBuffer buffer(count * sizeof(uint32_t), nullptr);
+    buffer.queues = context->rank == 0;
+    expectRightSum(*context, buffer, count);
+    EXPECT_EQ(driverCalls().stagedBytes, 0);
+  });
+}
+
+TEST_P(GpuMemory, OfTheLibraryIsZerosAndIsReadInPlaceUntilItIsFreed) {
+  run(2, Wiring::Shm, [](const Context& context) {
+    for (uint32_t round = 1; round <= 3; round++) {
+      {
+        GpuBuffer buffer(*context, kLargeBytes, nullptr);
+        EXPECT_TRUE(buffer.read<uint32_t>() == std::vector<uint32_t>(kLarge));
+        context->broadcast(buffer.as<uint32_t>(), kLarge, 0, buffer.stream());
+        context->broadcast(buffer.as<uint32_t>() + 1, kMedium, 1, buffer.stream());
+        EXPECT_EQ(driverCalls().imported, round);
+      }
+      expectMapped(kMappedPoolBytes);
+      context->barrier();
+    }
+  });
+}
+
+TEST_P(GpuMemory, IsGivenBackWithTheLastContextThatUsedIt) {
   run(2, Wiring::Shm, [](const Context& context) {
     GpuBuffer buffer(kLargeBytes, nullptr);
     std::array copies{context->split(0, 0), context->split(0, 0)};
@@ -92,24 +70,67 @@ TEST_P(GpuMemory, IsUnmappedWithTheLastContextThatUsedIt) {
       expectRightSum(*copy, buffer, kLarge);
     }
     copies[0].reset();
-    EXPECT_EQ(driverCalls().closed, 0);
+    EXPECT_EQ(driverCalls().mappedBytes, 2 * kMappedPoolBytes);
+    context->barrier();
     copies[1].reset();
-    EXPECT_EQ(driverCalls().opened, 1);
-    EXPECT_EQ(driverCalls().closed, 1);
+    expectMapped(0);
+    context->barrier();
   });
 }
 
-TEST_P(GpuMemory, IsStagedIfItCannotBeExportedOrMapped) {
-  run(3, Wiring::Shm, [](const Context& context) {
+TEST_P(GpuMemory, StaysWithinThePoolHoweverManyCallsAreInFlight) {
+  run(3, Wiring::Shm, [&](const Context& context) {
+    const size_t calls = real() ? 100 : 6;
     const TestStream stream;
-    GpuBuffer buffer(kLargeBytes, stream.get(),
-                     context->rank == 1 ? GpuBuffer::From::Pool : GpuBuffer::From::Malloc);
-    driverCalls().refuseToOpen = context->rank == 2;
+    const GpuBuffer input(terms(context->rank, 3 * kMedium), stream.get());
+    const GpuBuffer output(calls * kMedium * sizeof(uint32_t), stream.get());
+    gloo::Call call{.collective = gloo::CollectiveKind::ReduceScatter,
+                    .input = input.data(),
+                    .count = kMedium,
+                    .algorithm = gloo::AlgorithmKind::Ring,
+                    .stream = input.stream()};
+    call.setElementType<uint32_t>();
+    std::vector<gloo::Work> works;
+    for (uint32_t index = 0; index < calls; index++) {
+      call.tag = context->rank == 1 ? calls - 1 - index : index;
+      call.output = output.as<uint32_t>() + call.tag * kMedium;
+      works.push_back(context->start(call));
+    }
+    std::ranges::for_each(works, &gloo::Work::wait);
+    const std::vector<uint32_t> sums = totals(3, 3 * kMedium);
+    const std::vector<uint32_t> results = output.read<uint32_t>();
+    for (size_t index = 0; index < calls; index++) {
+      EXPECT_TRUE(std::equal(&results[index * kMedium], &results[index * kMedium] + kMedium,
+                             &sums[context->rank * kMedium]));
+    }
+    EXPECT_LE(driverCalls().mappedBytes, 3 * kMappedPoolBytes);
+  });
+}
+
+TEST_P(GpuMemory, IsStagedWhileThePoolIsHeld) {
+  run(2, Wiring::Shm, [](const Context& context) {
+    const auto pool = cuda::Pool::of(cuda::Gpu::withOrdinal(0));
+    std::list<cuda::Arena::Block> held;
+    while (held.emplace_back(pool->takeCopy(cuda::Pool::kBytes, /*needy=*/true))) {
+    }
+    GpuBuffer buffer(kLargeBytes, nullptr);
     expectRightSum(*context, buffer, kLarge);
-    const size_t attempts = driverCalls().opened;
+    EXPECT_GT(driverCalls().stagedBytes.exchange(0), 0);
+
+    held.erase(std::prev(held.end(), 2));  // The smallest piece is enough.
     expectRightSum(*context, buffer, kLarge, 1);
-    EXPECT_EQ(driverCalls().opened, attempts);
-    EXPECT_GT(driverCalls().pinnedBytes, 0);
+    EXPECT_EQ(driverCalls().stagedBytes, 0);
+  });
+}
+
+TEST_P(GpuMemory, IsStagedForARankThatFailsTheProbe) {
+  run(2, Wiring::Shm, [](const Context& context) {
+    GpuBuffer buffer(kLargeBytes, nullptr);
+    driverCalls().importsZeros = context->rank == 1;
+    expectRightSum(*context, buffer, kLarge);
+    expectRightSum(*context, buffer, kLarge, 1);
+    EXPECT_EQ(driverCalls().imported, 1);
+    EXPECT_EQ(driverCalls().stagedBytes > 0, context->rank == 0);
   });
 }
 
@@ -118,49 +139,48 @@ TEST_P(GpuMemory, IsStagedIfTheSettingSaysSo) {
   run(2, Wiring::Shm, [](const Context& context) {
     GpuBuffer buffer(kLargeBytes, nullptr);
     expectRightSum(*context, buffer, kLarge);
-    EXPECT_EQ(driverCalls().opened, 0);
+    EXPECT_EQ(driverCalls().mappedBytes, 0);
   });
   ::unsetenv("REGLOO_CUDA_IPC");
 }
 
-TEST_P(GpuMemory, IsStagedBetweenRanksOfOneProcess) {
+TEST_P(GpuMemory, MayBelongToRanksOfOneProcessOnOneStream) {
   Processes process(1, [&](int) {
     useHardware(GetParam());
     for (const Wiring wiring : {Wiring::Shm, Wiring::OneDevice}) {
       runThreads(3, wiring, [](const Context& context) {
-        const TestStream stream;
-        GpuBuffer buffer(kLargeBytes, stream.get());
+        GpuBuffer buffer(kLargeBytes, nullptr);
         expectRightSum(*context, buffer, kSmall);
         expectRightSum(*context, buffer, kLarge);
       });
     }
-    EXPECT_EQ(driverCalls().opened, 0);
+    expectMapped(0);
   });
   EXPECT_EQ(process.wait(0), 0);
 }
 
 TEST_P(GpuMemory, GetsThroughWhenUnmatchedSendsHoldThePinnedPool) {
   run(2, Wiring::Tcp, [](const Context& context) {
-    using cuda::PinnedBlock;
-    constexpr size_t kSends = PinnedBlock::kMostLarge + 8;
+    constexpr size_t kSends = 340;
+    constexpr size_t kSent = 150001;
     const int other = 1 - context->rank;
-    const GpuBuffer sent(terms(context->rank, kMedium), nullptr);
+    const GpuBuffer sent(terms(context->rank, kSent), nullptr);
     GpuBuffer buffer(kLargeBytes, nullptr);
     sent.contents();
     std::vector<gloo::Work> sends;
     while (sends.size() < kSends) {
-      sends.push_back(context->sendAsync(sent.as<uint32_t>(), kMedium, other, 0, sent.stream()));
+      sends.push_back(context->sendAsync(sent.as<uint32_t>(), kSent, other, 0, sent.stream()));
     }
     expectRightSum(*context, buffer, kLarge);
-    expectRightSum(*context, buffer, kMedium / 2);  // It has no room for a copy on the host.
-    const GpuBuffer received(kMedium * sizeof(uint32_t), nullptr);
+    expectRightSum(*context, buffer, kSent / 2);  // It has no room for a copy on the host.
+    const GpuBuffer received(kSent * sizeof(uint32_t), nullptr);
     for (const gloo::Work& send : sends) {
-      context->recv(received.as<uint32_t>(), kMedium, other, 0, received.stream());
+      context->recv(received.as<uint32_t>(), kSent, other, 0, received.stream());
       send.wait();
     }
-    EXPECT_TRUE(received.read<uint32_t>() == terms(other, kMedium));
-    EXPECT_GT(driverCalls().pinnedBytes, PinnedBlock::kMostLarge * PinnedBlock::kLargeBytes);
-    EXPECT_LT(driverCalls().pinnedBytes, (PinnedBlock::kMostLarge + 1) * PinnedBlock::kLargeBytes);
+    EXPECT_TRUE(received.read<uint32_t>() == terms(other, kSent));
+    EXPECT_GT(driverCalls().pinnedBytes, cuda::pinned::kUsualBytes + (1 << 20));
+    EXPECT_LT(driverCalls().pinnedBytes, cuda::pinned::kUsualBytes * 5 / 4);
   });
 }
 

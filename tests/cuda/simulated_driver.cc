@@ -1,5 +1,6 @@
 // A libcuda.so.1 for machines without a GPU, strict where a GPU is. The host cannot touch its
-// memory, a stray address is a lasting error, and queued work is done only some polls later.
+// memory, a stray address is a lasting error, queued work is done later on another thread, and
+// freeing memory blocks every other call until all streams have drained.
 
 #include "tests/cuda/simulated_driver.h"
 
@@ -8,27 +9,46 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
+#include <condition_variable>
 #include <cstring>
 #include <deque>
 #include <functional>
 #include <list>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <random>
+#include <span>
 #include <string>
+#include <string_view>
+#include <thread>
+#include <utility>
+#include <vector>
 
-struct CUstream_st {
-  std::deque<std::function<bool()>> jobs;  // One that returns false holds up the rest.
-  size_t done = 0;
+/// One that returns false holds up the rest of its stream, and is tried again.
+using Job = std::function<bool()>;
+
+struct CUuserObject_st {
+  std::shared_ptr<void> object;
 };
-
-struct CUevent_st {
-  CUstream stream;
-  size_t position;
+struct CUgraph_st {
+  std::vector<Job> jobs;
+  std::vector<std::shared_ptr<void>> objects;
+};
+struct CUstream_st {
+  std::deque<Job> jobs;
+  std::unique_ptr<CUgraph_st> capture;
 };
 
 namespace {
+
+using regloo::GpuJob;
+using regloo::GpuMailbox;
+using regloo::GpuTurn;
+
+constexpr size_t kPageBytes = size_t{2} << 20;
 
 enum class Kind : uint8_t { Own, Pooled, Mapped, Pinned };
 
@@ -37,30 +57,24 @@ struct Block {
   char* bytes;
   size_t size;
   int file;
-  unsigned long long id;
-};
-
-struct Handle {
-  pid_t process;
-  int file;
-  size_t size;
 };
 
 struct Gpu {
+  std::mutex calls;  // Held for the whole of a call, and taken before `mutex`.
   std::mutex mutex;
+  std::condition_variable changed;
   std::map<CUdeviceptr, Block> blocks;
   std::list<CUstream_st> streams{1};  // The first is the default one.
-  std::list<CUevent_st> events;
-  void (*kernel)(const regloo::GpuJob&) = nullptr;
+  void (*kernel)(const GpuJob&) = nullptr;
   CUresult error = CUDA_SUCCESS;
-  unsigned long long allocations = 0;
-  std::minstd_rand chance;  // A fixed rhythm could starve one of the streams polled in turn.
+  bool started = false;
 };
 Gpu& gpu = *new Gpu;
 thread_local int contexts = 0;
 
 template <typename Action>
 CUresult inContext(Action action) {
+  const std::lock_guard call(gpu.calls);
   const std::lock_guard guard(gpu.mutex);
   if (contexts == 0) {
     return CUDA_ERROR_INVALID_CONTEXT;
@@ -76,9 +90,48 @@ CUresult inContext(Action action) {
   }
 }
 
-const std::pair<const CUdeviceptr, Block>* find(CUdeviceptr address, size_t size) {
+[[noreturn]] void runStreams() {
+  std::minstd_rand chance;  // Streams get on at different paces.
+  for (std::unique_lock lock(gpu.mutex);;) {
+    bool moved = false;
+    bool anyLeft = false;
+    for (CUstream_st& stream : gpu.streams) {
+      if (!stream.jobs.empty() && gpu.error == CUDA_SUCCESS) {
+        anyLeft = true;
+        if (chance() % 4 != 0 && stream.jobs.front()()) {
+          stream.jobs.pop_front();
+          moved = true;
+        }
+      }
+    }
+    gpu.changed.notify_all();
+    if (!anyLeft) {
+      gpu.changed.wait(lock);
+    } else if (!moved) {
+      lock.unlock();
+      std::this_thread::sleep_for(std::chrono::microseconds(20));
+      lock.lock();
+    }
+  }
+}
+
+/// Needs `gpu.mutex`.
+template <typename Drained>
+void await(Drained drained) {
+  std::unique_lock lock(gpu.mutex, std::adopt_lock);
+  gpu.changed.wait(lock, [&] { return gpu.error != CUDA_SUCCESS || drained(); });
+  lock.release();
+}
+
+void awaitAllStreams() {
+  await([] {
+    return std::ranges::all_of(gpu.streams, [](auto& stream) { return stream.jobs.empty(); });
+  });
+}
+
+std::pair<const CUdeviceptr, Block>* find(CUdeviceptr address, size_t size) {
   const auto after = gpu.blocks.upper_bound(address);
-  const auto* const entry = after != gpu.blocks.begin() ? &*std::prev(after) : nullptr;
+  auto* const entry = after != gpu.blocks.begin() ? &*std::prev(after) : nullptr;
   return entry != nullptr && address + size <= entry->first + entry->second.size ? entry : nullptr;
 }
 
@@ -91,57 +144,96 @@ char* reach(CUdeviceptr address, size_t size) {
   return entry->second.bytes + (address - entry->first);
 }
 
-CUdeviceptr addBlock(Kind kind, size_t size, int file = ::memfd_create("gpu", MFD_CLOEXEC)) {
-  if (kind != Kind::Mapped && ::ftruncate(file, size) != 0) {
+int makeFile(size_t size) {
+  const int file = ::memfd_create("gpu", MFD_CLOEXEC);
+  if (::ftruncate(file, size) != 0) {
     gpu.error = CUDA_ERROR_OUT_OF_MEMORY;
   }
-  const int access = kind == Kind::Mapped ? PROT_READ : PROT_READ | PROT_WRITE;
-  void* const bytes = ::mmap(nullptr, size, access, MAP_SHARED, file, 0);
-  const auto address = reinterpret_cast<CUdeviceptr>(
-      kind == Kind::Pinned ? bytes : ::mmap(nullptr, size, PROT_NONE, MAP_SHARED, file, 0));
-  gpu.blocks[address] = {kind, static_cast<char*>(bytes), size, file, ++gpu.allocations};
+  return file;
+}
+
+char* mapFile(int file, size_t size) {
+  return static_cast<char*>(::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0));
+}
+
+// Addresses are never used again, and share no page with the host's.
+CUdeviceptr reserve(size_t size) {
+  const auto start =
+      reinterpret_cast<CUdeviceptr>(::mmap(nullptr, size + 2 * kPageBytes, PROT_NONE,
+                                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  return (start / kPageBytes + 1) * kPageBytes;
+}
+
+CUdeviceptr addBlock(Kind kind, size_t size) {
+  const int file = makeFile(size);
+  char* const bytes = mapFile(file, size);
+  const CUdeviceptr address =
+      kind == Kind::Pinned ? reinterpret_cast<CUdeviceptr>(bytes) : reserve(size);
+  gpu.blocks[address] = {kind, bytes, size, file};
   return address;
 }
 
-// Unlike a real driver it does not wait for queued work, which then fails if it needed the block.
-CUresult removeBlock(CUdeviceptr address) {
-  return inContext([&] {
-    const Block block = gpu.blocks.extract(address).mapped();
-    ::munmap(block.bytes, block.size);
-    ::munmap(reinterpret_cast<void*>(address), block.size);
-    ::close(block.file);
-  });
+void removeBlock(CUdeviceptr address) {
+  const Block block = gpu.blocks.extract(address).mapped();
+  ::munmap(block.bytes, block.size);
+  ::close(block.file);
 }
 
 CUstream_st& streamOf(CUstream stream) {
   return stream != nullptr ? *stream : gpu.streams.front();
 }
 
-CUresult enqueue(CUstream stream, std::function<bool()> job) {
-  return inContext([&] { streamOf(stream).jobs.push_back(std::move(job)); });
+CUresult enqueue(CUstream stream, Job job) {
+  return inContext([&] {
+    if (CUgraph_st* const graph = streamOf(stream).capture.get()) {
+      graph->jobs.push_back(std::move(job));
+    } else {
+      streamOf(stream).jobs.push_back(std::move(job));
+      gpu.changed.notify_all();
+    }
+  });
 }
 
-size_t endOf(CUstream stream) {
-  return streamOf(stream).done + streamOf(stream).jobs.size();
+std::atomic_ref<uint32_t> flagAt(CUdeviceptr address) {
+  return std::atomic_ref(*reinterpret_cast<uint32_t*>(address));
 }
 
-CUresult poll(CUstream_st& stream, size_t position) {
-  if (stream.done < position && gpu.chance() % 4 == 0 && stream.jobs.front()()) {
-    stream.jobs.pop_front();
-    stream.done++;
+void run(GpuJob job) {
+  const auto translate = [&](auto& operand) {
+    const size_t bytes = job.arithmetic.wide && operand.partial != 0
+                             ? job.count * gloo::detail::wideSizeOf(job.arithmetic.type)
+                             : job.bytes;
+    operand.data = reach(reinterpret_cast<CUdeviceptr>(operand.data), bytes);
+  };
+  translate(job.result);
+  std::for_each_n(job.sources, job.sourceCount, translate);
+  if (job.residual != nullptr) {
+    job.residual =
+        reinterpret_cast<float*>(reach(reinterpret_cast<CUdeviceptr>(job.residual), job.bytes));
   }
-  return gpu.error != CUDA_SUCCESS ? gpu.error
-         : stream.done < position  ? CUDA_ERROR_NOT_READY
-                                   : CUDA_SUCCESS;
+  if (gpu.error == CUDA_SUCCESS) {
+    gpu.kernel(job);
+  }
 }
 
-template <typename Query>
-CUresult await(Query query) {
-  CUresult result = query();
-  while (result == CUDA_ERROR_NOT_READY) {
-    result = query();
+bool take(const GpuTurn& turn) {
+  GpuMailbox& mailbox = *turn.mailbox;
+  const uint32_t opened = std::atomic_ref(mailbox.opened);
+  if (opened == GpuMailbox::kAllTurns) {
+    const bool isReal = turn.type >= gloo::DataType::Float16;
+    if (turn.last && mailbox.ending == GpuMailbox::kFailed && isReal && turn.outputBytes > 0) {
+      std::memset(reach(reinterpret_cast<CUdeviceptr>(turn.output), turn.outputBytes), 0xff,
+                  turn.outputBytes);
+    }
+    return true;
   }
-  return result;
+  if (!turn.last || mailbox.sharesDone[0] < opened) {
+    std::for_each_n(mailbox.jobs, mailbox.jobCount, run);
+    for (uint32_t share = 0; turn.last && share < GpuMailbox::kShares; share++) {
+      std::atomic_ref(mailbox.sharesDone[share]) = opened;
+    }
+  }
+  return !turn.last;
 }
 
 template <typename T, typename Value>
@@ -151,17 +243,23 @@ CUresult give(T* out, Value value) {
 }
 
 auto* const kContext = reinterpret_cast<CUcontext>(&gpu);
+auto* const kTurnKernel = reinterpret_cast<CUfunction>(&gpu);
 
 }  // namespace
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, readability-named-parameter)
+// NOLINTBEGIN(performance-no-int-to-ptr)
 extern "C" {
 
-void simulateKernelWith(void (*kernel)(const regloo::GpuJob& job)) {
+void simulateKernelWith(void (*kernel)(const GpuJob& job)) {
   gpu.kernel = kernel;
 }
 
 CUresult cuInit(unsigned) {
+  const std::lock_guard guard(gpu.mutex);
+  if (!std::exchange(gpu.started, true)) {
+    std::thread(runStreams).detach();
+  }
   return CUDA_SUCCESS;
 }
 CUresult cuGetErrorName(CUresult result, const char** name) {
@@ -175,7 +273,8 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 }
 // It supports GPUDirect RDMA and dmabuf, and a NIC's writes must be flushed.
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
-  return give(value, attribute == CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED ||
+  return give(value, attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT ||
+                         attribute == CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED ||
                          attribute == CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED ||
                          attribute == CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS);
 }
@@ -216,7 +315,58 @@ CUresult cuMemGetHandleForAddressRange(void* file, CUdeviceptr address, size_t,
   return inContext([&] { *static_cast<int*>(file) = ::dup(gpu.blocks.at(address).file); });
 }
 CUresult cuMemFree(CUdeviceptr address) {
-  return removeBlock(address);
+  return inContext([&] {
+    awaitAllStreams();
+    removeBlock(address);
+  });
+}
+CUresult cuCtxSynchronize() {
+  return inContext(awaitAllStreams);
+}
+
+// A handle is a descriptor.
+CUresult cuMemGetAllocationGranularity(size_t* size, const CUmemAllocationProp*,
+                                       CUmemAllocationGranularity_flags) {
+  return give(size, kPageBytes);
+}
+CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size, const CUmemAllocationProp*,
+                     unsigned long long) {
+  return inContext([&] { *handle = makeFile(size); });
+}
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
+  return inContext([&] { ::close(static_cast<int>(handle)); });
+}
+CUresult cuMemExportToShareableHandle(void* file, CUmemGenericAllocationHandle handle,
+                                      CUmemAllocationHandleType, unsigned long long) {
+  return inContext([&] { *static_cast<int*>(file) = ::dup(static_cast<int>(handle)); });
+}
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* file,
+                                        CUmemAllocationHandleType) {
+  return inContext([&] { *handle = ::dup(static_cast<int>(reinterpret_cast<intptr_t>(file))); });
+}
+CUresult cuMemAddressReserve(CUdeviceptr* address, size_t size, size_t, CUdeviceptr,
+                             unsigned long long) {
+  return inContext([&] { *address = reserve(size); });
+}
+CUresult cuMemAddressFree(CUdeviceptr, size_t) {
+  return CUDA_SUCCESS;
+}
+CUresult cuMemMap(CUdeviceptr address, size_t size, size_t, CUmemGenericAllocationHandle handle,
+                  unsigned long long) {
+  return inContext([&] {
+    gpu.blocks[address] = {Kind::Mapped, mapFile(static_cast<int>(handle), size), size, -1};
+  });
+}
+CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc* grant, size_t) {
+  return inContext([&] {
+    if (grant->flags == CU_MEM_ACCESS_FLAGS_PROT_READ) {
+      ::mprotect(reach(address, size), size, PROT_READ);
+    }
+  });
+}
+// It does not wait for queued work, which then fails if it needed the block.
+CUresult cuMemUnmap(CUdeviceptr address, size_t) {
+  return inContext([&] { removeBlock(address); });
 }
 
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** values,
@@ -233,33 +383,10 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes,
       case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE: set(block.kind == Kind::Own); break;
       case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: set(base); break;
       case CU_POINTER_ATTRIBUTE_RANGE_SIZE: set(block.size); break;
-      case CU_POINTER_ATTRIBUTE_BUFFER_ID: set(block.id); break;
       default: set(0);
     }
   }
   return CUDA_SUCCESS;
-}
-
-CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr address) {
-  return inContext([&] {
-    const Block& block = gpu.blocks.at(address);
-    const Handle exported{::getpid(), block.file, block.size};
-    std::memcpy(handle, &exported, sizeof exported);
-  });
-}
-CUresult cuIpcOpenMemHandle(CUdeviceptr* address, CUipcMemHandle handle, unsigned) {
-  return inContext([&] {
-    Handle theirs{};
-    std::memcpy(&theirs, &handle, sizeof theirs);
-    const std::string path =
-        "/proc/" + std::to_string(theirs.process) + "/fd/" + std::to_string(theirs.file);
-    const int file = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
-    return file < 0 ? CUDA_ERROR_INVALID_HANDLE
-                    : give(address, addBlock(Kind::Mapped, theirs.size, file));
-  });
-}
-CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
-  return removeBlock(address);
 }
 
 CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned, int) {
@@ -268,33 +395,89 @@ CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned, int) {
 CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
   return stream != nullptr || contexts > 0 ? give(context, kContext) : CUDA_ERROR_INVALID_CONTEXT;
 }
-CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus* status) {
-  return inContext([&] { *status = CU_STREAM_CAPTURE_STATUS_NONE; });
-}
 CUresult cuStreamQuery(CUstream stream) {
-  return inContext([&] { return poll(streamOf(stream), endOf(stream)); });
+  return inContext(
+      [&] { return streamOf(stream).jobs.empty() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY; });
 }
 CUresult cuStreamSynchronize(CUstream stream) {
-  return await([&] { return cuStreamQuery(stream); });
+  const std::lock_guard guard(gpu.mutex);
+  await([&] { return streamOf(stream).jobs.empty(); });
+  return gpu.error;
 }
-CUresult cuStreamWaitValue32(CUstream stream, CUdeviceptr address, cuuint32_t value, unsigned) {
-  return enqueue(stream,
-                 [=] { return *reinterpret_cast<std::atomic<uint32_t>*>(address) >= value; });
+CUresult cuStreamBatchMemOp(CUstream stream, unsigned count, CUstreamBatchMemOpParams* operations,
+                            unsigned) {
+  CUresult result = CUDA_SUCCESS;
+  for (const CUstreamBatchMemOpParams& next : std::span(operations, count)) {
+    result = enqueue(stream, [next] {
+      if (next.operation == CU_STREAM_MEM_OP_WAIT_VALUE_32) {
+        return flagAt(next.waitValue.address) >= next.waitValue.value;
+      }
+      flagAt(next.writeValue.address) = next.writeValue.value;
+      return true;
+    });
+  }
+  return result;
+}
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* argument) {
+  return enqueue(stream, [=] {
+    gpu.mutex.unlock();
+    function(argument);
+    gpu.mutex.lock();
+    return true;
+  });
 }
 
-CUresult cuEventCreate(CUevent* event, unsigned) {
-  return inContext([&] { *event = &gpu.events.emplace_back(); });
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
+  return inContext([&] { stream->capture = std::make_unique<CUgraph_st>(); });
 }
-CUresult cuEventRecord(CUevent event, CUstream stream) {
-  return inContext([&] { *event = {stream, endOf(stream)}; });
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  return inContext([&] { *graph = stream->capture.release(); });
 }
-CUresult cuEventQuery(CUevent event) {
-  return inContext([&] { return poll(streamOf(event->stream), event->position); });
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  return inContext([&] {
+    *status =
+        streamOf(stream).capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  });
 }
-CUresult cuEventSynchronize(CUevent event) {
-  return await([&] { return cuEventQuery(event); });
+CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus*, cuuint64_t*,
+                                   CUgraph* graph, const CUgraphNode**, size_t*) {
+  return inContext([&] { *graph = stream->capture.get(); });
+}
+CUresult cuUserObjectCreate(CUuserObject* owner, void* object, CUhostFn destroy, unsigned,
+                            unsigned) {
+  return give(owner, new CUuserObject_st{{object, destroy}});
+}
+CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject owner, unsigned, unsigned) {
+  return inContext([&] { graph->objects.push_back(owner->object); });
+}
+CUresult cuUserObjectRelease(CUuserObject owner, unsigned) {
+  delete owner;
+  return CUDA_SUCCESS;
+}
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* instance, CUgraph graph, unsigned long long) {
+  return give(instance, reinterpret_cast<CUgraphExec>(new CUgraph_st(*graph)));
+}
+CUresult cuGraphLaunch(CUgraphExec instance, CUstream stream) {
+  CUresult result = CUDA_SUCCESS;
+  for (const Job& job : reinterpret_cast<CUgraph>(instance)->jobs) {
+    result = enqueue(stream, job);
+  }
+  return result;
+}
+CUresult cuGraphDestroy(CUgraph graph) {
+  delete graph;
+  return CUDA_SUCCESS;
+}
+CUresult cuGraphExecDestroy(CUgraphExec instance) {
+  return cuGraphDestroy(reinterpret_cast<CUgraph>(instance));
 }
 
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size, CUstream stream) {
+  return enqueue(stream, [=] {
+    std::memset(reach(to, size), value, size);
+    return true;
+  });
+}
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
   return enqueue(stream, [=] {
     char* const destination = reach(to, size);
@@ -314,28 +497,20 @@ CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* rows, CUstream stream) {
 CUresult cuModuleLoadData(CUmodule* module, const void*) {
   return inContext([&] { *module = nullptr; });
 }
-CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char*) {
-  return inContext([&] { *function = nullptr; });
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
+  return give(function, std::string_view(name) == GpuTurn::kKernel ? kTurnKernel : nullptr);
 }
-CUresult cuLaunchKernel(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
-                        unsigned, CUstream stream, void** arguments, void**) {
-  return enqueue(stream, [job = *static_cast<regloo::GpuJob*>(arguments[0])]() mutable {
-    const auto translate = [&](auto& operand) {
-      const size_t bytes = job.arithmetic.wide && operand.partial != 0
-                               ? job.count * gloo::detail::wideSizeOf(job.arithmetic.type)
-                               : job.bytes;
-      operand.data = reach(reinterpret_cast<CUdeviceptr>(operand.data), bytes);
-    };
-    translate(job.result);
-    for (int source = 0; source < job.sourceCount; source++) {
-      translate(job.sources[source]);
-    }
-    if (gpu.error == CUDA_SUCCESS) {
-      gpu.kernel(job);
-    }
+CUresult cuLaunchKernel(CUfunction function, unsigned, unsigned, unsigned, unsigned, unsigned,
+                        unsigned, unsigned, CUstream stream, void** arguments, void**) {
+  if (function == kTurnKernel) {
+    return enqueue(stream, [turn = *static_cast<GpuTurn*>(arguments[0])] { return take(turn); });
+  }
+  return enqueue(stream, [job = *static_cast<GpuJob*>(arguments[0])] {
+    run(job);
     return true;
   });
 }
 
 }  // extern "C"
+// NOLINTEND(performance-no-int-to-ptr)
 // NOLINTEND(readability-inconsistent-declaration-parameter-name, readability-named-parameter)

@@ -207,7 +207,7 @@ std::string directMessage() {
   }
   add(FrameKind::Placed, 0);
   add(FrameKind::Target, 0);
-  add(FrameKind::Return, 0);
+  add(FrameKind::Accept, 0);
   return frames;
 }
 

@@ -120,7 +120,7 @@ TEST(Shm, ACallerThatIdlesOrOffersRubbishHasNothingMappedOrHandedToIt) {
     const auto link = shm::makeLink({ends[1], "socketpair"}, shm::Side::Acceptor, pool);
     EXPECT_EQ(link->peek(1).size, 0);
     if (offersMemory) {
-      sendSegment(caller, oversized);
+      sendSegment(caller, oversized.get());
     } else {
       ASSERT_EQ(::send(caller.get(), "rubbish", 7, 0), 7);
     }

@@ -72,10 +72,9 @@ void checkCompression(const Benchmark& benchmark, const BenchSettings& settings)
   require(settings.op == Op::Sum || settings.op == Op::Avg,
           "--compression takes --op sum or avg, not ", gloo::toString(settings.op));
   require(!gloo::detail::isLossy(*settings.compression) ||
-              (benchmark.has(Benchmark::kReduces) && settings.type != DataType::Float64 &&
-               !settings.onGpu()),
+              (benchmark.has(Benchmark::kReduces) && settings.type != DataType::Float64),
           "--compression ", gloo::toString(*settings.compression),
-          " is for reductions of float32, float16 and bfloat16 in host memory");
+          " is for reductions of float32, float16 and bfloat16");
 }
 
 void checkNative(const Benchmark& benchmark, const BenchSettings& settings) {

@@ -1,8 +1,10 @@
 #include "transport/shm/link.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 
 #include <bitset>
+#include <list>
 
 #include "gloo/common/error.h"
 #include "os/shared_heap.h"
@@ -20,6 +22,7 @@ constexpr uint32_t kMostSlotsInFlight = 3;
 constexpr size_t kMostLoans = kMostSlotsInFlight + 1;
 // Up to here a message is quickest from cache to cache, however far the reader is.
 constexpr size_t kMostCachedRun = size_t{1} << 20;
+constexpr char kPassedMark = 'P';
 constexpr size_t kRingsBytes = 2 * sizeof(Ring);
 
 // GCC's builtin would fetch the line for reading, unless told which processor it is for.
@@ -46,8 +49,8 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
     if (side_ == Side::Dialler) {
       const Descriptor rings = createSegment(kRingsBytes);
       rings_ = Mapping(rings, kRingsBytes);
-      sendSegment(socket_, rings);
-      sendSegment(socket_, pool_.segment());
+      sendSegment(socket_, rings.get());
+      sendSegment(socket_, pool_.segment().get());
     }
   }
 
@@ -155,7 +158,7 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
     if (out_ != nullptr && out_->heap == HeapState::Unsent) {
       out_->heap = HeapState::Sent;
       try {
-        sendSegment(socket_, heap::segment());
+        sendSegment(socket_, heap::segment().get());
       } catch (const gloo::IoException&) {
         out_->heap = HeapState::Refused;
       }
@@ -172,17 +175,43 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
             peerHeap_.get_deleter().size};
   }
 
+  bool passDescriptor(int descriptor) override try {
+    if (out_ != nullptr) {
+      sendSegment(socket_, descriptor, kPassedMark);
+    }
+    return out_ != nullptr;
+  } catch (const gloo::IoException&) {
+    return false;
+  }
+
+  int takeDescriptor() override {
+    while (passed_.empty() && readSocket()) {
+    }
+    if (passed_.empty()) {
+      return -1;
+    }
+    const int copy = ::fcntl(passed_.front().get(), F_DUPFD_CLOEXEC, 0);
+    passed_.pop_front();
+    return copy;
+  }
+
  private:
-  // Besides the doorbell's bytes, it brings the peer's heap.
-  void readSocket() {
-    Descriptor segment;
+  // Besides the doorbell's bytes, it brings the peer's heap and what the engine passes.
+  bool readSocket() {
+    Delivery delivery = skipBytes(socket_);
+    hungUp_ |= delivery.ended;
+    if (delivery.mark == kPassedMark) {
+      passed_.push_back(std::move(delivery.segment));
+    } else if (delivery.mark) {
+      mapHeap(delivery.segment);
+    }
+    return delivery.any;
+  }
+
+  void mapHeap(const Descriptor& segment) {
     HeapState answer = HeapState::Refused;
     try {
-      hungUp_ = !skipBytes(socket_, segment) || hungUp_;
-      if (segment.get() < 0) {
-        return;
-      }
-      if (!peerHeap_ && heap::mayMapPeers()) {
+      if (segment.get() >= 0 && !peerHeap_ && heap::mayMapPeers()) {
         peerHeap_ = mapSparseMemory(segment, sealedSizeOf(segment));
         answer = HeapState::Mapped;
       }
@@ -200,7 +229,7 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
       return false;
     }
     if (side_ == Side::Acceptor) {
-      sendSegment(socket_, pool_.segment());
+      sendSegment(socket_, pool_.segment().get());
     }
     auto* const rings = reinterpret_cast<Ring*>(rings_.data());
     out_ = &rings[side_ == Side::Dialler ? 0 : 1];
@@ -371,6 +400,7 @@ class ShmLink final : public gloo::transport::Link, Pool::Holder {
   Mapping rings_;
   Mapping peerPool_;
   MappedMemory peerHeap_;
+  std::list<Descriptor> passed_;
   bool hungUp_ = false;
   bool armed_ = false;
 

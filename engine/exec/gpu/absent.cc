@@ -5,14 +5,11 @@
 
 namespace regloo {
 
-std::unique_ptr<GpuCall> openGpuCall(const gloo::Call& /*call*/, const CallShape& /*shape*/,
-                                     int /*groupSize*/, NetState& /*net*/) {
+// NOLINTBEGIN(performance-unnecessary-value-param)
+std::unique_ptr<GpuSite> GpuSite::make(
+    NetState& /*net*/, std::function<void(gloo::transport::GpuMemory&)> /*probeNics*/) {
   cuda::throwAbsent();
 }
-
-std::unique_ptr<GpuMessage> openGpuMessage(char* /*data*/, size_t /*size*/,
-                                           gloo::DeviceStream /*stream*/, NetState& /*net*/) {
-  cuda::throwAbsent();
-}
+// NOLINTEND(performance-unnecessary-value-param)
 
 }  // namespace regloo

@@ -17,7 +17,7 @@ size_t CudaExecutor::Step::released() const {
 
 void CudaExecutor::addStep(size_t bytes, Encoding result, bool trailsPrevious) {
   Step* const trailed = trailsPrevious && !steps_.empty() ? &steps_.back() : nullptr;
-  steps_.emplace_back(gpu_, arithmetic_, bytes, result).trailed = trailed;
+  steps_.emplace_back(resources_, arithmetic_, bytes, result).trailed = trailed;
 }
 
 void CudaExecutor::addSource(Port port) {
@@ -31,29 +31,35 @@ void CudaExecutor::addSource(Port port) {
   }
   step.standing = index == 0 && port.channel == nullptr;
   step.result = step.standing ? port.memory : nullptr;
+  step.residual = port.residual;
 }
 
 void CudaExecutor::addDestination(Port port) {
   Step& step = steps_.back();
   if (port.channel != nullptr) {
-    step.departures.emplace_back(port, gpu_, step.result, step.bytes);
+    if (!step.lending) {
+      step.lending.emplace(resources_, step.result, step.bytes);
+      sendingSteps_++;
+    }
+    step.departures.emplace_back(port, resources_, *step.lending, step.residual);
   } else if (step.bytes > 0) {
-    place(step, port.memory);
+    place(step, port);
   }
 }
 
-void CudaExecutor::place(Step& step, char* memory) {
+void CudaExecutor::place(Step& step, const Port& port) {
+  char* const memory = port.memory;
   if (!step.standing && step.result == nullptr) {
     step.result = memory;
+    step.residual = port.residual;
+    step.forming.round(port.packing, port.residual);
   } else if (memory != step.result) {
-    step.copies.emplace_back(memory, gpu_, step.bytes).forming.addLocalSource(step.result);
+    step.copies.emplace_back(memory, resources_, step.bytes).forming.addLocalSource(step.result);
   }
   if (step.trailed != nullptr && !overlap(step.trailed->result, step.bytes, memory, step.bytes)) {
     step.trailed = nullptr;  // The call is not in place.
-  } else if (step.trailed != nullptr) {
-    for (Departure& departure : step.trailed->departures) {
-      departure.sender.neverLend();
-    }
+  } else if (step.trailed != nullptr && step.trailed->lending) {
+    step.trailed->lending->overwritten = true;
   }
 }
 
@@ -89,6 +95,7 @@ void CudaExecutor::advance(Step& step) {
 
 void CudaExecutor::deliver(Step& step, size_t formed, size_t limit) {
   for (auto& [channel, turn, sender] : step.departures) {
+    step.lending->sendingSteps = sendingSteps_;
     if (channel.sends.finished == turn) {
       moved_ |= sender.advance(channel.outbox, formed);
       channel.sends.finished += sender.finished() ? 1 : 0;

@@ -12,10 +12,13 @@ namespace regloo::gpu {
 /// got.
 class CudaExecutor final : public Executor {
  public:
-  CudaExecutor(cuda::Gpu& gpu, Arithmetic arithmetic, NetState& net)
-      : gpu_(gpu), arithmetic_(arithmetic), net_(net) {}
+  CudaExecutor(Resources& resources, Arithmetic arithmetic, NetState& net)
+      : resources_(resources), arithmetic_(arithmetic), net_(net) {}
 
-  void reset() override { steps_.clear(); }
+  void reset() override {
+    steps_.clear();
+    sendingSteps_ = 0;
+  }
   void addStep(size_t bytes, Encoding result, bool trailsPrevious) override;
   void addSource(Port port) override;
   void addDestination(Port port) override;
@@ -28,25 +31,25 @@ class CudaExecutor final : public Executor {
     size_t source;
   };
   struct Departure {
-    Departure(const Port& port, cuda::Gpu& gpu, const char* data, size_t bytes)
+    Departure(const Port& port, Resources& resources, Lending& source, float* residual)
         : channel(*port.channel),
           turn(channel.sends.planned++),
-          sender(gpu, data, bytes, port.packing) {}
+          sender(resources, source, port.packing, residual) {}
 
     Channel& channel;
     uint32_t turn;
     Sender sender;
   };
   struct Copy {
-    Copy(char* destination, cuda::Gpu& gpu, size_t bytes)
-        : destination(destination), forming(gpu, bytes) {}
+    Copy(char* destination, Resources& resources, size_t bytes)
+        : destination(destination), forming(resources, bytes) {}
 
     char* destination;
     CudaReduction forming;
   };
   struct Step {
-    Step(cuda::Gpu& gpu, Arithmetic arithmetic, size_t bytes, Encoding result)
-        : bytes(bytes), forming(gpu, bytes, arithmetic, result) {}
+    Step(Resources& resources, Arithmetic arithmetic, size_t bytes, Encoding result)
+        : bytes(bytes), forming(resources, bytes, arithmetic, result) {}
 
     /// The bytes of `result` that its destinations no longer need.
     size_t released() const;
@@ -58,18 +61,21 @@ class CudaExecutor final : public Executor {
     bool finished = false;
     std::vector<Arrival> arrivals;
     CudaReduction forming;
+    float* residual = nullptr;  // That of `result`.
+    std::optional<Lending> lending;
     std::list<Departure> departures;
     std::list<Copy> copies;  // To local destinations other than `result`.
   };
 
-  void place(Step& step, char* memory);
+  void place(Step& step, const Port& port);
   void advance(Step& step);
   void deliver(Step& step, size_t formed, size_t limit);
 
-  cuda::Gpu& gpu_;
+  Resources& resources_;
   Arithmetic arithmetic_;
   NetState& net_;
   std::list<Step> steps_;
+  size_t sendingSteps_ = 0;
   bool moved_ = false;  // In the present call of `advance`.
   bool busy_ = false;
 };

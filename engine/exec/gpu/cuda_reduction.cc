@@ -2,13 +2,44 @@
 
 namespace regloo::gpu {
 
+GpuJob roundingJob(Packing packing, char* to, const char* from, size_t bytes, float* residual) {
+  GpuJob job = cuda::copyJob(to, from, bytes, GpuJob::Kind::Round);
+  job.compression = packing.compression();
+  job.residual = residual;
+  job.arithmetic.type = packing.type();
+  job.count = bytes / gloo::sizeOf(packing.type());
+  return job;
+}
+
+bool CudaReduction::receive(size_t source, Inbox& inbox) {
+  const bool canStart = std::ranges::all_of(
+      sources_, [](const Source& each) { return !each.receiver || each.receiver->present(); });
+  Source& from = sources_[source];
+  return from.receiver->advance(inbox, from.encoding.sizeOf(work_.done(), result_), canStart);
+}
+
+bool CudaReduction::roundFormed(char* result) {
+  const bool moved = rounded_.poll();
+  const size_t from = rounded_.queued();
+  const size_t formed = work_.done();
+  const size_t end = formed == bytes_ ? formed : formed - formed % codecOf(rounding_)->blockBytes;
+  if (end > from) {
+    rounded_.push(roundingJob(rounding_, result + from, result + from, end - from,
+                              residualAt(residual_, from)),
+                  end - from);
+  }
+  return moved || end > from;
+}
+
 bool CudaReduction::form(char* result, size_t limit) {
-  const bool moved = work_.poll();
+  bool moved = work_.poll();
   for (Source& source : sources_) {
-    if (source.receiver && work_.done() == bytes_) {
-      source.receiver->giveBackMemory();
+    if (source.receiver) {
+      moved |= source.receiver->release(source.encoding.sizeOf(work_.done(), result_));
     }
   }
+  moved |= rounding_ && roundFormed(result);
+
   const size_t position = work_.queued();
   size_t size = limit - position;
   pieces_.clear();
@@ -25,15 +56,13 @@ bool CudaReduction::form(char* result, size_t limit) {
   if (size == 0) {
     return moved;
   }
-  if (const std::optional<Receiver>& first = sources_[0].receiver; sources_.size() > 1) {
-    gpu_.combine(arithmetic_, {result + position, result_.partial}, pieces_,
-                 size / result_.elementSize, gpu_.inward());
-  } else if (first && !first->isOnGpu(position)) {
-    gpu_.copyIn(result + position, pieces_[0].data, size);
-  } else {
-    gpu_.copy(result + position, pieces_[0].data, size, gpu_.inward());
-  }
-  work_.add(size);
+  const std::optional<Receiver>& first = sources_[0].receiver;
+  const auto copy = first && !first->isOnGpu(position) ? GpuJob::Kind::CopyIn : GpuJob::Kind::Copy;
+  work_.push(sources_.size() > 1
+                 ? cuda::combineJob(arithmetic_, {result + position, result_.partial}, pieces_,
+                                    size / result_.elementSize)
+                 : cuda::copyJob(result + position, pieces_[0].data, size, copy),
+             size);
   return true;
 }
 
@@ -41,14 +70,21 @@ size_t CudaReduction::formed() const {
   const auto trusted = [](const Source& source) {
     return !source.receiver || source.receiver->trusted();
   };
-  return std::ranges::all_of(sources_, trusted) ? work_.done() : 0;
+  return std::ranges::all_of(sources_, trusted) ? done() : 0;
+}
+
+bool CudaReduction::busy() const {
+  const auto polls = [](const Source& source) {
+    return source.receiver && source.receiver->polls();
+  };
+  return work_.busy() || rounded_.busy() || std::ranges::any_of(sources_, polls);
 }
 
 bool CudaReduction::finished() const {
   const auto received = [](const Source& source) {
     return !source.receiver || source.receiver->finished();
   };
-  return work_.done() == bytes_ && std::ranges::all_of(sources_, received);
+  return done() == bytes_ && std::ranges::all_of(sources_, received);
 }
 
 }  // namespace regloo::gpu

@@ -15,19 +15,26 @@ size_t endOfPiece(size_t position, size_t messageBytes) {
 
 }  // namespace
 
-std::unique_ptr<DirectSender> DirectSender::open(cuda::Gpu& gpu, Outbox& outbox) {
-  NicMemory& memory = gpu.nicMemory();
+std::unique_ptr<DirectSender> DirectSender::open(Resources& resources, Outbox& outbox) {
+  NicMemory& memory = resources.gpu.nicMemory();
   auto slot = outbox.writesFrom(memory) ? memory.takeSlot(NicMemory::kSending) : nullptr;
-  return slot ? std::make_unique<DirectSender>(gpu, std::move(slot)) : nullptr;
+  if (!slot) {
+    return nullptr;
+  }
+  resources.note("offered by GPUDirect RDMA, because the NIC has passed its probe");
+  return std::make_unique<DirectSender>(resources.queue, std::move(slot));
 }
 
 // After a failure the NIC may go on reading the slot, but only into one that has been retired.
 bool DirectSender::advance(Outbox& outbox, Outgoing& message, const char* data, size_t ready) {
   bool moved = copies_.poll();
+  if (message.staged) {
+    return moved;
+  }
   if (const size_t from = copies_.queued(), end = endOfPiece(from, message.size);
       from < end && end <= ready && end <= message.sent + kSlotBytes) {
-    gpu_.copy(slot_.get() + from % kSlotBytes, data + from, end - from, gpu_.outward());
-    copies_.add(end - from);
+    copies_.push(cuda::copyJob(slot_.get() + from % kSlotBytes, data + from, end - from),
+                 end - from);
     moved = true;
   }
   if (message.sent < copies_.done()) {
@@ -38,13 +45,13 @@ bool DirectSender::advance(Outbox& outbox, Outgoing& message, const char* data, 
   return moved;
 }
 
-std::unique_ptr<DirectReceiver> DirectReceiver::open(cuda::Gpu& gpu, Inbox& inbox) {
-  if (!inbox.isDirect()) {
+std::unique_ptr<DirectReceiver> DirectReceiver::open(Resources& resources, Inbox& inbox) {
+  if (!inbox.isDirect() || !resources.queue.readsFromNics()) {
     return nullptr;
   }
-  NicMemory& memory = gpu.nicMemory();
+  NicMemory& memory = resources.gpu.nicMemory();
   auto slot = inbox.admits(memory) ? memory.takeSlot(NicMemory::kReceiving) : nullptr;
-  return slot ? std::make_unique<DirectReceiver>(memory, std::move(slot)) : nullptr;
+  return slot ? std::make_unique<DirectReceiver>(resources.queue, std::move(slot)) : nullptr;
 }
 
 // The registration stays, so nothing stops a late write.
@@ -67,7 +74,7 @@ bool DirectReceiver::advance(Inbox& inbox, size_t bytes, size_t done) {
       inbox.read(slot_.get() + arrived_ % kSlotBytes, 0, end - arrived_);
   exposed_ = !placed && inbox.isDirect();  // An offer that was declined is gone.
   if (placed) {
-    memory_.flushWrites();
+    queue_.noteNicWrite();
     arrived_ += *placed;
   }
   return placed.has_value();

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cuda/fence.h"
 #include "cuda/nic_memory.h"
+#include "engine/exec/gpu/resources.h"
 #include "engine/net/inbox.h"
 #include "engine/net/outbox.h"
 
@@ -12,9 +12,9 @@ namespace regloo::gpu {
 class DirectSender {
  public:
   /// Null unless the link, which is reachable, writes from the GPU and a slot is free.
-  static std::unique_ptr<DirectSender> open(cuda::Gpu& gpu, Outbox& outbox);
-  DirectSender(cuda::Gpu& gpu, cuda::FreeList<char>::Lease slot)
-      : gpu_(gpu), slot_(std::move(slot)), copies_(gpu, gpu.outward()) {}
+  static std::unique_ptr<DirectSender> open(Resources& resources, Outbox& outbox);
+  DirectSender(cuda::WorkQueue& queue, cuda::FreeList<char>::Lease slot)
+      : slot_(std::move(slot)), copies_(queue, cuda::Gpu::kInward) {}
 
   /// Does what it can with the first `ready` bytes of `data`, and tells if it got on. It is over
   /// once the message is finished or staged.
@@ -22,7 +22,6 @@ class DirectSender {
   bool busy() const { return copies_.busy(); }
 
  private:
-  cuda::Gpu& gpu_;
   cuda::FreeList<char>::Lease slot_;
   cuda::Progress copies_;
 };
@@ -30,9 +29,9 @@ class DirectSender {
 class DirectReceiver {
  public:
   /// Null unless a piece is on offer, the link can place it and a slot is free.
-  static std::unique_ptr<DirectReceiver> open(cuda::Gpu& gpu, Inbox& inbox);
-  DirectReceiver(cuda::NicMemory& memory, cuda::FreeList<char>::Lease slot)
-      : memory_(memory), slot_(std::move(slot)) {}
+  static std::unique_ptr<DirectReceiver> open(Resources& resources, Inbox& inbox);
+  DirectReceiver(cuda::WorkQueue& queue, cuda::FreeList<char>::Lease slot)
+      : queue_(queue), slot_(std::move(slot)) {}
   DirectReceiver(const DirectReceiver&) = delete;
   DirectReceiver& operator=(const DirectReceiver&) = delete;
   ~DirectReceiver();
@@ -46,7 +45,7 @@ class DirectReceiver {
   ByteSpan readable(size_t position) const;
 
  private:
-  cuda::NicMemory& memory_;
+  cuda::WorkQueue& queue_;
   cuda::FreeList<char>::Lease slot_;
   size_t arrived_ = 0;
   bool exposed_ = false;  // The sender may be writing to the slot.

@@ -4,10 +4,11 @@ import behaviour
 import collectives
 import harness
 import order
+import streams
 import torch
 import torch.distributed as dist
 
-harness.main(collectives, behaviour, order)
+harness.main(collectives, behaviour, order, streams)
 
 # The process must end normally with a live group, and with a callback that waits for a call.
 dist.init_process_group("regloo")

@@ -1,0 +1,6 @@
+if(regloo_has_cuda)
+  add_executable(gpu_calls EXCLUDE_FROM_ALL main.cc)
+  regloo_configure(gpu_calls)
+  target_link_libraries(gpu_calls PRIVATE regloo::regloo CUDA::cudart_static)
+  set_target_properties(gpu_calls PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+endif()
