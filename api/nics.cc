@@ -21,6 +21,16 @@ rdma::Locality findLocality() {
           currentGpuBusId(), Sysfs().numaNodeOfCpus(allowedCpus())};
 }
 
+namespace {
+
+rdma::Rails leavingCudaAlone(const std::function<rdma::Rails()>& open) {
+  rdma::Rails rails;
+  withoutStrayContext([&] { rails = open(); });
+  return rails;
+}
+
+}  // namespace
+
 Nics ibverbsNics(const gloo::transport::ibverbs::attr& wanted) {
   return {"ibverbs", [wanted](const tcp::Placement& placement) {
             return ibverbs::openRails(ibverbs::choosePorts(wanted, placement, findLocality()));
@@ -29,14 +39,15 @@ Nics ibverbsNics(const gloo::transport::ibverbs::attr& wanted) {
 
 Nics libfabricNics(const gloo::transport::libfabric::attr& wanted) {
   return {"libfabric", [wanted](const tcp::Placement& placement) {
-            return libfabric::openRails(wanted, placement.interface, findLocality());
+            return leavingCudaAlone(
+                [&] { return libfabric::openRails(wanted, placement.interface, findLocality()); });
           }};
 }
 
 std::optional<Nics> bestNics(const Sysfs& sysfs) {
   if (readWord({"FI_PROVIDER", ""}) == "efa" || sysfs.hasRdmaNicOf("efa")) {
     return Nics{"libfabric", [](const tcp::Placement& /*placement*/) {
-                  return libfabric::openEfaUnasked(findLocality());
+                  return leavingCudaAlone([] { return libfabric::openEfaUnasked(findLocality()); });
                 }};
   }
   if (sysfs.hasDevicesOf("cxi")) {

@@ -26,6 +26,10 @@ gloo::transport::GpuMemory* memoryForNics() {
   return nullptr;
 }
 
+void withoutStrayContext(const std::function<void()>& action) {
+  action();
+}
+
 std::string currentGpuBusId() {
   return {};
 }

@@ -39,7 +39,6 @@ const char* remedyFor(CUresult result) {
 Driver load() {
   const SharedLibrary library(kDriverFile, "GPU buffers need NVIDIA's driver.");
   Driver functions;
-#define REGLOO_SYMBOL(function) #function
 #define REGLOO_FIND(function) library.find(REGLOO_SYMBOL(function), functions.function.attempt);
   REGLOO_CUDA_FUNCTIONS(REGLOO_FIND)
   REGLOO_FIND(cuStreamGetCaptureInfo_v2)

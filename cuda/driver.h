@@ -24,6 +24,7 @@ struct Function<CUresult(Arguments...)> {
 };
 
 // cuda.h renames some of these to their current versions.
+#define REGLOO_SYMBOL(function) #function
 #define REGLOO_CUDA_FUNCTIONS(X)       \
   X(cuCtxGetDevice)                    \
   X(cuCtxGetStreamPriorityRange)       \

@@ -6,6 +6,27 @@
 #include "os/shared_library.h"
 
 namespace regloo {
+namespace {
+
+/// Null unless the process has loaded the driver. Unlike `driver`, it initialises nothing.
+template <typename Function>
+Function findIfLoaded(const char* name) {
+  Function function = nullptr;
+  if (SharedLibrary::isLoaded(cuda::kDriverFile)) {
+    SharedLibrary(cuda::kDriverFile, "").findOptional(name, function);
+  }
+  return function;
+}
+#define REGLOO_IF_LOADED(function) findIfLoaded<decltype(&::function)>(REGLOO_SYMBOL(function))
+
+bool firstGpuIsActive() {
+  const auto getState = REGLOO_IF_LOADED(cuDevicePrimaryCtxGetState);
+  unsigned flags = 0;
+  int active = 0;
+  return getState != nullptr && getState(0, &flags, &active) == CUDA_SUCCESS && active != 0;
+}
+
+}  // namespace
 
 void reduceOnGpu(gloo::DataType type, gloo::Op op, void* out, const void* left, const void* right,
                  size_t bytes, CUstream_st* stream) {
@@ -48,18 +69,13 @@ bool isCapturing(CUstream_st* stream) {
 }
 
 bool isGpuPointer(const void* pointer) {
-  // Not through `driver`, which would load and initialise it.
-  using Query = decltype(&::cuPointerGetAttributes);
-  static std::atomic<Query> query = nullptr;
+  static std::atomic<decltype(&::cuPointerGetAttributes)> query = nullptr;
   static std::atomic<uint64_t> loadsSeen = 0;
   if (query == nullptr) {
-    const uint64_t loads = SharedLibrary::loadCount();
-    if (loadsSeen.exchange(loads) == loads || !SharedLibrary::isLoaded(cuda::kDriverFile)) {
-      return false;
+    if (const uint64_t loads = SharedLibrary::loadCount(); loadsSeen != loads) {
+      query = REGLOO_IF_LOADED(cuPointerGetAttributes);
+      loadsSeen = loads;
     }
-    Query found = nullptr;
-    SharedLibrary(cuda::kDriverFile, "").findOptional("cuPointerGetAttributes", found);
-    query = found;
   }
   unsigned type = 0;
   unsigned managed = 0;
@@ -77,16 +93,22 @@ gloo::transport::GpuMemory* memoryForNics() try {
   return nullptr;
 }
 
-std::string currentGpuBusId() {
-  if (!SharedLibrary::isLoaded(cuda::kDriverFile)) {
-    return {};
+void withoutStrayContext(const std::function<void()>& action) {
+  const bool hadOne = firstGpuIsActive() || !currentGpuBusId().empty();
+  action();
+  if (!hadOne && firstGpuIsActive() && !currentGpuBusId().empty()) {
+    if (const auto leave = REGLOO_IF_LOADED(cuCtxSetCurrent)) {
+      leave(nullptr);
+    }
+    if (const auto reset = REGLOO_IF_LOADED(cuDevicePrimaryCtxReset)) {
+      reset(0);
+    }
   }
-  // Not through `driver`, which would initialise it.
-  const SharedLibrary library(cuda::kDriverFile, "");
-  decltype(&::cuCtxGetDevice) getDevice = nullptr;
-  decltype(&::cuDeviceGetPCIBusId) getBusId = nullptr;
-  library.findOptional("cuCtxGetDevice", getDevice);
-  library.findOptional("cuDeviceGetPCIBusId", getBusId);
+}
+
+std::string currentGpuBusId() {
+  const auto getDevice = REGLOO_IF_LOADED(cuCtxGetDevice);
+  const auto getBusId = REGLOO_IF_LOADED(cuDeviceGetPCIBusId);
   CUdevice device = 0;
   std::array<char, 32> busId{};
   const bool found = getDevice != nullptr && getBusId != nullptr &&

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -24,6 +25,11 @@ bool isGpuPointer(const void* pointer);
 
 /// What NICs are shown of the calling thread's GPU, or else of the first. Null without CUDA.
 gloo::transport::GpuMemory* memoryForNics();
+
+/// Runs code that may start CUDA by itself, as libfabric does for EFA. If that leaves a thread
+/// which had no context with a new one, which takes hundreds of MiB on the first GPU, it is
+/// destroyed.
+void withoutStrayContext(const std::function<void()>& action);
 
 /// The PCI bus ID of the calling thread's GPU, or nothing if it has none yet. It never starts CUDA.
 std::string currentGpuBusId();

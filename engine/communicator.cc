@@ -163,6 +163,14 @@ void Communicator::abandon(const Listener& listener) noexcept {
   }
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): as above
+void Communicator::forgetBuffers(uint32_t tag) noexcept {
+  if (!engine_->inherited()) {
+    const Engine::Guard guard(*engine_);
+    group_->operations().forgetBuffers(tag);
+  }
+}
+
 void Communicator::awaitMessages(Engine::Guard& guard, Condition condition,
                                  const Listener& listener, const char* what,
                                  std::chrono::milliseconds timeout, std::optional<int> peer) {

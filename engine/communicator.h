@@ -89,6 +89,8 @@ class Communicator {
   void setTimeout(std::chrono::milliseconds timeout);
   /// Makes a listener's sends and receives let go of it and of their buffers.
   void abandon(const Listener& listener) noexcept;
+  /// Lets go of what an instance of Gloo's classes has kept registered.
+  void forgetBuffers(uint32_t tag) noexcept;
   void disconnect(int rank);
   void close();
   void abort(const std::string& reason);

@@ -70,6 +70,7 @@ struct Heap {
   std::mutex mutex;
   Extents extents{capacity()};
   std::map<const char*, std::weak_ptr<Block>, std::greater<>> blocks;
+  MappedMemory alias;
   Heap* parents = nullptr;  // That of the process which forked this one.
 };
 
@@ -166,6 +167,8 @@ class Block {
 
   void quarantine() { quarantined_ = true; }
 
+  size_t offset() const { return offset_; }
+
  private:
   ptrdiff_t firstPage(size_t offset) const {
     return static_cast<ptrdiff_t>((offset - offset_) / pageSize());
@@ -200,6 +203,24 @@ Span::Span(const void* data, size_t size) {
     size_ = size;
     block_ = std::move(block);
   }
+}
+
+char* Span::alias() const try {
+  Heap& heap = ownHeap();
+  const std::lock_guard lock(heap.mutex);
+  if (!heap.alias && mayMapPeers()) {
+    heap.alias = mapSparseMemory(heap.segment, Heap::capacity());
+  }
+  return heap.alias ? heap.alias.get() + offset_ : nullptr;
+} catch (const gloo::IoException&) {
+  return nullptr;
+}
+
+Span Span::whole() const {
+  Span all = *this;
+  all.offset_ = block_->offset();
+  all.size_ = block_->size();
+  return all;
 }
 
 bool Span::isShared() const {

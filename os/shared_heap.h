@@ -35,6 +35,13 @@ class Span {
   /// Keeps later allocations off its part of the segment, where a peer may yet write.
   void quarantine() const noexcept;
 
+  /// The same bytes at another address, which stays valid and shared for good. Null if the heap
+  /// cannot be mapped twice.
+  char* alias() const;
+  /// All of its allocation, whether shared or not.
+  Span whole() const;
+  std::weak_ptr<const void> lifetime() const { return block_; }
+
  private:
   std::shared_ptr<Block> block_;
   size_t offset_ = 0;

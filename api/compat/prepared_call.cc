@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "api/compat/local_buffers.h"
+#include "api/transport_context.h"
 #include "common/errors.h"
 #include "gloo/common/utils.h"
 
@@ -78,6 +79,14 @@ class PreparedCall::Job {
     }
     const Finally finally{running_};
     body(*this);
+    hasRun_ = true;
+  }
+
+  // NOLINTNEXTLINE(bugprone-exception-escape): a context that has run a call is connected
+  ~Job() {
+    if (hasRun_ && call.semantics == Semantics::GlooClass) {
+      ContextAccess::communicator(*context).forgetBuffers(call.tag);
+    }
   }
 
   const std::shared_ptr<Context> context;
@@ -100,6 +109,7 @@ class PreparedCall::Job {
   ReduceFunction function_;
   std::unique_ptr<DeviceBuffers> device_;
   std::atomic<bool> running_{false};
+  bool hasRun_ = false;
 };
 
 PreparedCall::PreparedCall(std::unique_ptr<Job> job) : job_(std::move(job)) {}

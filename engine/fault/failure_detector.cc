@@ -101,6 +101,7 @@ void FailureDetector::endOperations(const Cause& reason) {
     operations_.finish(operation, {errorFor(operation, reason_)});
   }
   operations_.matcher().dropUnexpected();
+  operations_.forgetAllBuffers();
 }
 
 void FailureDetector::onLeave(Member& member, const FrameHeader& header, const Cause& cause) {

@@ -2,13 +2,17 @@
 
 namespace regloo {
 
-Channel::Channel(int rank, Task& owner, NetState& net)
-    : rank(rank), outbox(owner), owner_(owner), inbox_(std::make_unique<Inbox>(net)) {}
+Channel::Channel(int rank, Task& owner, CallBuffers& buffers, NetState& net)
+    : rank(rank),
+      outbox(owner, &buffers),
+      owner_(owner),
+      buffers_(buffers),
+      inbox_(std::make_unique<Inbox>(net)) {}
 
 void Channel::open(Member& member, const Key& key, uint64_t fingerprint) {
   outbox.open(member, key, fingerprint);
   inbox_->expect(member);
-  inbox_->setOwner(owner_);
+  inbox_->setOwner(owner_, &buffers_);
   receives = sends = {};
   open_ = true;
 }
@@ -23,7 +27,7 @@ void Channel::close() {
 void Channel::adopt(std::unique_ptr<Inbox>& stream) {
   inbox_->close();
   std::swap(inbox_, stream);
-  inbox_->setOwner(owner_);
+  inbox_->setOwner(owner_, &buffers_);
 }
 
 std::optional<ByteSpan> Channel::peek(size_t left, size_t elementSize) {

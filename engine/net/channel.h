@@ -20,7 +20,7 @@ struct Turns {
 /// of the present one.
 class Channel {
  public:
-  Channel(int rank, Task& owner, NetState& net);
+  Channel(int rank, Task& owner, CallBuffers& buffers, NetState& net);
 
   void open(Member& member, const Key& key, uint64_t fingerprint);
   void close();
@@ -43,6 +43,7 @@ class Channel {
 
  private:
   Task& owner_;
+  CallBuffers& buffers_;
   std::unique_ptr<Inbox> inbox_;
   std::vector<char> straddler_;  // An element that arrived in parts.
   bool open_ = false;

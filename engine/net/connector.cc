@@ -352,6 +352,7 @@ void Connector::watchAll() {
   };
   std::erase_if(peers_, forgotten);
   std::erase_if(replacedPeers_, forgotten);
+  net_.rmaMemory.forgetFreed();
   for (auto& [id, peer] : peers_) {
     if (peer.connected()) {
       peer.watch();

@@ -24,6 +24,8 @@ void Inbox::close() {
   }
   entry.unlink();
   peer().forget(*this);
+  fetcher_.reset();
+  moveHook_.unlink();
   region_.reset();
   offer_.reset();
   if (const auto borrowed = std::move(borrowed_)) {
@@ -48,12 +50,16 @@ void Inbox::close() {
   window_ = unspent_ = regranted_ = 0;
 }
 
-void Inbox::setOwner(Task& owner) {
+void Inbox::setOwner(Task& owner, CallBuffers* buffers) {
+  buffers_ = buffers;
   owner_ = &owner;
   openWindow();
 }
 
 std::optional<Inbox::Front> Inbox::front() {
+  if (pieceIsNext()) {
+    return Front{fetcher_->size(), fetcher_->endsMessage()};
+  }
   if (!placed_.empty()) {
     return Front{placed_.size(), placedEndsMessage_};
   }
@@ -86,7 +92,28 @@ std::optional<size_t> Inbox::checkedFront(size_t left) {
   return next->size;
 }
 
+void Inbox::awaitPiece() {
+  starve();
+  if (hasPieces()) {
+    peer().awaitMove(moveHook_);
+  }
+}
+
+void Inbox::letGo() {
+  region_.reset();
+  if (fetcher_) {
+    fetcher_->letGo();
+  }
+}
+
 ByteSpan Inbox::peek() {
+  if (pieceIsNext()) {
+    const ByteSpan arrived = fetcher_->peek();
+    if (arrived.size == 0) {
+      awaitPiece();
+    }
+    return arrived;
+  }
   if (!placed_.empty()) {
     return {placed_.data(), placed_.size()};
   }
@@ -115,6 +142,9 @@ ByteSpan Inbox::peek() {
 }
 
 void Inbox::consume(size_t size) {
+  if (pieceIsNext()) {
+    return fetcher_->consume(size);
+  }
   if (!placed_.empty()) {
     placed_ = placed_.subspan(size);
     net_.moved = true;
@@ -141,6 +171,13 @@ void Inbox::consume(size_t size) {
 }
 
 std::optional<size_t> Inbox::read(char* destination, size_t size, size_t room) {
+  if (pieceIsNext()) {
+    const std::optional<size_t> read = fetcher_->read(destination, size, room, buffers_);
+    if (!read) {
+      awaitPiece();
+    }
+    return read;
+  }
   if (!placed_.empty()) {
     size = placed_.size();
     consume(size);
@@ -171,7 +208,13 @@ std::optional<size_t> Inbox::read(char* destination, size_t size, size_t room) {
   return received;
 }
 
-void Inbox::onReference(const FrameHeader& header, const Reference& reference) {
+void Inbox::onReference(const FrameHeader& header, const Reference& reference,
+                        const std::string& key) {
+  if (!key.empty() && !header.has(kEager)) {
+    fetcher_ = fetcher_ ? std::move(fetcher_) : std::make_unique<Fetcher>(peer(), net_);
+    fetcher_->add(reference, key, header.has(kLast));
+    return wakeIfStarved();
+  }
   if (header.has(kOnGpu) && borrowed_ && borrowed_->open && !header.has(kEager)) {
     borrowed_->arrived.push_back(reference);
     if (header.has(kLast)) {
@@ -180,7 +223,8 @@ void Inbox::onReference(const FrameHeader& header, const Reference& reference) {
     }
     return wakeIfStarved();
   }
-  if (referred_ || header.has(kOnGpu) || (header.has(kShares) && !header.has(kFirst))) {
+  if (referred_ || header.has(kOnGpu) || !key.empty() ||
+      (header.has(kShares) && !header.has(kFirst))) {
     throw gloo::IoException("it sent a reference out of turn");
   }
   (header.has(kShares) ? shared_ : referred_) = reference;
@@ -310,6 +354,9 @@ void Inbox::consumedFromLink(size_t size) {
 }
 
 void Inbox::admit(const FrameHeader& header) {
+  if (fetcher_ && header.kind == FrameKind::Data) {
+    fetcher_->noteDataFrame();
+  }
   if (header.has(kGranted)) {
     if (header.length + kFrameCost > unspent_) {
       throw gloo::IoException("it sent more than it was granted");

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/base/index.h"
+#include "engine/net/fetcher.h"
 #include "engine/net/member.h"
 
 namespace regloo {
@@ -45,7 +46,7 @@ class Inbox {
   void open(Member& source, const FrameHeader& first);
   /// Drops the stream and all that it holds. The inbox can be used again.
   void close();
-  void setOwner(Task& owner);
+  void setOwner(Task& owner, CallBuffers* buffers = nullptr);
 
   bool owned() const { return owner_ != nullptr; }
   bool opened() const { return opened_; }
@@ -86,7 +87,10 @@ class Inbox {
   void releaseShared();
   /// Whether a reference has been released since the last time of asking. The owner must not finish
   /// before that has departed, as its rank may then exit.
-  bool takeReleased() { return std::exchange(released_, false); }
+  bool takeReleased() {
+    released_ |= fetcher_ && fetcher_->takeReleased();
+    return std::exchange(released_, false);
+  }
   /// The sender's heap. Asking again confirms what has been read there. Throws RankGone.
   char* heap() const;
   /// Whether `peek` gives the data where the sender put it. Other links copy it for that.
@@ -96,7 +100,7 @@ class Inbox {
     return !peer().lost() && peer().link().reaches(memory);
   }
   /// Stops the sender from writing to the destination.
-  void letGo() { region_.reset(); }
+  void letGo();
 
   // For the peer.
 
@@ -105,7 +109,7 @@ class Inbox {
   /// Takes an Offer or a Placed. Throws if it is out of turn.
   void onDirect(const FrameHeader& header, const std::string& payload);
   /// Throws if it is out of turn.
-  void onReference(const FrameHeader& header, const Reference& reference);
+  void onReference(const FrameHeader& header, const Reference& reference, const std::string& key);
   /// Keeps a copy of what has been referred to, and releases it. Returns false if that has gone.
   bool bufferReferred();
   /// Keeps a copy of the next bytes of the open frame.
@@ -142,7 +146,13 @@ class Inbox {
   Peer& peer() const { return *source_->peer; }
   void starve();
   void unpackFront(char* destination);
-  bool offerIsNext() const { return offer_ && !peer().isOpenFor(*this); }
+  bool offerIsNext() const { return offer_ && !peer().isOpenFor(*this) && !hasPieces(); }
+  bool hasPieces() const { return fetcher_ && !fetcher_->empty(); }
+  bool pieceIsNext() const {
+    return hasPieces() && (fetcher_->hasBegun() ||
+                           (placed_.empty() && buffered_.empty() && !peer().isOpenFor(*this)));
+  }
+  void awaitPiece();
   void answerOffer(char* destination, size_t room);
   void consumeReferred(size_t size);
   void release(std::optional<Reference>& used);
@@ -153,6 +163,7 @@ class Inbox {
 
   NetState& net_;
   Task* owner_ = nullptr;
+  CallBuffers* buffers_ = nullptr;
   Member* source_ = nullptr;
   FrameHeader first_{};
   bool opened_ = false;
@@ -166,6 +177,8 @@ class Inbox {
   std::span<char> target_;      // Where the offer is going, once it has been taken.
   std::unique_ptr<gloo::transport::Region> region_;
   std::unique_ptr<Borrowed> borrowed_;
+  std::unique_ptr<Fetcher> fetcher_;
+  Hook<Inbox> moveHook_{this};
   std::optional<Reference> referred_;  // What is left of it. It comes after all that is buffered.
   bool referredEndsMessage_ = false;
   std::optional<Reference> shared_;

@@ -13,6 +13,9 @@ Leases::~Leases() {
 void Leases::dropRevoked() noexcept {
   for (const auto& [id, lease] : leases_) {
     lease.result.quarantine();
+    if (lease.region) {
+      lease.source.quarantine();  // A NIC does not find that out.
+    }
     if (lease.copy) {
       lease.copy->quarantine();
     }
@@ -25,6 +28,12 @@ uint64_t Leases::grant(heap::Span source, heap::Span result, Outbox& holder) {
   return latest_;
 }
 
+uint64_t Leases::grant(heap::Span source, std::unique_ptr<gloo::transport::Region> region,
+                       Outbox& holder) {
+  leases_.emplace(++latest_, Lease{std::move(source), {}, &holder, nullptr, std::move(region)});
+  return latest_;
+}
+
 uint64_t Leases::grant(std::shared_ptr<const GpuCopy> copy) {
   leases_.emplace(++latest_, Lease{{}, {}, nullptr, std::move(copy)});
   return latest_;
@@ -34,6 +43,9 @@ void Leases::makePrivate(uint64_t id) noexcept {
   if (const auto lease = leases_.find(id); lease != leases_.end()) {
     lease->second.source.makePrivate();
     lease->second.result.makePrivate();
+    if (!lease->second.source) {
+      lease->second.region.reset();
+    }
   }
 }
 
@@ -46,9 +58,8 @@ void Leases::revoke(uint64_t id) noexcept {
 
 void Leases::onRelease(uint64_t id, bool used) {
   const auto lease = leases_.extract(id);
-  // Otherwise the peer's call has failed, and the cause is on its way.
-  if (lease && lease.mapped().holder != nullptr && used) {
-    lease.mapped().holder->onRelease();
+  if (lease && lease.mapped().holder != nullptr) {
+    lease.mapped().holder->onRelease(id, used);
   }
 }
 

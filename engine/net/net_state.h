@@ -11,6 +11,7 @@
 #include "engine/base/budget.h"
 #include "engine/base/out_of_memory.h"
 #include "engine/base/spin_backoff.h"
+#include "engine/net/rma_memory.h"
 #include "gloo/transport/link.h"
 #include "os/workers.h"
 
@@ -29,6 +30,7 @@ struct NetState {
   OutOfMemoryLatch oom;
   WaitPolicy waiting;
   const Workers::Lease workers;
+  RmaMemory rmaMemory;
   AlignedBuffer packed;  ///< For the frame that is being sent.
 
   /// Links to close once nobody sleeps on them.

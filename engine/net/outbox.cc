@@ -72,6 +72,9 @@ bool Outbox::send(Outgoing& message, size_t ready) {
     message.finished = message.sent == message.size;
     return true;
   }
+  if (lender_) {
+    return lendPieces(message, ready);
+  }
   if (!reachable()) {
     return false;
   }
@@ -79,11 +82,30 @@ bool Outbox::send(Outgoing& message, size_t ready) {
     demand_.set(peer());
     return false;
   }
-  if (direct_ || (ready - message.sent >= kLeastDirectBytes && !message.staged &&
-                  !message.packing.isLossy() && peer().link().hasMoves())) {
-    return sendDirectly(message, ready);
+  if (message.size > kMostBatchedBytes &&
+      Lender::suits(message, peer(), buffers_, /*large=*/!key_.isCollective())) {
+    lender_ = std::make_unique<Lender>(peer(), buffers_);
+    return lendPieces(message, ready);
   }
   return !defers(message) && sendFrame(message, ready);
+}
+
+bool Outbox::lendPieces(Outgoing& message, size_t ready) {
+  bool moved = lender_->collect(message);
+  if (!message.finished) {
+    destination_->requirePresent();
+    while (const auto offer = lender_->lend(message, ready, *this)) {
+      sendReference(offer->reference, offer->endsMessage ? kLast : 0, offer->key);
+      moved = true;
+    }
+  }
+  if (lender_->busy()) {
+    demand_.set(peer());
+  } else if (message.finished || message.staged) {
+    lender_.reset();
+    return true;
+  }
+  return moved;
 }
 
 bool Outbox::sendFrame(Outgoing& message, size_t ready) {
@@ -204,12 +226,16 @@ void Outbox::refer(heap::Span source, heap::Span result, uint8_t flags) {
   sendReference(reference, flags);
 }
 
-void Outbox::sendReference(const Reference& reference, uint8_t flags) {
+void Outbox::sendReference(const Reference& reference, uint8_t flags, const std::string& key) {
   FrameHeader header = dataHeader();
   header.kind = FrameKind::Reference;
   header.flags |= flags;
-  header.length = sizeof reference;
-  peer().send(header, reinterpret_cast<const char*>(&reference), 0);
+  header.length = sizeof reference + key.size();
+  if (key.empty()) {
+    peer().send(header, viewOf(reference).data(), 0);
+  } else {
+    peer().sendControl(header, std::string(viewOf(reference)) + key);
+  }
   noteSent(header);
 }
 
@@ -225,12 +251,18 @@ void Outbox::awaitReleases() {
   demand_.set(peer());
 }
 
-void Outbox::onRelease() {
-  lease_ = 0;
-  wake();
+// Within a host, one that was not used means that the peer's call has failed. Its cause will come.
+void Outbox::onRelease(uint64_t lease, bool used) {
+  if (lender_ && lender_->onRelease(lease, used)) {
+    wake();
+  } else if (used) {
+    lease_ = 0;
+    wake();
+  }
 }
 
 void Outbox::revoke() noexcept {
+  lender_.reset();
   if (lease_ != 0) {
     peer().leases().revoke(std::exchange(lease_, 0));
   }
@@ -330,9 +362,8 @@ void Outbox::endDirectly(size_t placed) {
 
 void Outbox::letGo() {
   peer().leases().makePrivate(lease_);
-  if (direct_ && direct_->move) {
-    direct_->move.reset();  // It starts again, from wherever the message now is.
-    wake();
+  if (lender_) {
+    lender_->letGo();
   }
 }
 
@@ -356,7 +387,7 @@ void Outbox::lendCopy(std::shared_ptr<const GpuCopy> copy, size_t offset, size_t
 }
 
 void Outbox::lendInPlace(size_t offset, size_t size) {
-  lease_ = peer().leases().grant({}, {}, *this);
+  lease_ = peer().leases().grant(heap::Span(), heap::Span(), *this);
   sendReference({lease_, size, offset, 0}, kOnGpu);
 }
 

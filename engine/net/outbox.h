@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/net/lender.h"
 #include "engine/net/member.h"
 
 namespace regloo {
@@ -24,7 +25,8 @@ struct Outgoing {
 /// when that will not do. When it cannot go on, it arranges to wake its owner once it can.
 class Outbox {
  public:
-  explicit Outbox(Task& owner) : owner_(owner) {}
+  /// Without `buffers`, a NIC reads only from the heap.
+  explicit Outbox(Task& owner, CallBuffers* buffers = nullptr) : owner_(owner), buffers_(buffers) {}
   Outbox(const Outbox&) = delete;
   Outbox& operator=(const Outbox&) = delete;
   ~Outbox() { revoke(); }
@@ -65,7 +67,7 @@ class Outbox {
   void withdraw() { peer().leases().withdraw(std::exchange(lease_, 0)); }
   /// Whether the destination has used the latest reference. Throws RankGone if it never will.
   bool released();
-  void onRelease();
+  void onRelease(uint64_t lease, bool used);
   /// Keeps the destination from reaching this call's buffers.
   void revoke() noexcept;
 
@@ -106,7 +108,7 @@ class Outbox {
   void wake();
 
  private:
-  /// A part of a message that has been offered.
+  /// A part of a message in GPU memory that has been offered.
   struct Direct {
     size_t size;  // Once there is a key: what the receiver takes.
     std::optional<std::string> key;
@@ -121,7 +123,8 @@ class Outbox {
   void stopWaiting();
   void offer(size_t size, uint8_t flags, const std::string& ticket = {});
   void refer(heap::Span source, heap::Span result, uint8_t flags);
-  void sendReference(const Reference& reference, uint8_t flags);
+  void sendReference(const Reference& reference, uint8_t flags, const std::string& key = {});
+  bool lendPieces(Outgoing& message, size_t ready);
   bool defers(const Outgoing& message);
   bool sendFrame(Outgoing& message, size_t ready);
   bool write(FrameHeader& header, const Outgoing& message);
@@ -130,6 +133,7 @@ class Outbox {
   void endDirectly(size_t placed);
 
   Task& owner_;
+  CallBuffers* buffers_;
   Member* destination_ = nullptr;
   Key key_{};
   uint64_t word_ = 0;
@@ -142,6 +146,7 @@ class Outbox {
   uint64_t end_ = 0;  // The peer's position after our latest frame; 0 once that has departed.
   Hook<Outbox> hook_{this};
   Demand demand_;
+  std::unique_ptr<Lender> lender_;
   std::optional<Direct> direct_;
   Loan loan_ = Loan::None;
   uint64_t lease_ = 0;   // Until it is released.

@@ -471,7 +471,10 @@ bool Peer::readPacked() {
 void Peer::takeReference() {
   Reference reference{};
   controlPayload_.copy(reinterpret_cast<char*>(&reference), sizeof reference);
-  const size_t heapSize = header_.has(kOnGpu) ? SIZE_MAX : heap().size;  // Its reader checks that.
+  const std::string key =
+      controlPayload_.substr(std::min(sizeof reference, controlPayload_.size()));
+  // Their readers check those that are not in the heap.
+  const size_t heapSize = header_.has(kOnGpu) || !key.empty() ? SIZE_MAX : heap().size;
   if (reference.size == 0 || reference.size > heapSize ||
       std::max(reference.source, reference.result) > heapSize - reference.size) {
     throw gloo::IoException("it referred to memory that it has not shared");
@@ -481,7 +484,7 @@ void Peer::takeReference() {
   }
   Inbox* const inbox = router_.route(*this, header_);
   if (inbox != nullptr) {
-    inbox->onReference(header_, reference);
+    inbox->onReference(header_, reference, key);
   } else {
     releaseReference(reference, false);
   }
@@ -536,6 +539,9 @@ void Peer::beginPass(bool drain) {
   });
   if (link_) {
     wakeSenders(sweeping);
+  }
+  while (!awaitingMoves_.empty()) {
+    awaitingMoves_.popFront().wakeIfStarved();
   }
   if (link_ && sweeping) {
     gpuRegions_.withdrawFreed(*this);

@@ -115,8 +115,11 @@ class Peer {
   bool batching() const { return net_.batching; }
   AlignedBuffer& packingRoom() const { return net_.packed; }
   void awaitDeparture(Hook<Outbox>& outbox);
+  /// Wakes the inbox when a move may have got further.
+  void awaitMove(Hook<Inbox>& inbox) { awaitingMoves_.pushBack(inbox); }
   bool sending() const {
-    return !backlog_.empty() || !awaitingRoom_.empty() || !awaitingDeparture_.empty();
+    return !backlog_.empty() || !awaitingRoom_.empty() || !awaitingDeparture_.empty() ||
+           !awaitingMoves_.empty();
   }
   /// Returns whether the link has taken all that was kept for it.
   bool writeBacklog();
@@ -124,6 +127,7 @@ class Peer {
   // References to the two processes' heaps.
 
   Leases& leases() { return leases_; }
+  RmaMemory& rmaMemory() const { return net_.rmaMemory; }
   GpuRegions& gpuRegions() { return gpuRegions_; }
   gloo::transport::Link::Heap heap() {
     return link_ ? link_->peerHeap() : gloo::transport::Link::Heap{};
@@ -222,6 +226,7 @@ class Peer {
   List<Outbox> awaitingCredit_;
   List<Outbox> deferred_;
   List<Outbox> awaitingDeparture_;
+  List<Inbox> awaitingMoves_;
   PackingPolicy packing_;
 
   int demand_ = 0;

@@ -98,7 +98,9 @@ bool Collective::runInline(SpinWait& spin) {
 void Collective::releaseBuffers() noexcept {
   for (Channel* channel : open_) {
     channel->outbox.revoke();
+    context_.net.oom.cleanUp([&] { channel->inbox().letGo(); });
   }
+  buffers_.clear();
   shared_.end();
 }
 
@@ -199,6 +201,10 @@ bool Collective::startNextRound() {
   if (nextRound_ == 0 && schedule_.scratchCount() + schedule_.wideCount() > 0) {
     reserveScratch();
   }
+  if (!gpu && segment_ == 0 && nextRound_ == 0) {
+    buffers_.set(CallBuffers::kOutput, output_, shape_->outputBytes());
+    buffers_.set(CallBuffers::kInput, input_, inputBlocks_ != nullptr ? 0 : shape_->inputBytes());
+  }
   host_.bypassCache(shape_->outputBytes() >= kUncachedBytes &&
                     nextRound_ + 1 == schedule_.roundCount());
   executor_->reset();
@@ -226,8 +232,12 @@ void Collective::reserveScratch() {
   if (executor_ == &round_ && hostScratch_.size() == 0) {
     std::swap(hostScratch_, context_.scheduler.spareScratch);
   }
+  if (layout.bytes > hostScratch_.size()) {
+    buffers_.clear(CallBuffers::kScratch);
+  }
   wide_ = executor_ == &round_ ? hostScratch_.reserve(layout.bytes) : gpu->scratch();
   scratch_ = wide_ + layout.narrowAt;
+  buffers_.set(CallBuffers::kScratch, hostScratch_.data(), hostScratch_.size());
 }
 
 Encoding Collective::encodingOf(int partial) const {
@@ -281,7 +291,7 @@ Packing Collective::packingOf(const Step& step, const Operand& destination) cons
 Channel& Collective::channelTo(int rank) {
   auto place = lowerBound(channels_, rank);
   if (place == channels_.end() || (*place)->rank != rank) {
-    place = channels_.insert(place, std::make_unique<Channel>(rank, *this, context_.net));
+    place = channels_.insert(place, std::make_unique<Channel>(rank, *this, buffers_, context_.net));
   }
   Channel& channel = **place;
   if (!channel.isOpen()) {

@@ -40,6 +40,7 @@ class Collective final : public Operation {
   bool runInline(SpinWait& spin);
   /// Lets go of streams and scratch.
   void end();
+  CallBuffers& buffers() { return buffers_; }
   const Key& key() const { return key_; }
   Fingerprint fingerprint() const { return shape_->fingerprint(); }
   bool awaitsStream() const { return gpu && gpu->awaitsStream(); }
@@ -80,6 +81,7 @@ class Collective final : public Operation {
   std::optional<CallShape> shape_;
   Schedule schedule_;
   std::optional<size_t> scheduledSegment_;
+  CallBuffers buffers_;
   std::vector<std::unique_ptr<Channel>> channels_;  // By rank; all that any call has used.
   std::vector<Channel*> open_;
   HostCombiner host_;

@@ -17,6 +17,7 @@ static const char* placeOf(const std::shared_ptr<GpuTask>& gpu) {
 
 Send::Send(const OperationContext& context, const Message& message, int rank, uint32_t serial)
     : Operation(context, Kind::Send), message_(message), outgoing_{message.data, message.size} {
+  buffers_.set(CallBuffers::kInput, message.data, message.size);
   outgoing_.packing = packingFor(message.type, gloo::Compression::Auto);
   outbox_.open(roster().reach(rank), {message.space, serial, message.tag},
                message.space == Space::Write ? message.remoteOffset : message.size,
@@ -75,6 +76,7 @@ bool Send::advance() {
 // The receiver may already be counting on this message, so it goes on from a copy.
 bool Send::abandon() {
   outbox_.letGo();
+  buffers_.clear();
   copy_.assign(outgoing_.data + outgoing_.sent, outgoing_.data + outgoing_.size);
   outgoing_ = {copy_.data(), copy_.size(), 0, 0, outgoing_.finished};
   return true;
@@ -105,7 +107,8 @@ bool Receive::accepts(int rank) const {
 void Receive::adopt(std::unique_ptr<Inbox> stream) {
   candidates_.clear();
   inbox_ = std::move(stream);
-  inbox_->setOwner(*this);
+  buffers_.set(CallBuffers::kOutput, message_.data, message_.size);
+  inbox_->setOwner(*this, &buffers_);
   reply_.open(inbox_->source(), inbox_->first().key(), 0);
   wake();
 }
@@ -192,10 +195,15 @@ bool Receive::receiveOnGpu(size_t bytes) {
 // A message that has begun to arrive is taken to its end, or its sender would wait for ever.
 bool Receive::abandon() {
   discarding_ = true;
-  if (inbox_) {
-    inbox_->letGo();
-  }
+  releaseBuffers();
   return inbox_ != nullptr;
+}
+
+void Receive::releaseBuffers() noexcept {
+  if (inbox_) {
+    context_.net.oom.cleanUp([&] { inbox_->letGo(); });
+  }
+  buffers_.clear();
 }
 
 void Receive::reportOverflow(const std::string& what) const {

@@ -40,7 +40,10 @@ class Send final : public Operation {
   bool advance() override;
   bool abandon() override;
   uint64_t departures() override { return outbox_.departures(); }
-  void releaseBuffers() noexcept override { outbox_.revoke(); }
+  void releaseBuffers() noexcept override {
+    outbox_.revoke();
+    buffers_.clear();
+  }
   std::string describe() const override;
   std::vector<int> awaited() const override { return {outbox_.destination().rank}; }
   Outcome success() const override { return {nullptr, outbox_.destination().rank, message_.size}; }
@@ -52,7 +55,8 @@ class Send final : public Operation {
   Message message_;
   Hook<Task> writeHook_{this};
   Outgoing outgoing_;
-  Outbox outbox_{*this};
+  CallBuffers buffers_;
+  Outbox outbox_{*this, &buffers_};
   std::vector<char> copy_;  // What remained to be sent when it was abandoned.
 };
 
@@ -71,6 +75,7 @@ class Receive final : public Operation {
 
   bool advance() override;
   bool abandon() override;
+  void releaseBuffers() noexcept override;
   std::string describe() const override;
   std::vector<int> awaited() const override;
   Outcome success() const override { return {nullptr, inbox_->source().rank, received_}; }
@@ -88,6 +93,7 @@ class Receive final : public Operation {
 
   Message message_;
   std::vector<Candidate> candidates_;  // Until one of them has sent.
+  CallBuffers buffers_;
   std::unique_ptr<Inbox> inbox_;
   Outbox reply_{*this};
   size_t received_ = 0;

@@ -37,6 +37,12 @@ Collective& OperationTable::prepare(const gloo::Call& call, Space space) {
 
 void OperationTable::launchPrepared(std::chrono::milliseconds timeout, Listener& listener) {
   plans_.lendTo(active_);
+  if (Collective& collective = *asCollective(*active_.back());
+      collective.key().space == Space::GlooClass) {
+    if (auto kept = registered_.extract(collective.key().tag)) {
+      collective.buffers() = std::move(kept.mapped());
+    }
+  }
   launchLast(timeout, listener);
 }
 
@@ -86,6 +92,12 @@ void OperationTable::complete(Operation& operation) {
         reach <= backlog_.reach || backlog_.movedAt < *began) {
       backlog_ = {now, reach};
     }
+  }
+  if (Collective* const collective = asCollective(operation);
+      collective != nullptr && collective->key().space == Space::GlooClass &&
+      collective->buffers().anyInUse()) {
+    collective->buffers().clear(CallBuffers::kScratch);
+    context_.net.oom.cleanUp([&] { registered_[collective->key().tag] = collective->buffers(); });
   }
   finish(operation, operation.success());
 }

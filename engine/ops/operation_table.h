@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "common/limits.h"
 #include "engine/ops/matcher.h"
 #include "engine/ops/ordinals.h"
@@ -46,6 +48,9 @@ class OperationTable {
   /// Makes a listener's sends and receives let go of it and of their buffers. Returns false if a
   /// send had to be dropped for lack of memory.
   bool abandon(const Listener& listener) noexcept;
+  /// For the end of the instance of Gloo's classes that has this tag.
+  void forgetBuffers(uint32_t tag) { registered_.erase(tag); }
+  void forgetAllBuffers() { registered_.clear(); }
   /// Fails all without touching the links, for an engine that will never advance them again.
   void failInPlace(const std::exception_ptr& error) noexcept;
 
@@ -58,6 +63,7 @@ class OperationTable {
   Matcher matcher_;
   PlanCache plans_;
   Operations active_;
+  std::map<uint64_t, CallBuffers> registered_;  // Those of instances, between their runs.
   struct {
     Clock::time_point movedAt;
     Clock::time_point reach;  // The earliest beginning of a message that this counts for.

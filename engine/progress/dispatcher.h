@@ -15,6 +15,10 @@ namespace regloo {
 class Dispatcher final : Router {
  public:
   explicit Dispatcher(Transports transports);
+  Dispatcher(const Dispatcher&) = delete;
+  Dispatcher& operator=(const Dispatcher&) = delete;
+  /// Registrations must go before their transports.
+  ~Dispatcher() { net_.rmaMemory.clear(); }
 
   Group& createGroup(int rank, int size, gloo::AlgorithmKind forced);
   void destroyGroup(Group& group) noexcept;

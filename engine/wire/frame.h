@@ -82,8 +82,9 @@ enum class FrameKind : uint8_t {
   Grant,  ///< Lets a stream spend `word` more bytes.
   Ack,    ///< A message has been received whole.
 
-  // The rendezvous for a message that needs no frames. Either the sender writes it by RMA, or it is
-  // a loan: the receiver's GPU reads it, so that no rank's GPU writes to another's buffers.
+  // The rendezvous for a message that needs no frames. Either the sender's NIC writes it from a
+  // GPU, or it is a loan: the receiver's GPU reads it, so that no rank's GPU writes to another's
+  // buffers.
   /// The sender has `word` bytes ready, and sends nothing else on the stream for now. That of a
   /// loan has a `LoanTicket` as its payload.
   Offer,
@@ -97,7 +98,7 @@ enum class FrameKind : uint8_t {
   Export,    ///< The link has passed the descriptor of GPU region `word`, of `tag` bytes.
   Unexport,  ///< That region has been freed.
   /// In place of a data frame: where its bytes lie in the sender's heap. The payload is a
-  /// `Reference`. The stream then waits for a Release.
+  /// `Reference`, and a key if they are to be read by RMA instead. The stream waits for a Release.
   Reference,
   /// The receiver has done with the reference whose lease is `word`. `kLast`: it has used it all.
   Release,

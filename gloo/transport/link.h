@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -54,6 +55,18 @@ class GLOO_API Region {
   virtual std::string key() const = 0;
 };
 
+/// A buffer that many moves use, so that a transport need register it only once.
+struct Pinnable {
+  char* data;
+  size_t size;
+  bool writable;
+  /// It is a second mapping of the library's memory, which the library can cut off from the first.
+  /// So a move on it need not stop when it is destroyed, nor a region close.
+  bool isAlias;
+  /// Whatever transports keep for it, under keys of their own. It is dropped before they are.
+  std::map<const void*, std::shared_ptr<void>> registrations;
+};
+
 /// A copy between local memory and a `Region`, in which the region's owner takes no part.
 /// Destroying it stops the copy. It may outlive its link.
 class GLOO_API Move {
@@ -63,7 +76,8 @@ class GLOO_API Move {
     char* local;
     size_t size;
     std::string key;
-    size_t offset;  ///< In the region.
+    size_t offset;               ///< In the region.
+    Pinnable* memory = nullptr;  ///< That in which `local` lies, if any.
   };
 
   virtual ~Move() = default;
@@ -190,6 +204,14 @@ class GLOO_API Link {
   virtual bool hasMoves() const { return false; }
   /// Lets the peer write to a leading part of this memory. Null makes it use `send` instead.
   virtual std::unique_ptr<Region> admit(char* /*data*/, size_t /*size*/) { return nullptr; }
+  /// Which buffers the peer can read, and the link's own moves can read into.
+  enum class Lending { None, Aliases, Any };
+  virtual Lending lending() const { return Lending::None; }
+  /// Lets the peer read a leading part of these bytes of a buffer. Null makes it use `send`
+  /// instead.
+  virtual std::unique_ptr<Region> lend(Pinnable& /*memory*/, char* /*data*/, size_t /*size*/) {
+    return nullptr;
+  }
   /// Null if the link has no moves. A move's progress counts as `sending` for `arm`.
   virtual std::unique_ptr<Move> move(const Move::Order& /*order*/) { return nullptr; }
   /// Whether `admit` and `move` take parts of this memory, even if `hasMoves` is false. Alone

@@ -12,12 +12,11 @@
 namespace regloo::test {
 namespace {
 
-#define REGLOO_NAME(function) #function
 /// A function that the library itself does not use.
-#define REGLOO_DRIVER(function)                                                         \
-  cuda::Function<decltype(::function)> {                                                \
-#function, reinterpret_cast < decltype(&::function)>                                \
-                   (::dlsym(::dlopen("libcuda.so.1", RTLD_NOW), REGLOO_NAME(function))) \
+#define REGLOO_DRIVER(function)                                                           \
+  cuda::Function<decltype(::function)> {                                                  \
+#function, reinterpret_cast < decltype(&::function)>                                  \
+                   (::dlsym(::dlopen("libcuda.so.1", RTLD_NOW), REGLOO_SYMBOL(function))) \
   }
 
 cuda::Gpu& gpu() {

@@ -5,6 +5,7 @@
 
 #include "cuda/nic_memory.h"
 #include "cuda/pinned.h"
+#include "cuda/services.h"
 #include "tests/cuda/gpus.h"
 #include "tests/support/eventually.h"
 
@@ -182,6 +183,29 @@ TEST_P(GpuMemory, GetsThroughWhenUnmatchedSendsHoldThePinnedPool) {
     EXPECT_GT(driverCalls().pinnedBytes, cuda::pinned::kUsualBytes + (1 << 20));
     EXPECT_LT(driverCalls().pinnedBytes, cuda::pinned::kUsualBytes * 5 / 4);
   });
+}
+
+TEST_P(GpuMemory, OfAContextThatALibraryMadeInPassingIsGivenBack) {
+  Processes process(1, [](int) {
+    // As the runtime does for a `cudaMalloc`.
+    const auto start = [] {
+      CUcontext context = nullptr;
+      cuda::driver().cuDevicePrimaryCtxRetain(&context, 0);
+      cuda::driver().cuCtxPushCurrent(context);
+    };
+    withoutStrayContext([&] {
+      useHardware(GetParam());
+      start();
+    });
+    EXPECT_EQ(currentGpuBusId(), "");
+
+    start();
+    const GpuBuffer own(terms(0, kSmall), nullptr);
+    withoutStrayContext(start);
+    EXPECT_NE(currentGpuBusId(), "");
+    EXPECT_TRUE(own.read<uint32_t>() == terms(0, kSmall));
+  });
+  EXPECT_EQ(process.wait(0), 0);
 }
 
 // tests/rdma has the rest of GPUDirect, which needs a NIC.

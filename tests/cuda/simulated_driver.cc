@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
+#include <cstdio>
 #include <cstring>
 #include <deque>
 #include <functional>
@@ -68,6 +69,7 @@ struct Gpu {
   void (*kernel)(const GpuJob&) = nullptr;
   CUresult error = CUDA_SUCCESS;
   bool started = false;
+  std::atomic<bool> active = false;
 };
 Gpu& gpu = *new Gpu;
 thread_local int contexts = 0;
@@ -282,7 +284,21 @@ CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget,
                                     CUflushGPUDirectRDMAWritesScope) {
   return inContext([] {});
 }
+CUresult cuDeviceGetPCIBusId(char* text, int size, CUdevice) {
+  std::snprintf(text, size, "0000:ff:00.0");
+  return CUDA_SUCCESS;
+}
+CUresult cuDevicePrimaryCtxGetState(CUdevice, unsigned*, int* active) {
+  return give(active, gpu.active.load());
+}
+CUresult cuDevicePrimaryCtxReset(CUdevice) {
+  return give(&gpu.active, false);
+}
+CUresult cuCtxSetCurrent(CUcontext context) {
+  return give(&contexts, context != nullptr);
+}
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) {
+  gpu.active = true;
   return give(context, kContext);
 }
 CUresult cuCtxPushCurrent(CUcontext) {

@@ -112,9 +112,9 @@ std::string note(Kind kind, std::string_view text = {}) {
   return step(kHear, out.bytes);
 }
 
-std::string packet(PacketHeader::Kind kind, uint32_t sequence, uint64_t consumed,
+std::string packet(PacketHeader::Kind kind, uint32_t sequence, uint64_t limit,
                    std::string_view payload = {}) {
-  const PacketHeader header{0, consumed, sequence, kind};
+  const PacketHeader header{0, limit, sequence, kind};
   return step(kPacket, std::string(viewOf(header).substr(sizeof header.token)).append(payload));
 }
 

@@ -1,6 +1,7 @@
 regloo_add_tests(rdma_tests
   affinity_test.cc
   pool_test.cc
+  reads_test.cc
   stream_test.cc
 )
 target_link_libraries(rdma_tests PRIVATE test_ranks)

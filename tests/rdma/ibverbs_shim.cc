@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <gtest/gtest.h>
 
+#include <deque>
 #include <map>
 #include <mutex>
 #include <set>
@@ -21,6 +22,7 @@ ibv_context_ops realOps;
 std::mutex mutex;
 using OnNic = std::pair<const ibv_context*, uint32_t>;  // Each NIC has its own numbers.
 std::map<OnNic, uint32_t> freeSlots;                    // By queue pair.
+std::map<OnNic, std::deque<uint64_t>> unfinished;
 std::map<std::string, size_t> bytesByNic;
 std::set<ibv_mr*> remote;
 std::set<OnNic> gpuKeys;
@@ -34,6 +36,10 @@ int postSend(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** refused) {
   latestSender = pair;
   bytesByNic[pair->context->device->name] += bytes;
   const bool isSend = request->opcode == IBV_WR_SEND;
+  std::deque<uint64_t>& earlier = unfinished[OnNic(pair->context, pair->qp_num)];
+  shim.counts.movesBehindAnother += !isSend && !earlier.empty() ? 1 : 0;
+  earlier.push_back(request->wr_id);
+  shim.counts.signalledSends += isSend && (request->send_flags & IBV_SEND_SIGNALED) != 0 ? 1 : 0;
   (isSend ? shim.counts.sends : shim.counts.moves)++;
   (isSend ? shim.counts.sentBytes : shim.counts.movedBytes) += bytes;
   if ((request->send_flags & IBV_SEND_INLINE) != 0) {
@@ -60,7 +66,13 @@ int pollCq(ibv_cq* queue, int most, ibv_wc* completions) {
   const int count = realOps.poll_cq(queue, most, completions);
   for (ibv_wc* next = completions; next < completions + count; next++) {
     if (next->status != IBV_WC_SUCCESS || next->opcode != IBV_WC_RECV) {
-      freeSlots[OnNic(queue->context, next->qp_num)]++;
+      // Those before it that asked for no completion leave the queue with it.
+      const OnNic pair(queue->context, next->qp_num);
+      std::deque<uint64_t>& sent = unfinished[pair];
+      if (const auto own = std::ranges::find(sent, next->wr_id); own != sent.end()) {
+        freeSlots[pair] += own - sent.begin() + 1;
+        sent.erase(sent.begin(), own + 1);
+      }
       if (!shim.reportsLastReceive && shim.nextStatus != IBV_WC_SUCCESS) {
         next->status = shim.nextStatus.exchange(IBV_WC_SUCCESS);
         next->opcode = IBV_WC_RECV;
@@ -117,6 +129,7 @@ ibv_qp* createQp(ibv_pd* domain, ibv_qp_init_attr* attributes) {
   if (pair != nullptr) {
     const std::lock_guard guard(mutex);
     freeSlots[OnNic(pair->context, pair->qp_num)] = asked.max_send_wr;
+    unfinished.erase(OnNic(pair->context, pair->qp_num));
   }
   return pair;
 }
@@ -171,6 +184,7 @@ ibv_mr* regMr(ibv_pd* domain, void* data, size_t size, int access) {
     shim.counts.peakRegisteredBytes =
         std::max<size_t>(shim.counts.peakRegisteredBytes, shim.counts.registeredBytes);
     shim.counts.registrations++;
+    shim.counts.registrationsMade++;
     shim.counts.relaxedRegistrations += (access & IBV_ACCESS_RELAXED_ORDERING) != 0 ? 1 : 0;
     if ((access & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)) != 0) {
       shim.counts.remoteRegistrations += remote.insert(region).second ? 1 : 0;

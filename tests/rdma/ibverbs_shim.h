@@ -32,11 +32,12 @@ struct VerbsShim {
   /// So many attempts to connect are still to time out.
   std::atomic<int> resolutionTimeouts = 0;
 
-  /// What has been sent or written through a NIC.
+  /// What has been sent, written or read through a NIC.
   static size_t bytesOn(const std::string& nic);
 
   struct Counts {
     std::atomic<size_t> sends, inlineSends, sentBytes, moves, movedBytes, polls;
+    std::atomic<size_t> signalledSends, registrationsMade, movesBehindAnother;
     std::atomic<size_t> registeredBytes, registrations, remoteRegistrations;  ///< At present.
     std::atomic<size_t> peakRegisteredBytes;
     std::atomic<int> pathMtu, serviceLevel, relaxedRegistrations;

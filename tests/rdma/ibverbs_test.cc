@@ -9,6 +9,7 @@
 
 #include <thread>
 
+#include "gloo/broadcast_one_to_all.h"
 #include "gloo/connect.h"
 #include "gloo/rendezvous/hash_store.h"
 #include "tests/engine/devices.h"
@@ -143,15 +144,86 @@ TEST_F(Ibverbs, SmallMessagesGoInlineAndLargeOnesAreNotCopied) {
       return std::array<size_t, 4>{counts.inlineSends - before[0], counts.sends - before[1],
                                    counts.moves - before[2], counts.sentBytes - before[3]};
     };
-    const std::array costs{costOf(8), costOf(32 << 10), costOf(4 * kMebibyte)};
+    const std::array costs{costOf(8), costOf(8 << 10), costOf(4 * kMebibyte)};
     if (context->rank == 0) {
       EXPECT_THAT(costs[0], ElementsAre(1, 1, 0, 72));
-      EXPECT_THAT(costs[1], ElementsAre(0, 1, 0, (32 << 10) + 64));
-      // A slow call also makes inquiries, which are sent inline.
-      EXPECT_THAT(costs[2], ElementsAre(costs[2][1], testing::Le(8), 2, testing::Lt(1024)));
+      EXPECT_THAT(costs[1], ElementsAre(0, 1, 0, (8 << 10) + 64));
+      // A slow call also makes inquiries.
+      EXPECT_THAT(costs[2], ElementsAre(testing::_, testing::Le(16), 0, testing::Lt(2048)));
+    } else {
+      EXPECT_EQ(costs[2][2], 4);
     }
     EXPECT_EQ(counts.remoteRegistrations, 0);
     EXPECT_EQ(counts.registrations, 1);
+  });
+}
+
+TEST_F(Ibverbs, AnAllreduceRegistersItsBufferOnceAndCopiesNothing) {
+  // The guest is slow. VERBS_TEST_MIB=64 gives the size that is documented.
+  const char* const asked = std::getenv("VERBS_TEST_MIB");
+  const size_t bytes = (asked != nullptr ? std::stoul(asked) : 12) * kMebibyte;
+  for (const int size : {2, 4}) {
+    run(size, [&](const Context& context) {
+      const auto& counts = shim_->counts;
+      Words words(bytes / sizeof(uint32_t), 1);
+      context->allreduce(words.data(), words.size());  // Registers the landings.
+      const std::array<size_t, 5> before{counts.sentBytes, counts.movedBytes, counts.moves,
+                                         counts.movesBehindAnother, counts.registrationsMade};
+      const size_t lasting = counts.registrations;
+      context->allreduce(words.data(), words.size());
+      EXPECT_EQ(std::ranges::count(words, size * size), words.size());
+      EXPECT_LT(counts.sentBytes - before[0], bytes / 500);
+      EXPECT_EQ(counts.movedBytes - before[1], 2 * bytes / size * (size - 1));
+      EXPECT_GE(counts.movesBehindAnother - before[3], (counts.moves - before[2]) / 4);
+      EXPECT_EQ(counts.registrationsMade - before[4], 1 + counts.registrations - lasting);
+    });
+  }
+}
+
+TEST_F(Ibverbs, TheLibrarysMemoryAndThatOfAClassAreRegisteredOnceForAllCalls) {
+  run(2, [&](const Context& context) {
+    const auto& counts = shim_->counts;
+    const auto expectOneRegistration = [&](const std::function<void()>& call) {
+      const size_t before = counts.registrationsMade;
+      for (int round = 0; round < 3; round++) {
+        call();
+      }
+      EXPECT_EQ(counts.registrationsMade - before, 1);
+    };
+    {
+      const auto own = context->allocate<uint32_t>(kLargeCount);
+      expectOneRegistration([&] { expectBroadcastWorks(context, own.data(), kLargeCount, 1); });
+    }
+    eventually("it is let go", [&] { return counts.registrations == 1; });
+
+    Words words(kLargeCount, 1);
+    {
+      gloo::BroadcastOneToAll<uint32_t> broadcast(context, {words.data()}, words.size());
+      expectOneRegistration([&] { broadcast.run(); });
+    }
+    EXPECT_EQ(counts.registrations, 1);
+  });
+}
+
+TEST_F(Ibverbs, ABudgetThatIsSetBoundsTheUsersBuffersToo) {
+  run(
+      2, [](int) { ::setenv("REGLOO_PINNED_MIB", "6", 1); },
+      [&](const Context& context) {
+        Words words(8 * kLargeCount, 1);
+        context->allreduce(words.data(), words.size());
+        EXPECT_THAT(words, testing::Each(2));
+        EXPECT_LE(shim_->counts.peakRegisteredBytes, 6 * kMebibyte);
+      });
+}
+
+TEST_F(Ibverbs, PacketsOfABatchShareACompletion) {
+  run(2, [&](const Context& context) {
+    Words words(30'000);
+    for (int round = 0; round < 10; round++) {
+      expectBroadcastWorks(context, words.data(), words.size(), round);
+      context->barrier();
+    }
+    EXPECT_TRUE(context->rank == 1 || shim_->counts.signalledSends < shim_->counts.sends / 2);
   });
 }
 
@@ -160,7 +232,7 @@ TEST_F(Ibverbs, SplitsAtTheNicsLargestMessage) {
       2, [&](int) { shim_->mostMessageBytes = 64 << 10; },
       [&](const Context& context) {
         expectLargeBroadcastWorks(context);
-        EXPECT_EQ(shim_->counts.moves, context->rank == 0 ? 17 : 0);
+        EXPECT_EQ(shim_->counts.moves, context->rank == 1 ? 17 : 0);
         expectPutAndGetWork(context, (16 << 10) + 1);
       });
 }
@@ -229,7 +301,7 @@ TEST_F(Ibverbs, ACallThatFailsInMidMoveLetsGoAndSparesOtherContexts) {
     shim_->holdsMoves = true;
     Words words(kLargeCount);
     gloo::Work work = doomed->broadcastAsync(words.data(), words.size(), 0);
-    if (context->rank == 0) {
+    if (context->rank == 1) {
       eventually("the move has begun", [&] { return shim_->counts.moves > 0; });
       doomed->abort("enough");
     }
@@ -238,7 +310,7 @@ TEST_F(Ibverbs, ACallThatFailsInMidMoveLetsGoAndSparesOtherContexts) {
     shim_->holdsMoves = false;
     shim_->counts.movedBytes = 0;
     expectLargeBroadcastWorks(context);
-    EXPECT_EQ(shim_->counts.movedBytes, context->rank == 0 ? kLargeCount * 4 : 0);
+    EXPECT_EQ(shim_->counts.movedBytes, context->rank == 1 ? kLargeCount * 4 : 0);
   });
 }
 
@@ -273,7 +345,7 @@ TEST_F(Ibverbs, DevicesAndLargeMessagesLeaveHalfTheLimitToTheDriver) {
       2, [](int) { limitLockedMemory(kLimit, kLimit); },
       [&](const Context& context) {
         expectLargeBroadcastWorks(context);
-        EXPECT_EQ(shim_->counts.moves > 0, context->rank == 0);
+        EXPECT_EQ(shim_->counts.moves > 0, context->rank == 1);
         std::array<Context, 5> others;
         std::ranges::generate(others, [&] { return connect(context->rank, 2, "ibverbs"); });
         EXPECT_LE(shim_->counts.peakRegisteredBytes, kLimit / 2);
@@ -355,17 +427,17 @@ TEST_F(Ibverbs, TheRanksOfAHostShareOutItsNics) {
   });
 }
 
-TEST_F(Ibverbs, ARankWithTwoNicsSplitsPacketsAndWritesEvenly) {
+TEST_F(Ibverbs, ARankWithTwoNicsSplitsItsReadsEvenly) {
   run(
       2, [](int) { ::unsetenv("REGLOO_CARDS"); },
       [&](const Context& context) {
         const auto expectEven = [&](size_t least) {
           const auto first = static_cast<double>(VerbsShim::bytesOn("rxe0"));
-          EXPECT_TRUE(context->rank == 1 || first >= static_cast<double>(least) / 2);
+          EXPECT_TRUE(context->rank == 0 || first >= static_cast<double>(least) / 2);
           EXPECT_NEAR(first, static_cast<double>(VerbsShim::bytesOn("rxe1")), 150'000);
         };
         expectLargeBroadcastWorks(context);
-        EXPECT_EQ(shim_->counts.movedBytes, context->rank == 0 ? kLargeCount * 4 : 0);
+        EXPECT_EQ(shim_->counts.movedBytes, context->rank == 1 ? kLargeCount * 4 : 0);
         expectEven(kMebibyte);
         Words words(kLargeCount, 1);
         context->allreduce(words.data(), words.size());

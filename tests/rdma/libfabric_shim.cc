@@ -382,7 +382,8 @@ int listNics(uint32_t version, const char* /*node*/, const char* /*service*/, ui
   EXPECT_LE(version, library().loadedVersion);
   if (hints == nullptr || (hints->mode & FI_CONTEXT2) == 0 ||
       (hints->domain_attr->mr_mode & kMemoryMode) != kMemoryMode ||
-      hints->domain_attr->data_progress == FI_PROGRESS_AUTO || world().shim.nics == 0) {
+      hints->domain_attr->data_progress == FI_PROGRESS_AUTO || world().shim.nics == 0 ||
+      (hints->caps & FI_REMOTE_READ) != 0) {
     return -FI_ENODATA;
   }
   if ((hints->caps & FI_HMEM) != 0 && (gpuAccess().grant == GpuAccess::kNothing ||

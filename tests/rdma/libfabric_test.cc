@@ -75,7 +75,7 @@ struct BareRail final : rdma::Wire::Owner, rdma::Rail::Events {
 
   bool send(size_t size) {
     const rdma::Slot slot = rail->pool().take(rdma::Pool::kLarge, 0).value();
-    const bool taken = wire->send(slot, size);
+    const bool taken = wire->send(slot, size, false);
     if (!taken) {
       rail->pool().giveBack(slot);
     }

@@ -25,7 +25,7 @@ TEST(Pool, ShrinksUntilTheNicAcceptsIt) {
   for (const size_t cap : {kLeastPoolBytes, size_t{100000}, size_t{1} << 20}) {
     const size_t left = PinnedShare::left();
     std::span<char> pinned;
-    const Pool pool(kPacketBytes, 1, "pin", [&](char* data, size_t size) {
+    const Pool pool({kPacketBytes}, 1, "pin", [&](char* data, size_t size) {
       pinned = {data, size};
       return size > cap ? ENOMEM : 0;
     });
@@ -47,9 +47,29 @@ TEST(Pool, SaysWhatItNeedsWhenEvenTheLeastIsRefused) {
   const size_t left = PinnedShare::left();
   EXPECT_THAT(
       errorOf<gloo::IoException>(
-          [] { Pool(kPacketBytes, 1, "pin", [](char*, size_t) { return ENOMEM; }); }),
+          [] { Pool({kPacketBytes}, 1, "pin", [](char*, size_t) { return ENOMEM; }); }),
       AllOf(HasSubstr("pin failed: Cannot allocate memory"), HasSubstr("32768 more bytes")));
   EXPECT_EQ(PinnedShare::left(), left);
+}
+
+TEST(Pool, HasRoomForWhatAFastNicKeepsInFlight) {
+  constexpr size_t kProduct = 100'000'000'000 / 8 * 75 / 1'000'000;  // 100 Gbit/s for 75 us.
+  constexpr size_t kRails = 4;
+  const size_t left = PinnedShare::left();
+  if (PinnedShare::spare() < left) {
+    GTEST_SKIP() << "this needs a higher limit on locked memory";
+  }
+  std::list<Pool> pools;
+  while (pools.size() < kRails) {
+    Pool& pool = pools.emplace_back(Pool::Shape{kPacketBytes, 32, 2, 4 * kProduct}, kRails, "pin",
+                                    [](char*, size_t) { return 0; });
+    size_t held = 0;
+    while (pool.take(Pool::kLarge, held)) {
+      held++;
+    }
+    EXPECT_GT(held * pool.packetBytes(), kProduct);
+  }
+  EXPECT_GE(PinnedShare::left(), left / 2);
 }
 
 TEST(Pool, ManyDevicesShareOneBudget) {
@@ -58,7 +78,7 @@ TEST(Pool, ManyDevicesShareOneBudget) {
   size_t pinned = 0;
   std::list<Pool> pools;
   for (int device = 0; device < 32; device++) {
-    pools.emplace_back(kPacketBytes, 1, "pin", [&](char*, size_t size) {
+    pools.emplace_back(Pool::Shape{kPacketBytes}, 1, "pin", [&](char*, size_t size) {
       pinned += size;
       return 0;
     });

@@ -143,6 +143,28 @@ TEST_F(RdmaFaults, UnreadLinksDoNotUseUpTheReceiveSlots) {
   std::for_each(flows.rbegin(), flows.rend(), [](Flow& flow) { flow.transfer(100000); });
 }
 
+TEST_F(RdmaFaults, SixtyThreeSendersNeverFindARationingNicWithoutAReceive) {
+  Host& far = addHost(1, 2 * kRoomyPool);
+  far.rails[0]->rations = true;
+  std::list<Connection> links;
+  std::vector<Flow> flows;
+  while (links.size() < 63) {
+    Host& near = addHost(1, kSmallestPool);
+    near.rails[0]->rations = true;
+    const Connection& link = links.emplace_back(*near.transport, *far.transport);
+    flows.emplace_back(link.dialled.get(), link.accepted.get(), links.size());
+  }
+  for (const size_t bytes : {1, 100, 5000, 1, 100000, 1}) {
+    for (Flow& flow : flows) {
+      while (flow.offer(0, bytes) > 0) {
+      }
+    }
+    std::ranges::for_each(flows, &Flow::drain);
+  }
+  EXPECT_GT(far.rails[0]->packetsReceived, 2 * far.rails[0]->pool().receiveCount());
+  EXPECT_EQ(far.rails[0]->misses, 0);
+}
+
 TEST_F(RdmaFaults, AFailedSendEndsItsOwnLinkAndTellsBothEndsWhy) {
   Host& near = addHost(1, kRoomyPool);
   Host& far = addHost(1, kRoomyPool);

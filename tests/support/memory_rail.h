@@ -19,7 +19,7 @@ class MemoryRail final : public rdma::Rail {
   MemoryRail(Network& network, std::string name, size_t packetBytes, size_t mostPinned)
       : network_(network),
         name_(std::move(name)),
-        pool_(packetBytes, 1, "pin",
+        pool_({packetBytes}, 1, "pin",
               [=](char* /*data*/, size_t size) { return size > mostPinned ? ENOMEM : 0; }) {
     network_[name_] = this;
   }
@@ -33,7 +33,10 @@ class MemoryRail final : public rdma::Rail {
   std::string rejection;
   /// If set, `poll` throws it.
   std::string breakdown;
+  bool rations = false;
   size_t packetsReceived = 0;
+  /// Packets that were sent to it while it had no slot posted for them.
+  size_t misses = 0;
 
   /// A packet from nowhere.
   void inject(std::string bytes) { inbox_.push_back({"", 0, std::move(bytes)}); }
@@ -42,6 +45,7 @@ class MemoryRail final : public rdma::Rail {
   std::string kind() const override { return "memory"; }
   std::string adviceOnSilence() const override { return "Listen"; }
   rdma::Pool& pool() override { return pool_; }
+  bool rationsReceives() const override { return rations; }
   std::unique_ptr<rdma::Wire> makeWire(rdma::Wire::Owner& /*owner*/) override {
     return std::make_unique<Wire>(*this);
   }
@@ -79,8 +83,9 @@ class MemoryRail final : public rdma::Rail {
 
     std::string address() const override { return rail_.name_; }
     void connect(std::string_view address) override { peer_ = address; }
-    bool send(rdma::Slot slot, size_t size) override {
+    bool send(rdma::Slot slot, size_t size, bool /*more*/) override {
       if (MemoryRail* const peer = rail_.find(peer_)) {
+        peer->misses += peer->inbox_.size() >= peer->posted_.size() ? 1 : 0;
         peer->inbox_.push_back({rail_.name_, slot, {rail_.pool_.data(slot), size}});
         return true;
       }

@@ -36,6 +36,10 @@ class AcceptDemux final : public Link {
   std::unique_ptr<Region> admit(char* data, size_t size) override {
     return link_->admit(data, size);
   }
+  Lending lending() const override { return link_->lending(); }
+  std::unique_ptr<Region> lend(Pinnable& memory, char* data, size_t size) override {
+    return link_->lend(memory, data, size);
+  }
   std::unique_ptr<Move> move(const Move::Order& order) override { return link_->move(order); }
   bool reaches(GpuMemory& memory) override { return link_->reaches(memory); }
 

@@ -113,6 +113,20 @@ size_t CompletionPoller::packetBytes() const {
   return bytes;
 }
 
+size_t CompletionPoller::receivesForLink() const {
+  size_t fewest = SIZE_MAX;
+  for (const auto& state : rails_) {
+    fewest = std::min<size_t>(fewest, state->rail->pool().receiveCount());
+  }
+  return fewest / clients_.size();
+}
+
+void CompletionPoller::repost() {
+  for (const auto& state : rails_) {
+    state->repost();
+  }
+}
+
 uint64_t CompletionPoller::join(Client& client) {
   if (!failure_.empty()) {
     throw gloo::IoException(failure_);
@@ -133,11 +147,12 @@ CompletionPoller::Client* CompletionPoller::find(uint64_t token) const {
   return found != clients_.end() ? found->second : nullptr;
 }
 
-bool CompletionPoller::send(uint64_t token, size_t rail, Wire& wire, Slot slot, size_t size) {
+bool CompletionPoller::send(uint64_t token, size_t rail, Wire& wire, Slot slot, size_t size,
+                            bool more) {
   Payload::RailState& state = *rails_[rail];
   state.senders[slot] = token;
   try {
-    if (wire.send(slot, size)) {
+    if (wire.send(slot, size, more)) {
       return true;
     }
   } catch (...) {

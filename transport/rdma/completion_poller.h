@@ -57,6 +57,10 @@ class CompletionPoller {
   Rail& rail(size_t index) const;
   /// What every rail can send and receive.
   size_t packetBytes() const;
+  /// The receives that each link can count on.
+  size_t receivesForLink() const;
+  /// Posts the slots that have been read.
+  void repost();
 
   /// Returns the client's token.
   uint64_t join(Client& client);
@@ -67,7 +71,7 @@ class CompletionPoller {
 
   /// Sends a slot that was taken from the rail's pool. If it returns false or throws, it has given
   /// the slot back.
-  bool send(uint64_t token, size_t rail, Wire& wire, Slot slot, size_t size);
+  bool send(uint64_t token, size_t rail, Wire& wire, Slot slot, size_t size, bool more);
   void progress();
   /// See `Rail::onPeerLost`.
   void onPeerLost();

@@ -126,7 +126,7 @@ class RdmaLink final : public Link, CompletionPoller::Client, WireSet::Owner {
   }
 
   size_t pieceBytes() const override {
-    return stream_ ? stream_->payloadBytes() - kFrameHeaderRoom : Link::pieceBytes();
+    return stream_ ? stream_->batchBytes() - kFrameHeaderRoom : Link::pieceBytes();
   }
 
   void trust() override {
@@ -142,6 +142,15 @@ class RdmaLink final : public Link, CompletionPoller::Client, WireSet::Owner {
     return StripedRegion::over(wires_->rails(), data, size,
                                [&](size_t rail, char* part, size_t partSize) {
                                  return poller().rail(rail).admit(part, partSize);
+                               });
+  }
+
+  Lending lending() const override { return open_ ? poller().rail(0).lending() : Lending::None; }
+
+  std::unique_ptr<Region> lend(Pinnable& memory, char* data, size_t size) override {
+    return StripedRegion::over(wires_->rails(), data, size,
+                               [&](size_t rail, char* part, size_t partSize) {
+                                 return poller().rail(rail).lend(memory, part, partSize);
                                });
   }
 

@@ -15,13 +15,19 @@ namespace {
 constexpr int kDefaultMebibytes = 32;
 
 // No lock, as a fork could leave it held.
-std::atomic<size_t>& taken() {
+std::atomic<size_t>& taken(bool inBudget = true) {
   static std::atomic<size_t> bytes = 0;
+  static std::atomic<size_t> beyond = 0;
   static std::atomic<uint32_t> generation = 0;
   if (generation.exchange(forkGeneration()) != forkGeneration()) {
-    bytes = 0;
+    bytes = beyond = 0;
   }
-  return bytes;
+  return inBudget ? bytes : beyond;
+}
+
+size_t leftToLock() {
+  const size_t half = lockLimit().value_or(SIZE_MAX) / 2;
+  return half - std::min(half, taken() + taken(false));
 }
 
 size_t leftAfter(size_t used) {
@@ -39,15 +45,27 @@ PinnedShare::PinnedShare(size_t wanted, size_t least) : generation_(forkGenerati
   } while (!taken().compare_exchange_weak(used, used + bytes_));
 }
 
+PinnedShare PinnedShare::forBuffer(size_t bytes) {
+  PinnedShare share;
+  share.inBudget_ = readText(kPinnedSetting).has_value();
+  // Half, so that one call does not make all the others copy.
+  if (bytes <= (share.inBudget_ ? spare() : leftToLock()) / 2) {
+    share.generation_ = forkGeneration();
+    taken(share.inBudget_) += share.bytes_ = bytes;
+  }
+  return share;
+}
+
 PinnedShare& PinnedShare::operator=(PinnedShare&& other) noexcept {
   std::swap(bytes_, other.bytes_);
+  std::swap(inBudget_, other.inBudget_);
   std::swap(generation_, other.generation_);
   return *this;
 }
 
 PinnedShare::~PinnedShare() {
   if (generation_ == forkGeneration()) {
-    taken() -= bytes_;
+    taken(inBudget_) -= bytes_;
   }
 }
 
@@ -56,9 +74,7 @@ size_t PinnedShare::left() {
 }
 
 size_t PinnedShare::spare() {
-  const size_t used = taken();
-  const size_t half = lockLimit().value_or(SIZE_MAX) / 2;
-  return std::min(leftAfter(used), half - std::min(half, used));
+  return std::min(left(), leftToLock());
 }
 
 std::string explainPinFailure(size_t bytes) {

@@ -13,6 +13,9 @@ class PinnedShare {
   PinnedShare() = default;
   /// Takes up to `wanted` of what is left, but `least` in any case.
   explicit PinnedShare(size_t wanted, size_t least = 0);
+  /// For a whole buffer of the user's, or nothing. Unless the budget has been set, only the limit
+  /// on locked memory bounds these.
+  static PinnedShare forBuffer(size_t bytes);
   PinnedShare(PinnedShare&& other) noexcept { *this = std::move(other); }
   PinnedShare& operator=(PinnedShare&& other) noexcept;
   ~PinnedShare();
@@ -25,6 +28,7 @@ class PinnedShare {
 
  private:
   size_t bytes_ = 0;
+  bool inBudget_ = true;
   uint32_t generation_ = 0;  // A forked child starts with a whole budget.
 };
 

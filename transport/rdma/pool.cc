@@ -10,7 +10,6 @@ namespace regloo::rdma {
 namespace {
 
 constexpr size_t kLeastBytes = size_t{32} << 10;
-constexpr size_t kLeastLargeSlots = 32;
 constexpr size_t kMostLargeSlots = 512;
 constexpr size_t kMostSmallSlots = 256;
 // The rest is for other devices of the process, for queues, and for the buffers of large messages.
@@ -18,9 +17,12 @@ constexpr size_t kShareDivisor = 4;
 
 }  // namespace
 
-Pool::Pool(size_t mostPacketBytes, size_t rails, const char* call, const Pin& pin) {
-  size_t bytes = std::bit_floor(std::clamp(PinnedShare::spare() / kShareDivisor / rails,
-                                           kLeastBytes, kMostLargeSlots * mostPacketBytes));
+Pool::Pool(const Shape& shape, size_t rails, const char* call, const Pin& pin) {
+  // The rails before this one have taken a little, which must not halve its share.
+  const size_t usual = PinnedShare::spare() / kShareDivisor / rails / 4 * (rails > 1 ? 7 : 4);
+  const size_t wanted = std::clamp(std::bit_ceil(shape.wantedBytes), usual, 2 * usual);
+  size_t bytes =
+      std::bit_floor(std::clamp(wanted, kLeastBytes, kMostLargeSlots * shape.mostPacketBytes));
   for (;; bytes /= 2) {
     memory_ = mapPrivateMemory(bytes);
     const int error = pin(memory_.get(), bytes);
@@ -34,14 +36,15 @@ Pool::Pool(size_t mostPacketBytes, size_t rails, const char* call, const Pin& pi
     GLOO_INFO(call, " refused ", bytes, " bytes (", errnoText(error), "); trying half");
   }
   share_ = PinnedShare(bytes, bytes);
-  cut(bytes, mostPacketBytes);
+  cut(bytes, shape);
 }
 
-void Pool::cut(size_t bytes, size_t mostPacketBytes) {
-  packetBytes_ = std::max(kLeastPacketBytes, std::min(mostPacketBytes, bytes / kLeastLargeSlots));
+void Pool::cut(size_t bytes, const Shape& shape) {
+  packetBytes_ =
+      std::max(kLeastPacketBytes, std::min(shape.mostPacketBytes, bytes / shape.leastLargeSlots));
   smallCount_ = std::min(kMostSmallSlots, bytes / 8 / kSmallBytes);
   firstSmall_ = (bytes - smallCount_ * kSmallBytes) / packetBytes_;
-  receiveCount_ = (firstSmall_ + 1) / 2;
+  receiveCount_ = (firstSmall_ + 1) * shape.receivingQuarters / 4;
   for (Slot slot = slotCount(); slot-- > receiveCount_;) {
     giveBack(slot);
   }
@@ -69,7 +72,7 @@ char* Pool::data(Slot slot) const {
 
 std::optional<Slot> Pool::take(Size size, size_t held) {
   std::vector<Slot>& free = free_[size];
-  if (free.size() <= held) {
+  if (!has(size, held)) {
     return std::nullopt;
   }
   const Slot slot = free.back();  // The latest used is the likeliest to be in the cache.

@@ -24,9 +24,17 @@ class Pool {
   /// Registers memory. Returns 0, or an errno value.
   using Pin = std::function<int(char* data, size_t size)>;
 
+  struct Shape {
+    size_t mostPacketBytes;
+    size_t leastLargeSlots = 32;  ///< Packets are made smaller to have so many.
+    size_t receivingQuarters = 2;
+    /// What keeps the NIC busy, if that is known. It may take twice the usual share for that.
+    size_t wantedBytes = 0;
+  };
+
   /// Takes its share of the budget as one of `rails`, and less while `pin` refuses. Throws an
   /// IoException, which names `call`, if even the least cannot be pinned.
-  Pool(size_t mostPacketBytes, size_t rails, const char* call, const Pin& pin);
+  Pool(const Shape& shape, size_t rails, const char* call, const Pin& pin);
 
   /// Of a large slot, and of each for receiving.
   size_t packetBytes() const { return packetBytes_; }
@@ -39,6 +47,7 @@ class Pool {
   /// A slot to send from, for a taker who has `held` of that size. Nobody gets more than remain,
   /// so that a peer that has stopped cannot tie them all up.
   std::optional<Slot> take(Size size, size_t held);
+  bool has(Size size, size_t held) const { return free_[size].size() > held; }
   void giveBack(Slot slot) { free_[sizeOf(slot)].push_back(slot); }
 
   static constexpr Slot kExtensionSlots = 8;
@@ -56,7 +65,7 @@ class Pool {
     MappedMemory memory;
   };
 
-  void cut(size_t bytes, size_t mostPacketBytes);
+  void cut(size_t bytes, const Shape& shape);
 
   PinnedShare share_;
   MappedMemory memory_;

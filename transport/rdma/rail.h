@@ -14,7 +14,9 @@ namespace regloo::rdma {
 
 using gloo::transport::GpuMemory;
 using gloo::transport::Move;
+using gloo::transport::Pinnable;
 using gloo::transport::Region;
+using Lending = gloo::transport::Link::Lending;
 
 /// No wire has more sends under way.
 constexpr size_t kMostSendsOnWire = 64;
@@ -56,7 +58,8 @@ class Wire {
   /// throws Congested, it may be called again.
   virtual void connect(std::string_view address) = 0;
   /// Starts to send the first bytes of a slot. Returns false if that must be tried again later.
-  virtual bool send(Slot slot, size_t size) = 0;
+  /// `more` says that another of its batch follows at once.
+  virtual bool send(Slot slot, size_t size, bool more) = 0;
 
   // Only for rails that have moves.
   virtual void hear(std::string_view /*note*/) {}
@@ -87,6 +90,11 @@ class Rail {
   virtual std::string adviceOnSilence() const = 0;
 
   virtual Pool& pool() = 0;
+  /// Whether a packet that finds no receive posted costs its sender a long pause. Credit then
+  /// counts slots, and all peers together get no more than there are.
+  virtual bool rationsReceives() const { return false; }
+  /// How many packets can share one completion.
+  virtual size_t batchSize() const { return 1; }
   virtual std::unique_ptr<Wire> makeWire(Wire::Owner& owner) = 0;
   /// Offers a slot for a packet from any peer. A new rail has none posted.
   virtual void post(Slot slot) = 0;
@@ -113,6 +121,10 @@ class Rail {
   // One-sided moves: see gloo/transport/link.h.
   virtual bool hasMoves() const { return false; }
   virtual std::unique_ptr<Region> admit(char* /*data*/, size_t /*size*/) { return nullptr; }
+  virtual Lending lending() const { return Lending::None; }
+  virtual std::unique_ptr<Region> lend(Pinnable& /*memory*/, char* /*data*/, size_t /*size*/) {
+    return nullptr;
+  }
   virtual std::unique_ptr<Region> expose(char* /*data*/, size_t /*size*/) { return nullptr; }
   virtual std::unique_ptr<Move> moveWithin(const Move::Order& /*order*/) { return nullptr; }
   /// Registers it for as long as the rail lasts, for `admit` and for its wires' writes.

@@ -5,7 +5,6 @@
 namespace regloo::rdma {
 namespace {
 
-constexpr size_t kWindowPackets = 16;  // For each rail.
 // Several packets at the largest MTU, so that unequal MTUs show at once.
 constexpr size_t kProbeBytes = 12 << 10;
 
@@ -22,7 +21,7 @@ Stream::Stream(CompletionPoller& poller, const WireSet& wires, const Terms& term
     : poller_(poller),
       wires_(wires),
       terms_(terms),
-      window_(kWindowPackets * wires.size() * (terms.packetBytes + kPacketCost)),
+      window_(poller.rail(0).rationsReceives(), wires.size(), terms.packetBytes),
       held_(wires.size()) {}
 
 std::optional<Slot> Stream::takeSlot(size_t rail, Pool::Size size) {
@@ -31,25 +30,31 @@ std::optional<Slot> Stream::takeSlot(size_t rail, Pool::Size size) {
 }
 
 bool Stream::launch(size_t rail, Slot slot, PacketHeader::Kind kind, uint32_t sequence,
-                    size_t bytes) {
+                    size_t bytes, bool more) {
   const Pool& pool = poller_.rail(rail).pool();
-  const PacketHeader header{terms_.remoteToken, consumed_, sequence, kind};
+  const PacketHeader header{terms_.remoteToken, window_.limit(), sequence, kind};
   std::memcpy(pool.data(slot), &header, sizeof header);
-  stalled_ = !poller_.send(terms_.token, rail, *wires_.find(rail), slot, sizeof header + bytes);
+  stalled_ =
+      !poller_.send(terms_.token, rail, *wires_.find(rail), slot, sizeof header + bytes, more);
   if (stalled_) {
     poller_.wake();
     return false;
   }
-  reported_ = consumed_;
+  reported_ = header.limit;
   held_[rail][pool.sizeOf(slot)]++;
   flights_.push_back({rail, slot, kind == PacketHeader::kData ? bytes : 0, false});
   return true;
 }
 
-size_t Stream::sendPacket(ByteSpan& head, ByteSpan& body) {
+size_t Stream::batchBytes() const {
+  const size_t packets = (allowed_ - spent_) / window_.costOf(payloadBytes());
+  return std::clamp<size_t>(packets, 1, poller_.rail(0).batchSize()) * payloadBytes();
+}
+
+size_t Stream::sendBatch(ByteSpan& head, ByteSpan& body) {
   constexpr size_t kSmallPayload = Pool::kSmallBytes - sizeof(PacketHeader);
   size_t bytes = std::min(head.size + body.size, payloadBytes());
-  if (bytes == 0 || spent_ - repaid_ + bytes + kPacketCost > window_) {
+  if (bytes == 0 || !hasCreditFor(bytes)) {
     return 0;
   }
   const std::vector<size_t>& rails = wires_.rails();
@@ -65,23 +70,38 @@ size_t Stream::sendPacket(ByteSpan& head, ByteSpan& body) {
     bytes = std::min(bytes, kSmallPayload);
     slot = takeSlot(rail, Pool::kSmall);
   }
-  if (!slot) {
-    return 0;
+
+  // Only the last packet of a batch asks for a completion, so the next must be sure to follow.
+  Pool& pool = poller_.rail(rail).pool();
+  size_t taken = 0;
+  for (size_t place = 1; slot; place++) {
+    char* const payload = pool.data(*slot) + sizeof(PacketHeader);
+    copyFrom(body, copyFrom(head, payload, payload + bytes), payload + bytes);
+    const size_t next = std::min(head.size + body.size, payloadBytes());
+    const bool more = place < poller_.rail(rail).batchSize() && next > kSmallPayload &&
+                      spent_ + window_.costOf(bytes) + window_.costOf(next) <= allowed_ &&
+                      held_[rail][Pool::kLarge] + 1 < kMostSendsOnWire / 2 &&
+                      pool.sizeOf(*slot) == Pool::kLarge &&
+                      pool.has(Pool::kLarge, held_[rail][Pool::kLarge] + 1);
+    if (!launch(rail, *slot, PacketHeader::kData, nextSequence_, bytes, more)) {
+      return taken;
+    }
+    nextSequence_++;
+    spent_ += window_.costOf(bytes);
+    taken += std::exchange(bytes, next);
+    slot = more ? takeSlot(rail, Pool::kLarge) : std::nullopt;
   }
-  char* const payload = poller_.rail(rail).pool().data(*slot) + sizeof(PacketHeader);
-  copyFrom(body, copyFrom(head, payload, payload + bytes), payload + bytes);
-  if (!launch(rail, *slot, PacketHeader::kData, nextSequence_, bytes)) {
-    return 0;
-  }
-  nextSequence_++;
-  spent_ += bytes + kPacketCost;
-  return bytes;
+  return taken;
 }
 
 size_t Stream::send(ByteSpan head, ByteSpan body) {
+  renewWindow();
   size_t taken = 0;
-  while (const size_t bytes = sendPacket(head, body)) {
+  while (const size_t bytes = sendBatch(head, body)) {
     taken += bytes;
+    if (stalled_) {
+      break;
+    }
   }
   return taken;
 }
@@ -97,8 +117,16 @@ bool Stream::sendProbe(size_t rail, Pool::Size size) {
   return launch(rail, *slot, PacketHeader::kProbe, rail, bytes);
 }
 
+void Stream::renewWindow() {
+  if (window_.isDue()) {
+    poller_.repost();
+    window_.renew(poller_.receivesForLink());
+  }
+}
+
 void Stream::returnCredit() {
-  if (consumed_ - reported_ >= window_ / 4) {
+  renewWindow();
+  if (reported_ < window_.limit()) {
     const size_t rail = wires_.rails().front();
     if (const std::optional<Slot> slot = takeSlot(rail, Pool::kSmall)) {
       launch(rail, *slot, PacketHeader::kCredit, 0, 0);
@@ -134,17 +162,17 @@ void Stream::forget(size_t rail) {
 }
 
 void Stream::onPacket(const PacketHeader& header, Payload payload) {
-  if (header.consumed > spent_) {
+  if (header.limit > spent_ + window_.mostCost()) {
     throw gloo::IoException("it claims to have read more than was sent");
   }
-  repaid_ = std::max(repaid_, header.consumed);
+  allowed_ = std::max(allowed_, header.limit);
   if (header.kind != PacketHeader::kData) {
     return;
   }
   const size_t place = header.sequence - nextRead_;
-  arrived_ += payload.bytes().size() + kPacketCost;
-  if (payload.bytes().empty() || arrived_ - consumed_ > window_ || place >= window_ / kPacketCost ||
-      (place < arrivals_.size() && arrivals_[place])) {
+  arrived_ += window_.costOf(payload.bytes().size());
+  if (payload.bytes().empty() || arrived_ > window_.limit() ||
+      place >= window_.mostCost() / kPacketCost || (place < arrivals_.size() && arrivals_[place])) {
     throw gloo::IoException("it sent a packet outside its window");
   }
   arrivals_.resize(std::max(arrivals_.size(), place + 1));
@@ -163,7 +191,7 @@ void Stream::release(size_t size) {
   if (size < front().size) {
     offset_ += size;
   } else if (size > 0) {
-    consumed_ += std::exchange(offset_, 0) + size + kPacketCost;
+    window_.noteRead(std::exchange(offset_, 0) + size);
     arrivals_.pop_front();
     nextRead_++;
   }

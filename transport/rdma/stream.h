@@ -4,6 +4,7 @@
 #include <deque>
 #include <optional>
 
+#include "transport/rdma/window.h"
 #include "transport/rdma/wire_set.h"
 
 namespace regloo::rdma {
@@ -23,6 +24,8 @@ class Stream {
   Stream(CompletionPoller& poller, const WireSet& wires, const Terms& terms);
 
   size_t payloadBytes() const { return terms_.packetBytes - sizeof(PacketHeader); }
+  /// What one batch of packets would take now.
+  size_t batchBytes() const;
   bool hasCarriedData() const { return spent_ > 0 || arrived_ > 0; }
 
   // These throw if a wire does.
@@ -58,28 +61,30 @@ class Stream {
   };
 
   std::optional<Slot> takeSlot(size_t rail, Pool::Size size);
-  size_t sendPacket(ByteSpan& head, ByteSpan& body);
-  bool launch(size_t rail, Slot slot, PacketHeader::Kind kind, uint32_t sequence, size_t bytes);
+  bool hasCreditFor(size_t bytes) const { return spent_ + window_.costOf(bytes) <= allowed_; }
+  size_t sendBatch(ByteSpan& head, ByteSpan& body);
+  void renewWindow();
+  bool launch(size_t rail, Slot slot, PacketHeader::Kind kind, uint32_t sequence, size_t bytes,
+              bool more = false);
 
   CompletionPoller& poller_;
   const WireSet& wires_;
   Terms terms_;
-  size_t window_;
+  Window window_;
 
   std::vector<Flight> flights_;              // From the oldest that has not landed.
   std::vector<std::array<size_t, 2>> held_;  // Slots, by rail and size.
   size_t nextRail_ = 0;
   uint32_t nextSequence_ = 0;
   uint64_t spent_ = 0;
-  uint64_t repaid_ = 0;
+  uint64_t allowed_ = window_.limit();
   bool stalled_ = false;
 
   std::deque<std::optional<Payload>> arrivals_;  // From `nextRead_` on, with gaps.
   uint32_t nextRead_ = 0;
   size_t offset_ = 0;
   uint64_t arrived_ = 0;
-  uint64_t consumed_ = 0;
-  uint64_t reported_ = 0;
+  uint64_t reported_ = window_.limit();
 };
 
 }  // namespace regloo::rdma

@@ -64,8 +64,8 @@ std::unique_ptr<Move> startStripedMove(
       continue;
     }
     const size_t here = std::min<size_t>(left.size, size - left.offset);
-    if (!move->parts.emplace_back(
-            start(rail, {order.writes, left.local, here, std::string(key), left.offset}))) {
+    if (!move->parts.emplace_back(start(
+            rail, {order.writes, left.local, here, std::string(key), left.offset, order.memory}))) {
       return nullptr;
     }
     left.local += here;

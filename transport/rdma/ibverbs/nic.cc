@@ -11,7 +11,9 @@
 namespace regloo::ibverbs {
 namespace {
 
-constexpr uint32_t kMostPacketBytes = 64 << 10;
+// Large messages are read in place, so it is better to have many receives than large ones.
+constexpr uint32_t kMostPacketBytes = 16 << 10;
+constexpr size_t kLeastSlots = 512;
 // About what a driver pins for one queue.
 constexpr size_t kQueueBytes = 64 << 10;
 
@@ -33,8 +35,11 @@ Nic::Nic(Port chosen, size_t rails)
         verbs().regMr(domain.get(), data, size, IBV_ACCESS_LOCAL_WRITE | kRelaxedOrdering));
     return poolRegion ? 0 : errno;
   };
-  pool.emplace(std::bit_floor(std::min(kMostPacketBytes, port.mostMessageBytes)), rails,
-               ("ibv_reg_mr on " + port.name()).c_str(), pin);
+  pool.emplace(rdma::Pool::Shape{.mostPacketBytes = std::bit_floor(
+                                     std::min(kMostPacketBytes, port.mostMessageBytes)),
+                                 .leastLargeSlots = kLeastSlots,
+                                 .receivingQuarters = 3},
+               rails, ("ibv_reg_mr on " + port.name()).c_str(), pin);
 
   channel = own(verbs().createChannel(context.get()), "ibv_create_comp_channel");
   // Pieces count twice, as those of an RMA queue pair that was torn down may still be in the queue.

@@ -16,6 +16,8 @@ constexpr uint8_t kTimeoutExponent = 20;
 constexpr uint8_t kRetries = 7;
 constexpr uint8_t kEndlessRetries = 7;
 constexpr uint8_t kNotReadyPause = 12;  // 0.64 ms.
+// The second keeps the wire busy while the first completes. Every NIC can do several.
+constexpr uint8_t kReadsAtOnce = 2;
 constexpr uint32_t kSequenceMask = 0xffffff;
 
 struct Address {
@@ -45,7 +47,6 @@ QueuePair::QueuePair(const Nic& nic, Use use, uint32_t depth)
     creation.srq = packets ? nic.receives.get() : nullptr;
     creation.cap = {depth, packets ? 0U : 1U, 1, packets ? 0U : 1U, wanted};
     creation.qp_type = IBV_QPT_RC;
-    creation.sq_sig_all = 1;
     pair_.reset(verbs().createQp(nic.domain.get(), &creation));
     if (!pair_ && wanted == 0) {
       nic.fail("ibv_create_qp", errno);
@@ -81,7 +82,7 @@ void QueuePair::connect(std::string_view address) {
       static_cast<ibv_mtu>(std::bit_width(std::min(port.mtuBytes, remote.mtuBytes) / 256));
   attributes.dest_qp_num = remote.number;
   attributes.rq_psn = remote.firstSequence;
-  attributes.max_dest_rd_atomic = 1;
+  attributes.max_dest_rd_atomic = kReadsAtOnce;
   attributes.min_rnr_timer = kNotReadyPause;
   ibv_ah_attr& route = attributes.ah_attr;
   route.dlid = remote.lid;
@@ -106,7 +107,7 @@ void QueuePair::connect(std::string_view address) {
   attributes.timeout = kTimeoutExponent;
   attributes.retry_cnt = kRetries;
   attributes.rnr_retry = kEndlessRetries;
-  attributes.max_rd_atomic = 1;
+  attributes.max_rd_atomic = kReadsAtOnce;
   modify(attributes,
          IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
              IBV_QP_MAX_QP_RD_ATOMIC,
@@ -129,7 +130,6 @@ void QueuePair::post(ibv_send_wr request, const char* data, size_t size, uint32_
   ibv_sge part{reinterpret_cast<uintptr_t>(data), static_cast<uint32_t>(size), localKey};
   request.sg_list = &part;
   request.num_sge = 1;
-  request.send_flags = IBV_SEND_SIGNALED;
   if (request.opcode == IBV_WR_SEND && size <= inlineBytes_) {
     request.send_flags |= IBV_SEND_INLINE;
   }

@@ -1,5 +1,7 @@
 #include "transport/rdma/ibverbs/rails.h"
 
+#include <deque>
+
 #include "common/deadline.h"
 #include "common/settings.h"
 #include "gloo/common/logging.h"
@@ -24,7 +26,7 @@ struct Connection {
 
   QueuePair pair;
   Wire::Owner* link;  // Null once closed.
-  size_t sending = 0;
+  std::deque<Slot> sending;
   bool drained = false;  // It takes no more shared receives.
   Deadline drainedBy = kNever;
 };
@@ -43,12 +45,18 @@ class VerbsWire final : public Wire {
   std::string address() const override { return connection_.pair.address(); }
   void connect(std::string_view address) override { connection_.pair.connect(address); }
 
-  bool send(Slot slot, size_t size) override {
+  bool send(Slot slot, size_t size, bool more) override {
     ibv_send_wr request{};
+    request.send_flags = more ? 0 : IBV_SEND_SIGNALED;
     request.wr_id = slot;
     request.opcode = IBV_WR_SEND;
-    connection_.pair.post(request, nic_.pool->data(slot), size, nic_.poolRegion->lkey);
-    connection_.sending++;
+    connection_.sending.push_back(slot);
+    try {
+      connection_.pair.post(request, nic_.pool->data(slot), size, nic_.poolRegion->lkey);
+    } catch (const gloo::IoException&) {
+      connection_.sending.pop_back();
+      throw;
+    }
     return true;
   }
 
@@ -81,6 +89,8 @@ class VerbsRail final : public rdma::Rail {
   }
 
   rdma::Pool& pool() override { return *nic_.pool; }
+  bool rationsReceives() const override { return true; }
+  size_t batchSize() const override { return 8; }
 
   std::unique_ptr<Wire> makeWire(Wire::Owner& owner) override {
     auto connection = std::make_unique<Connection>(nic_, owner);
@@ -113,7 +123,7 @@ class VerbsRail final : public rdma::Rail {
     }
     if (std::exchange(mayBury_, false)) {
       std::erase_if(connections_, [&](const auto& entry) {
-        return entry.second->sending == 0 && entry.second->drainedBy <= tendedAt_;
+        return entry.second->sending.empty() && entry.second->drainedBy <= tendedAt_;
       });
     }
     return any;
@@ -148,6 +158,12 @@ class VerbsRail final : public rdma::Rail {
   std::unique_ptr<Region> admit(char* data, size_t size) override {
     return regions_.admit(data, size);
   }
+  rdma::Lending lending() const override {
+    return hasMoves() ? rdma::Lending::Any : rdma::Lending::None;
+  }
+  std::unique_ptr<Region> lend(rdma::Pinnable& memory, char* data, size_t size) override {
+    return regions_.lend(memory, data, size);
+  }
   std::unique_ptr<Region> expose(char* data, size_t size) override {
     return regions_.expose(data, size);
   }
@@ -170,8 +186,15 @@ class VerbsRail final : public rdma::Rail {
     const auto slot = static_cast<Slot>(completion.wr_id);
     const bool failed = completion.status != IBV_WC_SUCCESS;
     if (slot >= pool().receiveCount()) {
-      find(completion.qp_num)->sending--;
-      return events.sent(slot, failed ? describe("send", completion) : "");
+      // Sends complete in order, so those of its batch that asked for no completion have too.
+      for (std::deque<Slot>& sending = find(completion.qp_num)->sending;;) {
+        const Slot oldest = sending.front();
+        sending.pop_front();
+        if (oldest == slot) {
+          return events.sent(slot, failed ? describe("send", completion) : "");
+        }
+        events.sent(oldest, {});
+      }
     }
     events.received(slot, failed ? 0 : completion.byte_len);
     if (const Connection* const connection = failed ? find(completion.qp_num) : nullptr;

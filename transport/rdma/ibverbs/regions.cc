@@ -57,6 +57,24 @@ Registration::Registration(const Nic& nic, char* data, size_t size, int access) 
   }
 }
 
+const ibv_mr* registrationOf(const Nic& nic, rdma::Pinnable& memory) {
+  std::shared_ptr<void>& kept = memory.registrations[&nic];
+  if (!kept) {
+    auto made = std::make_shared<Registration>();
+    made->share = rdma::PinnedShare::forBuffer(memory.size);
+    const int access =
+        IBV_ACCESS_REMOTE_READ | (memory.writable ? IBV_ACCESS_LOCAL_WRITE : 0) | kRelaxedOrdering;
+    if (made->share.bytes() > 0) {
+      made->region.reset(verbs().regMr(nic.domain.get(), memory.data, memory.size, access));
+    }
+    if (!made->region) {
+      made->share = {};
+    }
+    kept = std::move(made);
+  }
+  return static_cast<const Registration*>(kept.get())->region.get();
+}
+
 class Regions::Registered final : public Region {
  public:
   Registered(Regions& owner, Registration registration)
@@ -88,6 +106,16 @@ std::unique_ptr<Region> Regions::admit(char* data, size_t size) {
   }
   Registration registration(nic_, data, std::min(size, kMostAdmittedBytes),
                             IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
+  return registration.region ? std::make_unique<Registered>(*this, std::move(registration))
+                             : nullptr;
+}
+
+std::unique_ptr<Region> Regions::lend(rdma::Pinnable& memory, char* data, size_t size) {
+  if (const ibv_mr* const region = registrationOf(nic_, memory)) {
+    return std::make_unique<EnrolledRegion>(
+        Key{reinterpret_cast<uintptr_t>(data), size, region->rkey});
+  }
+  Registration registration(nic_, data, size, IBV_ACCESS_REMOTE_READ);
   return registration.region ? std::make_unique<Registered>(*this, std::move(registration))
                              : nullptr;
 }

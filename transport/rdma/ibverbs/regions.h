@@ -6,7 +6,8 @@
 #include "transport/rdma/ibverbs/nic.h"
 #include "transport/rdma/rail.h"
 
-// Registrations of the user's memory. Each ends with its use: none is kept in case it recurs.
+// Registrations of the user's memory. Each ends with its use, or with its Pinnable: none is kept in
+// case an address recurs.
 namespace regloo::ibverbs {
 
 using rdma::Move;
@@ -32,12 +33,16 @@ struct Registration {
   Owned<ibv_mr> region;
 };
 
+/// That of a whole buffer, made on first use. Null if it is too large to be pinned at once.
+const ibv_mr* registrationOf(const Nic& nic, rdma::Pinnable& memory);
+
 /// The memory of this process that peers can reach.
 class Regions {
  public:
   explicit Regions(const Nic& nic) : nic_(nic) {}
 
   std::unique_ptr<Region> admit(char* data, size_t size);
+  std::unique_ptr<Region> lend(rdma::Pinnable& memory, char* data, size_t size);
   /// It is the user's to ask for, and so outside the budget. Throws if the NIC refuses.
   std::unique_ptr<Region> expose(char* data, size_t size);
   std::unique_ptr<Move> moveWithin(const Move::Order& order) const;

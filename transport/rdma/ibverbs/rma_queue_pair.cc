@@ -110,7 +110,9 @@ bool RmaQueuePair::postPiece(Job& job) {
   const bool writes = job.order.writes;
   char* data = job.order.local + job.posted;
   size_t size = std::min({job.order.size - job.posted, kPieceBytes, pair_->mostMessageBytes()});
-  const ibv_mr* region = rmaPairs_.nic.findEnrolled(data, size);
+  const ibv_mr* region = job.order.memory != nullptr
+                             ? registrationOf(rmaPairs_.nic, *job.order.memory)
+                             : rmaPairs_.nic.findEnrolled(data, size);
   Registration registration = region != nullptr ? Registration()
                                                 : Registration(rmaPairs_.nic, data, size,
                                                                writes ? 0 : IBV_ACCESS_LOCAL_WRITE);
@@ -131,6 +133,7 @@ bool RmaQueuePair::postPiece(Job& job) {
   }
   ibv_send_wr request{};
   request.wr_id = id_;
+  request.send_flags = IBV_SEND_SIGNALED;
   request.opcode = writes ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ;
   request.wr.rdma = {job.key.address + job.order.offset + job.posted,
                      static_cast<uint32_t>(job.key.remoteKey)};

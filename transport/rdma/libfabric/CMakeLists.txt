@@ -8,7 +8,7 @@ if(regloo_has_libfabric)
     nics.cc
     rail.cc
     rails.cc
-    writer.cc
+    mover.cc
   )
   target_include_directories(regloo_objects SYSTEM PRIVATE ${REGLOO_LIBFABRIC_INCLUDE_DIR})
 else()

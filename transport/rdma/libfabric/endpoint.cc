@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <climits>
 #include <cstring>
 
 #include "gloo/common/logging.h"
@@ -29,10 +30,27 @@ size_t mostPacketBytes(const Nic& nic) {
   return std::min(best, nic.info->ep_attr->max_msg_size);
 }
 
+// One link may hold a quarter of the pool, and needs that for a round trip such as EFA's.
+size_t wantedPoolBytes(const Nic& nic) {
+  constexpr size_t kRoundTripsInSecond = 1'000'000 / 75;
+  const fid_nic* const device = nic.info->nic;
+  const bool known = device != nullptr && device->link_attr != nullptr;
+  return known ? 4 * (device->link_attr->speed / CHAR_BIT / kRoundTripsInSecond) : 0;
+}
+
 // These call a send complete once a socket has it. If that socket also receives, a process that
 // ends may reset it, and the packet is lost. Asking for acknowledgements doubles latency.
 bool needsOneWaySockets(const Nic& nic) {
   return nic.coreProvider() == "tcp" || nic.coreProvider() == "net";
+}
+
+// The firmware of EFA's first three generations can fail on a dmabuf of many pages.
+[[maybe_unused]] bool mishandlesDmabuf(const Nic& nic) {
+  const fid_nic* const device = nic.info->nic;
+  const char* const id = device != nullptr && device->device_attr != nullptr
+                             ? device->device_attr->device_id
+                             : nullptr;
+  return nic.isEfa() && id != nullptr && std::strtoul(id, nullptr, 16) <= 0xefa2;
 }
 
 bool accepted(ssize_t result, const char* call) {
@@ -77,11 +95,13 @@ int Endpoint::open(Handle<Object>& handle, Call call) {
 
 Endpoint::Endpoint(Nic nic, size_t rails) : nic_(std::move(nic)) {
   start();
-  pool_.emplace(mostPacketBytes(nic_), rails, "fi_mr_reg",
-                [&](char* data, size_t size) { return -pin(data, size); });
+  pool_.emplace(rdma::Pool::Shape{.mostPacketBytes = mostPacketBytes(nic_),
+                                  .wantedBytes = wantedPoolBytes(nic_)},
+                rails, "fi_mr_reg", [&](char* data, size_t size) { return -pin(data, size); });
 }
 
-Endpoint::Endpoint(Nic nic) : nic_(std::move(nic)), forGpus_(true) {
+Endpoint::Endpoint(Nic nic)
+    : nic_(std::move(nic)), forMoves_(true), forGpus_((nic_.info->caps & FI_HMEM) != 0) {
   start();
 }
 
@@ -94,7 +114,7 @@ void Endpoint::start() {
         "fi_domain");
   openQueues();
   openEndpoint(endpoint_);
-  if (!forGpus_ && needsOneWaySockets(nic_)) {
+  if (!forMoves_ && needsOneWaySockets(nic_)) {
     openEndpoint(sender_);
   }
   readAddress();
@@ -207,7 +227,11 @@ int Endpoint::enable(fid_mr* registration) {
   return result != 0 ? result : fi_mr_enable(registration);
 }
 
-Endpoint::Window Endpoint::enrol(const rdma::GpuMemory::Extent& extent) {
+void Endpoint::closeUnusedWindows() {
+  windows_.remove_if([](const auto& entry) { return entry.second.expired(); });
+}
+
+std::shared_ptr<Endpoint::Window> Endpoint::enrol(const rdma::GpuMemory::Extent& extent) {
   const fi_domain_attr& domain = *nic_.info->domain_attr;
   // A newer library may read fields that these headers lack.
   struct {
@@ -217,18 +241,20 @@ Endpoint::Window Endpoint::enrol(const rdma::GpuMemory::Extent& extent) {
   fi_mr_attr& attributes = padded.known;
   attributes.iov_count = 1;
   // A provider may carry out a write by messages or by a read.
-  attributes.access = FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_WRITE;
+  attributes.access =
+      FI_SEND | FI_RECV | FI_READ | (forGpus_ ? FI_WRITE | FI_REMOTE_WRITE : FI_REMOTE_READ);
   attributes.requested_key = randomId() >> (64 - 8 * std::clamp<size_t>(domain.mr_key_size, 1, 8));
-  attributes.iface = FI_HMEM_CUDA;
+  attributes.iface = forGpus_ ? FI_HMEM_CUDA : FI_HMEM_SYSTEM;
   attributes.device.cuda = extent.device;
-  Handle<fid_mr>& window = windows_.emplace_back();
+  Handle<fid_mr> window;
   const auto attempt = [&](uint64_t flags) {
     return open(window,
                 [&](auto out) { return fi_mr_regattr(domain_.get(), &attributes, flags, out); });
   };
 #ifdef FI_MR_DMABUF
   const fi_mr_dmabuf dmabuf{extent.dmabuf, 0, extent.size, extent.data};
-  if (extent.dmabuf >= 0 && library().interfaceVersion >= FI_VERSION(1, 20)) {
+  if (extent.dmabuf >= 0 && !mishandlesDmabuf(nic_) &&
+      library().interfaceVersion >= FI_VERSION(1, 20)) {
     attributes.dmabuf = &dmabuf;
     optional(attempt(FI_MR_DMABUF), "FI_MR_DMABUF");
   }
@@ -240,8 +266,11 @@ Endpoint::Window Endpoint::enrol(const rdma::GpuMemory::Extent& extent) {
   }
   check(enable(window.get()), "fi_mr_enable");
   const bool byAddress = (domain.mr_mode & FI_MR_VIRT_ADDR) != 0;
-  return {extent, fi_mr_desc(window.get()),
-          byAddress ? reinterpret_cast<uintptr_t>(extent.data) : 0, fi_mr_key(window.get())};
+  auto made = std::make_shared<Window>(
+      Window{extent, fi_mr_desc(window.get()),
+             byAddress ? reinterpret_cast<uintptr_t>(extent.data) : 0, fi_mr_key(window.get())});
+  windows_.emplace_back(std::move(window), made);
+  return made;
 }
 
 void Endpoint::readAddress() {
@@ -304,9 +333,11 @@ bool Endpoint::receive(rdma::Slot slot, fi_context2& context) {
                   "fi_recv");
 }
 
-bool Endpoint::write(const fi_msg_rma& message) {
-  return accepted(fi_writemsg(endpoint_.get(), &message, FI_COMPLETION | FI_DELIVERY_COMPLETE),
-                  "fi_writemsg");
+bool Endpoint::move(const fi_msg_rma& message, bool writes) {
+  return writes ? accepted(
+                      fi_writemsg(endpoint_.get(), &message, FI_COMPLETION | FI_DELIVERY_COMPLETE),
+                      "fi_writemsg")
+                : accepted(fi_readmsg(endpoint_.get(), &message, FI_COMPLETION), "fi_readmsg");
 }
 
 std::optional<size_t> Endpoint::readCompletions(std::span<fi_cq_msg_entry> entries) {

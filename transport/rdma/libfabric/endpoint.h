@@ -4,6 +4,7 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_rma.h>
 
+#include <list>
 #include <map>
 #include <optional>
 #include <span>
@@ -22,7 +23,7 @@ class Endpoint {
  public:
   /// For packets. It is one of `rails`.
   Endpoint(Nic nic, size_t rails);
-  /// For writes, on a NIC from `forGpus`. It has no pool.
+  /// For moves, on a NIC from `forGpus` or `forReads`. It has no pool.
   explicit Endpoint(Nic nic);
   ~Endpoint();
 
@@ -39,20 +40,23 @@ class Endpoint {
   /// Throws if it cannot be an address of this provider.
   fi_addr_t lookUp(std::string_view address);
 
-  /// The memory of a GPU, registered for as long as the endpoint lasts.
+  /// Memory that moves can use. It stays registered until `closeUnusedWindows` finds it let go.
   struct Window {
     rdma::GpuMemory::Extent extent;
     void* descriptor;
     uint64_t remoteAddress;
     uint64_t key;
+    rdma::PinnedShare share{};
   };
-  Window enrol(const rdma::GpuMemory::Extent& extent);
+  /// For writes on a GPU, and for reads on the host.
+  std::shared_ptr<Window> enrol(const rdma::GpuMemory::Extent& extent);
+  void closeUnusedWindows();
 
   // These return false if they must be tried again later.
   bool send(rdma::Slot slot, size_t size, fi_addr_t peer, fi_context2& context);
   bool receive(rdma::Slot slot, fi_context2& context);
-  /// It completes once the data is in the peer's memory.
-  bool write(const fi_msg_rma& message);
+  /// A write completes once the data is in the peer's memory.
+  bool move(const fi_msg_rma& message, bool writes);
 
   struct Failure {
     void* context;
@@ -97,6 +101,7 @@ class Endpoint {
 
   // Closing the endpoint is what takes back its buffers, so it goes first.
   Nic nic_;
+  bool forMoves_ = false;
   bool forGpus_ = false;
   Handle<fid_fabric> fabric_;
   Handle<fid_eq> events_;
@@ -105,7 +110,7 @@ class Endpoint {
   Handle<fid_cq> completions_;
   std::optional<rdma::Pool> pool_;
   std::vector<Handle<fid_mr>> registrations_;  // The pool's, if the provider needs any.
-  std::vector<Handle<fid_mr>> windows_;
+  std::list<std::pair<Handle<fid_mr>, std::weak_ptr<Window>>> windows_;
   Handle<fid_ep> endpoint_;
   Handle<fid_ep> sender_;  // Null if `endpoint_` sends too.
 

@@ -56,6 +56,12 @@ Info makeHints() {
   return hints;
 }
 
+Info makeReadHints() {
+  Info hints = makeHints();
+  hints->caps |= FI_RMA | FI_READ | FI_REMOTE_READ | FI_SEND | FI_RECV;
+  return hints;
+}
+
 Info makeGpuHints() {
   Info hints = makeHints();
   hints->caps |= FI_RMA | FI_HMEM;
@@ -241,6 +247,17 @@ Nics chooseNics(const gloo::transport::libfabric::attr& wanted, const std::strin
     nearest.push_back(std::move(nics[index]));
   }
   return nearest;
+}
+
+Nic forReads(const Nic& nic) {
+  for (Nics& nics : findProviders({}, makeReadHints)) {
+    for (Nic& same : nics) {
+      if (same.name() == nic.name() && same.info->addr_format == nic.info->addr_format) {
+        return std::move(same);
+      }
+    }
+  }
+  throw gloo::IoException("fi_getinfo does not offer it with FI_RMA");
 }
 
 Nic forGpus(const Nic& nic) {

@@ -41,5 +41,7 @@ Nics chooseNics(const gloo::transport::libfabric::attr& wanted, const std::strin
 /// The same NIC, as it is for writes between the memory of GPUs. Throws an IoException if the
 /// provider has none.
 Nic forGpus(const Nic& nic);
+/// Likewise for reads of host memory.
+Nic forReads(const Nic& nic);
 
 }  // namespace regloo::libfabric

@@ -8,7 +8,7 @@
 
 #include "gloo/common/logging.h"
 #include "transport/rdma/libfabric/local_endpoints.h"
-#include "transport/rdma/libfabric/writer.h"
+#include "transport/rdma/libfabric/mover.h"
 
 namespace regloo::libfabric {
 namespace {
@@ -83,7 +83,10 @@ class NicRail final : public rdma::Rail {
 
   bool poll(Events& events) override {
     postReceives();
-    const bool wrote = writer_ && writer_->poll();
+    bool moved = false;
+    for (std::optional<Mover>* const mover : {&gpuMover_, &reader_}) {
+      moved |= isBusy(*mover) && (*mover)->poll();
+    }
     const std::optional<size_t> count = endpoint_.readCompletions(entries_);
     if (!count) {
       if (const auto failure = endpoint_.readFailure()) {
@@ -98,7 +101,7 @@ class NicRail final : public rdma::Rail {
         events.sent(*slot, {});
       }
     }
-    return wrote || *count > 0;
+    return moved || *count > 0;
   }
 
   std::vector<int> descriptors() const override {
@@ -106,7 +109,7 @@ class NicRail final : public rdma::Rail {
   }
 
   Rest arm() override {
-    if (!postReceives() || !canSleep_ || (writer_ && writer_->busy())) {
+    if (!postReceives() || !canSleep_ || isBusy(gpuMover_) || isBusy(reader_)) {
       return Rest::Nap;
     }
     const int result = endpoint_.tryWait();
@@ -117,17 +120,32 @@ class NicRail final : public rdma::Rail {
     return canSleep_ ? Rest::Sleep : Rest::Nap;
   }
 
-  void tend(bool /*signalled*/) override { endpoint_.readEvents(); }
+  void tend(bool /*signalled*/) override {
+    endpoint_.readEvents();
+    for (std::optional<Mover>* const mover : {&gpuMover_, &reader_}) {
+      if (*mover) {
+        (*mover)->tend();
+      }
+    }
+  }
+
+  rdma::Lending lending() const override {
+    return reads_ ? rdma::Lending::Aliases : rdma::Lending::None;
+  }
+
+  std::unique_ptr<rdma::Region> lend(rdma::Pinnable& memory, char* data, size_t size) override {
+    return openReader() ? reader_->lend(memory, data, size) : nullptr;
+  }
 
   void enrol(rdma::GpuMemory& memory) override {
-    if (!writer_) {
-      writer_.emplace(endpoint_.nic());
+    if (!gpuMover_) {
+      gpuMover_.emplace(forGpus(endpoint_.nic()));
     }
-    writer_->enrol(memory.extent());
+    gpuMover_->enrol(memory.extent());
   }
 
   std::unique_ptr<rdma::Region> admit(char* data, size_t size) override {
-    return writer_ ? writer_->admit(data, size) : nullptr;
+    return gpuMover_ ? gpuMover_->admit(data, size) : nullptr;
   }
 
  private:
@@ -139,11 +157,14 @@ class NicRail final : public rdma::Rail {
     void connect(std::string_view address) override {
       peer_ = naming(rail_.name_, [&] { return rail_.lookUp(address); });
     }
-    bool send(Slot slot, size_t size) override {
+    bool send(Slot slot, size_t size, bool /*more*/) override {
       return naming(rail_.name_, [&] { return rail_.send(slot, size, peer_); });
     }
     std::unique_ptr<rdma::Move> move(const rdma::Move::Order& order) override {
-      return rail_.writer_ ? rail_.writer_->move(order) : nullptr;
+      if (order.writes) {
+        return rail_.gpuMover_ ? rail_.gpuMover_->move(order) : nullptr;
+      }
+      return order.memory != nullptr && rail_.openReader() ? rail_.reader_->move(order) : nullptr;
     }
 
    private:
@@ -157,6 +178,20 @@ class NicRail final : public rdma::Rail {
     bool underWay;
     uint64_t posting = 0;  // Counts the receives.
   };
+
+  static bool isBusy(const std::optional<Mover>& mover) { return mover && mover->busy(); }
+
+  bool openReader() {
+    try {
+      if (reads_ && !reader_) {
+        reader_.emplace(forReads(endpoint_.nic()));
+      }
+    } catch (const gloo::IoException& error) {
+      GLOO_INFO(name_, " copies the library's buffers, as it cannot read them: ", error.what());
+      reads_ = false;
+    }
+    return reads_;
+  }
 
   bool addReceives() {
     const std::optional<Slot> first = endpoint_.extendPool();
@@ -248,7 +283,10 @@ class NicRail final : public rdma::Rail {
   LocalEndpoints localEndpoints_;
   Endpoint& endpoint_;
   bool canSleep_;
-  std::optional<Writer> writer_;
+  std::optional<Mover> gpuMover_;
+  std::optional<Mover> reader_;
+  // Before 2.1, opening EFA again calls CUDA, which an engine must not.
+  bool reads_ = !endpoint_.nic().isEfa() || library().loadedVersion >= FI_VERSION(2, 1);
   std::vector<Slot> unposted_;
   size_t posted_ = 0;
   size_t sending_ = 0;

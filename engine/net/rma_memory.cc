@@ -1,0 +1,73 @@
+#include "engine/net/rma_memory.h"
+
+namespace regloo {
+namespace {
+
+constexpr size_t kMostLandings = 8;
+
+}  // namespace
+
+void CallBuffers::set(Role role, const char* data, size_t size) {
+  if (ranges_[role].data != data || ranges_[role].size != size) {
+    ranges_[role] = {data, size, nullptr};
+  }
+}
+
+Pinnable* CallBuffers::find(const char* data, size_t size, bool toWrite) {
+  for (Range& range : ranges_) {
+    const size_t offset =
+        reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(range.data);
+    const bool writable = &range != &ranges_[kInput];
+    if (offset < range.size && size <= range.size - offset && (writable || !toWrite)) {
+      if (!range.memory) {
+        range.memory = std::make_shared<Pinnable>(
+            Pinnable{const_cast<char*>(range.data), range.size, writable, false, {}});
+      }
+      return range.memory.get();
+    }
+  }
+  return nullptr;
+}
+
+RmaSpan RmaMemory::find(const char* data, size_t size, bool toWrite, Lending lending,
+                        CallBuffers* buffers) {
+  heap::Span span(data, size);
+  if (char* const alias = span && lending != Lending::None ? span.alias() : nullptr) {
+    const heap::Span whole = span.whole();
+    Allocation& allocation = allocations_[whole.offset()];
+    if (allocation.lifetime.expired()) {
+      allocation = {span.lifetime(), {whole.alias(), whole.size(), true, true, {}}};
+    }
+    return {&allocation.memory, alias, std::move(span)};
+  }
+  if (lending == Lending::Any && buffers != nullptr) {
+    return {buffers->find(data, size, toWrite), const_cast<char*>(data)};
+  }
+  return {};
+}
+
+RmaMemory::Landing RmaMemory::takeLanding(bool isFirst) {
+  Landing landing;
+  if (inUse_ < (isFirst ? kMostLandings : kMostLandings / 2)) {
+    if (idle_.empty()) {
+      idle_.push_back(heap::allocate(kReadPieceBytes));
+    }
+    landing.splice(landing.end(), idle_, idle_.begin());
+    inUse_++;
+  }
+  return landing;
+}
+
+void RmaMemory::giveBack(Landing& landing, bool reusable) noexcept {
+  inUse_ -= landing.size();
+  if (reusable) {
+    idle_.splice(idle_.begin(), landing);
+  }
+  landing.clear();
+}
+
+void RmaMemory::forgetFreed() {
+  std::erase_if(allocations_, [](const auto& entry) { return entry.second.lifetime.expired(); });
+}
+
+}  // namespace regloo

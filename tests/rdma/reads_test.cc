@@ -1,0 +1,93 @@
+// Large messages that the receiver's NIC reads, on every fabric.
+
+#include <gmock/gmock.h>
+
+#include <numeric>
+
+#include "os/shared_heap.h"
+#include "tests/support/eventually.h"
+#include "tests/support/flow.h"
+#include "tests/support/ranks.h"
+
+namespace regloo::test {
+namespace {
+
+using gloo::transport::Pinnable;
+using Reads = WiringTest;
+
+constexpr size_t kCount = 700'001;
+
+TEST_P(Reads, TakeTheLibrarysMemoryStraightToItsDestination) {
+  const auto near = makeRdmaTransport(GetParam(), RailCount::One);
+  const auto far = makeRdmaTransport(GetParam(), RailCount::One);
+  const Connection link(*near, *far);
+  link.dialled->trust();
+  link.accepted->trust();
+  std::vector<char> source(300'000, 'a');
+  std::vector<char> destination(source.size() + 1, 'b');
+  Pinnable from{source.data(), source.size(), true, true, {}};
+  Pinnable to{destination.data(), destination.size(), true, true, {}};
+
+  const auto region = link.dialled->lend(from, &source[1], source.size() - 1);
+  ASSERT_NE(region, nullptr);
+  const auto move =
+      link.accepted->move({false, &destination[1], region->size(), region->key(), 0, &to});
+  ASSERT_NE(move, nullptr);
+  eventually("it has been read", [&] {
+    doze(*link.dialled);
+    doze(*link.accepted);
+    return move->finished();
+  });
+  EXPECT_EQ(std::ranges::count(destination, 'a'), source.size() - 1);
+  EXPECT_EQ(destination.front() + destination.back(), 2 * 'b');
+}
+
+TEST_P(Reads, ServeAnyMixOfMemoryInPlace) {
+  runProcesses(3, GetParam(), [](const Context& context) {
+    const auto own = context->allocate<int>(kCount);
+    std::vector<int> ordinary(kCount);
+    int* const data = context->rank == 1 ? ordinary.data() : own.data();
+    using enum gloo::AlgorithmKind;
+    for (const gloo::AlgorithmKind algorithm : {Ring, TwoShot, RecursiveDoubling}) {
+      std::iota(data, data + kCount, context->rank);
+      gloo::Call call{.collective = gloo::CollectiveKind::Allreduce,
+                      .input = data,
+                      .output = data,
+                      .count = kCount,
+                      .algorithm = algorithm};
+      call.setElementType<int>();
+      context->run(call);
+      for (size_t index = 0; index < kCount; index++) {
+        ASSERT_EQ(data[index], 3 * index + 3) << toString(algorithm);
+      }
+    }
+  });
+}
+
+TEST_P(Reads, OfASenderThatHasFailedNeverSeeWhatItWroteLater) {
+  runProcesses(2, GetParam(), [](const Context& context) {
+    const Context doomed = context->split(0, 0);
+    const auto data = context->allocate<int>(kCount);
+    if (context->rank == 0) {
+      std::ranges::fill(data, 1);
+      doomed->barrier();
+      const gloo::Work send = doomed->sendAsync(data.data(), kCount, 1);
+      doomed->closeConnections();
+      EXPECT_THROW(send.wait(), gloo::IoException);
+      EXPECT_FALSE(heap::Span(data.data(), kCount)) << "a NIC can still reach it";
+      std::ranges::fill(data, 2);
+      context->barrier();
+    } else {
+      doomed->barrier();
+      context->barrier();
+      EXPECT_THROW(doomed->recv(data.data(), kCount, 0), gloo::IoException);
+      EXPECT_EQ(std::ranges::count(data, 2), 0);
+    }
+    context->barrier();
+  });
+}
+
+REGLOO_ON_WIRINGS(Reads, REGLOO_FABRICS, Wiring::LibfabricShm);
+
+}  // namespace
+}  // namespace regloo::test
