@@ -18,8 +18,7 @@ namespace {
 // Below this the driver makes a plain copy to the GPU with the compute engine. Processes that share
 // a GPU take turns on that, at over 100 microseconds each.
 constexpr size_t kLeastCopyEngineBytes = size_t{32} << 10;
-// So many blocks of a turn run on a multiprocessor at once, and more would only fetch the jobs
-// again.
+// So many blocks of a turn run on a multiprocessor at once.
 constexpr unsigned kTurnBlocksOnProcessor = 3;
 
 unsigned blocksFor(size_t bytes) {

@@ -1,31 +1,35 @@
 #pragma once
 
 #include <atomic>
+#include <vector>
 
 #include "cuda/arena.h"
 #include "cuda/gpu.h"
 
 namespace regloo::cuda {
 
-/// Owns a GpuMailbox. One that a stream has yet to leave is reused only once it has.
+/// Owns a GpuMailbox and what else a call's stream uses. If a stream has yet to leave it, all that
+/// is reused only once it has. The constructor and the `add` methods may call the driver.
 class Mailbox {
  public:
-  /// It may call the driver.
   explicit Mailbox(const Gpu& gpu);
   Mailbox(const Mailbox&) = delete;
   Mailbox& operator=(const Mailbox&) = delete;
   ~Mailbox();
 
   GpuMailbox* operator->() const { return get(); }
-  GpuMailbox* get() const { return reinterpret_cast<GpuMailbox*>(block_.get()); }
-  void clear() const { *get() = {}; }
+  GpuMailbox* get() const { return reinterpret_cast<GpuMailbox*>(blocks_.front().get()); }
+  void clear() const;
+  GpuRelay* addRelay(const Gpu& gpu);
+  /// Pinned memory. Unless it is for a graph, null if there is none to spare.
+  char* addMirror(const Gpu& gpu, size_t size, bool forGraph);
   /// A stream has been told to set `left`.
   void expectLeaving() { inUse_ = true; }
   /// Lets a stream pass all its turns.
-  void end(GpuMailbox::Ending ending) const;
+  void end(GpuBatch::Ending ending) const;
 
  private:
-  Arena::Block block_;
+  std::vector<Arena::Block> blocks_;  // The GpuMailbox is first.
   bool inUse_ = false;
 };
 

@@ -46,6 +46,10 @@ Arena::Block allocate(const Gpu& gpu, size_t size) {
   }
 }
 
+Arena::Block takeAhead(size_t size) {
+  return arena().take(size, kUsualBytes / 2);
+}
+
 Arena::Block takeIfSpare(size_t size) {
   return arena().take(size, kReserveBytes);
 }

@@ -15,6 +15,9 @@ Arena::Block allocate(const Gpu& gpu, size_t size);
 /// Memory of its own, which is never given back.
 char* allocateForGood(const Gpu& gpu, size_t size);
 
+/// For a call that is queued, and may not start for long. Null unless half is free.
+Arena::Block takeAhead(size_t size);
+
 // For an engine.
 /// Null unless there is room to spare.
 Arena::Block takeIfSpare(size_t size);

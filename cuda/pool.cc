@@ -6,6 +6,7 @@ namespace {
 constexpr size_t kLastRoomBytes = Pool::kBytes - Pool::kRoundBytes;
 constexpr std::chrono::milliseconds kFirstPatience{100};
 constexpr int kMostDoublings = 4;
+constexpr ptrdiff_t kOverflowBytes = ptrdiff_t{64} << 20;
 
 }  // namespace
 
@@ -51,16 +52,21 @@ Arena::Block Pool::takeScratch(size_t size) {
   Arena::Block block = take(size, 2 * kLastRoomBytes);
   if (block) {
     overflows_ = 0;
+    allowance_ = 0;
   }
   return block;
 }
 
-bool Pool::overflows() {
-  if (!stalled(kFirstPatience * (1 << std::min<int>(overflows_, kMostDoublings)))) {
-    return false;
+bool Pool::overflows(size_t size) {
+  if (allowance_ <= 0) {
+    if (!stalled(kFirstPatience * (1 << std::min<int>(overflows_, kMostDoublings)))) {
+      return false;
+    }
+    overflows_++;
+    takenAt_ = Clock::now();
+    allowance_ = kOverflowBytes;
   }
-  overflows_++;
-  takenAt_ = Clock::now();
+  allowance_ -= static_cast<ptrdiff_t>(size);
   return true;
 }
 

@@ -28,8 +28,9 @@ class Pool {
   /// Whether nothing has been handed out for a while. Those that hold the memory may then be
   /// waiting for ranks that wait for the asker, which should use the host's.
   bool stalled(Clock::duration patience) const { return Clock::now() - takenAt_.load() > patience; }
-  /// The same for scratch. It says so ever more rarely, as each answer pins memory.
-  bool overflows();
+  /// The same for scratch. As each answer pins memory, a stall allows only so much, and the
+  /// next one takes longer.
+  bool overflows(size_t size);
 
   /// For when a process that is out of reach may still read a part. Later calls get another pool.
   void retire() { retired_ = true; }
@@ -43,6 +44,7 @@ class Pool {
   Arena arena_;
   std::atomic<Clock::time_point> takenAt_;
   std::atomic<int> overflows_ = 0;
+  std::atomic<ptrdiff_t> allowance_ = 0;
   std::atomic<bool> retired_ = false;
 };
 

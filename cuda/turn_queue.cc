@@ -1,32 +1,54 @@
 #include "cuda/turn_queue.h"
 
+#include <cstring>
+
 #include "cuda/nic_memory.h"
-#include "cuda/pinned.h"
 
 namespace regloo::cuda {
 namespace {
 
-constexpr size_t kMostJobsInBatch = pinned::kSmallBytes / sizeof(GpuJob);
 // While the call gets on, more jobs are about to follow, and can share the turn.
 constexpr int kMostPostponements = 8;
 
 }  // namespace
 
-void Turns::queue(const Gpu& gpu, const CallerStream& stream, Mailbox& mailbox) const {
+void Turns::queue(const Gpu& gpu, const CallerStream& stream) const {
   const Gpu::Scope scope(stream.context());
-  for (uint32_t number = 1; number <= count; number++) {
-    queueFlags(stream.get(),
-               number == 1 ? writing(mailbox->reached, 1) : writing(mailbox->turnsDone, number - 1),
-               awaiting(mailbox->opened, number));
-    gpu.queue(GpuTurn{mailbox.get(), number, number == count, type, output.data(), output.size()},
-              bytes, stream.get());
+  GpuMailbox& flags = *mailbox->get();
+  if (outputMirror != nullptr) {
+    if (!input.empty()) {
+      gpu.queue(copyJob(inputMirror, input.data(), input.size()), stream.get());
+    }
+    queueFlags(stream.get(), writing(flags.reached, 1), awaiting(flags.opened, 1));
+    if (!output.empty()) {
+      gpu.queue(copyJob(output.data(), outputMirror, output.size(), GpuJob::Kind::CopyIn),
+                stream.get());
+    }
   }
-  queueFlags(stream.get(), writing(mailbox->left, 1));
+  for (uint32_t number = 1; number <= count; number++) {
+    if (number == 1) {
+      queueFlags(stream.get(), writing(relay->state, 0), writing(relay->sharesTaken, 0),
+                 writing(flags.reached, 1), awaiting(flags.opened, 1));
+    } else {
+      queueFlags(stream.get(), writing(flags.turnsDone, number - 1),
+                 awaiting(flags.opened, number));
+    }
+    gpu.queue(GpuTurn{&flags, relay, number, number == count, type, output.data(), output.size()},
+              std::max(input.size(), output.size()), stream.get());
+  }
+  queueFlags(stream.get(), writing(flags.left, 1));
+}
+
+void Turns::end(bool succeeded) const {
+  if (!succeeded && outputMirror != nullptr) {
+    std::memset(outputMirror, 0xff, output.size());  // A NaN in every floating-point type.
+  }
+  mailbox->end(succeeded ? GpuBatch::kSucceeded : GpuBatch::kFailed);
 }
 
 bool TurnQueue::queueTurns(const CallerStream& stream) noexcept try {
-  mailbox_->expectLeaving();
-  turns_.queue(gpu_, stream, *mailbox_);
+  turns_.mailbox->expectLeaving();
+  turns_.queue(gpu_, stream);
   return true;
 } catch (const std::exception&) {
   fail();
@@ -40,10 +62,9 @@ uint32_t TurnQueue::push(const GpuJob& job, Gpu::Lane /*lane*/) {
 
 bool TurnQueue::finished(uint32_t job, Gpu::Lane /*lane*/) {
   if (finished_ < handedOver_) {
-    GpuMailbox& mailbox = *mailbox_->get();
     const auto isDone = [&](uint32_t& batch) { return load(batch) == opened_; };
-    if (opened_ < turns_.count ? isDone(mailbox.turnsDone)
-                               : std::ranges::all_of(mailbox.sharesDone, isDone)) {
+    if (opened_ < turns_.count ? isDone(mailbox_.turnsDone)
+                               : std::ranges::all_of(mailbox_.sharesDone, isDone)) {
       finished_ = handedOver_;
     }
   }
@@ -59,25 +80,22 @@ bool TurnQueue::handOver(bool moved) {
   if (waiting_.empty() || !drained() || (moved && ++postponed_ < kMostPostponements)) {
     return false;
   }
-  if (!batch_ && !(batch_ = pinned::takeSoon(gpu_, pinned::kSmallBytes))) {
-    return false;
+  GpuBatch& batch = mailbox_.batch;
+  for (batch.size = 0;
+       !waiting_.empty() && batch.size + waiting_.front().packedBytes() <= sizeof batch.jobs;
+       waiting_.pop_front()) {
+    std::memcpy(batch.jobs + batch.size, &waiting_.front(), waiting_.front().packedBytes());
+    batch.size += waiting_.front().packedBytes();
+    handedOver_++;
   }
-  auto* const jobs = reinterpret_cast<GpuJob*>(batch_.get());
-  const auto count = static_cast<uint32_t>(std::min(waiting_.size(), kMostJobsInBatch));
-  std::uninitialized_copy_n(waiting_.begin(), count, jobs);
-  waiting_.erase(waiting_.begin(), waiting_.begin() + count);
-  handedOver_ += count;
   postponed_ = 0;
-  (*mailbox_)->jobs = jobs;
-  (*mailbox_)->jobCount = count;
-  store((*mailbox_)->opened, ++opened_);
+  store(mailbox_.opened, ++opened_);
   return false;
 }
 
 void TurnQueue::end(bool succeeded) {
   if (!std::exchange(ended_, true)) {
-    batch_.reset();
-    mailbox_->end(succeeded ? GpuMailbox::kSucceeded : GpuMailbox::kFailed);
+    turns_.end(succeeded);
   }
 }
 

@@ -243,25 +243,6 @@ __device__ void runFold(const GpuJob& job, Share share) {
   job.kind == GpuJob::Kind::Round ? round(job, share) : foldAny(job, share);
 }
 
-/// Brings a job from the host into the block's shared memory, without the sources that it lacks.
-__device__ const GpuJob& fetch(const GpuJob* onHost) {
-  __shared__ uint64_t words[sizeof(GpuJob) / sizeof(uint64_t)];
-  const auto fetchWords = [&](size_t sources) {
-    __syncthreads();
-    if (threadIdx.x * sizeof(uint64_t) < offsetof(GpuJob, sources) + sources * sizeof(FoldSource)) {
-      words[threadIdx.x] = reinterpret_cast<const volatile uint64_t*>(onHost)[threadIdx.x];
-    }
-    __syncthreads();
-  };
-  static_assert(sizeof words <= GpuJob::kThreadsInBlock * sizeof(uint64_t));
-  const auto& job = *reinterpret_cast<const GpuJob*>(words);
-  fetchWords(2);
-  if (const int sources = job.sourceCount; sources > 2) {
-    fetchWords(sources);
-  }
-  return job;
-}
-
 template <typename Format>
 __device__ void fillWithNaN(const GpuTurn& turn, Share share) {
   auto* const elements = reinterpret_cast<typename Format::Stored*>(turn.output);
@@ -281,31 +262,57 @@ __device__ void spoilOutput(const GpuTurn& turn, Share share) {
   }
 }
 
+/// All threads of a block call it.
+__device__ void copyBatch(GpuBatch& to, const GpuBatch& from) {
+  static_assert(sizeof(GpuBatch) == GpuJob::kThreadsInBlock * sizeof(uint64_t));
+  __syncthreads();
+  reinterpret_cast<volatile uint64_t*>(&to)[threadIdx.x] =
+      reinterpret_cast<const volatile uint64_t*>(&from)[threadIdx.x];
+  __threadfence();
+  __syncthreads();
+}
+
 /// A block's next piece of work.
-struct Batch {
-  uint32_t number;
+struct Assignment {
+  uint32_t batch;
   Share share;
-  uint32_t ending;
-  uint32_t jobCount;
-  const GpuJob* jobs;
+  bool fetches;
 };
 
 // The blocks of the last turn take shares as they come, since not all of them need be running.
-__device__ Batch awaitBatch(const GpuTurn& turn) {
-  const volatile GpuMailbox& mailbox = *turn.mailbox;
-  Batch batch{turn.number, {blockIdx.x, gridDim.x}};
+__device__ Assignment takeAssignment(const GpuTurn& turn) {
+  Assignment next{turn.number, {blockIdx.x, gridDim.x}, false};
   if (turn.last) {
-    const uint32_t taken = atomicAdd(&turn.mailbox->sharesTaken, 1);
-    batch.number += taken / GpuMailbox::kShares;
-    batch.share = {taken % GpuMailbox::kShares, GpuMailbox::kShares};
-    while (mailbox.opened < batch.number) {
+    const uint32_t taken = atomicAdd(&turn.relay->sharesTaken, 1);
+    next.batch += taken / GpuMailbox::kShares;
+    next.share = {taken % GpuMailbox::kShares, GpuMailbox::kShares};
+  }
+  const uint32_t fetching = 2 * next.batch - 1;
+  next.fetches =
+      turn.last ? next.share.index == 0 : atomicMax(&turn.relay->state, fetching) < fetching;
+  if (next.fetches && turn.last) {
+    while (static_cast<const volatile uint32_t&>(turn.mailbox->opened) < next.batch) {
     }
     __threadfence_system();
   }
-  batch.ending = mailbox.ending;
-  batch.jobCount = mailbox.jobCount;
-  batch.jobs = mailbox.jobs;
-  return batch;
+  return next;
+}
+
+__device__ void awaitBatch(const GpuTurn& turn, const Assignment& next, GpuBatch& batch) {
+  GpuRelay& relay = *turn.relay;
+  if (next.fetches) {
+    copyBatch(relay.batch, turn.mailbox->batch);
+  }
+  if (threadIdx.x == 0) {
+    if (next.fetches) {
+      const bool ends = static_cast<volatile uint32_t&>(relay.batch.ending) != GpuBatch::kGoesOn;
+      atomicMax(&relay.state, ends ? UINT32_MAX : 2 * next.batch);
+    }
+    while (static_cast<const volatile uint32_t&>(relay.state) < 2 * next.batch) {
+    }
+    __threadfence();
+  }
+  copyBatch(batch, relay.batch);
 }
 
 }  // namespace
@@ -322,27 +329,30 @@ extern "C" __global__ void __launch_bounds__(GpuJob::kThreadsInBlock)
 
 extern "C" __global__ void __launch_bounds__(GpuJob::kThreadsInBlock, 3)
     regloo_turn(const GpuTurn turn) {
-  __shared__ Batch batch;
+  __shared__ Assignment next;
+  __shared__ GpuBatch batch;
   do {
     if (threadIdx.x == 0) {
-      batch = awaitBatch(turn);
+      next = takeAssignment(turn);
     }
     __syncthreads();
-    if (batch.ending != GpuMailbox::kGoesOn) {
-      if (turn.last && batch.ending == GpuMailbox::kFailed) {
+    awaitBatch(turn, next, batch);
+    if (batch.ending != GpuBatch::kGoesOn) {
+      if (turn.last && batch.ending == GpuBatch::kFailed) {
         spoilOutput(turn, {blockIdx.x, gridDim.x});
       }
       return;
     }
-    for (uint32_t index = 0; index < batch.jobCount; index++) {
-      const GpuJob& job = fetch(batch.jobs + index);
-      job.needsFoldKernel() ? runFold(job, batch.share) : runPairwise(job, batch.share);
+    for (size_t at = 0; at < batch.size;) {
+      const auto& job = *reinterpret_cast<const GpuJob*>(batch.jobs + at);
+      job.needsFoldKernel() ? runFold(job, next.share) : runPairwise(job, next.share);
+      at += job.packedBytes();
     }
     if (turn.last) {
       __threadfence_system();
       __syncthreads();
       if (threadIdx.x == 0) {
-        static_cast<volatile uint32_t&>(turn.mailbox->sharesDone[batch.share.index]) = batch.number;
+        static_cast<volatile uint32_t&>(turn.mailbox->sharesDone[next.share.index]) = next.batch;
       }
     }
   } while (turn.last);

@@ -31,6 +31,11 @@ struct GpuJob {
     return kind == Kind::Round || (kind == Kind::Combine && needsFold(arithmetic, sourceCount));
   }
 
+  /// Its size without the sources that it lacks.
+  constexpr size_t packedBytes() const {
+    return sizeof(GpuJob) - (kMostSources - sourceCount) * sizeof(FoldSource);
+  }
+
   Kind kind = Kind::Combine;
   gloo::Compression compression = gloo::Compression::None;  ///< For `Round`,
   float* residual = nullptr;                                ///< as is this. See `Codec`.
@@ -43,26 +48,40 @@ struct GpuJob {
   FoldSource sources[kMostSources] = {};
 };
 
+/// Jobs that depend on none of each other, or the end of their call.
+struct alignas(16) GpuBatch {
+  enum Ending : uint32_t { kGoesOn, kSucceeded, kFailed };
+
+  uint32_t ending;
+  uint32_t size;
+  alignas(16) char jobs[2032];  ///< Each has its `packedBytes`.
+};
+
 /// Host memory through which a call's streams and its engine talk. Each field has one writer.
 struct GpuMailbox {
   /// A batch is cut into so many shares for the blocks of the last turn.
   static constexpr uint32_t kShares = 32;
   static constexpr uint32_t kAllTurns = 1U << 30;
-  enum Ending : uint32_t { kGoesOn, kSucceeded, kFailed };
 
   // The GPU writes these.
   uint32_t reached;  ///< The caller's earlier work has finished.
   uint32_t left;     ///< The caller's stream has done with the mailbox.
   uint32_t done[2];  ///< The jobs that have finished on each of the library's streams.
   uint32_t turnsDone;
-  uint32_t sharesTaken;
   uint32_t sharesDone[kShares];  ///< The latest batch of each.
 
   // The engine writes these.
   alignas(64) uint32_t opened;  ///< The number of the latest batch, from 1.
-  uint32_t ending;
-  uint32_t jobCount;
-  const GpuJob* jobs;
+  GpuBatch batch;
+};
+
+/// GPU memory through which one block of a turn passes the batch on. Reads of one place in host
+/// memory wait for each other, at a microsecond each.
+struct GpuRelay {
+  // The stream zeroes these two first.
+  uint32_t state;  ///< Twice the number of the batch, or one less while that is being fetched.
+  uint32_t sharesTaken;
+  GpuBatch batch;
 };
 
 /// The argument of the kernel that runs a mailbox's batch on the caller's stream. The last turn of
@@ -71,6 +90,7 @@ struct GpuTurn {
   static constexpr const char* kKernel = "regloo_turn";
 
   GpuMailbox* mailbox;
+  GpuRelay* relay;
   uint32_t number;
   bool last;
   // What becomes NaN if the call fails.

@@ -41,8 +41,9 @@ class Workers {
   /// Calls `work(first, count)` on runs that cover `count` elements.
   template <typename Work>
   static void forEachRun(size_t count, size_t elementSize, const Work& work) {
-    const size_t most = count * elementSize / kLeastPartBytes;
-    const size_t parts = most > 1 ? std::min(most, width()) : 1;
+    // Once the workers are awake, smaller parts pay too.
+    const size_t most = count * elementSize / (kLeastPartBytes / 2);
+    const size_t parts = most >= 4 ? std::min(most, width()) : 1;
     if (parts == 1) {
       return work(0, count);
     }

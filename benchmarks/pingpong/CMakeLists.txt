@@ -1,3 +1,3 @@
-add_executable(link_pingpong EXCLUDE_FROM_ALL main.cc)
-regloo_configure(link_pingpong)
-target_link_libraries(link_pingpong PRIVATE regloo_objects)
+add_executable(pingpong EXCLUDE_FROM_ALL main.cc)
+regloo_configure(pingpong)
+target_link_libraries(pingpong PRIVATE regloo::regloo)

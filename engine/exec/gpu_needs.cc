@@ -60,9 +60,6 @@ GpuNeeds gpuNeedsOf(const CallShape& shape, const Topology& topology, int rank) 
       needs.batches += batchesOf(schedule, round, call.elementSize);
     }
   }
-  if (needs.mirrored) {
-    needs.batches = (needs.inputBytes > 0 ? 1 : 0) + (needs.outputBytes > 0 ? 1 : 0);
-  }
   return needs;
 }
 

@@ -3,7 +3,7 @@
 namespace regloo {
 namespace {
 
-constexpr size_t kMostLandings = 8;
+constexpr size_t kMostLandings = 16;
 
 }  // namespace
 

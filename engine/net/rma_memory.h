@@ -14,9 +14,9 @@ using gloo::transport::Pinnable;
 using Lending = gloo::transport::Link::Lending;
 
 /// A message is read in pieces of at most this size.
-constexpr size_t kReadPieceBytes = size_t{1} << 20;
+constexpr size_t kReadPieceBytes = size_t{512} << 10;
 /// Of one stream at a time.
-constexpr size_t kMostPiecesLent = 4;
+constexpr size_t kMostPiecesLent = 8;
 
 /// The buffers of one operation. Each is registered on its first use, and until `clear`.
 class CallBuffers {

@@ -144,6 +144,24 @@ void TestStream::synchronize() const {
   cuda::driver().cuStreamSynchronize(stream_);
 }
 
+CUstream makeGreenStream() {
+  CUstream stream = nullptr;
+#if CUDA_VERSION >= 12050
+  const cuda::Gpu::Scope scope(gpu());
+  CUdevResource all{};
+  REGLOO_DRIVER(cuDeviceGetDevResource)(0, &all, CU_DEV_RESOURCE_TYPE_SM);
+  CUdevResource part{};
+  unsigned parts = 1;
+  REGLOO_DRIVER(cuDevSmResourceSplitByCount)(&part, &parts, &all, nullptr, 0, 8);
+  CUdevResourceDesc description = nullptr;
+  REGLOO_DRIVER(cuDevResourceGenerateDesc)(&description, &part, 1);
+  CUgreenCtx context = nullptr;
+  REGLOO_DRIVER(cuGreenCtxCreate)(&context, description, 0, CU_GREEN_CTX_DEFAULT_STREAM);
+  REGLOO_DRIVER(cuGreenCtxStreamCreate)(&stream, context, CU_STREAM_NON_BLOCKING, 0);
+#endif
+  return stream;
+}
+
 TestGraph::TestGraph(const TestStream& stream, const std::function<void()>& queueWork)
     : stream_(stream.get()) {
   const cuda::Gpu::Scope scope(gpu());

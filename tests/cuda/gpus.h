@@ -63,6 +63,9 @@ class TestStream {
   uint32_t holds_ = 0;
 };
 
+/// A stream that has only some of a real GPU's multiprocessors. Null before CUDA 12.5.
+CUstream makeGreenStream();
+
 /// What was queued on a stream, as a CUDA graph.
 class TestGraph {
  public:

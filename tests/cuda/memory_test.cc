@@ -31,6 +31,7 @@ TEST_P(GpuMemory, OfAnyAllocatorGoesThroughAPoolThatIsMappedOnce) {
     EXPECT_EQ(driverCalls().imported, 1);
     EXPECT_EQ(driverCalls().mappedBytes, 2 * kMappedPoolBytes);
     EXPECT_EQ(driverCalls().stagedBytes, 0);
+    context->barrier();  // The pool of a rank that has left is unmapped.
   });
 }
 

@@ -107,17 +107,17 @@ void expectFailure(gloo::Context& context, const std::function<void()>& trouble,
   const TestStream stream;
   const GpuBuffer small(std::vector<float>(kSmall), stream.get());
   const GpuBuffer large(std::vector<float>(kLarge), stream.get());
-  const GpuBuffer integers(terms(0, kSmall), stream.get());
+  const GpuBuffer mirrored(std::vector<float>(kSmall), stream.get());
   if (context.rank != 1) {
     context.allreduce(large.as<float>(), kLarge, {}, queued(stream.get()));
     context.recv(small.as<float>(), kSmall, 1, 0, queued(stream.get()));
-    context.allreduce(integers.as<uint32_t>(), kSmall, {}, queued(stream.get()));
+    context.allreduce(mirrored.as<float>(), kSmall, {}, queued(stream.get()));
   }
   trouble();
   if (context.rank != 1) {
     EXPECT_TRUE(isAllNaN(large));
     EXPECT_TRUE(isAllNaN(small));
-    EXPECT_TRUE(integers.read<uint32_t>() == terms(0, kSmall));
+    EXPECT_TRUE(isAllNaN(mirrored));
     EXPECT_THAT(errorOf<gloo::IoException>([&] { context.barrier(); }), cause);
   }
 }
@@ -233,6 +233,35 @@ TEST_P(GpuQueued, AGraphThatOutlivesItsContextGivesNaN) {
 }
 
 REGLOO_ON_HARDWARE(GpuQueued, Hardware::Simulated, Hardware::Gpu);
+
+using GpuStreams = GpuTest;
+
+void expectRightSumsOn(gloo::Context& context, CUstream stream) {
+  GpuBuffer buffer(kLargeBytes, stream);
+  for (const bool queues : {false, true}) {
+    buffer.queues = queues;
+    expectRightSum(context, buffer, kSmall);
+    expectRightSum(context, buffer, kLarge);
+  }
+}
+
+TEST_P(GpuStreams, MayBeAThreadsDefaultOne) {
+  run(2, Wiring::Shm, [](const Context& context) {
+    CUstream stream = gloo::DeviceStream(nullptr, /*perThread=*/true).get();
+    EXPECT_EQ(stream, CU_STREAM_PER_THREAD);
+    expectRightSumsOn(*context, stream);
+  });
+}
+
+TEST_P(GpuStreams, MayBelongToAGreenContext) {
+  if (CUDA_VERSION < 12050) {
+    GTEST_SKIP() << "this needs CUDA 12.5";
+  }
+  run(2, Wiring::Shm,
+      [](const Context& context) { expectRightSumsOn(*context, makeGreenStream()); });
+}
+
+REGLOO_ON_HARDWARE(GpuStreams, Hardware::Gpu);
 
 }  // namespace
 }  // namespace regloo::test

@@ -171,6 +171,9 @@ CUdeviceptr addBlock(Kind kind, size_t size) {
   char* const bytes = mapFile(file, size);
   const CUdeviceptr address =
       kind == Kind::Pinned ? reinterpret_cast<CUdeviceptr>(bytes) : reserve(size);
+  if (kind != Kind::Pinned) {
+    ::mmap(reinterpret_cast<void*>(address), size, PROT_NONE, MAP_SHARED | MAP_FIXED, file, 0);
+  }
   gpu.blocks[address] = {kind, bytes, size, file};
   return address;
 }
@@ -178,6 +181,8 @@ CUdeviceptr addBlock(Kind kind, size_t size) {
 void removeBlock(CUdeviceptr address) {
   const Block block = gpu.blocks.extract(address).mapped();
   ::munmap(block.bytes, block.size);
+  ::mmap(reinterpret_cast<void*>(address), block.size, PROT_NONE,
+         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
   ::close(block.file);
 }
 
@@ -197,7 +202,7 @@ CUresult enqueue(CUstream stream, Job job) {
 }
 
 std::atomic_ref<uint32_t> flagAt(CUdeviceptr address) {
-  return std::atomic_ref(*reinterpret_cast<uint32_t*>(address));
+  return std::atomic_ref(*reinterpret_cast<uint32_t*>(reach(address, sizeof(uint32_t))));
 }
 
 void run(GpuJob job) {
@@ -223,14 +228,21 @@ bool take(const GpuTurn& turn) {
   const uint32_t opened = std::atomic_ref(mailbox.opened);
   if (opened == GpuMailbox::kAllTurns) {
     const bool isReal = turn.type >= gloo::DataType::Float16;
-    if (turn.last && mailbox.ending == GpuMailbox::kFailed && isReal && turn.outputBytes > 0) {
+    if (turn.last && mailbox.batch.ending == regloo::GpuBatch::kFailed && isReal &&
+        turn.outputBytes > 0) {
       std::memset(reach(reinterpret_cast<CUdeviceptr>(turn.output), turn.outputBytes), 0xff,
                   turn.outputBytes);
     }
     return true;
   }
   if (!turn.last || mailbox.sharesDone[0] < opened) {
-    std::for_each_n(mailbox.jobs, mailbox.jobCount, run);
+    for (size_t at = 0; at < mailbox.batch.size;) {
+      GpuJob job;
+      std::memcpy(static_cast<void*>(&job), mailbox.batch.jobs + at, offsetof(GpuJob, sources));
+      std::memcpy(static_cast<void*>(&job), mailbox.batch.jobs + at, job.packedBytes());
+      at += job.packedBytes();
+      run(job);
+    }
     for (uint32_t share = 0; turn.last && share < GpuMailbox::kShares; share++) {
       std::atomic_ref(mailbox.sharesDone[share]) = opened;
     }

@@ -36,9 +36,7 @@ int postSend(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** refused) {
   latestSender = pair;
   bytesByNic[pair->context->device->name] += bytes;
   const bool isSend = request->opcode == IBV_WR_SEND;
-  std::deque<uint64_t>& earlier = unfinished[OnNic(pair->context, pair->qp_num)];
-  shim.counts.movesBehindAnother += !isSend && !earlier.empty() ? 1 : 0;
-  earlier.push_back(request->wr_id);
+  unfinished[OnNic(pair->context, pair->qp_num)].push_back(request->wr_id);
   shim.counts.signalledSends += isSend && (request->send_flags & IBV_SEND_SIGNALED) != 0 ? 1 : 0;
   (isSend ? shim.counts.sends : shim.counts.moves)++;
   (isSend ? shim.counts.sentBytes : shim.counts.movedBytes) += bytes;

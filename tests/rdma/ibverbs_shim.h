@@ -37,7 +37,7 @@ struct VerbsShim {
 
   struct Counts {
     std::atomic<size_t> sends, inlineSends, sentBytes, moves, movedBytes, polls;
-    std::atomic<size_t> signalledSends, registrationsMade, movesBehindAnother;
+    std::atomic<size_t> signalledSends, registrationsMade;
     std::atomic<size_t> registeredBytes, registrations, remoteRegistrations;  ///< At present.
     std::atomic<size_t> peakRegisteredBytes;
     std::atomic<int> pathMtu, serviceLevel, relaxedRegistrations;

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "kernels/reduce.h"
+#include "os/workers.h"
 
 namespace regloo::shm {
 
@@ -14,11 +15,13 @@ Pool::Pool() : segment_(createSegment(kBytes)), memory_(segment_, kBytes) {
 
 void Pool::fill(char* pool, uint32_t slot, gloo::transport::ByteSpan body, bool forFarCore) {
   char* const destination = pool + offsetOf(slot, skewOf(body.data));
-  if (forFarCore) {
-    copyPastCache(destination, body.data, body.size);
-  } else {
-    std::memcpy(destination, body.data, body.size);
-  }
+  Workers::forEachRun(body.size, 1, [&](size_t first, size_t count) {
+    if (forFarCore) {
+      copyPastCache(destination + first, body.data + first, count);
+    } else {
+      std::memcpy(destination + first, body.data + first, count);
+    }
+  });
 }
 
 std::optional<uint32_t> Pool::store(gloo::transport::ByteSpan body, uint64_t bodyId,

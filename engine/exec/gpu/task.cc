@@ -1,10 +1,13 @@
 #include "engine/exec/gpu/task.h"
 
+#include <cstring>
+
 #include "cuda/graph.h"
 #include "cuda/launched_queue.h"
 #include "cuda/pinned.h"
 #include "cuda/turn_queue.h"
 #include "engine/exec/gpu/cuda_executor.h"
+#include "os/workers.h"
 
 namespace regloo::gpu {
 namespace {
@@ -15,14 +18,26 @@ using Form = GpuTask::Form;
 
 // Each costs the caller some microseconds.
 constexpr uint32_t kMostTurns = 32;
+constexpr uint32_t kMirrorBatches = 2;  // Out and in.
 
 /// What is the same in each replay.
 struct Layout {
-  cuda::Turns turns() const {
-    const std::span spoilt(output, writesOutput ? needs.outputBytes : 0);
-    return {std::min(needs.batches + 1, kMostTurns), std::max(needs.inputBytes, needs.outputBytes),
-            needs.arithmetic.type, spoilt};
+  cuda::Turns makeTurns(bool forGraph) const {
+    cuda::Turns made{std::make_shared<cuda::Mailbox>(gpu),
+                     needs.arithmetic.type,
+                     {input, needs.inputBytes},
+                     {output, writesOutput ? needs.outputBytes : 0}};
+    if (needs.mirrored && (made.inputMirror = made.mailbox->addMirror(
+                               gpu, afterInput() + needs.outputBytes, forGraph)) != nullptr) {
+      made.outputMirror = made.inputMirror + afterInput();
+    } else {
+      made.count = std::min((needs.mirrored ? kMirrorBatches : needs.batches) + 1, kMostTurns);
+      made.relay = made.mailbox->addRelay(gpu);
+    }
+    return made;
   }
+  size_t afterInput() const { return (needs.inputBytes / kCacheLine + 1) * kCacheLine; }
+  bool inPlace() const { return input == output && needs.inputBytes == needs.outputBytes; }
 
   Gpu& gpu;
   cuda::CallerStream stream;
@@ -31,16 +46,14 @@ struct Layout {
   const char* input;
   char* output;
   bool writesOutput;
+  std::optional<cuda::Turns> turns = {};  ///< Unless it is awaited.
 };
 
 class Task final : public GpuTask {
  public:
-  /// `mailbox` is null if it is awaited.
-  Task(const Layout& layout, Form form, std::shared_ptr<cuda::Mailbox> mailbox,
-       std::shared_ptr<cuda::Pool> pool)
+  Task(const Layout& layout, Form form, std::shared_ptr<cuda::Pool> pool)
       : layout_(layout),
         form_(form),
-        mailbox_(std::move(mailbox)),
         queue_(makeQueue()),
         resources_{layout.gpu, *queue_, std::move(pool)} {}
 
@@ -52,16 +65,16 @@ class Task final : public GpuTask {
 
   void capture(Replay replay) override {
     // A graph may outlive its context, and must not keep the pool then.
-    cuda::callOnReplay(layout_.stream, [layout = layout_, mailbox = mailbox_, replay,
+    cuda::callOnReplay(layout_.stream, [layout = layout_, replay,
                                         pool = std::weak_ptr(resources_.pool)]() noexcept {
-      mailbox->clear();
+      layout.turns->mailbox->clear();
       try {
-        replay(std::make_shared<Task>(layout, Form::Queued, mailbox, pool.lock()));
+        replay(std::make_shared<Task>(layout, Form::Queued, pool.lock()));
       } catch (const std::exception&) {
-        mailbox->end(GpuMailbox::kFailed);
+        layout.turns->end(false);
       }
     });
-    layout_.turns().queue(layout_.gpu, layout_.stream, *mailbox_);
+    layout_.turns->queue(layout_.gpu, layout_.stream);
     queue_->end(true);  // Now, and not during a replay.
   }
 
@@ -76,23 +89,23 @@ class Task final : public GpuTask {
       makeMirror();
     }
     layout_.net.moved |= copyOut_.poll();
-    return !copyOut_.busy() && (mirror_ || takeScratch());
+    return !copyOut_.busy() && (mirrored() || takeScratch());
   }
   bool awaitsStream() const override { return !reached_; }
 
   Executor* executor() override {
-    if (!mirror_ && !round_) {
+    if (!mirrored() && !round_) {
       round_.emplace(resources_, layout_.needs.arithmetic, layout_.net);
     }
     return round_ ? &*round_ : nullptr;
   }
-  const char* input() const override { return mirror_ ? mirror_.get() : layout_.input; }
-  char* output() const override { return mirror_ ? mirror_.get() + outputAt() : layout_.output; }
+  const char* input() const override { return mirrored() ? inputMirror_ : layout_.input; }
+  char* output() const override { return mirrored() ? outputMirror_ : layout_.output; }
   char* scratch() const override { return scratch_.get(); }
 
   bool finish() override {
     const size_t bytes = layout_.needs.outputBytes;
-    if (mirror_ && layout_.writesOutput && copyIn_.queued() < bytes) {
+    if (ownMirror_ && layout_.writesOutput && copyIn_.queued() < bytes) {
       copyIn_.push(cuda::copyJob(layout_.output, output(), bytes, GpuJob::Kind::CopyIn), bytes);
     }
     layout_.net.moved |= copyIn_.poll();
@@ -136,7 +149,7 @@ class Task final : public GpuTask {
     sender_.reset();
     lending_.reset();
     reduction_.reset();
-    mirror_.reset();
+    ownMirror_.reset();
     scratch_.reset();
     resources_.pool.reset();
     queue_->end(succeeded);
@@ -147,27 +160,38 @@ class Task final : public GpuTask {
 
  private:
   std::unique_ptr<cuda::WorkQueue> makeQueue() const {
-    if (mailbox_) {
-      return std::make_unique<cuda::TurnQueue>(layout_.gpu, mailbox_, layout_.turns());
+    if (layout_.turns) {
+      return std::make_unique<cuda::TurnQueue>(layout_.gpu, *layout_.turns);
     }
     return std::make_unique<cuda::LaunchedQueue>(layout_.gpu, layout_.stream);
   }
 
-  size_t outputAt() const {
-    const GpuNeeds& needs = layout_.needs;
-    const bool inPlace = layout_.input == layout_.output && needs.inputBytes == needs.outputBytes;
-    return inPlace ? 0 : (needs.inputBytes / kCacheLine + 1) * kCacheLine;
-  }
+  bool mirrored() const { return outputMirror_ != nullptr; }
 
   // If there is no room, the executor does as well: the messages and the bits are the same.
   void makeMirror() {
     const GpuNeeds& needs = layout_.needs;
-    if (needs.mirrored && (mirror_ = cuda::pinned::takeIfSpare(outputAt() + needs.outputBytes))) {
-      resources_.note("on a copy in host memory, because it is small");
+    const size_t outputAt = layout_.inPlace() ? 0 : layout_.afterInput();
+    if (layout_.turns && layout_.turns->outputMirror != nullptr) {
+      inputMirror_ = layout_.turns->inputMirror;
+      outputMirror_ = layout_.turns->outputMirror;
+      if (layout_.inPlace()) {
+        Workers::forEachRun(needs.inputBytes, 1, [&](size_t first, size_t count) {
+          std::memcpy(outputMirror_ + first, inputMirror_ + first, count);
+        });
+        inputMirror_ = outputMirror_;
+      }
+    } else if (needs.mirrored &&
+               (ownMirror_ = cuda::pinned::takeIfSpare(outputAt + needs.outputBytes))) {
+      inputMirror_ = ownMirror_.get();
+      outputMirror_ = inputMirror_ + outputAt;
       if (needs.inputBytes > 0) {
-        copyOut_.push(cuda::copyJob(mirror_.get(), layout_.input, needs.inputBytes),
+        copyOut_.push(cuda::copyJob(inputMirror_, layout_.input, needs.inputBytes),
                       needs.inputBytes);
       }
+    }
+    if (mirrored()) {
+      resources_.note("on a copy in host memory, because it is small");
     }
   }
 
@@ -177,7 +201,7 @@ class Task final : public GpuTask {
     if (bytes == 0 || scratch_ || (pool != nullptr && (scratch_ = pool->takeScratch(bytes)))) {
       return true;
     }
-    overflows_ = overflows_ || pool == nullptr || pool->overflows();
+    overflows_ = overflows_ || pool == nullptr || pool->overflows(bytes);
     if (overflows_) {
       resources_.note("with scratch in host memory, because the pool on the GPU has no room");
       scratch_ = cuda::pinned::takeSoon(layout_.gpu, bytes);
@@ -193,13 +217,14 @@ class Task final : public GpuTask {
 
   const Layout layout_;
   const Form form_;
-  const std::shared_ptr<cuda::Mailbox> mailbox_;
   const std::unique_ptr<cuda::WorkQueue> queue_;
   Resources resources_;
   bool reached_ = false;
   bool overflows_ = false;
 
-  cuda::Arena::Block mirror_;
+  char* inputMirror_ = nullptr;
+  char* outputMirror_ = nullptr;
+  cuda::Arena::Block ownMirror_;
   cuda::Progress copyOut_{*queue_, Gpu::kOutward};
   cuda::Progress copyIn_{*queue_, Gpu::kInward};
   cuda::Arena::Block scratch_;
@@ -226,9 +251,10 @@ std::shared_ptr<GpuTask> makeTask(Gpu& gpu, const cuda::CallerStream& stream,
                 static_cast<char*>(request.output),
                 request.writesOutput};
   layout.needs.mirrored &= request.inputBlocks.empty();
-  return std::make_shared<Task>(
-      layout, form, form == Form::Awaited ? nullptr : std::make_shared<cuda::Mailbox>(gpu),
-      std::move(pool));
+  if (form != Form::Awaited) {
+    layout.turns = layout.makeTurns(form == Form::Captured);
+  }
+  return std::make_shared<Task>(layout, form, std::move(pool));
 }
 
 }  // namespace regloo::gpu
