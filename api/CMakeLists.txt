@@ -14,6 +14,7 @@ target_sources(regloo_objects PRIVATE
   context.cc
   device.cc
   device_stream.cc
+  host_pointers.cc
   nics.cc
   rendezvous_context.cc
   transport_context.cc

@@ -29,17 +29,16 @@ size_t bytesOf(const char* what, size_t count, size_t elementSize) {
   return count * elementSize;
 }
 
-[[noreturn]] void rejectGpuPointer(const Context& context, const char* call, const void* pointer) {
-  throwBadArgument(MakeString(call, " on rank ", context.rank, " (", getHostname(),
-                              "): the buffer at ", pointer,
-                              " is on a GPU, but the call has no CUDA stream. Pass one last."));
-}
-
 void requireHostBuffers(const Context& context, const Call& call) {
-  for (const void* const pointer : {call.input, static_cast<const void*>(call.output)}) {
-    if (!regloo::isHostPointer(pointer)) {
-      rejectGpuPointer(context, toString(call.collective), pointer);
-    }
+  const auto require = [&](const void* pointer) {
+    regloo::requireHostPointer(pointer, toString(call.collective), context.rank);
+  };
+  require(call.input);
+  require(call.output);
+  require(call.residual);
+  if (call.inputBlocks != nullptr &&
+      (call.collective != CollectiveKind::Scatter || call.root == context.rank)) {
+    std::for_each_n(call.inputBlocks, context.size, require);
   }
 }
 
@@ -55,8 +54,8 @@ Work startOnGpu(Context& context, const Call& call, bool awaited, bool blocking)
 
 regloo::Message messageFor(const Context& context, const void* data, size_t count,
                            size_t elementSize, uint64_t tag, DeviceStream stream, DataType type) {
-  if (!stream.isCuda() && !regloo::isHostPointer(data)) {
-    rejectGpuPointer(context, "A message", data);
+  if (!stream.isCuda()) {
+    regloo::requireHostPointer(data, "A message", context.rank);
   }
   const size_t bytes = bytesOf("A message", count, elementSize);
   regloo::Message message = regloo::messageOver(const_cast<void*>(data), bytes, 0, bytes, tag);

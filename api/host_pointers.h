@@ -24,4 +24,12 @@ inline bool isHostPointer(const void* pointer) {
   return true;
 }
 
+[[noreturn]] void rejectGpuPointer(const void* pointer, const char* call, int rank);
+
+inline void requireHostPointer(const void* pointer, const char* call, int rank) {
+  if (!isHostPointer(pointer)) {
+    rejectGpuPointer(pointer, call, rank);
+  }
+}
+
 }  // namespace regloo

@@ -38,6 +38,10 @@ Communicator::Communicator(std::shared_ptr<Engine> engine, Subgroup subgroup)
 // NOLINTNEXTLINE(bugprone-exception-escape): a guard throws only if the engine is inherited
 Communicator::~Communicator() {
   if (!engine_->inherited()) {
+    // Queued calls are like kernels, and no later call could tell of their failure.
+    Engine::Guard(*engine_).poll(
+        [&] { return std::ranges::none_of(group_->operations().active(), &Operation::isQueued); },
+        deadlineAfter(group_->timeout));
     close();
   }
 }

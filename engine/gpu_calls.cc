@@ -180,7 +180,11 @@ bool GpuCalls::capture(GpuTask& task, Start start, Listener& listener, const Des
       if (gate->calls != nullptr) {
         Engine::Guard guard(gate->calls->engine_);
         guard.expectGpuCall(/*awaited=*/false);
-        start(std::move(replay), *gate->calls);
+        try {
+          start(std::move(replay), *gate->calls);
+        } catch (const std::exception& error) {
+          gate->calls->abort(MakeString("could not replay a graph: ", error.what()));
+        }
       }
     });
   } catch (...) {
@@ -189,6 +193,11 @@ bool GpuCalls::capture(GpuTask& task, Start start, Listener& listener, const Des
   const Engine::Guard guard(engine_);
   listener.finished({});
   return true;
+}
+
+void GpuCalls::abort(const std::string& trouble) {
+  const Roster& roster = group_.roster();
+  group_.failure().abort({ErrorCode::Other, {roster.rank()}, roster.ownName() + " " + trouble});
 }
 
 void GpuCalls::reportFailure(const Describe& describe) {
@@ -203,8 +212,7 @@ void GpuCalls::reportFailure(const Describe& describe) {
     throw gloo::InvalidOperationException(call + error.what());
   } catch (const cuda::Error& error) {
     // The others would wait for a call that this rank never enters.
-    group_.failure().abort(
-        {ErrorCode::Other, {group_.roster().rank()}, self + " had a " + error.what()});
+    abort(MakeString("had a ", error.what()));
     throw gloo::IoException(call + error.what());
   }
 }

@@ -44,6 +44,7 @@ class GpuCalls final : Listener {
   bool capture(GpuTask& task, Start start, Listener& listener, const Describe& describe);
   bool launchMessage(const GpuRequest& request, const Describe& describe, Start start,
                      Listener& listener, bool awaited);
+  void abort(const std::string& trouble);
   [[noreturn]] void reportFailure(const Describe& describe);
   /// A replay that fails closes the group, which tells the next caller.
   void finished(const Outcome& /*outcome*/) override {}

@@ -56,6 +56,10 @@ bool replaceWithCopies(char* pages, size_t size, const Descriptor& file, size_t 
   return true;
 }
 
+size_t physicalMemory() {
+  return ::sysconf(_SC_PHYS_PAGES) * pageSize();
+}
+
 size_t pageSize() {
   return static_cast<size_t>(::getpagesize());
 }

@@ -26,5 +26,6 @@ MappedMemory mapSparseMemory(const Descriptor& file, size_t size);
 bool replaceWithCopies(char* pages, size_t size, const Descriptor& file, size_t offset) noexcept;
 
 size_t pageSize();
+size_t physicalMemory();
 
 }  // namespace regloo

@@ -1,5 +1,6 @@
 #include "os/shared_heap.h"
 
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -18,10 +19,6 @@
 
 namespace regloo::heap {
 namespace {
-
-size_t physicalMemory() {
-  return ::sysconf(_SC_PHYS_PAGES) * pageSize();
-}
 
 size_t pagesFor(size_t size) {
   return (size + pageSize() - 1) / pageSize();
@@ -108,6 +105,10 @@ class Block {
     }
     discardPages(heap_.segment, offset_, size());
     const std::lock_guard lock(heap_.mutex);
+    if (heap_.alias) {
+      // libfabric's cache of registrations notices this, but not that the pages have gone.
+      ::madvise(heap_.alias.get() + offset_, size(), MADV_DONTNEED);
+    }
     heap_.blocks.erase(memory_.get());
     if (!quarantined_) {
       heap_.extents.giveBack(offset_);

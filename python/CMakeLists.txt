@@ -20,6 +20,7 @@ add_subdirectory(core)
 Python_add_library(regloo_torch MODULE WITH_SOABI
   backend/backend.cc
   backend/calls.cc
+  backend/captured_messages.cc
   backend/collectives.cc
   backend/errors.cc
   backend/flat.cc

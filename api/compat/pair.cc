@@ -1,6 +1,7 @@
 #include "api/compat/pair.h"
 
 #include "api/buffers.h"
+#include "api/host_pointers.h"
 #include "common/errors.h"
 
 namespace regloo {
@@ -51,10 +52,12 @@ class EnginePair final : public gloo::transport::Pair {
   }
 
   std::unique_ptr<Buffer> createSendBuffer(int slot, void* ptr, size_t size) override {
+    requireHostPointer(ptr, "createSendBuffer", communicator_->rank);
     return makeSendBuffer(binding(slot), ptr, size);
   }
 
   std::unique_ptr<Buffer> createRecvBuffer(int slot, void* ptr, size_t size) override {
+    requireHostPointer(ptr, "createRecvBuffer", communicator_->rank);
     return makeRecvBuffer(binding(slot), ptr, size);
   }
 

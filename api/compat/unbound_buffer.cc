@@ -4,6 +4,7 @@
 #include "api/buffers.h"
 #include "api/compat/completions.h"
 #include "api/compat/remote_key.h"
+#include "api/host_pointers.h"
 #include "common/deadline.h"
 #include "common/errors.h"
 
@@ -35,6 +36,7 @@ class EngineUnboundBuffer final : public gloo::transport::UnboundBuffer {
   }
 
   void send(int dstRank, uint64_t slot, size_t offset, size_t nbytes) override {
+    requireHostPointer(ptr, "send", communicator_->rank);
     Message message = over(slot, offset, nbytes);
     message.confirmed = true;
     const auto guard = communicator_->lock();
@@ -97,6 +99,7 @@ class EngineUnboundBuffer final : public gloo::transport::UnboundBuffer {
   }
 
   void receive(std::span<const int> ranks, const Message& message) {
+    requireHostPointer(ptr, "recv", communicator_->rank);
     const auto guard = communicator_->lock();
     communicator_->startReceive(message, ranks, receives_.completions);
     receives_.posted++;

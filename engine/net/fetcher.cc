@@ -1,8 +1,13 @@
 #include "engine/net/fetcher.h"
 
+#include <cstring>
+
 #include "gloo/common/logging.h"
 
 namespace regloo {
+
+// So that a checked read which brings nothing does not pass.
+constexpr int kUnread = 0xa5;
 
 Fetcher::~Fetcher() {
   net_.oom.cleanUp([&] { declineTheRest(); });
@@ -27,10 +32,14 @@ bool Fetcher::begin(Piece& piece, char* place, CallBuffers* buffers) try {
   const size_t size = piece.reference.size;
   RmaSpan span = net_.rmaMemory.find(place, piece.landing.empty() ? size : kReadPieceBytes,
                                      /*toWrite=*/true, lending, buffers);
+  if (span && piece.reference.source != 0) {
+    std::memset(place, kUnread, size);
+  }
   if (span &&
       (piece.move = peer_.link().move({false, span.data, size, piece.key, 0, span.memory}))) {
     piece.place = place;
-    piece.unstoppable = lending == Lending::Aliases ? std::move(span.shared) : heap::Span();
+    piece.shared = std::move(span.shared);
+    piece.unstoppable = lending == Lending::Aliases;
   }
   return piece.move != nullptr;
 } catch (const gloo::IoException& error) {
@@ -52,10 +61,7 @@ bool Fetcher::awaitFirst() try {
   Piece& first = pieces_.front();
   for (Piece& piece : pieces_) {
     if (piece.move && piece.move->finished() && &piece == &first) {
-      first.move.reset();
-      first.unstoppable = {};
-      first.arrived = released_ = net_.moved = true;
-      peer_.releaseReference(first.reference, true);
+      noteArrival(first);
     }
   }
   return first.arrived;
@@ -65,6 +71,20 @@ bool Fetcher::awaitFirst() try {
   return !empty();
 }
 
+void Fetcher::noteArrival(Piece& piece) {
+  piece.move.reset();
+  // Another call that fails may have replaced a page that the two have in common.
+  if (const heap::Span shared = std::exchange(piece.shared, {}); shared && !shared.isShared()) {
+    shared.fetch(0, piece.reference.size);
+  }
+  const uint64_t expected = piece.reference.source;
+  if (expected != 0 && checksumOf({piece.place, piece.reference.size}) != expected) {
+    throw gloo::IoException("it brought other bytes than were lent");
+  }
+  piece.arrived = released_ = net_.moved = true;
+  peer_.releaseReference(piece.reference, true);
+}
+
 void Fetcher::declineTheRest() {
   // Nothing may throw before the NIC has been cut off from every piece.
   std::list<Piece> declined;
@@ -72,9 +92,12 @@ void Fetcher::declineTheRest() {
                   pieces_.end());
   for (Piece& piece : declined) {
     piece.move.reset();
-    piece.unstoppable.makePrivate();
-    piece.unstoppable.quarantine();
-    net_.rmaMemory.giveBack(piece.landing, /*reusable=*/!piece.unstoppable);
+    const bool goesOn = piece.unstoppable && piece.shared;
+    if (goesOn) {
+      piece.shared.makePrivate();
+      piece.shared.quarantine();
+    }
+    net_.rmaMemory.giveBack(piece.landing, /*reusable=*/!goesOn);
     declining_ = true;
   }
   for (const Piece& piece : declined) {

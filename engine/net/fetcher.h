@@ -46,7 +46,8 @@ class Fetcher {
     bool endsMessage;
     char* place = nullptr;  // Once it is being read.
     RmaMemory::Landing landing{};
-    heap::Span unstoppable{};  // What a move that cannot be stopped is writing to.
+    heap::Span shared{};  // What is being written to through its alias.
+    bool unstoppable = false;
     std::unique_ptr<gloo::transport::Move> move{};
     bool arrived = false;
     size_t consumed = 0;
@@ -55,6 +56,7 @@ class Fetcher {
   bool begin(Piece& piece, char* place, CallBuffers* buffers);
   bool beginInLanding(Piece& piece);
   bool awaitFirst();
+  void noteArrival(Piece& piece);
   void declineTheRest();
 
   Peer& peer_;

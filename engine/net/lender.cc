@@ -26,7 +26,11 @@ bool Lender::suits(const Outgoing& message, Peer& peer, CallBuffers* buffers, bo
 bool Lender::collect(Outgoing& message) {
   const size_t before = pieces_.size();
   for (; busy() && pieces_.front().used; pieces_.pop_front()) {
-    declined_ |= !*pieces_.front().used;
+    if (*pieces_.front().used) {
+      peer_.notePieceRead();
+    } else {
+      declined_ = true;
+    }
     message.sent += declined_ ? 0 : pieces_.front().size;
     lentBytes_ -= pieces_.front().size;
   }
@@ -56,7 +60,9 @@ std::optional<Lender::Offer> Lender::lend(Outgoing& message, size_t ready, Outbo
     return std::nullopt;
   }
   size = region->size();
-  Offer offer{{0, size, 0, 0}, region->key(), position + size == message.size};
+  const uint64_t checksum =
+      peer_.hasProvenReads() ? 0 : checksumOf({message.next() + lentBytes_, size});
+  Offer offer{{0, size, checksum, 0}, region->key(), position + size == message.size};
   Piece& piece = pieces_.emplace_back(Piece{0, size});
   piece.lease = offer.reference.lease =
       peer_.leases().grant(std::move(span.shared), std::move(region), holder);

@@ -127,6 +127,8 @@ class Peer {
   // References to the two processes' heaps.
 
   Leases& leases() { return leases_; }
+  void notePieceRead() { piecesRead_++; }
+  bool hasProvenReads() const { return piecesRead_ >= kCheckedPieces; }
   RmaMemory& rmaMemory() const { return net_.rmaMemory; }
   GpuRegions& gpuRegions() { return gpuRegions_; }
   gloo::transport::Link::Heap heap() {
@@ -199,6 +201,7 @@ class Peer {
   Router& router_;
   Hook<Peer> watchHook_{this};
   Leases leases_;  // They outlast the link.
+  size_t piecesRead_ = 0;
   GpuRegions gpuRegions_;
   std::unique_ptr<gloo::transport::Link> link_;
   std::string transport_;

@@ -1,11 +1,25 @@
 #include "engine/net/rma_memory.h"
 
+#include <bit>
+#include <cstring>
+
 namespace regloo {
 namespace {
 
 constexpr size_t kMostLandings = 16;
 
 }  // namespace
+
+uint64_t checksumOf(std::span<const char> bytes) {
+  constexpr uint64_t kMultiplier = 0x9e3779b97f4a7c15;
+  uint64_t sum = 0;
+  for (size_t at = 0; at < bytes.size(); at += sizeof sum) {
+    uint64_t word = 0;
+    std::memcpy(&word, &bytes[at], std::min(sizeof word, bytes.size() - at));
+    sum = std::rotl((sum ^ word) * kMultiplier, 29);
+  }
+  return sum >> 2 | 1;
+}
 
 void CallBuffers::set(Role role, const char* data, size_t size) {
   if (ranges_[role].data != data || ranges_[role].size != size) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <list>
 #include <map>
+#include <span>
 
 #include "gloo/transport/link.h"
 #include "os/shared_heap.h"
@@ -17,6 +18,12 @@ using Lending = gloo::transport::Link::Lending;
 constexpr size_t kReadPieceBytes = size_t{512} << 10;
 /// Of one stream at a time.
 constexpr size_t kMostPiecesLent = 8;
+/// The probe of a link's reads: pieces carry a checksum, as their `source`, until so many have
+/// passed.
+constexpr size_t kCheckedPieces = 8;
+
+/// It is never 0, and passes for an offset.
+uint64_t checksumOf(std::span<const char> bytes);
 
 /// The buffers of one operation. Each is registered on its first use, and until `clear`.
 class CallBuffers {

@@ -169,7 +169,7 @@ bool Receive::receivePiece() {
   std::optional<size_t> size;
   const bool pastCache = !isWrite && word >= kUncachedBytes && inbox_->sharesMemory();
   if (!discarding_ && !pastCache) {
-    size = inbox_->read(message_.data + offset, front->size, front->size);
+    size = inbox_->read(message_.data + offset, front->size, message_.size - offset);
   } else if (const ByteSpan arrived = inbox_->peek(); arrived.size > 0 || front->size == 0) {
     if (!discarding_) {
       copyPastCache(message_.data + offset, arrived.data, arrived.size);

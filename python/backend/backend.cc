@@ -43,10 +43,28 @@ gloo::DeviceStream streamOn(at::Device device) {
   return static_cast<CUstream_st*>(stream.native_handle());
 }
 
+/// Freeing GPU memory waits for the GPU, which would spoil a capture. So that is left for later.
+void release(std::shared_ptr<char> memory, at::Device device) {
+  static auto& postponed = *new std::vector<std::shared_ptr<char>>;
+  static std::mutex mutex;
+  if (device.is_cuda()) {
+    std::vector<std::shared_ptr<char>> due;
+    const std::lock_guard guard(mutex);
+    postponed.push_back(std::move(memory));
+    if (!gloo::isCapturing(static_cast<CUstream_st*>(currentStream(device).native_handle()))) {
+      due.swap(postponed);
+    }
+  }
+}
+
 at::Tensor tensorOver(std::shared_ptr<char> memory, int64_t size, at::TensorOptions options) {
   char* const data = memory.get();
   return at::from_blob(
-      data, {size}, [memory = std::move(memory)](void* /*data*/) {}, options);
+      data, {size},
+      [memory = std::move(memory), device = options.device()](void* /*data*/) mutable {
+        release(std::move(memory), device);
+      },
+      options);
 }
 
 }  // namespace
@@ -134,10 +152,12 @@ void Backend::shutdown() {
 }
 
 at::Tensor Backend::allocateTensor(long size, at::TensorOptions options) {
-  if (!options.device().is_cpu() && !options.device().is_cuda()) {
+  const c10::OptionalDeviceGuard onIt(options.device());
+  // Only torch can keep memory for a graph's replays.
+  if (options.device().is_cuda() ? gloo::isCapturing(streamOn(options.device()))
+                                 : !options.device().is_cpu()) {
     return at::empty({size}, options);
   }
-  const c10::OptionalDeviceGuard onIt(options.device());
   const size_t bytes = bytesOf(size, options.dtype().itemsize());
   return tensorOver(buffers_->take(group_->context(), bytes, streamOn(options.device()),
                                    options.device().is_cpu() ? -1 : onIt.current_device()->index()),
@@ -203,7 +223,7 @@ Backend::Pending Backend::endCoalescing() {
   return launch(kind, {c10d::OpType::COALESCED, "regloo:coalesced", results, results},
                 [&](Job& all) {
                   for (auto& job : *jobs) {
-                    all.dependOn(std::move(job));
+                    all.include(std::move(job));
                   }
                 });
 }

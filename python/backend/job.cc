@@ -29,12 +29,16 @@ Job::Job(std::shared_ptr<Group> group, std::shared_ptr<QueuedCopies> copies, Kin
 }
 
 // Messages are queued only in a graph, since two ranks that each receive first would wait for ever.
-// There each is a branch of its own.
+// There each is a branch, and no send shares a stream with a receive.
 void Job::considerQueueing(bool queues, bool async) {
   captured_ = gloo::isCapturing(stream());
   queued_ = captured_ || (queues && stream_ && kind() == Kind::Collective);
+  if (captured_) {
+    copies_->capturedMessages().forgetEndedCaptures();
+  }
   if (captured_ ? isMessage() : queued_ && async) {
-    const c10::Stream side = captured_ ? streamFromPool(device_) : copies_->sideStream(device_);
+    const c10::Stream side = captured_ ? streamFromPool(device_, kind() == Kind::Send ? -2 : -3)
+                                       : copies_->sideStream(device_);
     eventAfter(*stream_)->block(side);
     stream_ = side;
   }
@@ -48,8 +52,8 @@ gloo::DeviceStream Job::stream() const {
 
 void Job::uses(const at::Tensor& tensor, Access::Mode mode) {
   uses({regionOf(tensor), mode});
-  if (queued_ && mode == Access::Read) {
-    keepForStream(tensor);
+  if (queued_) {
+    used_.push_back(tensor);
   }
 }
 
@@ -74,7 +78,9 @@ void Job::perform(const Step& step) {
     return step();
   }
   const c10::StreamGuard onOwnStream(*stream_);
-  if (!captured_) {
+  if (captured_) {
+    copies_->capturedMessages().order(*this, *stream_);
+  } else {
     copies_->blockCurrentStreams();
   }
   step();
@@ -82,22 +88,51 @@ void Job::perform(const Step& step) {
     lastWork_ = eventAfter(*stream_);
     if (!captured_) {
       copies_->add(*stream_, lastWork_);
+    } else if (isMessage()) {
+      copies_->capturedMessages().add(*this, *stream_, lastWork_);
     }
-    std::ranges::for_each(results_, [this](const at::Tensor& result) { keepForStream(result); });
+    for (const at::Tensor& tensor : queued_ ? used_ : results_) {
+      keepForStream(tensor);
+    }
   }
 }
 
 // A tensor of another stream may be dropped, and must not be reused while this one needs it.
 void Job::keepForStream(const at::Tensor& tensor) const {
-  if (tensor.has_storage() && tensor.is_cuda()) {
+  if (!tensor.has_storage() || !tensor.is_cuda()) {
+    return;
+  }
+  if (queued_ && !captured_ && tensor.storage().allocator() == nullptr) {
+    copies_->keep(tensor, lastWork_);
+  } else {
     c10::impl::VirtualGuardImpl(device_.type())
         .recordDataPtrOnStream(tensor.storage().data_ptr(), *stream_);
   }
 }
 
+void Job::include(std::shared_ptr<Job> part) {
+  if (part->queued_) {
+    queuedParts_.push_back(part);
+  }
+  dependOn(std::move(part));
+}
+
+bool Job::isStillQueued() const {
+  return (queued_ && !captured_ && lastWork_ && !lastWork_->query()) ||
+         std::ranges::any_of(queuedParts_, &Job::isStillQueued);
+}
+
+void Job::checkQueuedWork() const {
+  checkQueuedCalls();
+  std::ranges::for_each(queuedParts_, &Job::checkQueuedCalls);
+}
+
 void Job::blockCurrentStreams() const {
+  std::ranges::for_each(queuedParts_, &Job::blockCurrentStreams);
   if (!queued_) {
-    copies_->blockCurrentStreams();
+    if (std::ranges::none_of(queuedParts_, &Job::captured_)) {
+      copies_->blockCurrentStreams();
+    }
   } else if (lastWork_ && currentStream(device_) != stream_) {
     lastWork_->block(currentStream(device_));
   }

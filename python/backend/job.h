@@ -38,6 +38,8 @@ class Job final : public Operation {
   Flat& hold(Flat&& flat, Access::Mode mode);
   /// Also writes it back at the end, if it is a copy.
   Flat& holdOutput(Flat&& flat);
+  /// Makes it stand for another job as well.
+  void include(std::shared_ptr<Job> part);
   /// Runs `callback`, which must not throw, just before the future is completed.
   void beforeAnnouncing(std::function<void()> callback) { beforeAnnouncing_ = std::move(callback); }
 
@@ -46,6 +48,9 @@ class Job final : public Operation {
   FuturePointer future();
   /// Makes the current streams follow what a finished job has queued.
   void blockCurrentStreams() const;
+  // Of a finished job, whose queued calls may go on.
+  bool isStillQueued() const;
+  void checkQueuedWork() const;
   /// For a future that `handle` gives to Python. Keeps a place in the start queue for callbacks
   /// that reach it through another future, as those of `torch.futures.collect_all` do.
   void reservePlace(std::weak_ptr<const void> handle);
@@ -53,7 +58,10 @@ class Job final : public Operation {
  private:
   void perform(const Step& step) override;
   std::exception_ptr translate() const override;
-  void onEnd() override { held_.clear(); }
+  void onEnd() override {
+    held_.clear();
+    used_.clear();
+  }
   void onAnnounce() override;
   void keepForStream(const at::Tensor& tensor) const;
   void completeFuture();
@@ -67,6 +75,8 @@ class Job final : public Operation {
   bool captured_ = false;
   std::shared_ptr<c10::Event> lastWork_;
   std::list<Flat> held_;
+  Tensors used_;  // If it is queued.
+  std::vector<std::shared_ptr<Job>> queuedParts_;
 
   std::mutex audienceMutex_;
   std::function<void()> beforeAnnouncing_;

@@ -20,13 +20,22 @@ void QueuedCopies::add(c10::Stream stream, std::shared_ptr<c10::Event> event) {
   any_ = true;
 }
 
+void QueuedCopies::keep(at::Tensor tensor, std::shared_ptr<c10::Event> event) {
+  const std::lock_guard guard(mutex_);
+  kept_.emplace_back(std::move(tensor), std::move(event));
+  any_ = true;
+}
+
 QueuedCopies::Events QueuedCopies::unfinished() {
   if (!any_) {
     return {};
   }
+  decltype(kept_) released;  // Freeing may wait for the GPU, so not under the lock.
   const std::lock_guard guard(mutex_);
+  const auto inUse = [](const auto& entry) { return !entry.second->query(); };
+  released.splice(released.end(), kept_, kept_.begin(), std::ranges::find_if(kept_, inUse));
   std::erase_if(latest_, [](const auto& entry) { return entry.second->query(); });
-  any_ = !latest_.empty();
+  any_ = !latest_.empty() || !kept_.empty();
   return latest_;
 }
 
@@ -40,14 +49,13 @@ c10::Stream QueuedCopies::sideStream(c10::Device device) {
   const std::lock_guard guard(mutex_);
   auto known = sideStreams_.find(device);
   if (known == sideStreams_.end()) {
-    known = sideStreams_.emplace(device, streamFromPool(device)).first;
+    known = sideStreams_.emplace(device, streamFromPool(device, -1)).first;
   }
   return known->second;
 }
 
-c10::Stream streamFromPool(c10::Device device) {
-  return c10::impl::VirtualGuardImpl(device.type())
-      .getStreamFromGlobalPool(device, /*isHighPriority=*/true);
+c10::Stream streamFromPool(c10::Device device, int priority) {
+  return c10::impl::VirtualGuardImpl(device.type()).getNewStream(device, priority);
 }
 
 void QueuedCopies::await(std::chrono::milliseconds patience) try {

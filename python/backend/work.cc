@@ -62,7 +62,7 @@ bool Work::isCompleted() {
     return false;
   }
   job_->announce();
-  return true;
+  return !job_->isStillQueued();
 }
 
 std::exception_ptr Work::exception() const {
@@ -74,7 +74,7 @@ void Work::requireSuccess() const {
   if (job_->error()) {
     std::rethrow_exception(job_->error());
   }
-  job_->checkQueuedCalls();
+  job_->checkQueuedWork();
 }
 
 int Work::sourceRank() const {

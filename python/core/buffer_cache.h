@@ -57,6 +57,7 @@ class BufferCache : public std::enable_shared_from_this<BufferCache> {
   using Buffers = std::list<Buffer>;
 
   void keep(Buffers& buffer, bool recurs) noexcept {
+    Buffers evicted;
     const std::lock_guard guard(mutex_);
     // Allocating and freeing on a GPU take long, and the latter waits for all its work.
     if (!recurs && buffer.front().device < 0) {
@@ -65,7 +66,7 @@ class BufferCache : public std::enable_shared_from_this<BufferCache> {
     }
     kept_.splice(kept_.begin(), buffer);
     if (kept_.size() > most_) {
-      kept_.pop_back();
+      evicted.splice(evicted.end(), kept_, std::prev(kept_.end()));
     }
   }
 

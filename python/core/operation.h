@@ -55,6 +55,8 @@ class Operation : public std::enable_shared_from_this<Operation> {
   Kind kind() const { return kind_; }
   const char* name() const { return name_; }
   std::chrono::milliseconds timeout() const { return timeout_; }
+  const Route& route() const { return route_; }
+  const std::vector<Access>& accesses() const { return accesses_; }
 
   // For whoever builds it, and for its steps.
 

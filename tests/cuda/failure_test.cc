@@ -35,6 +35,10 @@ TEST_P(GpuFailure, OfAnArgumentIsExplainedAndHarmsNothing) {
                   [&] { context->allreduceAsync(host.data(), data, kSmall); });
     expectRefusal("has no CUDA stream", [&] { context->send(data, 1, other); });
     expectRefusal("has no CUDA stream", [&] { context->recvAsync(data, 1, other); });
+    expectRefusal("has no CUDA stream",
+                  [&] { context->createUnboundBuffer(data, 4)->send(other, 0); });
+    expectRefusal("has no CUDA stream",
+                  [&] { context->getPair(other)->createRecvBuffer(0, data, 4); });
     expectRefusal("allocation ends", [&] { context->allreduce(data, 2 * kLarge, {}, stream); });
     expectRefusal("not aligned", [&] {
       context->allreduce(reinterpret_cast<float*>(buffer.data() + 2), 1, {}, stream);

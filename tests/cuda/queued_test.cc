@@ -200,9 +200,16 @@ TEST_P(GpuQueued, AGraphIsReplayedWithChangingDataBesideOtherCalls) {
           context->recv(echo.as<uint32_t>(), kSmall, 0, 0, stream.get());
         }
       });
+      constexpr uint32_t kPatterns = 3;
+      std::vector<std::vector<uint32_t>> inputs;
+      std::vector<std::vector<uint32_t>> sums;
+      for (uint32_t salt = 0; salt < kPatterns; salt++) {
+        inputs.push_back(terms(context->rank, count, salt));
+        sums.push_back(totals(2, count, salt));
+      }
       for (uint32_t replay = 0; replay < (real() ? 1000 : 30); replay++) {
         small.write(terms(context->rank, kSmall, replay));
-        large.write(terms(context->rank, count, replay));
+        large.write(inputs[replay % kPatterns]);
         if (context->rank == 0) {
           graph.replay();
         }
@@ -211,10 +218,24 @@ TEST_P(GpuQueued, AGraphIsReplayedWithChangingDataBesideOtherCalls) {
           graph.replay();
         }
         ASSERT_TRUE(echo.read<uint32_t>() == totals(2, kSmall, replay)) << replay;
-        ASSERT_TRUE(large.read<uint32_t>() == totals(2, count, replay)) << replay;
+        ASSERT_TRUE(large.read<uint32_t>() == sums[replay % kPatterns]) << replay;
       }
     });
   }
+}
+
+TEST_P(GpuQueued, CallsFinishBeforeTheirContextIsDestroyed) {
+  const SharedCounter destroying;
+  run(2, Wiring::Shm, [&](const Context& context) {
+    const TestStream stream;
+    const GpuBuffer buffer(terms(context->rank, kLarge), stream.get());
+    Context part = context->split(0, 0);
+    destroying.await(context->rank);
+    part->allreduce(buffer.as<uint32_t>(), kLarge, {}, queued(stream.get()));
+    destroying.add();
+    part.reset();
+    EXPECT_TRUE(buffer.read<uint32_t>() == totals(2, kLarge));
+  });
 }
 
 TEST_P(GpuQueued, AGraphThatOutlivesItsContextGivesNaN) {

@@ -87,6 +87,61 @@ TEST_P(Reads, OfASenderThatHasFailedNeverSeeWhatItWroteLater) {
   });
 }
 
+TEST_P(Reads, SurviveTheFailureOfACallOnThePageBeside) {
+  runProcesses(2, GetParam(), [](const Context& context) {
+    const Context doomed = context->split(0, 0);
+    const auto data = context->allocate<int>(2 * kCount);
+    std::ranges::fill(data, context->rank + 1);
+    doomed->barrier();
+    if (context->rank == 0) {
+      const gloo::Work send = doomed->sendAsync(data.data(), kCount, 1);
+      const gloo::Work receive = context->recvAsync(data.data() + kCount, kCount, 1);
+      context->barrier();
+      doomed->abort();
+      receive.wait();
+      EXPECT_EQ(std::count(data.data() + kCount, data.data() + 2 * kCount, 2), kCount);
+    } else {
+      const gloo::Work send = context->sendAsync(data.data(), kCount, 0);
+      context->barrier();
+      send.wait();
+    }
+  });
+}
+
+TEST_P(Reads, FindTheNewPagesOfMemoryThatWasFreedAndAllocatedAgain) {
+  runProcesses(2, GetParam(), [](const Context& context) {
+    for (int round = 1; round <= 5; round++) {
+      const auto data = context->allocate<int>(kCount);
+      std::ranges::fill(data, round);
+      context->allreduce(data.data(), kCount);
+      ASSERT_EQ(std::ranges::count(data, 2 * round), kCount);
+    }
+  });
+}
+
+TEST_P(Reads, ThatBringOtherBytesThanWereLentAreReplacedByCopies) {
+  ::setenv("REGLOO_LOG", "info", 1);
+  runProcesses(2, GetParam(), [](const Context& context) {
+    const auto data = context->allocate<int>(kCount);
+    context->barrier();
+    if (context->rank == 0) {
+      const gloo::Work send = context->sendAsync(data.data(), kCount, 1);
+      context->barrier();
+      data.data()[0] = 1;  // As if the NIC had damaged it.
+      context->barrier();
+      send.wait();
+    } else {
+      context->barrier();
+      context->barrier();
+      testing::internal::CaptureStderr();
+      context->recv(data.data(), kCount, 0);
+      EXPECT_THAT(testing::internal::GetCapturedStderr(), testing::HasSubstr("other bytes"));
+      EXPECT_EQ(std::accumulate(data.begin(), data.end(), 0), 1);
+    }
+  });
+  ::unsetenv("REGLOO_LOG");
+}
+
 REGLOO_ON_WIRINGS(Reads, REGLOO_FABRICS, Wiring::LibfabricShm);
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "gloo/common/string.h"
 #include "os/descriptor.h"
 #include "os/host.h"
+#include "os/mapped_memory.h"
 
 namespace regloo::rdma {
 namespace {
@@ -26,8 +27,8 @@ std::atomic<size_t>& taken(bool inBudget = true) {
 }
 
 size_t leftToLock() {
-  const size_t half = lockLimit().value_or(SIZE_MAX) / 2;
-  return half - std::min(half, taken() + taken(false));
+  const size_t most = std::min(lockLimit().value_or(SIZE_MAX) / 2, physicalMemory() / 8);
+  return most - std::min(most, taken() + taken(false));
 }
 
 size_t leftAfter(size_t used) {

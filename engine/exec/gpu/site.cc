@@ -47,19 +47,27 @@ class Site final : public GpuSite {
       return nullptr;
     }
     cuda::pinned::prepare(gpu);
+    if (request.stream.isQueued() || stream.capturing() ||
+        std::max(request.needs.inputBytes, request.needs.outputBytes) >= kLeastDirectBytes) {
+      probeOnce(gpu);
+    }
     return gpu::makeTask(gpu, stream, request, prepare(gpu, request.needs), net_);
   }
 
  private:
+  // It calls the driver under the engine's lock, and so comes before any stream waits for that.
+  void probeOnce(cuda::Gpu& gpu) {
+    const std::lock_guard guard(mutex_);
+    if (probed_.insert(&gpu).second) {
+      probeNics_(gpu.nicMemory());
+    }
+  }
+
   std::shared_ptr<cuda::Pool> prepare(cuda::Gpu& gpu, const GpuNeeds& needs) {
     if (needs.mirrored) {
       return nullptr;
     }
     const std::lock_guard guard(mutex_);
-    if (std::max(needs.inputBytes, needs.outputBytes) >= kLeastDirectBytes &&
-        probed_.insert(&gpu).second) {
-      probeNics_(gpu.nicMemory());
-    }
     std::shared_ptr<cuda::Pool>& pool = pools_[&gpu];
     if ((!pool || pool->retired()) && ((needs.lends && net_.cudaIpc) || needs.scratchBytes > 0)) {
       pool.reset();

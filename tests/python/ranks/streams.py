@@ -36,6 +36,14 @@ class Queued(RankTest):
             self.assert_same(columns[:, 0], full(TOTAL, count))
             self.assert_same(columns[:, 1], full(RANK, count))
 
+    def test_a_call_gets_on_while_a_kernel_is_being_loaded(self):
+        data = full(RANK, LARGE)
+        if RANK == LAST:
+            self.store.wait([f"loading/{rank}" for rank in range(LAST)])
+        dist.all_reduce(data, group=self.group)
+        self.store.set(f"loading/{RANK}", "now")
+        self.assert_same(torch.frexp(data).exponent, torch.frexp(full(TOTAL, LARGE)).exponent)
+
     def test_calls_keep_their_order_and_their_inputs(self):
         part, whole = full(0, LARGE), full(0, SIZE * LARGE)
         dist.reduce_scatter_tensor(part, full(RANK, SIZE * LARGE), group=self.group, async_op=True)
@@ -92,6 +100,22 @@ class Graphs(RankTest):
             self.assert_same(got, full(PREVIOUS + step))
             self.assert_same(whole, torch.cat([full(rank + step) for rank in RANKS]))
             self.assert_same(large, full(TOTAL * step + 1, LARGE))
+
+    def test_messages_keep_their_order_and_wait_for_their_memory(self):
+        first, second = full(RANK, 2 * LARGE).view(LARGE, 2)[:, 0], full(-RANK, LARGE)
+        got = [full(0, LARGE), full(0, LARGE)]
+        spare = regloo.zeros(LARGE, device=DEVICE)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            del spare
+            works = [dist.isend(data, NEXT) for data in (first, second)]
+            works += [dist.irecv(data, PREVIOUS) for data in got]
+            dist.all_reduce(got[1], dist.ReduceOp.MIN)
+            for work in works:
+                work.wait()
+        for _ in range(20):
+            graph.replay()
+            self.assert_same(got, [full(PREVIOUS, LARGE), full(-LAST, LARGE)])
 
 
 @needs_cuda

@@ -186,7 +186,12 @@ void Mover::finish(const void* context, const Status* failure) {
       request->job->failure = failure->explain(request->writes ? "fi_writemsg" : "fi_readmsg");
     }
   }
-  requests_.erase(request);
+  if (failure != nullptr) {
+    request->window.reset();
+    failed_.splice(failed_.end(), requests_, request);
+  } else {
+    requests_.erase(request);
+  }
 }
 
 }  // namespace regloo::libfabric

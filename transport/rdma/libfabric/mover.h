@@ -45,7 +45,9 @@ class Mover {
   void post(Job& job);
   void finish(const void* context, const Status* failure);
 
-  std::list<Request> requests_;  // They outlive the endpoint.
+  // These outlive the endpoint.
+  std::list<Request> requests_;
+  std::list<Request> failed_;  // EFA may report one again, so no other may get its address.
   LocalEndpoints localEndpoints_;
   Endpoint& endpoint_;
   std::vector<Window> enrolled_;
