@@ -1,8 +1,10 @@
 #include "engine/net/fetcher.h"
 
+#include <atomic>
 #include <cstring>
 
 #include "gloo/common/logging.h"
+#include "gloo/common/utils.h"
 
 namespace regloo {
 
@@ -79,7 +81,13 @@ void Fetcher::noteArrival(Piece& piece) {
   }
   const uint64_t expected = piece.reference.source;
   if (expected != 0 && checksumOf({piece.place, piece.reference.size}) != expected) {
-    throw gloo::IoException("it brought other bytes than were lent");
+    if (static std::atomic<bool> warned = false; !warned.exchange(true)) {
+      GLOO_WARN(
+          "A read by RDMA on ", gloo::getHostname(),
+          " brought other bytes than were lent, so such messages are copied. Either the sender"
+          " has changed its buffer too early, or the NIC or its driver is at fault.");
+    }
+    throw gloo::IoException("its checksum is wrong");
   }
   piece.arrived = released_ = net_.moved = true;
   peer_.releaseReference(piece.reference, true);

@@ -1,6 +1,8 @@
 // Large messages that the receiver's NIC reads, on every fabric.
 
 #include <gmock/gmock.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <numeric>
 
@@ -120,7 +122,6 @@ TEST_P(Reads, FindTheNewPagesOfMemoryThatWasFreedAndAllocatedAgain) {
 }
 
 TEST_P(Reads, ThatBringOtherBytesThanWereLentAreReplacedByCopies) {
-  ::setenv("REGLOO_LOG", "info", 1);
   runProcesses(2, GetParam(), [](const Context& context) {
     const auto data = context->allocate<int>(kCount);
     context->barrier();
@@ -133,13 +134,14 @@ TEST_P(Reads, ThatBringOtherBytesThanWereLentAreReplacedByCopies) {
     } else {
       context->barrier();
       context->barrier();
-      testing::internal::CaptureStderr();
+      ::dup2(::memfd_create("log", 0), STDERR_FILENO);
       context->recv(data.data(), kCount, 0);
-      EXPECT_THAT(testing::internal::GetCapturedStderr(), testing::HasSubstr("other bytes"));
+      std::string log(1000, 0);
+      EXPECT_GT(::pread(STDERR_FILENO, log.data(), log.size(), 0), 0);
+      EXPECT_THAT(log, testing::HasSubstr("other bytes"));
       EXPECT_EQ(std::accumulate(data.begin(), data.end(), 0), 1);
     }
   });
-  ::unsetenv("REGLOO_LOG");
 }
 
 REGLOO_ON_WIRINGS(Reads, REGLOO_FABRICS, Wiring::LibfabricShm);

@@ -7,8 +7,8 @@
 namespace regloo::rdma {
 namespace {
 
-// A smaller part takes longer to register than to send.
-constexpr size_t kLeastPartBytes = size_t{256} << 10;
+// A piece of a large message then has a part for each of four NICs.
+constexpr size_t kLeastPartBytes = size_t{128} << 10;
 // That keeps the key short.
 constexpr size_t kMostParts = 4;
 
