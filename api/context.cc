@@ -31,7 +31,9 @@ size_t bytesOf(const char* what, size_t count, size_t elementSize) {
 
 void requireHostBuffers(const Context& context, const Call& call) {
   const auto require = [&](const void* pointer) {
-    regloo::requireHostPointer(pointer, toString(call.collective), context.rank);
+    if (!regloo::isHostPointer(pointer)) [[unlikely]] {
+      regloo::rejectGpuPointer(pointer, toString(call.collective), context.rank);
+    }
   };
   require(call.input);
   require(call.output);

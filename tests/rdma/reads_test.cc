@@ -144,7 +144,7 @@ TEST_P(Reads, ThatBringOtherBytesThanWereLentAreReplacedByCopies) {
   });
 }
 
-REGLOO_ON_WIRINGS(Reads, REGLOO_FABRICS, Wiring::LibfabricShm);
+REGLOO_ON_WIRINGS(Reads, REGLOO_ALL_FABRICS);
 
 }  // namespace
 }  // namespace regloo::test
