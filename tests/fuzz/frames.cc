@@ -208,6 +208,8 @@ std::string directMessage() {
   add(FrameKind::Placed, 0);
   add(FrameKind::Target, 0);
   add(FrameKind::Accept, 0);
+  add(FrameKind::Export, 0);
+  add(FrameKind::Unexport, 0);
   return frames;
 }
 
