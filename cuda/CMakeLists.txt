@@ -26,6 +26,7 @@ add_custom_target(regloo_gpu_kernels DEPENDS ${image})
 add_dependencies(regloo_objects regloo_gpu_kernels)
 
 target_sources(regloo_objects PRIVATE
-  arena.cc driver.cc gpu.cc graph.cc housekeeper.cc launched_queue.cc mailbox.cc nic_memory.cc
-  pinned.cc pointers.cc pool.cc region.cc services.cc turn_queue.cc work_queue.cc ${image})
+  arena.cc driver.cc gpu.cc graph.cc housekeeper.cc nic_memory.cc pinned.cc pointers.cc pool.cc
+  queues/launched_queue.cc queues/mailbox.cc queues/turn_queue.cc queues/work_queue.cc region.cc
+  services.cc ${image})
 target_include_directories(regloo_objects SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})

@@ -12,7 +12,7 @@
 #include "common/errors.h"
 #include "doctor/checks.h"
 #include "gloo/call.h"
-#include "os/workers.h"
+#include "kernels/workers.h"
 #include "rendezvous/store/store_url.h"
 #include "transport/striped/link.h"
 #include "transport/tls/credentials.h"

@@ -25,16 +25,16 @@ target_sources(regloo_objects PRIVATE
   net/channel.cc
   net/connector.cc
   net/dial.cc
-  net/fetcher.cc
   net/gpu_regions.cc
   net/handshake.cc
   net/inbox.cc
   net/leases.cc
-  net/lender.cc
   net/liveness.cc
   net/outbox.cc
   net/peer.cc
-  net/rma_memory.cc
+  net/rma/fetcher.cc
+  net/rma/lender.cc
+  net/rma/rma_memory.cc
   net/roster.cc
   ops/collective.cc
   ops/explanations.cc

@@ -9,7 +9,7 @@ function(regloo_add_kernels source)
   set_property(SOURCE ${source} TARGET_DIRECTORY regloo_objects PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
 
-target_sources(regloo_objects PRIVATE combiner.cc data_type.cc reduce.cc)
+target_sources(regloo_objects PRIVATE combiner.cc data_type.cc reduce.cc workers.cc)
 regloo_add_kernels(portable.cc)
 
 # Only these files may use more than the base architecture; reduce.cc picks one at run time.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "os/workers.h"
+#include "kernels/workers.h"
 
 namespace regloo {
 namespace {

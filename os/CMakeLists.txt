@@ -17,5 +17,4 @@ target_sources(regloo_objects PRIVATE
   shared_memory.cc
   sysfs.cc
   thread.cc
-  workers.cc
 )

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "engine/base/index.h"
-#include "engine/net/fetcher.h"
 #include "engine/net/member.h"
+#include "engine/net/rma/fetcher.h"
 
 namespace regloo {
 

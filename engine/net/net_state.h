@@ -11,9 +11,9 @@
 #include "engine/base/budget.h"
 #include "engine/base/out_of_memory.h"
 #include "engine/base/spin_backoff.h"
-#include "engine/net/rma_memory.h"
+#include "engine/net/rma/rma_memory.h"
 #include "gloo/transport/link.h"
-#include "os/workers.h"
+#include "kernels/workers.h"
 
 namespace regloo {
 

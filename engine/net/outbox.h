@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/net/lender.h"
 #include "engine/net/member.h"
+#include "engine/net/rma/lender.h"
 
 namespace regloo {
 

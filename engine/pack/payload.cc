@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "kernels/floating_point_mode.h"
-#include "os/workers.h"
+#include "kernels/workers.h"
 
 namespace regloo {
 namespace {

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "gloo/connect.h"
-#include "os/workers.h"
+#include "kernels/workers.h"
 #include "tests/support/allocations.h"
 #include "tests/support/hosts.h"
 

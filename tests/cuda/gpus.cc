@@ -4,7 +4,7 @@
 
 #include <bit>
 
-#include "cuda/mailbox.h"
+#include "cuda/queues/mailbox.h"
 #include "engine/pack/payload.h"
 #include "kernels/combiner.h"
 #include "tests/cuda/simulated_driver.h"

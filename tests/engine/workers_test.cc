@@ -1,6 +1,6 @@
 // Large transfers on several threads. The machine is taken to have the cores for them.
 
-#include "os/workers.h"
+#include "kernels/workers.h"
 
 #include <filesystem>
 #include <fstream>

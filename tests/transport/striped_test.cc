@@ -9,7 +9,7 @@
 #include <set>
 
 #include "gloo/transport/tcp/device.h"
-#include "os/workers.h"
+#include "kernels/workers.h"
 #include "tests/engine/devices.h"
 #include "tests/support/environment.h"
 #include "tests/support/hosts.h"

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "kernels/reduce.h"
-#include "os/workers.h"
+#include "kernels/workers.h"
 
 namespace regloo::shm {
 

@@ -8,7 +8,7 @@
 
 #include "common/settings.h"
 #include "gloo/common/logging.h"
-#include "os/workers.h"
+#include "kernels/workers.h"
 #include "transport/striped/join_handshake.h"
 #include "transport/striped/stream.h"
 

@@ -8,9 +8,9 @@
 #include <functional>
 
 #include "gloo/common/logging.h"
+#include "kernels/workers.h"
 #include "os/net/socket.h"
 #include "os/proof.h"
-#include "os/workers.h"
 #include "transport/striped/stream.h"
 
 namespace regloo::striped {

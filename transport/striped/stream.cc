@@ -7,9 +7,9 @@
 #include <bit>
 #include <cstring>
 
+#include "kernels/workers.h"
 #include "os/net/socket.h"
 #include "os/proof.h"
-#include "os/workers.h"
 
 namespace regloo::striped {
 namespace {

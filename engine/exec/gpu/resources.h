@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "cuda/pool.h"
-#include "cuda/work_queue.h"
+#include "cuda/queues/work_queue.h"
 
 namespace regloo::gpu {
 

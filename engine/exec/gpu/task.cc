@@ -3,11 +3,11 @@
 #include <cstring>
 
 #include "cuda/graph.h"
-#include "cuda/launched_queue.h"
 #include "cuda/pinned.h"
-#include "cuda/turn_queue.h"
+#include "cuda/queues/launched_queue.h"
+#include "cuda/queues/turn_queue.h"
 #include "engine/exec/gpu/cuda_executor.h"
-#include "os/workers.h"
+#include "kernels/workers.h"
 
 namespace regloo::gpu {
 namespace {

@@ -1,4 +1,4 @@
-#include "cuda/launched_queue.h"
+#include "cuda/queues/launched_queue.h"
 
 #include "cuda/nic_memory.h"
 

@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "cuda/mailbox.h"
 #include "cuda/pointers.h"
-#include "cuda/work_queue.h"
+#include "cuda/queues/mailbox.h"
+#include "cuda/queues/work_queue.h"
 
 namespace regloo::cuda {
 

@@ -1,4 +1,4 @@
-#include "engine/net/fetcher.h"
+#include "engine/net/rma/fetcher.h"
 
 #include <atomic>
 #include <cstring>

@@ -1,4 +1,4 @@
-#include "engine/net/rma_memory.h"
+#include "engine/net/rma/rma_memory.h"
 
 #include <bit>
 #include <cstring>

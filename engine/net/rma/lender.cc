@@ -1,4 +1,4 @@
-#include "engine/net/lender.h"
+#include "engine/net/rma/lender.h"
 
 #include "engine/net/outbox.h"
 

@@ -1,4 +1,4 @@
-#include "cuda/mailbox.h"
+#include "cuda/queues/mailbox.h"
 
 #include <cstring>
 #include <list>

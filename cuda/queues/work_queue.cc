@@ -1,4 +1,4 @@
-#include "cuda/work_queue.h"
+#include "cuda/queues/work_queue.h"
 
 namespace regloo::cuda {
 namespace {

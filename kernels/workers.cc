@@ -1,4 +1,4 @@
-#include "os/workers.h"
+#include "kernels/workers.h"
 
 #include <sched.h>
 

@@ -1,4 +1,4 @@
-#include "cuda/turn_queue.h"
+#include "cuda/queues/turn_queue.h"
 
 #include <cstring>
 
