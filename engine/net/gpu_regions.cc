@@ -16,8 +16,8 @@ FrameHeader frameAbout(FrameKind kind, uint64_t id, size_t size) {
 }  // namespace
 
 bool GpuRegions::share(Peer& peer, uint64_t id, size_t size, const Descriptor& file,
-                       std::weak_ptr<const void> region) {
-  const auto [entry, isNew] = exported_.try_emplace(id, std::move(region));
+                       const std::weak_ptr<const void>& region) {
+  const auto [entry, isNew] = exported_.try_emplace(id, region);
   if (isNew && !peer.link().passDescriptor(file.get())) {
     exported_.erase(entry);
     return false;

@@ -21,7 +21,7 @@ class GpuRegions {
 
   /// Shows the peer a region, unless it has been. Returns false if the link cannot.
   bool share(Peer& peer, uint64_t id, size_t size, const Descriptor& file,
-             std::weak_ptr<const void> region);
+             const std::weak_ptr<const void>& region);
   /// Tells the peer of those that have been freed, which its mappings would keep alive.
   void withdrawFreed(Peer& peer);
 

@@ -224,7 +224,7 @@ TEST_F(Ibverbs, ABudgetThatIsSetBoundsTheUsersBuffersToo) {
       [&](const Context& context) {
         Words words(8 * kLargeCount, 1);
         context->allreduce(words.data(), words.size());
-        EXPECT_THAT(words, testing::Each(2));
+        EXPECT_TRUE(words == Words(words.size(), 2));
         EXPECT_LE(shim_->counts.peakRegisteredBytes, 6 * kMebibyte);
       });
 }
@@ -454,7 +454,7 @@ TEST_F(Ibverbs, ARankWithTwoNicsSplitsItsReadsEvenly) {
         expectEven(kMebibyte);
         Words words(kLargeCount, 1);
         context->allreduce(words.data(), words.size());
-        EXPECT_THAT(words, testing::Each(2));
+        EXPECT_TRUE(words == Words(words.size(), 2));
         expectEven(kMebibyte * 3 / 2);
         expectPutAndGetWork(context, 1000);
       });

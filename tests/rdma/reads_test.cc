@@ -19,31 +19,6 @@ using Reads = WiringTest;
 
 constexpr size_t kCount = 700'001;
 
-TEST_P(Reads, TakeTheLibrarysMemoryStraightToItsDestination) {
-  const auto near = makeRdmaTransport(GetParam(), RailCount::One);
-  const auto far = makeRdmaTransport(GetParam(), RailCount::One);
-  const Connection link(*near, *far);
-  link.dialled->trust();
-  link.accepted->trust();
-  std::vector<char> source(300'000, 'a');
-  std::vector<char> destination(source.size() + 1, 'b');
-  Pinnable from{source.data(), source.size(), true, true, {}};
-  Pinnable to{destination.data(), destination.size(), true, true, {}};
-
-  const auto region = link.dialled->lend(from, &source[1], source.size() - 1);
-  ASSERT_NE(region, nullptr);
-  const auto move =
-      link.accepted->move({false, &destination[1], region->size(), region->key(), 0, &to});
-  ASSERT_NE(move, nullptr);
-  eventually("it has been read", [&] {
-    doze(*link.dialled);
-    doze(*link.accepted);
-    return move->finished();
-  });
-  EXPECT_EQ(std::ranges::count(destination, 'a'), source.size() - 1);
-  EXPECT_EQ(destination.front() + destination.back(), 2 * 'b');
-}
-
 TEST_P(Reads, ServeAnyMixOfMemoryInPlace) {
   runProcesses(3, GetParam(), [](const Context& context) {
     const auto own = context->allocate<int>(kCount);
@@ -142,6 +117,32 @@ TEST_P(Reads, ThatBringOtherBytesThanWereLentAreReplacedByCopies) {
       EXPECT_EQ(std::accumulate(data.begin(), data.end(), 0), 1);
     }
   });
+}
+
+// Last, since the verbs provider does not work in the child of a process that has used it.
+TEST_P(Reads, TakeTheLibrarysMemoryStraightToItsDestination) {
+  const auto near = makeRdmaTransport(GetParam(), RailCount::One);
+  const auto far = makeRdmaTransport(GetParam(), RailCount::One);
+  const Connection link(*near, *far);
+  link.dialled->trust();
+  link.accepted->trust();
+  std::vector<char> source(300'000, 'a');
+  std::vector<char> destination(source.size() + 1, 'b');
+  Pinnable from{source.data(), source.size(), true, true, {}};
+  Pinnable to{destination.data(), destination.size(), true, true, {}};
+
+  const auto region = link.dialled->lend(from, &source[1], source.size() - 1);
+  ASSERT_NE(region, nullptr);
+  const auto move =
+      link.accepted->move({false, &destination[1], region->size(), region->key(), 0, &to});
+  ASSERT_NE(move, nullptr);
+  eventually("it has been read", [&] {
+    doze(*link.dialled);
+    doze(*link.accepted);
+    return move->finished();
+  });
+  EXPECT_EQ(std::ranges::count(destination, 'a'), source.size() - 1);
+  EXPECT_EQ(destination.front() + destination.back(), 2 * 'b');
 }
 
 REGLOO_ON_WIRINGS(Reads, REGLOO_ALL_FABRICS);
