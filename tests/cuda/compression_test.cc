@@ -43,11 +43,11 @@ TEST_P(GpuCompression, RoundsAsTheHostsCodecsDo) {
       const GpuBuffer data(expected, nullptr);
       const GpuBuffer residual(lost, nullptr);
       residual.contents();
-      quantise(packing, reinterpret_cast<char*>(expected.data()), bytes,
-               feedsBack ? lost.data() : nullptr);
+      char* const bits = reinterpret_cast<char*>(expected.data());
+      quantise(packing, bits, bytes, feedsBack ? lost.data() : nullptr);
       cuda::Gpu::withOrdinal(0).run(gpu::roundingJob(packing, data.data(), data.data(), bytes,
                                                      feedsBack ? residual.as<float>() : nullptr));
-      EXPECT_EQ(std::memcmp(data.contents().data(), expected.data(), bytes), 0)
+      EXPECT_TRUE(data.contents() == std::vector(bits, bits + bytes))
           << toString(packing.type()) << " " << toString(packing.compression());
       EXPECT_TRUE(residual.read<float>() == lost);
     }

@@ -25,6 +25,7 @@
 #include <string>
 #include <string_view>
 #include <thread>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -172,7 +173,8 @@ CUdeviceptr addBlock(Kind kind, size_t size) {
   const CUdeviceptr address =
       kind == Kind::Pinned ? reinterpret_cast<CUdeviceptr>(bytes) : reserve(size);
   if (kind != Kind::Pinned) {
-    ::mmap(reinterpret_cast<void*>(address), size, PROT_NONE, MAP_SHARED | MAP_FIXED, file, 0);
+    std::ignore =
+        ::mmap(reinterpret_cast<void*>(address), size, PROT_NONE, MAP_SHARED | MAP_FIXED, file, 0);
   }
   gpu.blocks[address] = {kind, bytes, size, file};
   return address;
@@ -181,8 +183,8 @@ CUdeviceptr addBlock(Kind kind, size_t size) {
 void removeBlock(CUdeviceptr address) {
   const Block block = gpu.blocks.extract(address).mapped();
   ::munmap(block.bytes, block.size);
-  ::mmap(reinterpret_cast<void*>(address), block.size, PROT_NONE,
-         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+  std::ignore = ::mmap(reinterpret_cast<void*>(address), block.size, PROT_NONE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
   ::close(block.file);
 }
 
