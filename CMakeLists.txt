@@ -25,7 +25,7 @@ if(REGLOO_LTO)
   target_link_options(regloo_objects INTERFACE -fno-lto)
 endif()
 
-foreach(layer common os algorithms kernels cuda transport rendezvous engine api doctor)
+foreach(layer common os algorithms kernels cuda transport rendezvous engine api c doctor)
   add_subdirectory(${layer})
 endforeach()
 

@@ -35,6 +35,7 @@ void checkForcedAlgorithm(const gloo::Call& call) {
 }  // namespace regloo
 
 GLOO_NAMESPACE_BEGIN
+namespace regloo_api {
 
 namespace {
 
@@ -82,4 +83,5 @@ AlgorithmKind parseAlgorithm(const std::string& name) {
   regloo::throwBadArgument("unknown algorithm \"" + name + "\"; use one of " + allowed);
 }
 
+}  // namespace regloo_api
 GLOO_NAMESPACE_END

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "gloo/call.h"
+#include "gloo/short_names.h"
 
 namespace regloo {
 
@@ -76,6 +77,13 @@ inline constexpr int kCollectiveKinds = [] {
 
 inline bool hasBlocks(gloo::CollectiveKind collective) {
   return traitsOf(collective).data >= CollectiveTraits::kEqualBlocks;
+}
+
+/// Whether all ranks give the same `count`. Where each knows only its own, the length of each
+/// message is checked instead.
+inline bool sharesCount(gloo::CollectiveKind kind) {
+  const CollectiveTraits::Data data = traitsOf(kind).data;
+  return data == CollectiveTraits::kVector || data == CollectiveTraits::kEqualBlocks;
 }
 
 inline bool hasSharedCounts(gloo::CollectiveKind collective) {

@@ -5,6 +5,7 @@
 #include "algorithms/schedule.h"
 #include "algorithms/topology.h"
 #include "gloo/call.h"
+#include "gloo/short_names.h"
 
 namespace regloo {
 

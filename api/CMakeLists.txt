@@ -10,10 +10,12 @@ target_sources(regloo_objects PRIVATE
   compat/remote_key.cc
   compat/transport_defaults.cc
   compat/unbound_buffer.cc
+  collectives.cc
   connect.cc
   context.cc
   device.cc
   device_stream.cc
+  flat_copy.cc
   host_pointers.cc
   nics.cc
   rendezvous_context.cc

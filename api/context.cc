@@ -1,14 +1,10 @@
 #include "gloo/context.h"
 
-#include <numeric>
+#include <mutex>
 
-#include "api/buffers.h"
-#include "api/host_pointers.h"
+#include "api/device.h"
 #include "api/transport_context.h"
-#include "api/work_state.h"
 #include "common/errors.h"
-#include "gloo/common/utils.h"
-#include "os/shared_heap.h"
 
 GLOO_NAMESPACE_BEGIN
 namespace {
@@ -17,92 +13,27 @@ using Access = detail::ContextAccess;
 using regloo::throwBadArgument;
 using std::chrono::milliseconds;
 
-milliseconds timeoutOf(const Context& context, const Call& call) {
-  return call.timeout.count() < 0 ? context.getTimeout() : call.timeout;
-}
-
-size_t bytesOf(const char* what, size_t count, size_t elementSize) {
-  if (count > std::numeric_limits<ptrdiff_t>::max() / elementSize) {
-    throwBadArgument(MakeString(what, " of ", count,
-                                " elements is more than memory can hold. Was the count negative?"));
-  }
-  return count * elementSize;
-}
-
-void requireHostBuffers(const Context& context, const Call& call) {
-  const auto require = [&](const void* pointer) {
-    if (!regloo::isHostPointer(pointer)) [[unlikely]] {
-      regloo::rejectGpuPointer(pointer, toString(call.collective), context.rank);
-    }
-  };
-  require(call.input);
-  require(call.output);
-  require(call.residual);
-  if (call.inputBlocks != nullptr &&
-      (call.collective != CollectiveKind::Scatter || call.root == context.rank)) {
-    std::for_each_n(call.inputBlocks, context.size, require);
-  }
-}
-
-Work startOnGpu(Context& context, const Call& call, bool awaited, bool blocking) {
-  regloo::Communicator& communicator = Access::communicator(context);
-  return detail::WorkState::launchOnGpu(communicator, blocking, [&](detail::WorkState& state) {
-    Call kept = call;
-    kept.function = nullptr;  // It is refused, and need not be kept.
-    return communicator.gpu().start(state.retain(kept, context.size), timeoutOf(context, call),
-                                    state, awaited);
-  });
-}
-
-regloo::Message messageFor(const Context& context, const void* data, size_t count,
-                           size_t elementSize, uint64_t tag, DeviceStream stream, DataType type) {
-  if (!stream.isCuda()) {
-    regloo::requireHostPointer(data, "A message", context.rank);
-  }
-  const size_t bytes = bytesOf("A message", count, elementSize);
-  regloo::Message message = regloo::messageOver(const_cast<void*>(data), bytes, 0, bytes, tag);
-  message.timeout = context.getTimeout();
-  message.stream = stream;
-  message.type = type;
-  return message;
-}
-
-/// Calls `receive` with the ranks that a message may come from.
-template <typename Receive>
-auto fromSources(const Context& context, int fromRank, Receive receive) {
-  if (fromRank != kAnySource) {
-    return receive(std::span<const int>(&fromRank, 1));
-  }
-  std::vector<int> others(context.size);
-  std::iota(others.begin(), others.end(), 0);
-  others.erase(others.begin() + context.rank);
-  return receive(std::span<const int>(others));
-}
-
-Work sendFromGpu(Context& context, const regloo::Message& message, int toRank, bool blocking) {
-  regloo::Communicator& communicator = Access::communicator(context);
-  return detail::WorkState::launchOnGpu(communicator, blocking, [&](regloo::Listener& listener) {
-    return communicator.gpu().send(message, toRank, listener, blocking);
-  });
-}
-
-Work receiveOnGpu(Context& context, const regloo::Message& message, int fromRank, bool blocking) {
-  regloo::Communicator& communicator = Access::communicator(context);
-  return detail::WorkState::launchOnGpu(communicator, blocking, [&](regloo::Listener& listener) {
-    return fromSources(context, fromRank, [&](auto ranks) {
-      return communicator.gpu().receive(message, ranks, listener, blocking);
-    });
-  });
+[[noreturn]] void rejectUnconnected(const Context& context) {
+  throwBadArgument(MakeString("The context of rank ", context.rank,
+                              " is not connected. Call connectFullMesh first."));
 }
 
 }  // namespace
 
 transport::Context& Access::transport(const Context& context) {
-  if (!context.transportContext_) {
-    throwBadArgument(MakeString("The context of rank ", context.rank,
-                                " is not connected. Call connectFullMesh first."));
+  if (context.transportContext_) [[likely]] {
+    return *context.transportContext_;
   }
-  return *context.transportContext_;
+  if (context.size > 1) {
+    rejectUnconnected(context);
+  }
+  static std::mutex mutex;
+  const std::lock_guard guard(mutex);
+  if (!context.alone_) {
+    context.alone_ = regloo::makeIsolatedDevice()->createContext(0, 1);
+    context.alone_->setTimeout(context.timeout_);
+  }
+  return *context.alone_;
 }
 
 std::shared_ptr<Context> Access::derive(const Context& parent,
@@ -160,119 +91,13 @@ std::shared_ptr<Context> Context::shrink() {
   return Access::subgroup(*this, Access::communicator(*this).shrink(timeout_));
 }
 
-void Context::run(const Call& call) {
-  if (call.stream.isCuda()) {
-    startOnGpu(*this, call, /*awaited=*/true, /*blocking=*/true);
-    return;
-  }
-  requireHostBuffers(*this, call);
-  Access::communicator(*this).run(call, timeoutOf(*this, call));
-}
-
-Work Context::start(const Call& call) {
-  if (call.stream.isCuda()) {
-    return startOnGpu(*this, call, /*awaited=*/false, /*blocking=*/false);
-  }
-  requireHostBuffers(*this, call);
-  regloo::Communicator& communicator = Access::communicator(*this);
-  return detail::WorkState::launch(communicator, [&](detail::WorkState& state) {
-    communicator.start(state.retain(call, size), timeoutOf(*this, call), state);
-  });
-}
-
-Work Context::startAwaited(const Call& call) {
-  if (call.stream.isCuda()) {
-    return startOnGpu(*this, call, /*awaited=*/true, /*blocking=*/false);
-  }
-  requireHostBuffers(*this, call);
-  regloo::Communicator& communicator = Access::communicator(*this);
-  return detail::WorkState::launchUnder(communicator, [&](const auto& guard, auto& state) {
-    communicator.runOrStart(guard, state.retain(call, size), timeoutOf(*this, call), state);
-  });
-}
-
-std::shared_ptr<void> Context::allocateBytes(size_t count, size_t elementSize,
-                                             DeviceStream stream) const {
-  const size_t bytes = bytesOf("A buffer", count, elementSize);
-  return stream.isCuda() ? regloo::allocateOnGpu(bytes, stream.get())
-                         : regloo::heap::allocate(bytes);
-}
-
-AlgorithmKind Context::algorithmFor(const Call& call) {
-  return Access::communicator(*this).algorithmFor(call);
-}
-
 std::string Context::linkTo(int rank) {
   return Access::communicator(*this).transportTo(rank, timeout_);
 }
 
-Call Context::uneven(Call call, const Counts& counts, const Counts* receiveCounts) const {
-  const auto checked = [&](const Counts& given) {
-    if (given.size() != static_cast<size_t>(size)) {
-      throwBadArgument(MakeString(toString(call.collective), " on rank ", rank, " was given ",
-                                  given.size(), " counts, but needs one for each of ", size,
-                                  " ranks."));
-    }
-    return given.data();
-  };
-  if (call.collective != Kind::Gatherv || rank == call.root) {
-    call.counts = checked(counts);
-  }
-  call.receiveCounts = receiveCounts != nullptr ? checked(*receiveCounts) : nullptr;
-  return call;
-}
-
-void Context::sendBytes(const void* data, size_t count, size_t elementSize, DataType type,
-                        int toRank, uint64_t tag, DeviceStream stream) {
-  const regloo::Message message = messageFor(*this, data, count, elementSize, tag, stream, type);
-  if (stream.isCuda()) {
-    sendFromGpu(*this, message, toRank, /*blocking=*/true);
-  } else {
-    Access::communicator(*this).send(message, toRank);
-  }
-}
-
-Work Context::startSend(const void* data, size_t count, size_t elementSize, DataType type,
-                        int toRank, uint64_t tag, DeviceStream stream) {
-  const regloo::Message message = messageFor(*this, data, count, elementSize, tag, stream, type);
-  if (stream.isCuda()) {
-    return sendFromGpu(*this, message, toRank, /*blocking=*/false);
-  }
-  regloo::Communicator& communicator = Access::communicator(*this);
-  return detail::WorkState::launch(communicator, [&](regloo::Listener& listener) {
-    communicator.startSend(message, toRank, listener);
-  });
-}
-
-Received Context::recvBytes(void* data, size_t count, size_t elementSize, DataType type,
-                            int fromRank, uint64_t tag, DeviceStream stream) {
-  const regloo::Message message = messageFor(*this, data, count, elementSize, tag, stream, type);
-  if (stream.isCuda()) {
-    const Work work = receiveOnGpu(*this, message, fromRank, /*blocking=*/true);
-    return {work.sourceRank(), work.receivedBytes()};
-  }
-  regloo::Communicator& communicator = Access::communicator(*this);
-  const regloo::Outcome outcome = fromSources(
-      *this, fromRank, [&](auto ranks) { return communicator.receive(message, ranks); });
-  return {outcome.rank, outcome.bytes};
-}
-
-Work Context::startRecv(void* data, size_t count, size_t elementSize, DataType type, int fromRank,
-                        uint64_t tag, DeviceStream stream) {
-  const regloo::Message message = messageFor(*this, data, count, elementSize, tag, stream, type);
-  if (stream.isCuda()) {
-    return receiveOnGpu(*this, message, fromRank, /*blocking=*/false);
-  }
-  regloo::Communicator& communicator = Access::communicator(*this);
-  return detail::WorkState::launch(communicator, [&](regloo::Listener& listener) {
-    fromSources(*this, fromRank,
-                [&](auto ranks) { communicator.startReceive(message, ranks, listener); });
-  });
-}
-
 std::shared_ptr<transport::Device>& Context::getDevice() {
   if (!device_) {
-    Access::transport(*this);  // Throws.
+    rejectUnconnected(*this);
   }
   return device_;
 }

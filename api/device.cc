@@ -29,14 +29,10 @@ struct Description {
   bool mayReachGpus = false;  // If not, CUDA is not started to find that out.
 };
 
-template <typename Base = gloo::transport::Device>
-class EngineDevice final : public Base {
+class EngineDevice final : public gloo::transport::Device {
  public:
-  template <typename... Arguments>
-  EngineDevice(std::function<Transports()> make, Description description,
-               const Arguments&... forBase)
-      : Base(forBase...),
-        make_(std::move(make)),
+  EngineDevice(std::function<Transports()> make, Description description)
+      : make_(std::move(make)),
         engine_(Engine::create(make_())),
         description_(std::move(description)) {}
 
@@ -156,16 +152,15 @@ std::shared_ptr<gloo::transport::Device> makeTlsDevice(const tcp::Attr& where,
     transports.push_back(tls::makeTransport(tcp::makeTransport(placement), credentials));
     return transports;
   };
-  return std::make_shared<EngineDevice<gloo::transport::tcp::tls::Device>>(
-      make, describe(placement), files.key, files.certificate, files.caFile, files.caPath);
+  return std::make_shared<EngineDevice>(make, describe(placement));
 }
 
 std::shared_ptr<gloo::transport::Device> makeNicDevice(const Nics& nics, const tcp::Attr& where,
                                                        Defer defer, Description description) {
   const tcp::Placement placement = tcp::chooseAddress(where);
   description.mayReachGpus = true;
-  return std::make_shared<EngineDevice<>>([=] { return nicsAlone(nics, placement, defer); },
-                                          std::move(description));
+  return std::make_shared<EngineDevice>([=] { return nicsAlone(nics, placement, defer); },
+                                        std::move(description));
 }
 
 Description describe(const ibverbs::Port& port) {
@@ -175,7 +170,17 @@ Description describe(const ibverbs::Port& port) {
   return description;
 }
 
+std::shared_ptr<gloo::transport::Device> makeIbverbsDevice(
+    const gloo::transport::ibverbs::attr& where) {
+  const auto ports = ibverbs::choosePorts(where, tcp::chooseAddress({}), findLocality());
+  return makeNicDevice(ibverbsNics(where), {}, Defer::Faults, describe(ports.front()));
+}
+
 }  // namespace
+
+std::shared_ptr<gloo::transport::Device> makeIsolatedDevice() {
+  return std::make_shared<EngineDevice>([] { return Transports(); }, Description{"none", {}});
+}
 
 std::shared_ptr<gloo::transport::Device> makeDevice(const gloo::transport::tcp::attr& where,
                                                     const std::string& transport,
@@ -196,8 +201,8 @@ std::shared_ptr<gloo::transport::Device> makeDevice(const gloo::transport::tcp::
   const auto nics = choice == "auto" && needsNetwork ? bestNics() : std::nullopt;
   Description description = describe(placement);
   description.mayReachGpus = nics.has_value();
-  return std::make_shared<EngineDevice<>>([=] { return makeTransports(placement, choice, nics); },
-                                          std::move(description));
+  return std::make_shared<EngineDevice>([=] { return makeTransports(placement, choice, nics); },
+                                        std::move(description));
 }
 
 }  // namespace regloo
@@ -214,12 +219,14 @@ std::shared_ptr<Device> CreateCustomDevice(std::function<std::unique_ptr<Transpo
     }
     return transports;
   };
-  return std::make_shared<regloo::EngineDevice<>>(std::move(makeOne),
-                                                  regloo::Description{"custom", {}, 0, true});
+  return std::make_shared<regloo::EngineDevice>(std::move(makeOne),
+                                                regloo::Description{"custom", {}, 0, true});
 }
 
+tcp::Device::Device(const attr& src) : NamedDevice(regloo::makeDevice(src, "")) {}
+
 std::shared_ptr<Device> tcp::CreateDevice(const attr& src) {
-  return regloo::makeDevice(src, "");
+  return std::make_shared<Device>(src);
 }
 
 std::shared_ptr<Device> tcp::CreateLazyDevice(const attr& src) {
@@ -230,18 +237,25 @@ tcp::attr tcp::CreateDeviceAttr(const attr& src) {
   return regloo::tcp::completed(src);
 }
 
+tcp::tls::Device::Device(const attr& src, std::string pkey_file, std::string cert_file,
+                         std::string ca_file, std::string ca_path)
+    : tcp::Device(regloo::makeTlsDevice(src, {pkey_file, cert_file, ca_file, ca_path})),
+      keyFile_(std::move(pkey_file)),
+      certFile_(std::move(cert_file)),
+      caFile_(std::move(ca_file)),
+      caPath_(std::move(ca_path)) {}
+
 std::shared_ptr<Device> tcp::tls::CreateDevice(const attr& src, std::string pkey_file,
                                                std::string cert_file, std::string ca_file,
                                                std::string ca_path) {
-  return regloo::makeTlsDevice(
-      src, {std::move(pkey_file), std::move(cert_file), std::move(ca_file), std::move(ca_path)});
+  return std::make_shared<Device>(src, std::move(pkey_file), std::move(cert_file),
+                                  std::move(ca_file), std::move(ca_path));
 }
 
+ibverbs::Device::Device(const attr& src) : NamedDevice(regloo::makeIbverbsDevice(src)) {}
+
 std::shared_ptr<Device> ibverbs::CreateDevice(const attr& src) {
-  const auto ports =
-      regloo::ibverbs::choosePorts(src, regloo::tcp::chooseAddress({}), regloo::findLocality());
-  return regloo::makeNicDevice(regloo::ibverbsNics(src), {}, regloo::Defer::Faults,
-                               regloo::describe(ports.front()));
+  return std::make_shared<Device>(src);
 }
 
 std::vector<std::string> ibverbs::getDeviceNames() try {

@@ -14,6 +14,9 @@ struct JobShape {
   bool oneHost;  ///< As its launcher vouches.
 };
 
+/// It has no transports, and so serves only a group of one rank.
+std::shared_ptr<gloo::transport::Device> makeIsolatedDevice();
+
 /// The built-in device. The settings decide what `transport` and `where` leave empty. Only
 /// gloo::connect() gives `job`: its device tries RDMA NICs unasked.
 std::shared_ptr<gloo::transport::Device> makeDevice(const gloo::transport::tcp::attr& where,

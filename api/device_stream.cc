@@ -7,6 +7,7 @@
 #include "kernels/reduce.h"
 
 GLOO_NAMESPACE_BEGIN
+namespace regloo_api {
 
 bool isCapturing(DeviceStream stream) {
   return stream.isCuda() && regloo::isCapturing(stream.get());
@@ -30,4 +31,5 @@ void reduceOnStream(DataType type, Op op, void* out, const void* left, const voi
                                       "."));
 }
 
+}  // namespace regloo_api
 GLOO_NAMESPACE_END

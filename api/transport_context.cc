@@ -37,7 +37,7 @@ std::unique_ptr<gloo::transport::Pair>& TransportContext::getPair(int peer) {
   }
   const std::lock_guard guard(mutex_);
   pairs_.resize(size);
-  if (!pairs_[peer] && peer != rank) {
+  if (!pairs_[peer]) {
     pairs_[peer] = makePair(*this, communicator_, peer);
   }
   return pairs_[peer];

@@ -71,6 +71,9 @@ set(regloo_private_libraries OpenSSL::SSL OpenSSL::Crypto ${regloo_redis_library
 # The macros of gloo/config.h that depend on the build.
 set(regloo_features GLOO_USE_CUDA=${regloo_has_cuda} GLOO_USE_IBVERBS=${regloo_has_ibverbs}
     GLOO_USE_REDIS=${regloo_has_redis})
+if(REGLOO_PLAIN_NAMESPACE)
+  list(APPEND regloo_features GLOO_PLAIN_NAMESPACE=1)
+endif()
 
 if(REGLOO_BUILD_TOOLS)
   regloo_require(CLI11 libcli11-dev -DREGLOO_BUILD_TOOLS=OFF)

@@ -19,7 +19,9 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS gloo/config.h)
 install(FILES ${regloo_generated_dir}/config.h DESTINATION ${regloo_include_dir}/gloo)
 install(DIRECTORY gloo DESTINATION ${regloo_include_dir} FILES_MATCHING PATTERN "*.h"
         PATTERN config.h EXCLUDE)
-install(TARGETS regloo EXPORT regloo INCLUDES DESTINATION ${regloo_include_dir})
+install(FILES c/regloo.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS regloo EXPORT regloo
+        INCLUDES DESTINATION ${regloo_include_dir} ${CMAKE_INSTALL_INCLUDEDIR})
 
 # Programs that are defined from here on find the library beside them.
 if(NOT DEFINED CMAKE_INSTALL_RPATH)
@@ -43,7 +45,7 @@ if(BUILD_SHARED_LIBS AND NOT CMAKE_SKIP_RPATH AND NOT CMAKE_SKIP_INSTALL_RPATH)
 endif()
 set(pc_dependencies "")
 if(NOT BUILD_SHARED_LIBS)
-  string(JOIN " " pc_dependencies ${regloo_redis_library} ${OPENSSL_LIBRARIES} "")
+  string(JOIN " " pc_dependencies ${regloo_redis_library} ${OPENSSL_LIBRARIES} -lstdc++ -lm "")
 endif()
 configure_file(cmake/regloo.pc.in ${regloo_generated_dir}/regloo.pc @ONLY)
 install(FILES ${regloo_generated_dir}/regloo.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

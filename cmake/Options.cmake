@@ -10,9 +10,13 @@ endif()
 
 option(REGLOO_BUILD_TOOLS "Build the regloo command" ${PROJECT_IS_TOP_LEVEL})
 option(REGLOO_BUILD_BENCHMARKS "Build the micro-benchmarks" OFF)
-option(REGLOO_BUILD_PYTHON "Build the PyTorch backend, for the torch of Python_EXECUTABLE" OFF)
+option(REGLOO_BUILD_PYTHON "Build the Python package, for Python_EXECUTABLE" OFF)
+set(REGLOO_TORCH_FOLDERS "" CACHE STRING
+    "The unpacked torch packages to compile shells for, in place of the installed one")
 option(REGLOO_INSTALL "Generate the install rules" ${install_default})
 option(REGLOO_INSTALL_AS_GLOO "Also install under Gloo's names" ${as_gloo_default})
+option(REGLOO_PLAIN_NAMESPACE "Have no inline namespace, so that Gloo's classes can be forward-declared"
+       OFF)
 option(REGLOO_CUDA "Build for CUDA memory if the toolkit is found" ON)
 set(REGLOO_CUDA_ARCHITECTURES "75;80;90" CACHE STRING
     "The GPUs to compile for, oldest first. Newer ones compile the last on first use")

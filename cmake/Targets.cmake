@@ -10,15 +10,17 @@ endfunction()
 function(regloo_add_library target)
   add_library(${target} ${ARGN} $<TARGET_OBJECTS:regloo_objects>)
   target_compile_features(${target} INTERFACE cxx_std_14)
-  target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+  target_include_directories(${target} INTERFACE
+                             "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR};${PROJECT_SOURCE_DIR}/c>")
   target_link_libraries(${target} PUBLIC Threads::Threads PRIVATE ${regloo_private_libraries})
   target_compile_definitions(${target} INTERFACE "$<BUILD_INTERFACE:${regloo_features}>")
 
-  # Until 1.0 a minor release may change the binary interface.
-  set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
-  set_target_properties(${target} PROPERTIES
-    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
-    LINK_DEPENDS ${exports})
+  set(exports ${PROJECT_BINARY_DIR}/exports.map)
+  configure_file(${PROJECT_SOURCE_DIR}/cmake/exports.map.in ${exports} @ONLY)
+  set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports})
+  if(NOT SKBUILD)  # A wheel holds no links, so there the library has one name.
+    set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+  endif()
   target_link_options(${target} PRIVATE LINKER:--version-script=${exports}
                       LINKER:-Bsymbolic-functions $<$<BOOL:${REGLOO_LTO}>:-flto=auto>)
   # The library's threads may outlive the plugin that loaded it, so dlclose must leave it in place.

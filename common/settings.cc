@@ -30,6 +30,7 @@ std::span<const Setting> allSettings() {
       kPinnedSetting,
       kPartitionSetting,
       kPortsSetting,
+      kReplaceGlooSetting,
       kRunIdSetting,
       kSecretSetting,
       kServiceLevelSetting,

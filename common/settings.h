@@ -28,6 +28,8 @@ inline constexpr Setting kLogSetting{"REGLOO_LOG", "error, warn, info or debug"}
 inline constexpr Setting kPartitionSetting{"REGLOO_PKEY_INDEX", "a number from 0 to 65535"};
 inline constexpr Setting kPinnedSetting{"REGLOO_PINNED_MIB", "a whole number of MiB"};
 inline constexpr Setting kPortsSetting{"REGLOO_PORTS", "a port, or a range such as 5000-5010"};
+/// The Python package reads it.
+inline constexpr Setting kReplaceGlooSetting{"REGLOO_REPLACE_GLOO", "0 or 1"};
 inline constexpr Setting kRunIdSetting{"REGLOO_RUN_ID", "any text, the same on all ranks"};
 inline constexpr Setting kSecretSetting{"REGLOO_SECRET", "any text that only the ranks know"};
 inline constexpr Setting kServiceLevelSetting{"REGLOO_SERVICE_LEVEL", "a number from 0 to 15"};

@@ -20,7 +20,7 @@ add_custom_command(OUTPUT ${image}
           -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
   DEPENDS embed.cmake ../kernels/gpu.cu ../kernels/gpu_job.h ../kernels/fold.h
           ../kernels/gpu_formats.cuh ../kernels/gpu_rounding.cuh
-          ../kernels/accumulators.h ../gloo/data_type.h
+          ../kernels/strided_copy.h ../kernels/accumulators.h ../gloo/data_type.h
   COMMAND_EXPAND_LISTS VERBATIM)
 add_custom_target(regloo_gpu_kernels DEPENDS ${image})
 add_dependencies(regloo_objects regloo_gpu_kernels)

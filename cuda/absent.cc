@@ -14,6 +14,19 @@ std::shared_ptr<void> allocateOnGpu(size_t /*bytes*/, CUstream_st* /*stream*/) {
   cuda::throwAbsent();
 }
 
+void copyOnGpu(const StridedCopy& /*copy*/, CUstream_st* /*stream*/) {
+  cuda::throwAbsent();
+}
+
+std::shared_ptr<void> scratchOnGpu(size_t /*bytes*/, const void* /*neighbour*/,
+                                   CUstream_st* /*stream*/) {
+  cuda::throwAbsent();
+}
+
+void synchronizeStream(const void* /*neighbour*/, CUstream_st* /*stream*/) {
+  cuda::throwAbsent();
+}
+
 bool isCapturing(CUstream_st* /*stream*/) {
   return false;
 }

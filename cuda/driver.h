@@ -44,9 +44,11 @@ struct Function<CUresult(Arguments...)> {
   X(cuMemAddressFree)                  \
   X(cuMemAddressReserve)               \
   X(cuMemAlloc)                        \
+  X(cuMemAllocAsync)                   \
   X(cuMemCreate)                       \
   X(cuMemExportToShareableHandle)      \
   X(cuMemFree)                         \
+  X(cuMemFreeAsync)                    \
   X(cuMemGetAllocationGranularity)     \
   X(cuMemGetHandleForAddressRange)     \
   X(cuMemHostAlloc)                    \

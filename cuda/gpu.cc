@@ -89,6 +89,7 @@ Gpu::Gpu(int ordinal) : ordinal_(ordinal), nicMemory_(std::make_unique<NicMemory
   cuda.cuModuleLoadData(&module, kKernelImage);
   cuda.cuModuleGetFunction(&pairwiseKernel_, module, GpuJob::kPairwiseKernel);
   cuda.cuModuleGetFunction(&foldKernel_, module, GpuJob::kFoldKernel);
+  cuda.cuModuleGetFunction(&stridedKernel_, module, StridedCopy::kKernel);
   cuda.cuModuleGetFunction(&turnKernel_, module, GpuTurn::kKernel);
   int processors = 0;
   cuda.cuDeviceGetAttribute(&processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
@@ -129,6 +130,10 @@ void Gpu::queue(const GpuJob& job, CUstream stream) const {
     launch(job.needsFoldKernel() ? foldKernel_ : pairwiseKernel_, &job, blocksFor(job.bytes),
            stream);
   }
+}
+
+void Gpu::queue(const StridedCopy& copy, CUstream stream) const {
+  launch(stridedKernel_, &copy, blocksFor(copy.elements * copy.elementSize), stream);
 }
 
 void Gpu::queue(const GpuTurn& turn, size_t bytes, CUstream stream) const {

@@ -6,6 +6,7 @@
 #include "cuda/driver.h"
 #include "kernels/fold.h"
 #include "kernels/gpu_job.h"
+#include "kernels/strided_copy.h"
 
 namespace regloo::cuda {
 
@@ -52,6 +53,7 @@ class Gpu {
 
   // These only queue the work, and need a Scope.
   void queue(const GpuJob& job, CUstream stream) const;
+  void queue(const StridedCopy& copy, CUstream stream) const;
   /// `bytes` is about as much as the turn will write.
   void queue(const GpuTurn& turn, size_t bytes, CUstream stream) const;
 
@@ -67,6 +69,7 @@ class Gpu {
   CUcontext context_ = nullptr;
   CUfunction pairwiseKernel_ = nullptr;
   CUfunction foldKernel_ = nullptr;
+  CUfunction stridedKernel_ = nullptr;
   CUfunction turnKernel_ = nullptr;
   unsigned turnBlocks_ = 0;
   std::array<CUstream, 2> streams_{};

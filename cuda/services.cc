@@ -60,6 +60,32 @@ std::shared_ptr<void> allocateOnGpu(size_t bytes, CUstream_st* stream) {
           }};
 }
 
+static CUcontext contextOf(const void* neighbour, CUstream_st* stream) {
+  return cuda::CallerStream(cuda::gpuOf(stream, neighbour), stream).context();
+}
+
+void copyOnGpu(const StridedCopy& copy, CUstream_st* stream) {
+  const cuda::Gpu::Scope scope(contextOf(copy.array, stream));
+  cuda::gpuOf(stream, copy.array).queue(copy, stream);
+}
+
+std::shared_ptr<void> scratchOnGpu(size_t bytes, const void* neighbour, CUstream_st* stream) {
+  CUcontext context = contextOf(neighbour, stream);
+  const cuda::Gpu::Scope scope(context);
+  CUdeviceptr address = 0;
+  cuda::driver().cuMemAllocAsync(&address, bytes, stream);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return {reinterpret_cast<void*>(address), [=](void* /*data*/) {
+            const cuda::Gpu::Scope freeing(context);
+            cuda::driver().cuMemFreeAsync.attempt(address, stream);
+          }};
+}
+
+void synchronizeStream(const void* neighbour, CUstream_st* stream) {
+  const cuda::Gpu::Scope scope(contextOf(neighbour, stream));
+  cuda::driver().cuStreamSynchronize(stream);
+}
+
 bool isCapturing(CUstream_st* stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   // The default stream never is, and may have no context on this thread.

@@ -5,7 +5,9 @@
 #include <string>
 
 #include "gloo/call.h"
+#include "gloo/short_names.h"
 #include "gloo/transport/link.h"
+#include "kernels/strided_copy.h"
 
 // What the API needs of a GPU outside any context, with nothing of CUDA's in sight.
 namespace regloo {
@@ -17,6 +19,14 @@ void reduceOnGpu(gloo::DataType type, gloo::Op op, void* out, const void* left, 
 
 /// Zeros on the stream's GPU. Throws as that does, or std::bad_alloc.
 std::shared_ptr<void> allocateOnGpu(size_t bytes, CUstream_st* stream);
+
+/// Queues the copy.
+void copyOnGpu(const StridedCopy& copy, CUstream_st* stream);
+
+/// Memory on the GPU of `neighbour`, which is taken and given back in the order of the stream.
+std::shared_ptr<void> scratchOnGpu(size_t bytes, const void* neighbour, CUstream_st* stream);
+
+void synchronizeStream(const void* neighbour, CUstream_st* stream);
 
 bool isCapturing(CUstream_st* stream);
 

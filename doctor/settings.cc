@@ -12,6 +12,7 @@
 #include "common/errors.h"
 #include "doctor/checks.h"
 #include "gloo/call.h"
+#include "gloo/short_names.h"
 #include "kernels/workers.h"
 #include "rendezvous/store/store_url.h"
 #include "transport/striped/link.h"

@@ -117,7 +117,7 @@ std::string Communicator::transportTo(int rank, std::chrono::milliseconds timeou
     return "self";
   }
   Engine::Guard guard(*engine_);
-  group_->roster().checkOther(rank);
+  group_->roster().checkRank(rank);
   const Peer& peer = *group_->roster().reach(rank).peer;
   guard.wait([&] { return peer.connected() || peer.lost(); }, deadlineAfter(timeout));
   if (peer.transport().empty()) {

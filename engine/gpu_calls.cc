@@ -90,7 +90,7 @@ bool GpuCalls::send(const Message& message, int rank, Listener& listener, bool a
   {
     const Engine::Guard guard(engine_);
     const Roster& roster = group_.roster();
-    roster.checkOther(rank);
+    roster.checkRank(rank);
     group_.requireUsable();
     const Endpoint& own = roster.ownRecord().endpoint;
     const std::optional<Record>& other = roster.member(rank).record;

@@ -2,7 +2,7 @@
 #   cmake -S examples -B build-examples -DCMAKE_PREFIX_PATH=PREFIX
 #   cmake --build build-examples && PATH=PREFIX/bin:$PATH ctest --test-dir build-examples
 cmake_minimum_required(VERSION 3.22)
-project(regloo_examples LANGUAGES CXX)
+project(regloo_examples LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 14)
 find_package(regloo REQUIRED)
@@ -19,6 +19,11 @@ foreach(example first classic custom_algorithm custom_transport trainer)
   add_test(NAME ${example} COMMAND regloo run -n 4 -- ${command})
   set_tests_properties(${example} PROPERTIES TIMEOUT 120)
 endforeach()
+
+add_executable(first_c first.c)
+set_target_properties(first_c PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+target_link_libraries(first_c PRIVATE regloo::regloo)
+add_test(NAME first_c COMMAND regloo run -n 4 -- $<TARGET_FILE:first_c>)
 
 # The launcher's status is that of the rank that was killed, so the output tells of success.
 add_executable(elastic_trainer elastic_trainer.cc)

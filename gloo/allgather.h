@@ -16,7 +16,7 @@ GLOO_API void allgather(AllgatherOptions& opts);
 class GLOO_API AllgatherOptions : public detail::Options {
  public:
   explicit AllgatherOptions(const std::shared_ptr<Context>& context)
-      : Options(context, CollectiveKind::Allgather) {}
+      : Options(context, regloo_api::CollectiveKind::Allgather) {}
 
   using Options::setInput;
   using Options::setOutput;

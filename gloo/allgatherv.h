@@ -15,7 +15,7 @@ GLOO_API void allgatherv(AllgathervOptions& opts);
 class GLOO_API AllgathervOptions : public detail::UnevenOptions {
  public:
   explicit AllgathervOptions(const std::shared_ptr<Context>& context)
-      : UnevenOptions(context, CollectiveKind::Allgatherv) {}
+      : UnevenOptions(context, regloo_api::CollectiveKind::Allgatherv) {}
 
  private:
   friend void allgatherv(AllgathervOptions& opts);

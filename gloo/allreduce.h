@@ -26,11 +26,12 @@ class GLOO_API AllreduceOptions : public detail::ReducingOptions {
   using Algorithm = detail::AllreduceOptionsImpl::Algorithm;
 
   explicit AllreduceOptions(const std::shared_ptr<Context>& context)
-      : ReducingOptions(context, CollectiveKind::Allreduce) {}
+      : ReducingOptions(context, regloo_api::CollectiveKind::Allreduce) {}
 
   /// `RING` is a hint, and leaves the choice to the library: some frameworks always pass it.
   void setAlgorithm(Algorithm algorithm) {
-    call_.algorithm = algorithm == Algorithm::BCUBE ? AlgorithmKind::Bcube : AlgorithmKind::Auto;
+    call_.algorithm = algorithm == Algorithm::BCUBE ? regloo_api::AlgorithmKind::Bcube
+                                                    : regloo_api::AlgorithmKind::Auto;
   }
 
   using Options::setInputs;

@@ -15,7 +15,7 @@ class AllreduceBcube : public detail::Prepared<Algorithm> {
  public:
   AllreduceBcube(const std::shared_ptr<Context>& context, const std::vector<T*>& ptrs,
                  const int count, const ReductionFunction<T>* fn = ReductionFunction<T>::sum)
-      : Prepared(context, detail::PreparedCall::allreduce(context, AlgorithmKind::Bcube,
+      : Prepared(context, detail::PreparedCall::allreduce(context, regloo_api::AlgorithmKind::Bcube,
                                                           detail::Operands(ptrs, count, fn))) {}
 };
 

@@ -15,8 +15,9 @@ class AllreduceHalvingDoubling : public detail::Prepared<Algorithm> {
   AllreduceHalvingDoubling(const std::shared_ptr<Context>& context, const std::vector<T*>& ptrs,
                            const int count,
                            const ReductionFunction<T>* fn = ReductionFunction<T>::sum)
-      : Prepared(context, detail::PreparedCall::allreduce(context, AlgorithmKind::HalvingDoubling,
-                                                          detail::Operands(ptrs, count, fn))) {}
+      : Prepared(context, detail::PreparedCall::allreduce(
+                              context, regloo_api::AlgorithmKind::HalvingDoubling,
+                              detail::Operands(ptrs, count, fn))) {}
 };
 
 GLOO_NAMESPACE_END

@@ -15,7 +15,7 @@ class AllreduceRing : public detail::Prepared<Algorithm> {
  public:
   AllreduceRing(const std::shared_ptr<Context>& context, const std::vector<T*>& ptrs,
                 const int count, const ReductionFunction<T>* fn = ReductionFunction<T>::sum)
-      : Prepared(context, detail::PreparedCall::allreduce(context, AlgorithmKind::Ring,
+      : Prepared(context, detail::PreparedCall::allreduce(context, regloo_api::AlgorithmKind::Ring,
                                                           detail::Operands(ptrs, count, fn))) {}
 };
 

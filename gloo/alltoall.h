@@ -16,7 +16,7 @@ GLOO_API void alltoall(AlltoallOptions& opts);
 class GLOO_API AlltoallOptions : public detail::Options {
  public:
   explicit AlltoallOptions(const std::shared_ptr<Context>& context)
-      : Options(context, CollectiveKind::Alltoall) {}
+      : Options(context, regloo_api::CollectiveKind::Alltoall) {}
 
   using Options::setInput;
   using Options::setOutput;

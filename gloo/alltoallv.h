@@ -19,7 +19,7 @@ GLOO_API void alltoallv(AlltoallvOptions& opts);
 class GLOO_API AlltoallvOptions : public detail::UnevenOptions {
  public:
   explicit AlltoallvOptions(const std::shared_ptr<Context>& context)
-      : UnevenOptions(context, CollectiveKind::Alltoallv) {}
+      : UnevenOptions(context, regloo_api::CollectiveKind::Alltoallv) {}
 
   template <typename T>
   void setInput(T* ptr, const std::vector<int64_t>& elementsPerRank) {

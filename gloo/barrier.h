@@ -16,7 +16,7 @@ GLOO_API void barrier(BarrierOptions& opts);
 class GLOO_API BarrierOptions : public detail::Options {
  public:
   explicit BarrierOptions(const std::shared_ptr<Context>& context)
-      : Options(context, CollectiveKind::Barrier) {}
+      : Options(context, regloo_api::CollectiveKind::Barrier) {}
 
  private:
   friend void barrier(BarrierOptions& opts);

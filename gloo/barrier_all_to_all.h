@@ -11,7 +11,8 @@ GLOO_NAMESPACE_BEGIN
 class GLOO_API BarrierAllToAll : public detail::Prepared<Barrier> {
  public:
   explicit BarrierAllToAll(const std::shared_ptr<Context>& context)
-      : Prepared(context, detail::PreparedCall::barrier(context, AlgorithmKind::Direct, 0)) {}
+      : Prepared(context,
+                 detail::PreparedCall::barrier(context, regloo_api::AlgorithmKind::Direct, 0)) {}
 };
 
 GLOO_NAMESPACE_END

@@ -11,7 +11,8 @@ GLOO_NAMESPACE_BEGIN
 class GLOO_API BarrierAllToOne : public detail::Prepared<Barrier> {
  public:
   explicit BarrierAllToOne(const std::shared_ptr<Context>& context, int rootRank = 0)
-      : Prepared(context, detail::PreparedCall::barrier(context, AlgorithmKind::Tree, rootRank)) {}
+      : Prepared(context, detail::PreparedCall::barrier(context, regloo_api::AlgorithmKind::Tree,
+                                                        rootRank)) {}
 };
 
 GLOO_NAMESPACE_END

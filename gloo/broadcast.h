@@ -15,7 +15,7 @@ GLOO_API void broadcast(BroadcastOptions& opts);
 class GLOO_API BroadcastOptions : public detail::Options {
  public:
   explicit BroadcastOptions(const std::shared_ptr<Context>& context)
-      : Options(context, CollectiveKind::Broadcast, kNoRoot) {}
+      : Options(context, regloo_api::CollectiveKind::Broadcast, kNoRoot) {}
 
   using Options::setInput;
   using Options::setOutput;

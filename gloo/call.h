@@ -13,6 +13,7 @@
 #include "gloo/device_stream.h"
 
 GLOO_NAMESPACE_BEGIN
+namespace regloo_api {
 
 /// With P ranks, `Call::count` and `Call::counts` describe the buffers as follows, in elements.
 /// Blocks are packed in rank order.
@@ -99,6 +100,9 @@ struct Call {
   uint32_t tag = 0;
   Semantics semantics = Semantics::Native;
 
+  /// If not, ranks that only move data need agree on its bytes alone, whatever their types.
+  bool compareTypes = true;
+
   /// For the whole call. Zero waits for ever; negative means the context's timeout.
   std::chrono::milliseconds timeout{-1};
 
@@ -117,4 +121,5 @@ struct Call {
   }
 };
 
+}  // namespace regloo_api
 GLOO_NAMESPACE_END

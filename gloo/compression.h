@@ -6,6 +6,8 @@
 
 GLOO_NAMESPACE_BEGIN
 
+namespace regloo_api {
+
 /// How a call's floating-point data travels. The last two are lossy: they are for sums and averages
 /// of float32 and the half types, and all ranks must choose the same.
 enum class Compression : uint8_t {
@@ -17,6 +19,8 @@ enum class Compression : uint8_t {
 
 /// The spelling used in errors and on the command line: "auto", "int8".
 GLOO_API const char* toString(Compression compression);
+
+}  // namespace regloo_api
 
 namespace detail {
 

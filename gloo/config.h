@@ -28,6 +28,9 @@
 #define GLOO_HAVE_TRANSPORT_UV 1  // uv::CreateDevice gives the TCP device.
 
 // What the library was built with. Its CMake targets define these, and installing fills them in.
+#ifndef GLOO_PLAIN_NAMESPACE
+#define GLOO_PLAIN_NAMESPACE 0
+#endif
 #ifndef GLOO_USE_CUDA
 #define GLOO_USE_CUDA 0
 #endif

@@ -6,6 +6,7 @@
 
 #include "gloo/context.h"
 #include "gloo/rendezvous/store.h"
+#include "gloo/short_names.h"
 
 GLOO_NAMESPACE_BEGIN
 

@@ -15,22 +15,23 @@ GLOO_NAMESPACE_BEGIN
 
 template <typename T>
 void cudaSum(T* x, const T* y, size_t n, cudaStream_t stream) {
-  reduceOnStream(dataTypeOf<T>(), Op::Sum, x, x, y, n, stream);
+  regloo_api::reduceOnStream(regloo_api::dataTypeOf<T>(), regloo_api::Op::Sum, x, x, y, n, stream);
 }
 
 template <typename T>
 void cudaProduct(T* x, const T* y, size_t n, cudaStream_t stream) {
-  reduceOnStream(dataTypeOf<T>(), Op::Product, x, x, y, n, stream);
+  regloo_api::reduceOnStream(regloo_api::dataTypeOf<T>(), regloo_api::Op::Product, x, x, y, n,
+                             stream);
 }
 
 template <typename T>
 void cudaMin(T* x, const T* y, size_t n, cudaStream_t stream) {
-  reduceOnStream(dataTypeOf<T>(), Op::Min, x, x, y, n, stream);
+  regloo_api::reduceOnStream(regloo_api::dataTypeOf<T>(), regloo_api::Op::Min, x, x, y, n, stream);
 }
 
 template <typename T>
 void cudaMax(T* x, const T* y, size_t n, cudaStream_t stream) {
-  reduceOnStream(dataTypeOf<T>(), Op::Max, x, x, y, n, stream);
+  regloo_api::reduceOnStream(regloo_api::dataTypeOf<T>(), regloo_api::Op::Max, x, x, y, n, stream);
 }
 
 /// One reduction, x = x op y, written for both the GPU and the host.

@@ -18,7 +18,7 @@ class CudaAllreduceBcube : public detail::Prepared<Algorithm> {
                      const int count, const std::vector<cudaStream_t>& streams = {},
                      const CudaReductionFunction<T>* fn = CudaReductionFunction<T>::sum)
       : Prepared(context,
-                 detail::PreparedCall::allreduce(context, AlgorithmKind::Bcube,
+                 detail::PreparedCall::allreduce(context, regloo_api::AlgorithmKind::Bcube,
                                                  detail::cudaOperands(ptrs, count, streams, fn))) {}
 };
 

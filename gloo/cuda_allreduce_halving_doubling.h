@@ -18,7 +18,7 @@ class CudaAllreduceHalvingDoubling : public detail::Prepared<Algorithm> {
                                bool /*pipelineBroadcastAndReduce*/ = false)
       : Prepared(context,
                  detail::PreparedCall::allreduce(
-                     context, AlgorithmKind::HalvingDoubling,
+                     context, regloo_api::AlgorithmKind::HalvingDoubling,
                      detail::cudaOperands(ptrs, count, streams, CudaReductionFunction<T>::sum))) {}
 };
 

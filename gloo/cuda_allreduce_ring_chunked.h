@@ -17,7 +17,7 @@ class CudaAllreduceRingChunked : public detail::Prepared<Algorithm> {
                            const int count, const std::vector<cudaStream_t>& streams = {})
       : Prepared(context,
                  detail::PreparedCall::allreduce(
-                     context, AlgorithmKind::Ring,
+                     context, regloo_api::AlgorithmKind::Ring,
                      detail::cudaOperands(ptrs, count, streams, CudaReductionFunction<T>::sum))) {}
 };
 

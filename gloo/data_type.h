@@ -9,6 +9,8 @@
 GLOO_NAMESPACE_BEGIN
 
 struct float16;
+namespace regloo_api {
+
 struct bfloat16;
 
 /// Element types that the built-in operators know. Any other type is `Opaque`: it can be moved,
@@ -41,6 +43,8 @@ GLOO_API const char* toString(Op op);
 
 /// Bytes in one element; 0 for `Opaque`.
 GLOO_API size_t sizeOf(DataType type);
+
+}  // namespace regloo_api
 
 namespace detail {
 
@@ -77,6 +81,8 @@ constexpr size_t wideSizeOf(DataType type) {
 
 }  // namespace detail
 
+namespace regloo_api {
+
 template <typename T>
 constexpr DataType dataTypeOf() {
   using U = std::remove_cv_t<T>;
@@ -88,5 +94,7 @@ constexpr DataType dataTypeOf() {
          : std::is_same<U, double>::value   ? DataType::Float64
                                             : DataType::Opaque;
 }
+
+}  // namespace regloo_api
 
 GLOO_NAMESPACE_END

@@ -8,6 +8,7 @@
 struct CUstream_st;  // What `cudaStream_t` and `CUstream` point to.
 
 GLOO_NAMESPACE_BEGIN
+namespace regloo_api {
 
 // The stream 0 is each thread's own in code that is compiled with `--default-stream per-thread`.
 #ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
@@ -60,4 +61,5 @@ GLOO_API bool isCapturing(DeviceStream stream);
 GLOO_API void reduceOnStream(DataType type, Op op, void* out, const void* left, const void* right,
                              size_t count, CUstream_st* stream);
 
+}  // namespace regloo_api
 GLOO_NAMESPACE_END

@@ -16,7 +16,7 @@ GLOO_API void gather(GatherOptions& opts);
 class GLOO_API GatherOptions : public detail::Options {
  public:
   explicit GatherOptions(const std::shared_ptr<Context>& context)
-      : Options(context, CollectiveKind::Gather, kNoRoot) {}
+      : Options(context, regloo_api::CollectiveKind::Gather, kNoRoot) {}
 
   using Options::setInput;
   using Options::setRoot;

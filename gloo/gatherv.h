@@ -16,7 +16,7 @@ GLOO_API void gatherv(GathervOptions& opts);
 class GLOO_API GathervOptions : public detail::UnevenOptions {
  public:
   explicit GathervOptions(const std::shared_ptr<Context>& context)
-      : UnevenOptions(context, CollectiveKind::Gatherv, kNoRoot) {}
+      : UnevenOptions(context, regloo_api::CollectiveKind::Gatherv, kNoRoot) {}
 
   using Options::setRoot;
 

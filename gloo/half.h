@@ -156,6 +156,8 @@ struct float16 : detail::HalfBase<float16, 10> {
   }
 };
 
+namespace regloo_api {
+
 /// The upper half of a float32: 8 bits of exponent and 7 of fraction.
 struct bfloat16 : detail::HalfBase<bfloat16, 7> {
   using HalfBase::HalfBase;
@@ -168,6 +170,8 @@ struct bfloat16 : detail::HalfBase<bfloat16, 7> {
 
   explicit operator float() const { return detail::bitCast<float>(uint32_t{x} << 16); }
 };
+
+}  // namespace regloo_api
 
 /// Gloo's spellings of the conversions.
 inline float16 cpu_float2half_rn(float value) {

@@ -52,7 +52,7 @@ inline bool isNaN(long double value) {
 
 template <typename T>
 void sum(void* c, const void* a, const void* b, size_t n) {
-  detail::elementwise<T>(detail::HasKernels<T>(), Op::Sum, c, a, b, n,
+  detail::elementwise<T>(detail::HasKernels<T>(), regloo_api::Op::Sum, c, a, b, n,
                          [](const auto& x, const auto& y) -> T { return x + y; });
 }
 
@@ -63,7 +63,7 @@ void sum(T* a, const T* b, size_t n) {
 
 template <typename T>
 void product(void* c, const void* a, const void* b, size_t n) {
-  detail::elementwise<T>(detail::HasKernels<T>(), Op::Product, c, a, b, n,
+  detail::elementwise<T>(detail::HasKernels<T>(), regloo_api::Op::Product, c, a, b, n,
                          [](const auto& x, const auto& y) -> T { return x * y; });
 }
 
@@ -75,7 +75,7 @@ void product(T* a, const T* b, size_t n) {
 template <typename T>
 void min(void* c, const void* a, const void* b, size_t n) {
   detail::elementwise<T>(
-      detail::HasKernels<T>(), Op::Min, c, a, b, n,
+      detail::HasKernels<T>(), regloo_api::Op::Min, c, a, b, n,
       [](const auto& x, const auto& y) -> T { return detail::isNaN(y) ? y : std::min(x, y); });
 }
 
@@ -87,7 +87,7 @@ void min(T* a, const T* b, size_t n) {
 template <typename T>
 void max(void* c, const void* a, const void* b, size_t n) {
   detail::elementwise<T>(
-      detail::HasKernels<T>(), Op::Max, c, a, b, n,
+      detail::HasKernels<T>(), regloo_api::Op::Max, c, a, b, n,
       [](const auto& x, const auto& y) -> T { return detail::isNaN(y) ? y : std::max(x, y); });
 }
 

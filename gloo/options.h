@@ -81,6 +81,7 @@ class GLOO_API Options {
     call_.collective = collective;
     call_.root = root;
     call_.semantics = Semantics::GlooFunction;
+    call_.compareTypes = false;
     call_.timeout = this->context().getTimeout();
   }
 

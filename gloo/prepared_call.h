@@ -32,6 +32,7 @@ struct GLOO_API Operands {
     buffers.set(ptrs.data(), ptrs.size(), count);
     call.setElementType<T>();
     call.count = count;
+    call.compareTypes = false;
   }
 
   template <typename T>

@@ -16,7 +16,7 @@ GLOO_API void reduce(ReduceOptions& opts);
 class GLOO_API ReduceOptions : public detail::ReducingOptions {
  public:
   explicit ReduceOptions(const std::shared_ptr<Context>& context)
-      : ReducingOptions(context, CollectiveKind::Reduce, kNoRoot) {}
+      : ReducingOptions(context, regloo_api::CollectiveKind::Reduce, kNoRoot) {}
 
   using Options::setRoot;
 

@@ -7,6 +7,7 @@
 #include "gloo/math.h"
 
 GLOO_NAMESPACE_BEGIN
+namespace regloo_api {
 
 /// How to combine elements: a built-in operator, or a commutative and associative function. The
 /// function may run on any thread that waits on the same device, and must not call the library.
@@ -35,4 +36,5 @@ class Reduction {
   ReduceFunction function_;
 };
 
+}  // namespace regloo_api
 GLOO_NAMESPACE_END

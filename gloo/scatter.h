@@ -17,7 +17,7 @@ GLOO_API void scatter(ScatterOptions& opts);
 class GLOO_API ScatterOptions : public detail::Options {
  public:
   explicit ScatterOptions(const std::shared_ptr<Context>& context)
-      : Options(context, CollectiveKind::Scatter, kNoRoot) {}
+      : Options(context, regloo_api::CollectiveKind::Scatter, kNoRoot) {}
 
   using Options::setOutput;
   using Options::setRoot;

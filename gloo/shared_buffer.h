@@ -7,8 +7,9 @@
 #include "gloo/common/abi.h"
 
 GLOO_NAMESPACE_BEGIN
+namespace regloo_api {
 
-class Context;
+class Collectives;
 
 /// Owns memory from `Context::allocate`. It may outlive that context, and serve any other.
 template <typename T>
@@ -38,7 +39,7 @@ class SharedBuffer {
   T& operator[](size_t index) const { return data()[index]; }
 
  private:
-  friend class Context;
+  friend class Collectives;
 
   SharedBuffer(std::shared_ptr<void> memory, size_t size)
       : memory_(std::move(memory)), size_(size) {}
@@ -47,4 +48,5 @@ class SharedBuffer {
   size_t size_ = 0;
 };
 
+}  // namespace regloo_api
 GLOO_NAMESPACE_END

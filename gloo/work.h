@@ -13,6 +13,8 @@ namespace detail {
 class WorkState;
 }
 
+namespace regloo_api {
+
 /// A call in flight. It progresses while its caller computes, and its buffers belong to the
 /// library until it has finished. Copies refer to the same call; dropping them does not cancel it.
 class GLOO_API Work {
@@ -47,5 +49,7 @@ class GLOO_API Work {
  private:
   std::shared_ptr<detail::WorkState> state_;
 };
+
+}  // namespace regloo_api
 
 GLOO_NAMESPACE_END

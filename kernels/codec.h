@@ -4,6 +4,7 @@
 
 #include "gloo/compression.h"
 #include "gloo/data_type.h"
+#include "gloo/short_names.h"
 
 namespace regloo {
 

@@ -35,8 +35,15 @@ void HostCombiner::copy(char* destination, const char* source, size_t bytes) con
 void HostCombiner::combine(const DefaultFloatingPointMode& /*mode*/, FoldResult result,
                            std::span<const FoldSource> sources, size_t count) {
   if (count * elementSize_ < 2 * Workers::kLeastPartBytes || !isShareable(sources.size())) {
-    return combineHere(result, sources, count);
+    combineHere(result, sources, count);
+  } else {
+    combineInParts(result, sources, count);
   }
+}
+
+[[gnu::noinline]] void HostCombiner::combineInParts(FoldResult result,
+                                                    std::span<const FoldSource> sources,
+                                                    size_t count) {
   Workers::forEachRun(count, elementSize_, [&](size_t first, size_t run) {
     const auto skip = [&](auto operand) {
       const bool wide = arithmetic_.wide && operand.partial != 0;

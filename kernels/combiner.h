@@ -37,6 +37,7 @@ class HostCombiner {
   static constexpr size_t kMostSharedSources = 16;
 
  private:
+  void combineInParts(FoldResult result, std::span<const FoldSource> sources, size_t count);
   void combineHere(FoldResult result, std::span<const FoldSource> sources, size_t count);
   void reduceByTiles(char* out, std::span<const FoldSource> sources, size_t count);
   void reduce(char* out, const char* left, const char* right, size_t count);

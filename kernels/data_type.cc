@@ -1,8 +1,10 @@
 #include "gloo/data_type.h"
 
 #include "gloo/compression.h"
+#include "gloo/short_names.h"
 
 GLOO_NAMESPACE_BEGIN
+namespace regloo_api {
 
 namespace {
 
@@ -66,4 +68,5 @@ const char* toString(Compression compression) {
   return "invalid";
 }
 
+}  // namespace regloo_api
 GLOO_NAMESPACE_END

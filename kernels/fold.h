@@ -6,6 +6,7 @@
 #include <cstddef>
 
 #include "gloo/data_type.h"
+#include "gloo/short_names.h"
 
 namespace regloo {
 

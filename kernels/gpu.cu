@@ -8,6 +8,7 @@
 #include "kernels/gpu_formats.cuh"
 #include "kernels/gpu_job.h"
 #include "kernels/gpu_rounding.cuh"
+#include "kernels/strided_copy.h"
 
 namespace regloo {
 namespace {
@@ -325,6 +326,16 @@ extern "C" __global__ void __launch_bounds__(GpuJob::kThreadsInBlock)
 extern "C" __global__ void __launch_bounds__(GpuJob::kThreadsInBlock)
     regloo_fold(const __grid_constant__ GpuJob job) {
   runFold(job, {blockIdx.x, gridDim.x});
+}
+
+extern "C" __global__ void __launch_bounds__(GpuJob::kThreadsInBlock)
+    regloo_strided_copy(const __grid_constant__ StridedCopy copy) {
+  const Share share{blockIdx.x, gridDim.x};
+  for (size_t element = share.thread(); element < copy.elements; element += share.threads()) {
+    char* const inArray = copy.array + copy.offsetOf(element);
+    char* const inRun = copy.run + element * copy.elementSize;
+    memcpy(copy.gathers ? inRun : inArray, copy.gathers ? inArray : inRun, copy.elementSize);
+  }
 }
 
 extern "C" __global__ void __launch_bounds__(GpuJob::kThreadsInBlock, 3)

@@ -1,5 +1,6 @@
 // Gloo's function-style collectives. Each checks what only its options know, and makes one call.
 
+#include <cstring>
 #include <numeric>
 
 #include "api/compat/local_buffers.h"
@@ -16,12 +17,26 @@
 #include "gloo/scatter.h"
 
 GLOO_NAMESPACE_BEGIN
+namespace {
+
+// Gloo begins by copying the input to its place in the output, so it may lie anywhere in there.
+void moveIntoPlace(Call& call, const detail::Buffers& output, size_t place, size_t count) {
+  const auto offset =
+      reinterpret_cast<uintptr_t>(call.input) - reinterpret_cast<uintptr_t>(call.output);
+  if (call.output != nullptr && offset < output.bytes() && offset != place * call.elementSize) {
+    call.input = std::memmove(static_cast<char*>(call.output) + place * call.elementSize,
+                              call.input, count * call.elementSize);
+  }
+}
+
+}  // namespace
 
 void allreduce(const AllreduceOptions& opts) {
   Context& context = opts.context();
   Call call = opts.reducingCall();
   if (call.algorithm == AlgorithmKind::Bcube) {
     call.radix = context.base;
+    call.segmentBytes = 0;  // Gloo's ignores it, so programs may set one that is far too small.
   }
   const detail::Buffers& inputs = opts.inputs_.empty() ? opts.outputs_ : opts.inputs_;
   if (inputs.count() > 1 || opts.outputs_.count() > 1) {
@@ -44,6 +59,7 @@ void broadcast(BroadcastOptions& opts) {
     call.input = call.output;
   } else if (root) {
     opts.requireElements(opts.inputs_, call.count, "as many as the output");
+    moveIntoPlace(call, opts.outputs_, 0, call.count);
   } else {
     opts.reject(MakeString("it has an input, but only the root, rank ", call.root, ", may"));
   }
@@ -58,6 +74,8 @@ void allgather(AllgatherOptions& opts) {
   opts.requireElements(opts.outputs_, call.count * context.size, "an equal part for each rank");
   if (inPlace) {
     call.input = regloo::outputAt(call, call.count * context.rank);
+  } else {
+    moveIntoPlace(call, opts.outputs_, call.count * context.rank, call.count);
   }
   context.run(call);
 }
@@ -68,10 +86,12 @@ void allgatherv(AllgathervOptions& opts) {
   Call call = opts.callOf(0);
   call.counts = opts.outputCounts_.data();
   const size_t* const own = call.counts + context.rank;
+  const size_t before = std::accumulate(call.counts, own, size_t{0});
   if (opts.inputs_.empty()) {
-    call.input = regloo::outputAt(call, std::accumulate(call.counts, own, size_t{0}));
+    call.input = regloo::outputAt(call, before);
   } else {
     opts.requireElements(opts.inputs_, *own, "this rank's count");
+    moveIntoPlace(call, opts.outputs_, before, *own);
   }
   context.run(call);
 }

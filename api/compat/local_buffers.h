@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "gloo/options.h"
+#include "gloo/short_names.h"
 
 // Where Gloo lets a rank have several buffers, they are dealt with around the call proper.
 namespace regloo {

@@ -3,6 +3,7 @@
 #include "common/deadline.h"
 #include "common/errors.h"
 #include "gloo/common/utils.h"
+#include "gloo/short_names.h"
 
 GLOO_NAMESPACE_BEGIN
 namespace detail {

@@ -37,13 +37,19 @@ class EnginePair final : public gloo::transport::Pair {
   const gloo::transport::Address& address() const override { return address_; }
 
   void connect(const std::vector<char>& bytes) override {
-    communicator_->startUp().introduce(peer_, bytes);
-    communicator_->transportTo(peer_, owner_.getTimeout());
+    if (!isOwn()) {
+      communicator_->startUp().introduce(peer_, bytes);
+      communicator_->transportTo(peer_, owner_.getTimeout());
+    }
   }
 
-  void close() override { communicator_->disconnect(peer_); }
+  void close() override {
+    if (!isOwn()) {
+      communicator_->disconnect(peer_);
+    }
+  }
 
-  bool isConnected() override { return communicator_->isConnectedTo(peer_); }
+  bool isConnected() override { return !isOwn() && communicator_->isConnectedTo(peer_); }
 
   void setSync(bool enable, bool /*busyPoll*/) override {
     if (!enable) {
@@ -80,6 +86,8 @@ class EnginePair final : public gloo::transport::Pair {
   }
 
  private:
+  bool isOwn() const { return peer_ == communicator_->rank; }
+
   Binding binding(int slot) const { return {communicator_, peer_, slot, owner_.getTimeout()}; }
 
   static UnboundBuffer& checked(UnboundBuffer* buf) {

@@ -49,8 +49,7 @@ class EngineUnboundBuffer final : public gloo::transport::UnboundBuffer {
   }
 
   void recv(std::vector<int> srcRanks, uint64_t slot, size_t offset, size_t nbytes) override {
-    // PyTorch lists ranks twice, and its own among them.
-    std::erase(srcRanks, communicator_->rank);
+    // PyTorch lists ranks twice.
     std::sort(srcRanks.begin(), srcRanks.end());
     srcRanks.erase(std::unique(srcRanks.begin(), srcRanks.end()), srcRanks.end());
     receive(srcRanks, over(slot, offset, nbytes));
@@ -124,10 +123,9 @@ class EngineUnboundBuffer final : public gloo::transport::UnboundBuffer {
   }
 
   bool wait(Direction& direction, const char* what, int* rank, milliseconds timeout) {
-    if (timeout == gloo::transport::kUnsetTimeout) {
-      timeout = timeout_;
-    }
-    checkTimeout(timeout);
+    // As in Gloo, a timeout of zero has run out already. Only the context's may mean never.
+    timeout =
+        timeout == gloo::transport::kUnsetTimeout ? timeout_ : std::max(timeout, milliseconds(1));
     auto guard = communicator_->lock();
     const auto over = [&] { return direction.aborted || !direction.completions.empty(); };
     communicator_->awaitMessages(guard, over, direction.completions, what, timeout);

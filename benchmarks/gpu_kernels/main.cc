@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "gloo/cuda_private.h"
+#include "gloo/short_names.h"
 
 namespace {
 

@@ -3,8 +3,10 @@
 #include <atomic>
 #include <chrono>
 #include <mutex>
+#include <thread>
 
 #include "engine/base/spin_backoff.h"
+#include "os/futex_mutex.h"
 
 namespace regloo {
 
@@ -22,11 +24,13 @@ class EngineLock {
 
   /// For a thread that may hold the lock itself, as one that calls `exit` in a signal handler may.
   bool tryLockFor(std::chrono::milliseconds patience) {
-    // ThreadSanitizer does not know the call that takes the steady clock.
-    const auto deadline = std::chrono::system_clock::now() + patience;
+    const auto deadline = std::chrono::steady_clock::now() + patience;
     contenders_.fetch_add(1, std::memory_order_relaxed);
-    const std::unique_lock turn(turnstile_, deadline);
-    const bool locked = turn && mutex_.try_lock_until(deadline);
+    const bool hasTurn = lockBy(turnstile_, deadline);
+    const bool locked = hasTurn && lockBy(mutex_, deadline);
+    if (hasTurn) {
+      turnstile_.unlock();
+    }
     contenders_.fetch_sub(1, std::memory_order_relaxed);
     return locked;
   }
@@ -45,7 +49,7 @@ class EngineLock {
 
  private:
   // A driver lets others in within microseconds, which is sooner than a sleeper would wake.
-  static void lockEagerly(std::timed_mutex& mutex) {
+  static void lockEagerly(FutexMutex& mutex) {
     constexpr int kTries = 256;
     for (int tries = 0; tries < kTries; tries++) {
       if (mutex.try_lock()) {
@@ -56,14 +60,24 @@ class EngineLock {
     mutex.lock();
   }
 
+  static bool lockBy(FutexMutex& mutex, std::chrono::steady_clock::time_point deadline) {
+    while (!mutex.try_lock()) {
+      if (std::chrono::steady_clock::now() >= deadline) {
+        return false;
+      }
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
+    }
+    return true;
+  }
+
   void lockInTurn() {
     lockEagerly(turnstile_);
     const std::lock_guard turn(turnstile_, std::adopt_lock);
     lockEagerly(mutex_);
   }
 
-  std::timed_mutex mutex_;
-  std::timed_mutex turnstile_;  // Held by the thread that is next.
+  FutexMutex mutex_;
+  FutexMutex turnstile_;  // Held by the thread that is next.
   std::atomic<int> contenders_ = 0;
 };
 

@@ -32,7 +32,11 @@ bool sameCounts(const std::vector<size_t>& ours, const size_t* theirs) {
 
 CallShape::CallShape(const gloo::Call& call, int rank, const Topology& topology,
                      AlgorithmKind forced)
-    : call_(call), requested_(call.algorithm), rank_(rank), size_(topology.size()) {
+    : call_(call),
+      given_{call.type, call.elementSize, call.count},
+      requested_(call.algorithm),
+      rank_(rank),
+      size_(topology.size()) {
   call_.input = call_.output = nullptr;
   call_.inputBlocks = nullptr;
   call_.function = nullptr;
@@ -41,6 +45,9 @@ CallShape::CallShape(const gloo::Call& call, int rank, const Topology& topology,
   checkCompression();
   measureBuffers();
   packing_ = packingFor(call.type, call.compression);
+  if (!call.compareTypes && !reduces()) {
+    forgetType();
+  }
   if (requested_ == AlgorithmKind::Auto && hasAlgorithm(call.collective, forced)) {
     call_.algorithm = forced;
   }
@@ -58,12 +65,24 @@ CallShape::CallShape(const gloo::Call& call, int rank, const Topology& topology,
 }
 
 bool CallShape::matches(const gloo::Call& call) const {
-  return call.count == call_.count && call.collective == call_.collective &&
-         call.type == call_.type && call.elementSize == call_.elementSize && call.op == call_.op &&
+  return call.count == given_.count && call.collective == call_.collective &&
+         call.type == given_.type && call.elementSize == given_.elementSize &&
+         call.compareTypes == call_.compareTypes && call.op == call_.op &&
          call.root == call_.root && call.algorithm == requested_ && call.radix == call_.radix &&
          call.segmentBytes == call_.segmentBytes && call.semantics == call_.semantics &&
          call.compression == call_.compression && call.stream.isCuda() == call_.stream.isCuda() &&
          sameCounts(counts_, call.counts) && sameCounts(receiveCounts_, call.receiveCounts);
+}
+
+// Ranks must cut their data alike, so the elements become the largest that fit its size. Those are
+// made of whole numbers of any built-in type, as packing needs.
+void CallShape::forgetType() {
+  call_.type = gloo::DataType::Opaque;
+  if (sharesCount(call_.collective)) {
+    const size_t bytes = call_.count * call_.elementSize;
+    call_.elementSize = std::gcd(bytes, sizeof(double));
+    call_.count = bytes / call_.elementSize;
+  }
 }
 
 void CallShape::reject(const std::string& problem) const {
@@ -259,13 +278,13 @@ std::string CallShape::describe() const {
   if (kind == Barrier) {
     return text;
   }
-  size_t count = call_.count;
+  size_t count = given_.count;
   if (hasSharedCounts(kind) || (hasPrivateCounts(kind) && !isRooted(kind))) {
     count = std::accumulate(counts_.begin(), counts_.end(), size_t{0});
   }
-  text += call_.type == gloo::DataType::Opaque
-              ? MakeString(" of ", count, " elements of ", call_.elementSize, " bytes")
-              : MakeString(" of ", count, " ", toString(call_.type));
+  text += given_.type == gloo::DataType::Opaque
+              ? MakeString(" of ", count, " elements of ", given_.elementSize, " bytes")
+              : MakeString(" of ", count, " ", toString(given_.type));
   if (reduces()) {
     text += MakeString(" (", toString(call_.op), ")");
   }

@@ -33,7 +33,7 @@ class CallShape {
   size_t inputBytes() const { return inputBytes_; }
   size_t outputBytes() const { return outputBytes_; }
   Arithmetic arithmetic() const {
-    return {call_.type, call_.op, size_, plan_.partialSums == PartialSums::Wide};
+    return {given_.type, call_.op, size_, plan_.partialSums == PartialSums::Wide};
   }
 
   /// For the call's own type.
@@ -52,10 +52,16 @@ class CallShape {
   void checkSources() const;
   void checkResidual(const gloo::Call& call) const;
   void measureBuffers();
+  void forgetType();
   size_t bytesOf(size_t count, size_t blocks = 1) const;
   size_t bytesOf(const std::vector<size_t>& counts, size_t blocks) const;
 
   gloo::Call call_;
+  struct {
+    gloo::DataType type;
+    size_t elementSize;
+    size_t count;
+  } given_;
   gloo::AlgorithmKind requested_;
   int rank_;
   int size_;

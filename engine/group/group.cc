@@ -68,7 +68,7 @@ bool Group::runOrStart(const gloo::Call& call, std::chrono::milliseconds timeout
 
 void Group::send(const Message& message, int rank, Listener& listener,
                  std::shared_ptr<GpuTask> gpu) {
-  roster_.checkOther(rank);
+  roster_.checkRank(rank);
   requireUsable();
   auto send = std::make_unique<Send>(context_, message, rank, nextSerial_++);
   send->gpu = std::move(gpu);
@@ -76,17 +76,17 @@ void Group::send(const Message& message, int rank, Listener& listener,
 }
 
 void Group::startRma(const gloo::transport::Move::Order& order, int rank, Listener& listener) {
-  roster_.checkOther(rank);
+  roster_.checkRank(rank);
   requireUsable();
   operations_.launch(std::make_unique<RmaOp>(context_, order, rank), gloo::kNoTimeout, listener);
 }
 
 void Group::checkSources(std::span<const int> ranks) const {
   if (ranks.empty()) {
-    throwBadArgument(roster_.ownName() + " has no other rank to receive from.");
+    throwBadArgument(roster_.ownName() + " was given no rank to receive from.");
   }
   for (const int rank : ranks) {
-    roster_.checkOther(rank);
+    roster_.checkRank(rank);
   }
 }
 
@@ -101,7 +101,7 @@ void Group::receive(const Message& message, std::span<const int> ranks, Listener
 
 // Null if the general path is needed, which also reports whatever is wrong.
 Member* Group::inlinePartner(int rank) {
-  roster_.checkOther(rank);
+  roster_.checkRank(rank);
   if (failure_.closed() || context_.scheduler.explanations) {
     return nullptr;
   }

@@ -240,10 +240,10 @@ const Topology& Roster::topology() {
   return *topology_;
 }
 
-void Roster::checkOther(int rank) const {
-  if (rank < 0 || rank >= size() || rank == rank_) {
+void Roster::checkRank(int rank) const {
+  if (rank < 0 || rank >= size()) {
     throwBadArgument(MakeString(ownName(), " cannot exchange messages with rank ", rank,
-                                ": the rank must be another from 0 to ", size() - 1, "."));
+                                ": the rank must be from 0 to ", size() - 1, "."));
   }
 }
 

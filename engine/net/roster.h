@@ -87,8 +87,8 @@ class Roster {
   /// "rank 3 (hostname)".
   std::string nameOf(int rank) const;
   std::string ownName() const { return nameOf(rank_); }
-  /// Throws EnforceNotMet unless this is another rank of the group.
-  void checkOther(int rank) const;
+  /// Throws EnforceNotMet unless this is a rank of the group.
+  void checkRank(int rank) const;
 
  private:
   static constexpr size_t kUnknown = SIZE_MAX;

@@ -24,7 +24,7 @@ void Collective::reshape(const gloo::Call& call) {
   runs_ = 0;
   gpuNeeds_.reset();
   shape_.emplace(call, roster().rank(), roster().topology(), roster().ownRecord().forced);
-  host_.prepare(shape_->arithmetic(), call.elementSize);
+  host_.prepare(shape_->arithmetic(), shape_->call().elementSize);
   shared_.reshape(*shape_, roster().topology(), roster().rank());
   if (context_.scheduler.explanations) {
     context_.scheduler.explanations->ofShape(roster(), *shape_, call.algorithm);

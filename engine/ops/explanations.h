@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "gloo/call.h"
+#include "gloo/short_names.h"
 
 namespace regloo {
 

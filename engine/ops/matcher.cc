@@ -38,7 +38,7 @@ void Matcher::post(Collective& collective) {
 void Matcher::post(Receive& receive) {
   const Message& message = receive.message();
   auto earliest = unexpected_.end();
-  for (const int rank : unexpected_.empty() ? std::vector<int>() : receive.awaited()) {
+  for (const int rank : unexpected_.empty() ? std::vector<int>() : receive.sources()) {
     const StreamName envelope = envelopeOf(message.space, message.tag, rank);
     if (const auto stream = unexpected_.lower_bound(envelope);
         stream != unexpected_.end() && stream->first == envelope &&

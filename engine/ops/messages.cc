@@ -89,19 +89,37 @@ std::string Send::describe() const {
 
 Receive::Receive(const OperationContext& context, const Message& message,
                  std::span<const int> ranks)
-    : Operation(context, Kind::Receive), message_(message), candidates_(ranks.size()) {
-  for (size_t place = 0; place < ranks.size(); place++) {
-    candidates_[place].member = &roster().reach(ranks[place]);
+    : Operation(context, Kind::Receive),
+      message_(message),
+      // This rank is never gone, so as a candidate it would hide that all the others are.
+      acceptsOwn_(ranks.size() > 1 && std::ranges::count(ranks, roster().rank()) > 0),
+      candidates_(ranks.size() - (acceptsOwn_ ? 1 : 0)) {
+  auto candidate = candidates_.begin();
+  for (const int rank : ranks) {
+    if (!acceptsOwn_ || rank != roster().rank()) {
+      candidate++->member = &roster().reach(rank);
+    }
   }
 }
 
 std::optional<int> Receive::soleSource() const {
-  return candidates_.size() == 1 ? std::optional(candidates_[0].member->rank) : std::nullopt;
+  return candidates_.size() == 1 && !acceptsOwn_ ? std::optional(candidates_[0].member->rank)
+                                                 : std::nullopt;
+}
+
+std::vector<int> Receive::sources() const {
+  std::vector<int> ranks = awaited();
+  if (acceptsOwn_) {
+    ranks.push_back(roster().rank());
+  }
+  return ranks;
 }
 
 bool Receive::accepts(int rank) const {
-  return std::ranges::any_of(
-      candidates_, [&](const Candidate& candidate) { return candidate.member->rank == rank; });
+  return (acceptsOwn_ && rank == roster().rank()) ||
+         std::ranges::any_of(candidates_, [&](const Candidate& candidate) {
+           return candidate.member->rank == rank;
+         });
 }
 
 void Receive::adopt(std::unique_ptr<Inbox> stream) {

@@ -69,6 +69,7 @@ class Receive final : public Operation {
   /// Until it has a stream: the rank that it waits for, if that is only one.
   std::optional<int> soleSource() const;
   bool accepts(int rank) const;
+  std::vector<int> sources() const;
   void adopt(std::unique_ptr<Inbox> stream);
 
   uint64_t posting = 0;  ///< Its place in the order of posting.
@@ -92,6 +93,7 @@ class Receive final : public Operation {
   [[noreturn]] void reportOverflow(const std::string& what) const;
 
   Message message_;
+  bool acceptsOwn_;
   std::vector<Candidate> candidates_;  // Until one of them has sent.
   CallBuffers buffers_;
   std::unique_ptr<Inbox> inbox_;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "gloo/common/error.h"
+#include "gloo/short_names.h"
 
 namespace regloo {
 

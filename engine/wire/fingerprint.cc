@@ -57,15 +57,9 @@ Field countField(int size) {
   return {kRest.shift + rootField(size).width, kRest.width - rootField(size).width};
 }
 
-// Where a rank knows only its own counts, the length of each message is checked instead.
-bool sharesCount(gloo::CollectiveKind kind) {
-  const CollectiveTraits::Data data = traitsOf(kind).data;
-  return data == CollectiveTraits::kVector || data == CollectiveTraits::kEqualBlocks;
-}
-
 std::string nameOfType(uint64_t type) {
   if (type > kLastType) {
-    return MakeString("elements of ", type - kLastType, " bytes");
+    return type == kLastType + 1 ? "bytes" : MakeString("elements of ", type - kLastType, " bytes");
   }
   return type == 0 ? "large elements" : toString(static_cast<DataType>(type));
 }
@@ -75,12 +69,14 @@ std::string nameOfType(uint64_t type) {
 Fingerprint::Fingerprint(const gloo::Call& call, const Plan& plan, int size, bool usualSegments) {
   const auto kind = call.collective;
   const int root = isRooted(kind) || kind == Barrier ? call.root : 0;
-  const size_t count = sharesCount(kind) ? call.count : 0;
+  const size_t unit =
+      !call.compareTypes && !reduces(kind) && sharesCount(kind) ? call.elementSize : 1;
+  const size_t count = sharesCount(kind) ? call.count * unit : 0;
   const int radix = call.algorithm == AlgorithmKind::Bcube ? call.radix : 0;
   // The library's own choice of bcube, which it makes only for half types, has another radix.
   const bool usualRadix = radix == 0 || (radix == 2 && !roundsToHalf(call));
   const size_t opaqueBytes =
-      kind != Barrier && call.type == DataType::Opaque ? call.elementSize : 0;
+      kind != Barrier && call.type == DataType::Opaque ? call.elementSize / unit : 0;
   const bool typeFits = opaqueBytes <= kType.most() - kLastType;
   const uint64_t type = kind == Barrier || !typeFits ? 0
                         : opaqueBytes > 0            ? kLastType + opaqueBytes

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "gloo/call.h"
+#include "gloo/short_names.h"
 #include "gloo/transport/link.h"
 
 // The wire format. All ranks must have the same byte order.

@@ -33,6 +33,8 @@ struct GLOO_API InvalidOperationException : Exception {
   explicit InvalidOperationException(const std::string& msg) : Exception(msg) {}
 };
 
+namespace regloo_api {
+
 /// Why a call failed. All ranks report that of the first failure, not of its consequences.
 enum class ErrorCode : unsigned char {
   Other,       ///< Such as a GPU's error, a lack of memory, or a context that this rank has closed.
@@ -43,20 +45,23 @@ enum class ErrorCode : unsigned char {
   LinkBroken,  ///< The connection to the culprit has failed, but it may be running.
 };
 
+}  // namespace regloo_api
+
 /// A timeout, a lost peer, or ranks that disagree.
 struct GLOO_API IoException : Exception {
-  explicit IoException(const std::string& msg) : IoException(msg, ErrorCode::Other, {}) {}
-  IoException(const std::string& msg, ErrorCode code, std::vector<int> ranks)
+  explicit IoException(const std::string& msg)
+      : IoException(msg, regloo_api::ErrorCode::Other, {}) {}
+  IoException(const std::string& msg, regloo_api::ErrorCode code, std::vector<int> ranks)
       : Exception(msg), code_(code), ranks_(std::make_shared<std::vector<int>>(std::move(ranks))) {}
   IoException(const IoException&) = default;
   IoException& operator=(const IoException&) = default;
 
-  ErrorCode code() const noexcept { return code_; }
+  regloo_api::ErrorCode code() const noexcept { return code_; }
   /// The culprits in ascending order, at most 256. Empty if none is known.
   const std::vector<int>& ranks() const noexcept { return *ranks_; }
 
  private:
-  ErrorCode code_;
+  regloo_api::ErrorCode code_;
   std::shared_ptr<const std::vector<int>> ranks_;  // Copying an exception must not throw.
 };
 

@@ -25,6 +25,8 @@ class GLOO_API ReusableKeys {
   virtual std::vector<char> peek(const std::string& key, std::chrono::milliseconds patience) = 0;
   /// Removes the key if it holds `data`.
   virtual void removeIf(const std::string& key, const std::vector<char>& data) = 0;
+  /// Whether no other job has these keys, so that run ids play no part.
+  virtual bool servesOneJob() const { return false; }
 };
 
 /// A key-value store through which ranks find each other. To write one, derive from

@@ -3,6 +3,7 @@
 // Gloo's headers bring these in, and programs written for it rely on that.
 // NOLINTBEGIN(modernize-deprecated-headers)
 #include <math.h>
+#include <netinet/in.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -14,14 +15,21 @@
 #include <climits>
 #include <condition_variable>
 #include <cstring>
+#include <deque>
+#include <exception>
 #include <functional>
 #include <iostream>
 #include <limits>
+#include <list>
+#include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <sstream>
 #include <string>
 #include <thread>
+#include <tuple>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 // NOLINTEND(modernize-deprecated-headers)

@@ -22,7 +22,6 @@ class GLOO_API Context {
   Context(int rank, int size) : rank(rank), size(size) {}
   virtual ~Context();
 
-  /// The entry for the context's own rank is null.
   virtual std::unique_ptr<Pair>& getPair(int rank) = 0;
   virtual std::unique_ptr<Pair>& createPair(int rank) = 0;
   /// Collective. The store is used only during the call, and only on the calling thread.

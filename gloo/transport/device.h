@@ -33,4 +33,26 @@ GLOO_API std::shared_ptr<Device> CreateCustomDevice(
     std::function<std::unique_ptr<Transport>()> make);
 
 }  // namespace transport
+
+namespace detail {
+
+/// Gives one of the library's devices the class that Gloo has for it.
+class GLOO_API NamedDevice : public transport::Device {
+ public:
+  std::string str() const override { return device_->str(); }
+  const std::string& getPCIBusID() const override { return device_->getPCIBusID(); }
+  int getInterfaceSpeed() const override { return device_->getInterfaceSpeed(); }
+  bool hasGPUDirect() const override { return device_->hasGPUDirect(); }
+  std::shared_ptr<transport::Context> createContext(int rank, int size) override {
+    return device_->createContext(rank, size);
+  }
+
+ protected:
+  explicit NamedDevice(std::shared_ptr<transport::Device> device) : device_(std::move(device)) {}
+
+ private:
+  std::shared_ptr<transport::Device> device_;
+};
+
+}  // namespace detail
 GLOO_NAMESPACE_END

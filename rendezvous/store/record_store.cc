@@ -27,7 +27,9 @@ std::vector<char> bytesOf(const std::string& text) {
 RecordStore::RecordStore(gloo::IStore& store, const std::string& runId)
     : store_(store),
       keys_(store.reusableKeys()),
-      prefix_(runId.empty() ? "" : gloo::MakeString("run-", Hash().add(runId).value(), "-")) {}
+      prefix_(keys_ != nullptr && keys_->servesOneJob() ? "job-"
+              : runId.empty()                           ? ""
+                              : gloo::MakeString("run-", Hash().add(runId).value(), "-")) {}
 
 template <typename Action>
 bool RecordStore::onServer(Action action) {

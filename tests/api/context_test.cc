@@ -128,7 +128,7 @@ TEST_P(TypedMethods, BadArgumentsAreNamedAndDamageNothing) {
     rejects("the output is null", [&] { CALL(allreduce, static_cast<float*>(nullptr), 1); });
     rejects("may be a negative number", [&] { CALL(allreduce, at, -1); });
     rejects("Was the count negative?", [&] { CALL(send, at, -1, 0); });
-    rejects("another from 0 to 2", [&] { CALL(send, at, 1, context.rank); });
+    rejects("must be from 0 to 2", [&] { CALL(send, at, 1, context.size); });
     CALL(allreduce, at, 4);
     EXPECT_EQ(data, (std::array<float, 4>{3, 3, 3, 3}));
   });

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <thread>
 
+#include "gloo/short_names.h"
 #include "tests/support/ranks.h"
 
 namespace regloo::test {
@@ -303,9 +304,9 @@ TEST_P(Messages, BadArgumentsAreNamed) {
     };
     rejects("5 bytes at offset 4 does not fit", [&] { buffer->send(other, 0, 4, 5); });
     rejects("at offset 9 does not fit", [&] { buffer->recv(other, 0, 9); });
-    rejects("must be another from 0 to 1", [&] { buffer->send(context->rank, 0); });
+    rejects("must be from 0 to 1", [&] { buffer->send(-1, 0); });
     rejects("with rank 2", [&] { buffer->recv(Ints{other, 2}, 0); });
-    rejects("no other rank", [&] { buffer->recv(Ints{context->rank}, 0); });
+    rejects("no rank", [&] { buffer->recv(Ints{}, 0); });
     rejects("null buffer", [&] { context->createUnboundBuffer(nullptr, 4)->send(other, 0); });
     if (GetParam() != Wiring::Ibverbs) {
       EXPECT_THROW(buffer->getRemoteKey(), gloo::InvalidOperationException);
@@ -370,19 +371,6 @@ TEST_P(Messages, ContextMethodsTellTheSourceAndTheSize) {
 }
 
 REGLOO_ON_EVERY_WIRING(Messages, REGLOO_FABRICS);
-
-TEST(MessageWaits, ANegativeTimeoutIsRefusedAndHarmsNothing) {
-  runThreads(2, Wiring::Shm, [](const Context& context) {
-    Ints values{context->rank, -1};
-    const auto buffer = bufferOver(context, values);
-    buffer->recv(1 - context->rank, 0, kInt);
-    EXPECT_THAT(errorOf<EnforceNotMet>([&] { buffer->waitRecv(-5ms); }), HasSubstr("-5 ms"));
-    buffer->send(1 - context->rank, 0, 0, kInt);
-    EXPECT_THAT(errorOf<EnforceNotMet>([&] { buffer->waitSend(-2ms); }), HasSubstr("-2 ms"));
-    ASSERT_TRUE(buffer->waitSend() && buffer->waitRecv(gloo::transport::kUnsetTimeout));
-    EXPECT_EQ(values[1], 1 - context->rank);
-  });
-}
 
 TEST(MessageSlots, TenThousandLeaveNothingBehind) {
   const auto heapBytes = [] { return ::mallinfo2().uordblks; };

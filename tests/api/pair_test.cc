@@ -179,7 +179,6 @@ TEST_P(Pairs, MisuseIsNamed) {
     rejects("is null", [&] { pair.get(nullptr, RegionKey(0, 0, ""), 0, 0, 0, 0); });
     rejects("must be from 0 to 1", [&] { context->getPair(2); });
     EXPECT_THROW(pair.setSync(false, false), gloo::InvalidOperationException);
-    EXPECT_EQ(context->getPair(context->rank), nullptr);
     EXPECT_EQ(pair.getLocalRank(), context->rank);
     receiver.reset();
     EXPECT_NE(receiverOver(pair, 5, value), nullptr);

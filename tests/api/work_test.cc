@@ -6,6 +6,7 @@
 
 #include "gloo/rendezvous/context.h"
 #include "gloo/rendezvous/hash_store.h"
+#include "gloo/short_names.h"
 #include "tests/support/ranks.h"
 
 namespace regloo::test {

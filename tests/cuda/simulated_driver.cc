@@ -502,6 +502,9 @@ CUresult cuGraphExecDestroy(CUgraphExec instance) {
   return cuGraphDestroy(reinterpret_cast<CUgraph>(instance));
 }
 
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream /*stream*/) {
+  return cuMemFree(address);
+}
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size, CUstream stream) {
   return enqueue(stream, [=] {
     std::memset(reach(to, size), value, size);

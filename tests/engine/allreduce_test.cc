@@ -5,6 +5,7 @@
 #include <span>
 #include <thread>
 
+#include "gloo/short_names.h"
 #include "tests/support/ranks.h"
 #include "tests/support/sanitizer.h"
 

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "gloo/short_names.h"
 #include "tests/support/ranks.h"
 
 namespace regloo::test {

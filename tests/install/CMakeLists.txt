@@ -42,6 +42,8 @@ add_install_check(includes)
 add_install_check(headers)
 set_tests_properties(Install.headers PROPERTIES COST 60)  # Long, so it must not start last.
 add_install_check(idioms)
+add_install_check(own_names)
+add_install_check(c)
 add_install_check(exports BUILD_SHARED_LIBS)
 add_install_check(pkg_config)
 add_install_check(find_package)

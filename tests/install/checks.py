@@ -62,6 +62,11 @@ def public_headers() -> list[str]:
     return sorted(str(path.relative_to(SOURCE)) for path in (SOURCE / "gloo").rglob("*.h"))
 
 
+def included_by(header: str) -> set[str]:
+    names = re.findall(r'^#include "(.*)"', (SOURCE / header).read_text(), re.MULTILINE)
+    return set(names).union(*map(included_by, names))
+
+
 def check_install() -> None:
     shutil.rmtree(WORK, ignore_errors=True)
     install_to(PREFIX, "Unspecified")
@@ -88,9 +93,15 @@ def check_headers() -> None:
     if not CUDA_INCLUDE:
         headers = [header for header in headers if not header.startswith("gloo/cuda")]
     lines = [f'#include "{header}"\n' for header in headers]
-    for line in lines:
+    # Most of the time goes to gloo/context.h, so those that include it anyway get it precompiled.
+    common = WORK / "context.h"
+    common.write_text('#include "gloo/context.h"\n')
+    compile_header = [word for word in check if word != "-fsyntax-only"]
+    run(*compile_header, "-std=c++14", "-xc++-header", common, "-o", f"{common}.gch")
+    for header, line in zip(headers, lines, strict=True):
         source.write_text(line + "int main() {}\n")
-        run(*check, "-std=c++14", source)
+        shortcut = ["-include", str(common)] if "gloo/context.h" in included_by(header) else []
+        run(*check, "-std=c++14", *shortcut, source)
     source.write_text("".join(lines))
     for standard in (14, 20):
         for abi in (0, 1):
@@ -102,13 +113,36 @@ def check_idioms() -> None:
         run(*CHECK_SYNTAX, f"-std=c++{standard}", CONSUMER / "idioms.cc")
 
 
+def check_own_names() -> None:
+    """A program for Gloo may have its own Op or Work, and may forward-declare Gloo's classes."""
+    source = WORK / "own_names.cc"
+    headers = [name for name in public_headers() if not re.search("mpi|cuda|redis", name)]
+    headers = [name for name in headers if "gloo/short_names.h" not in {name, *included_by(name)}]
+    names = "Op Work Call DataType bfloat16 Reduction Received ErrorCode Compression queued"
+    source.write_text(
+        "namespace gloo { class Context; namespace transport { class Device; } }\n"
+        + "".join(f'#include "{header}"\n' for header in headers)
+        + "using namespace gloo;\n"
+        + "".join(f"struct {name} {{}}; {name} own{name};\n" for name in names.split())
+        + "int sizeOfGroup(const gloo::Context& group) { return group.size; }\n"
+    )
+    run(*CHECK_SYNTAX, "-std=c++14", "-DGLOO_PLAIN_NAMESPACE=1", source)
+
+
+def check_c() -> None:
+    program = WORK / "first-c"
+    flags = ["-xc", "-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+    run(*CXX, *flags, SOURCE / "examples/first.c", "-xnone", *pkg_config_flags(), "-o", program)
+    assert run(program, RANK="0", WORLD_SIZE="1") == "The average is 0.\n"
+
+
 def check_exports() -> None:
     listing = run(
         "nm", "--dynamic", "--defined-only", "--just-symbols", PREFIX / LIBDIR / "libregloo.so"
     )
     symbols = listing.split()
     # The mangled prefix says what kind of symbol it is, and the outermost scope follows it.
-    ours = re.compile(r"_Z([A-Z]*|T[hv][n\d_]+)N[KRO]*4gloo9regloo_v1")
+    ours = re.compile(r"_Z([A-Z]*|T[hv][n\d_]+)N[KRO]*4gloo9regloo_v1|regloo_|REGLOO_")
     strays = [symbol for symbol in symbols if not ours.match(symbol)]
     assert symbols and not strays, f"exported outside gloo::regloo_v1: {strays}"
 

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <complex>
 
+#include "gloo/short_names.h"
 #include "tests/kernels/careless_mode.h"
 
 namespace regloo {

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "gloo/data_type.h"
+#include "gloo/short_names.h"
 
 namespace regloo::reference {
 

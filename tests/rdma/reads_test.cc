@@ -6,6 +6,7 @@
 
 #include <numeric>
 
+#include "gloo/short_names.h"
 #include "os/shared_heap.h"
 #include "tests/support/eventually.h"
 #include "tests/support/flow.h"

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "gloo/context.h"
+#include "gloo/short_names.h"
 
 namespace regloo::test {
 

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "gloo/device_stream.h"
+#include "gloo/short_names.h"
 
 namespace regloo::tools {
 

@@ -8,6 +8,7 @@
 
 #include "gloo/compression.h"
 #include "gloo/data_type.h"
+#include "gloo/short_names.h"
 
 namespace regloo::tools {
 

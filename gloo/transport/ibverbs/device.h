@@ -19,7 +19,13 @@ struct attr {
 
 /// A device that uses InfiniBand or RoCE alone. Throws InvalidOperationException if the library or
 /// an active port is missing.
-GLOO_API std::shared_ptr<Device> CreateDevice(const struct attr& src);
+GLOO_API std::shared_ptr<::gloo::transport::Device> CreateDevice(const struct attr& src);
+
+/// What CreateDevice returns.
+class GLOO_API Device : public detail::NamedDevice {
+ public:
+  explicit Device(const struct attr& src);
+};
 
 /// Sorted. Empty if there is no NIC, or no library.
 GLOO_API std::vector<std::string> getDeviceNames();

@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "gloo/common/system_headers.h"
 #include "gloo/transport/device.h"
 #include "gloo/transport/tcp/attr.h"
 
@@ -20,6 +21,15 @@ GLOO_API std::shared_ptr<::gloo::transport::Device> CreateLazyDevice(const struc
 
 /// Fills in the likeliest of the addresses that CreateDevice would listen on.
 GLOO_API struct attr CreateDeviceAttr(const struct attr& src);
+
+/// What CreateDevice returns.
+class GLOO_API Device : public detail::NamedDevice {
+ public:
+  explicit Device(const struct attr& src);
+
+ protected:
+  explicit Device(std::shared_ptr<transport::Device> device) : NamedDevice(std::move(device)) {}
+};
 
 }  // namespace tcp
 }  // namespace transport

@@ -4,6 +4,7 @@
 
 #include "gloo/transport/device.h"
 #include "gloo/transport/tcp/attr.h"
+#include "gloo/transport/tcp/device.h"
 
 GLOO_NAMESPACE_BEGIN
 namespace transport {
@@ -13,6 +14,8 @@ struct attr : tcp::attr {
   attr() = default;
   attr(const char* ptr) : tcp::attr(ptr) {}  // NOLINT(google-explicit-constructor): as in Gloo
 };
+
+using Device = tcp::Device;
 
 /// Gives the TCP device.
 GLOO_API std::shared_ptr<::gloo::transport::Device> CreateDevice(struct attr src);

@@ -21,19 +21,15 @@ GLOO_API std::shared_ptr<::gloo::transport::Device> CreateDevice(const struct at
                                                                  std::string ca_path);
 
 /// What CreateDevice returns.
-class GLOO_API Device : public ::gloo::transport::Device {
+class GLOO_API Device : public tcp::Device {
  public:
+  Device(const struct attr& src, std::string pkey_file, std::string cert_file, std::string ca_file,
+         std::string ca_path);
+
   const std::string& getPKeyFile() const { return keyFile_; }
   const std::string& getCertFile() const { return certFile_; }
   const std::string& getCAFile() const { return caFile_; }
   const std::string& getCAPath() const { return caPath_; }
-
- protected:
-  Device(std::string keyFile, std::string certFile, std::string caFile, std::string caPath)
-      : keyFile_(std::move(keyFile)),
-        certFile_(std::move(certFile)),
-        caFile_(std::move(caFile)),
-        caPath_(std::move(caPath)) {}
 
  private:
   std::string keyFile_;
