@@ -9,7 +9,7 @@
 
 #include "python/core/region.h"
 
-namespace regloo::pytorch {
+namespace regloo::python {
 
 /// The memory that operations in flight use, searchable by address.
 template <typename Owner>
@@ -93,4 +93,4 @@ class AccessIndex {
   Owner loneOwner_{};
 };
 
-}  // namespace regloo::pytorch
+}  // namespace regloo::python

@@ -7,8 +7,9 @@
 #include <mutex>
 
 #include "gloo/context.h"
+#include "gloo/short_names.h"
 
-namespace regloo::pytorch {
+namespace regloo::python {
 
 /// Keeps the latest few freed buffers of sizes that recur. FSDP2 asks for the same ones in every
 /// step, and fresh shared pages cost more than the copies that they save.
@@ -77,4 +78,4 @@ class BufferCache : public std::enable_shared_from_this<BufferCache> {
   size_t frees_ = 0;
 };
 
-}  // namespace regloo::pytorch
+}  // namespace regloo::python

@@ -11,7 +11,7 @@
 
 #include "gloo/common/logging.h"
 
-namespace regloo::pytorch::completer {
+namespace regloo::python::completer {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -154,4 +154,4 @@ void stop() {
   Pool::instance().stop();
 }
 
-}  // namespace regloo::pytorch::completer
+}  // namespace regloo::python::completer

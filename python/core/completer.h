@@ -6,7 +6,7 @@
 /// The threads that advance operations which nobody waits for, complete futures and run the user's
 /// callbacks. The library's one callback thread cannot: a callback may wait for another future, as
 /// PowerSGD's hook does.
-namespace regloo::pytorch::completer {
+namespace regloo::python::completer {
 
 /// Tasks run one by one and in order, except that one which blocks is overtaken.
 void post(std::function<void()> task);
@@ -21,4 +21,4 @@ void postAt(std::chrono::steady_clock::time_point time, std::function<void()> ta
 /// the GIL once the interpreter is shutting down would end the process.
 void stop();
 
-}  // namespace regloo::pytorch::completer
+}  // namespace regloo::python::completer

@@ -1,8 +1,6 @@
 #include "python/core/group.h"
 
-#include "gloo/half.h"
-
-namespace regloo::pytorch {
+namespace regloo::python {
 
 void Group::setTimeout(std::chrono::milliseconds timeout) {
   const std::lock_guard guard(timeoutMutex_);
@@ -12,20 +10,11 @@ void Group::setTimeout(std::chrono::milliseconds timeout) {
 gloo::Work Group::startMessage(const Operation::Route& route, const void* data, size_t bytes,
                                gloo::DataType type, gloo::DeviceStream stream) {
   const std::lock_guard guard(timeoutMutex_);
-  // The library can pack the floating-point types, and fills them with NaN if a queued call fails.
-  const auto startAs = [&]<typename T>(T /*element*/) {
-    T* const elements = static_cast<T*>(const_cast<void*>(data));
-    return route.kind == Operation::Kind::Send
-               ? context_->sendAsync(elements, bytes / sizeof(T), route.peer, route.tag, stream)
-               : context_->recvAsync(elements, bytes / sizeof(T), route.peer, route.tag, stream);
-  };
-  switch (type) {
-    case gloo::DataType::Float16: return startAs(gloo::float16());
-    case gloo::DataType::BFloat16: return startAs(gloo::bfloat16());
-    case gloo::DataType::Float32: return startAs(float{});
-    case gloo::DataType::Float64: return startAs(double{});
-    default: return startAs(char{});
-  }
+  const size_t size = std::max<size_t>(sizeOf(type), 1);
+  return route.kind == Operation::Kind::Send
+             ? context_->startSend(data, bytes / size, size, type, route.peer, route.tag, stream)
+             : context_->startRecv(const_cast<void*>(data), bytes / size, size, type, route.peer,
+                                   route.tag, stream);
 }
 
 void Group::failContext(const char* reason) noexcept {
@@ -57,4 +46,4 @@ void Group::close(std::chrono::milliseconds patience) {
   }
 }
 
-}  // namespace regloo::pytorch
+}  // namespace regloo::python

@@ -3,7 +3,7 @@
 #include "python/core/scheduler.h"
 #include "python/core/start_queue.h"
 
-namespace regloo::pytorch {
+namespace regloo::python {
 
 /// One rank's part in a group: its context, and the order of its operations. Nothing in this folder
 /// knows of torch.
@@ -36,4 +36,4 @@ class Group : public std::enable_shared_from_this<Group> {
   StartQueue queue_{*this};
 };
 
-}  // namespace regloo::pytorch
+}  // namespace regloo::python

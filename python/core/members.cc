@@ -4,8 +4,9 @@
 #include <span>
 
 #include "gloo/common/utils.h"
+#include "gloo/short_names.h"
 
-namespace regloo::pytorch {
+namespace regloo::python {
 namespace {
 
 constexpr const char* kRemedy =
@@ -49,4 +50,4 @@ std::string adviseOnMembers(const Members& members) {
                           ", and others may have given different members. ", kRemedy);
 }
 
-}  // namespace regloo::pytorch
+}  // namespace regloo::python

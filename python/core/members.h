@@ -6,7 +6,7 @@
 
 #include "gloo/context.h"
 
-namespace regloo::pytorch {
+namespace regloo::python {
 
 /// The ranks of a new group, as numbered in the group that it is made from.
 using Members = std::vector<int64_t>;
@@ -18,4 +18,4 @@ void requireSameMembers(gloo::Context& context, const Members& members);
 /// What to add to the error of a group that did not form.
 std::string adviseOnMembers(const Members& members);
 
-}  // namespace regloo::pytorch
+}  // namespace regloo::python

@@ -6,7 +6,7 @@
 #include "python/core/completer.h"
 #include "python/core/group.h"
 
-namespace regloo::pytorch {
+namespace regloo::python {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -280,4 +280,4 @@ void Operation::announce() {
   onAnnounce();
 }
 
-}  // namespace regloo::pytorch
+}  // namespace regloo::python

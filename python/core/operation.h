@@ -7,9 +7,10 @@
 #include <tuple>
 
 #include "gloo/context.h"
+#include "gloo/short_names.h"
 #include "python/core/region.h"
 
-namespace regloo::pytorch {
+namespace regloo::python {
 
 class Group;
 
@@ -76,6 +77,7 @@ class Operation : public std::enable_shared_from_this<Operation> {
                   gloo::DataType type = gloo::DataType::Opaque);
   /// For a receive that is starting: it must use a buffer of its own, and copy that in a step.
   bool isMemoryInUse() const { return stepBlockers_ > 0; }
+  bool isLastStep() const { return started_ && steps_.empty(); }
   /// The first call. That of a receive has the sender and the size.
   gloo::Work firstCall() const { return calls_.empty() ? gloo::Work() : calls_.front(); }
 
@@ -109,12 +111,11 @@ class Operation : public std::enable_shared_from_this<Operation> {
   virtual void perform(const Step& step) { step(); }
   /// The exception being handled, as the user should see it.
   virtual std::exception_ptr translate() const { return std::current_exception(); }
+  bool isSubmitted() const { return submitted_; }
   /// Its buffers may be released. No lock is held.
   virtual void onEnd() {}
   /// Tells those who listen, and returns once somebody has. It may be called often.
   virtual void onAnnounce() {}
-
-  bool isLastStep() const { return started_ && steps_.empty(); }
 
  private:
   friend class Scheduler;
@@ -190,4 +191,4 @@ class Operation : public std::enable_shared_from_this<Operation> {
   std::atomic<bool> attended_ = false;  // And announces it.
 };
 
-}  // namespace regloo::pytorch
+}  // namespace regloo::python

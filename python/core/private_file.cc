@@ -8,7 +8,7 @@
 #include "gloo/common/string.h"
 #include "gloo/common/utils.h"
 
-namespace regloo::pytorch {
+namespace regloo::python {
 
 // The file is never opened: closing it would drop the locks that other threads hold on it.
 void makePrivate(const std::string& path, int rank) {
@@ -27,4 +27,4 @@ void makePrivate(const std::string& path, int rank) {
   }
 }
 
-}  // namespace regloo::pytorch
+}  // namespace regloo::python

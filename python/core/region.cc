@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-namespace regloo::pytorch {
+namespace regloo::python {
 namespace {
 
 /// A region, or a slice of one along its first dimension.
@@ -89,4 +89,4 @@ bool conflict(std::span<const Access> some, std::span<const Access> others) {
   });
 }
 
-}  // namespace regloo::pytorch
+}  // namespace regloo::python

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-namespace regloo::pytorch {
+namespace regloo::python {
 
 /// The bytes of a strided array, on the host or on a GPU. They are never read.
 class Region {
@@ -49,4 +49,4 @@ struct Access {
 
 bool conflict(std::span<const Access> some, std::span<const Access> others);
 
-}  // namespace regloo::pytorch
+}  // namespace regloo::python

@@ -5,7 +5,7 @@
 #include "python/core/completer.h"
 
 // No reference to an operation is dropped under the mutex, as releasing a tensor may take the GIL.
-namespace regloo::pytorch {
+namespace regloo::python {
 
 bool Scheduler::admit(const Pointer& operation, bool offers) {
   const std::lock_guard guard(mutex_);
@@ -258,4 +258,4 @@ void Scheduler::noteChange() {
   changed_.notify_all();
 }
 
-}  // namespace regloo::pytorch
+}  // namespace regloo::python

@@ -6,7 +6,7 @@
 #include "python/core/access_index.h"
 #include "python/core/operation.h"
 
-namespace regloo::pytorch {
+namespace regloo::python {
 
 /// Starts each of a group's operations once those that share its memory have ended, and finishes
 /// collectives in order. Delays differ between ranks, so each collective has a tag of its own,
@@ -67,4 +67,4 @@ class Scheduler {
   std::exception_ptr failure_;
 };
 
-}  // namespace regloo::pytorch
+}  // namespace regloo::python

@@ -1,6 +1,7 @@
 #include "python/core/start_queue.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "gloo/common/utils.h"
@@ -8,7 +9,7 @@
 #include "python/core/group.h"
 
 // No entry is dropped under the mutex, as releasing a tensor or a callback may take the GIL.
-namespace regloo::pytorch {
+namespace regloo::python {
 namespace {
 
 constexpr std::chrono::milliseconds kCheckInterval{250};
@@ -23,18 +24,12 @@ struct StartQueue::Place {
   uint64_t time = 0;
   std::optional<Entries::iterator> entry;  // While it is in the queue.
   std::function<void()> callback;
-  bool ready = false;  // The callback has been triggered, but not yet posted.
-  std::function<bool()> isWanted;
+  bool ready = false;           // The callback has been triggered, but not yet posted.
   std::shared_ptr<Place> next;  // The same callback's place in another group.
-  bool settled = false;         // `isWanted` no longer matters.
 };
 
 StartQueue::Scope::Scope(std::shared_ptr<Place> place)
-    : place_(std::move(place)), time_(place_->time), outer_(currentScope) {
-  const std::lock_guard guard(place_->group->queue().mutex_);
-  place_->settled = true;
-  currentScope = this;
-}
+    : place_(std::move(place)), time_(place_->time), outer_(std::exchange(currentScope, this)) {}
 
 StartQueue::Scope::Scope(uint64_t time) : time_(time), outer_(std::exchange(currentScope, this)) {}
 
@@ -63,12 +58,8 @@ StartQueue::Entries::iterator StartQueue::ownPosition() {
 }
 
 bool StartQueue::submit(const std::shared_ptr<Operation>& operation) {
-  Entries dropped;
   std::unique_lock lock(mutex_);
   const auto position = ownPosition();
-  if (operation->finishesInOrder() || mustQueue(*operation, position)) {
-    dropUnwantedPlace(position, dropped);
-  }
   const bool queues = mustQueue(*operation, position);
   if (!isInTime(*operation, logicalTime(), position != entries_.end(), queues)) {
     lock.unlock();
@@ -133,10 +124,10 @@ void StartQueue::rejectAsLate(const Operation& operation) {
                                            gloo::getHostname(), ") ", cause, "."));
 }
 
-std::function<void()> StartQueue::defer(std::function<void()> callback) {
+std::function<void()> StartQueue::defer(std::function<void()> callback,
+                                        std::vector<StartQueue*> others) {
   const auto place = std::make_shared<Place>();
   place->callback = std::move(callback);
-  place->settled = true;
   std::function<void()> trigger = [place] {
     StartQueue& queue = place->group->queue();
     const std::lock_guard guard(queue.mutex_);
@@ -145,20 +136,19 @@ std::function<void()> StartQueue::defer(std::function<void()> callback) {
   };
   insert(place);
   for (const Place* outer = ownPlaces(); outer != nullptr; outer = outer->next.get()) {
-    if (StartQueue& other = outer->group->queue(); &other != this && other.holds(*outer)) {
-      auto further = other.reserve([] { return true; });
+    if (StartQueue& other = outer->group->queue(); other.holds(*outer)) {
+      others.push_back(&other);
+    }
+  }
+  for (StartQueue* const other : std::set(others.begin(), others.end())) {
+    if (other != this) {
+      auto further = std::make_shared<Place>();
+      other->insert(further);
       further->next = std::move(place->next);
       place->next = std::move(further);
     }
   }
   return trigger;
-}
-
-std::shared_ptr<StartQueue::Place> StartQueue::reserve(std::function<bool()> isWanted) {
-  auto place = std::make_shared<Place>();
-  place->isWanted = std::move(isWanted);
-  insert(place);
-  return place;
 }
 
 bool StartQueue::holds(const Place& place) {
@@ -168,23 +158,11 @@ bool StartQueue::holds(const Place& place) {
 
 void StartQueue::insert(const std::shared_ptr<Place>& place) {
   place->group = group_.shared_from_this();
-  Entries dropped;
   const std::lock_guard guard(mutex_);
   const auto position = ownPosition();
   place->time = logicalTime();
-  dropUnwantedPlace(position, dropped);
   if (!open_) {
     place->entry = entries_.insert(position, {nullptr, place, {}});
-  }
-}
-
-void StartQueue::dropUnwantedPlace(Entries::iterator position, Entries& dropped) {
-  if (position == entries_.begin()) {
-    return;
-  }
-  Place* const place = std::prev(position)->place.get();
-  if (place != nullptr && !std::exchange(place->settled, true) && !place->isWanted()) {
-    remove(*place, dropped);
   }
 }
 
@@ -280,4 +258,4 @@ void StartQueue::checkProgress() {
   scheduleCheck();
 }
 
-}  // namespace regloo::pytorch
+}  // namespace regloo::python

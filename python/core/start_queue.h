@@ -5,7 +5,7 @@
 
 #include "python/core/operation.h"
 
-namespace regloo::pytorch {
+namespace regloo::python {
 
 /// Puts a group's collectives in the order that they would have if every callback ran at the moment
 /// when it is attached, as under NCCL. That order is the program's, and so the same on every rank.
@@ -24,8 +24,6 @@ class StartQueue {
   /// While it lives, this thread's calls are those of a callback.
   class Scope {
    public:
-    /// Gives up the place at its end.
-    explicit Scope(std::shared_ptr<Place> place);
     /// For callbacks that have no place, on a future that was made at that time.
     explicit Scope(uint64_t time);
     Scope(const Scope&) = delete;
@@ -34,6 +32,9 @@ class StartQueue {
 
    private:
     friend class StartQueue;
+    /// Gives up the place at its end.
+    explicit Scope(std::shared_ptr<Place> place);
+
     const std::shared_ptr<Place> place_;
     const uint64_t time_;
     const Scope* const outer_;
@@ -48,14 +49,8 @@ class StartQueue {
 
   /// Takes a place for a callback. It runs on the completer once the result has been called, and
   /// all in front of it has left the queue. One that another callback attaches also takes a place
-  /// wherever that one has.
-  std::function<void()> defer(std::function<void()> callback);
-
-  /// Takes a place for callbacks that may be attached to a future unseen. Whoever completes the
-  /// future must do so in a `Scope` of it. The place is lost unless `isWanted` when the next entry
-  /// is put behind it.
-  std::shared_ptr<Place> reserve(std::function<bool()> isWanted);
-  bool holds(const Place& place);
+  /// wherever that one has, and any takes one in each of `others`.
+  std::function<void()> defer(std::function<void()> callback, std::vector<StartQueue*> others = {});
 
   /// For a group that has failed: callbacks hold nothing up any more.
   void open();
@@ -73,7 +68,7 @@ class StartQueue {
 
   static const Place* ownPlaces();
   Entries::iterator ownPosition();
-  void dropUnwantedPlace(Entries::iterator position, Entries& dropped);
+  bool holds(const Place& place);
   void insert(const std::shared_ptr<Place>& place);
   void leave(Place& place) noexcept;
   void remove(Place& place, Entries& dropped);
@@ -98,4 +93,4 @@ class StartQueue {
   Clock::time_point lastProgress_;
 };
 
-}  // namespace regloo::pytorch
+}  // namespace regloo::python

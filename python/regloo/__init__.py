@@ -1,96 +1,77 @@
-"""A backend for torch.distributed. Import it, and call init_process_group("regloo")."""
+"""Collective communication for NumPy, anything with DLPack, and torch.distributed.
 
-import atexit
-import math
-import operator
-import sys
-from collections.abc import Sequence
+`regloo.connect()` joins the ranks of a job. In PyTorch, call `init_process_group("regloo")`, or
+`regloo.replace_gloo()` for code that names gloo. Importing this package never imports torch.
+"""
+
+import importlib
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import torch
-import torch.distributed as dist
+from ._after_import import after_import
+from ._errors import Error, ErrorCode
 
 if TYPE_CHECKING:
-    from torch._C._distributed_c10d import _DistributedBackendOptions
+    from ._torch.api import Options, link_to, zeros
+    from ._torch.compression import CompressionState, compression_hook
+    from ._work import Received, Work
+    from ._world import World, connect
 
-__all__ = ["CompressionState", "Options", "compression_hook", "link_to", "register", "zeros"]
+__all__ = [
+    "CompressionState",
+    "Error",
+    "ErrorCode",
+    "Options",
+    "Received",
+    "Work",
+    "World",
+    "compression_hook",
+    "connect",
+    "link_to",
+    "prefix",
+    "register",
+    "replace_gloo",
+    "zeros",
+]
 
-_BUILT_FOR = Path(__file__).with_name("torch_version.txt").read_text().strip()
+# These load the library or torch, and so wait until they are used.
+_NAMES_IN = {
+    "._torch.api": ("Options", "link_to", "zeros"),
+    "._torch.compression": ("CompressionState", "compression_hook"),
+    "._work": ("Received", "Work"),
+    "._world": ("World", "connect"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _NAMES_IN.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(module, __name__), name)
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__
 
 
-def _advice(problem: str) -> str:
-    return (
-        f"regloo was built for torch {_BUILT_FOR}, and {problem}. Rebuild it for the installed "
-        f"torch, from regloo's source folder or git URL:\n\n"
-        f"    {sys.executable} -m pip install --force-reinstall --no-deps --no-cache-dir SOURCE"
-    )
-
-
-# Torch's C++ interface changes with every release, but not between its CPU and CUDA builds.
-if _BUILT_FOR.partition("+")[0] != torch.__version__.partition("+")[0]:
-    raise ImportError(_advice(f"cannot run under torch {torch.__version__}"), name=__name__)
-if not dist.is_available():
-    raise ImportError("regloo needs a torch that was built with torch.distributed.", name=__name__)
-try:
-    from . import _backend
-    from ._compression import CompressionState, compression_hook
-    from ._groups import backend_of
-except ImportError as error:
-    raise ImportError(_advice(f"does not load under this one: {error}"), name=__name__) from error
-
-
-Options = _backend.ProcessGroupRegloo.Options
-
-
-def _create(options: "_DistributedBackendOptions", own: object) -> _backend.ProcessGroupRegloo:
-    return _backend.ProcessGroupRegloo(
-        options.store,
-        options.group_rank,
-        options.group_size,
-        options.timeout,
-        options.global_ranks_in_group,
-        isinstance(own, Options) and own.queued,
-    )
+def prefix() -> Path:
+    """The folder whose `include`, `lib` and `lib/pkgconfig` serve C and C++ programs."""
+    return Path(__file__).parent
 
 
 def register() -> None:
-    """Makes the backend known to torch. Importing this package has done so already."""
-    dist.Backend.register_backend("regloo", _create, extended_api=True, devices=["cpu", "cuda"])
+    """Makes the backend "regloo" known to torch. Importing both packages has done so already."""
+    from ._torch import register
+
+    register()
 
 
-def link_to(rank: int, group: dist.ProcessGroup | None = None) -> str:
-    """The transport that reaches a rank of the group, such as "shm", "tcp" or "ibverbs"."""
-    return backend_of(group).link_to(rank)
+def replace_gloo() -> None:
+    """From now on torch gives regloo to whoever asks for gloo, in child processes too."""
+    os.environ["REGLOO_REPLACE_GLOO"] = "1"
+    after_import("torch", lambda: importlib.import_module("._torch.gloo", __name__).take_place())
 
 
-def zeros(
-    shape: int | Sequence[int],
-    dtype: torch.dtype | None = None,
-    group: dist.ProcessGroup | None = None,
-    *,
-    device: torch.device | str | int = "cpu",
-) -> torch.Tensor:
-    """A tensor that the ranks of this host use where it lies.
-
-    The call is local. The tensor may be used with any group, and may outlive this one.
-    """
-    if not isinstance(dtype, torch.dtype | None):
-        raise TypeError(f"{dtype!r} is not a torch.dtype. Give several sizes as a tuple.")
-    sizes = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
-    if any(size < 0 for size in sizes):
-        raise ValueError(f"A tensor cannot have the shape {sizes}.")
-    like = torch.empty(0, dtype=dtype, device=device)
-    flat = backend_of(group).zeros(math.prod(sizes), like.dtype, like.device)
-    return flat.view(sizes).detach()
-
-
-class _AfterExitHandlers:
-    """Other handlers may need futures. atexit drops its arguments once all handlers have run."""
-
-    def __del__(self) -> None:
-        _backend.stop_callbacks()
-
-
-register()
-atexit.register(lambda _: None, _AfterExitHandlers())
+after_import("torch", register)

@@ -12,12 +12,14 @@ regloo_add_tests(python_core_tests
 )
 target_link_libraries(python_core_tests PRIVATE regloo_python_core test_ranks)
 
-# The PyTorch backend. Each test is one torchrun job, which keeps the machine busy.
-foreach(test Package Torchrun.test_operations Torchrun.test_training Torchrun.test_restart
-             Torchrun.test_two_hosts Torchrun.test_compression)
+# The package. Each test is a job of several ranks, which keeps the machine busy.
+foreach(test Package Arrays Torchrun.test_operations Torchrun.test_training Torchrun.test_restart
+             Torchrun.test_as_gloo Torchrun.test_without_shell Torchrun.test_two_hosts
+             Torchrun.test_compression)
   add_test(NAME Python.${test}
-           COMMAND "${regloo_torch_python}" ${CMAKE_CURRENT_SOURCE_DIR}/test_backend.py ${test})
+           COMMAND "${regloo_python}" ${CMAKE_CURRENT_SOURCE_DIR}/test_backend.py ${test})
   set_tests_properties(Python.${test} PROPERTIES
-    ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python PROCESSORS 2 TIMEOUT 600 COST 60
+    ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python
+    ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${PROJECT_BINARY_DIR}/bin PROCESSORS 2 TIMEOUT 600 COST 60
     SKIP_REGULAR_EXPRESSION "OK \\(skipped=1\\)" DISABLED $<NOT:$<TARGET_EXISTS:regloo_torch>>)
 endforeach()

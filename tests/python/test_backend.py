@@ -4,7 +4,6 @@ Starting torch takes long, so the programs in ranks/ hold many tests each. TEST_
 them with CUDA tensors; the ranks share the GPUs that there are.
 """
 
-import importlib.machinery
 import importlib.util
 import os
 import re
@@ -14,12 +13,15 @@ import sys
 import tempfile
 import unittest
 from contextlib import ExitStack, nullcontext
+from importlib.metadata import version
 from pathlib import Path
+from unittest import mock
 
 import hosts
 
 RANKS = Path(__file__).with_name("ranks")
-EXAMPLE = Path(__file__).parents[2] / "examples/train_transformer.py"
+EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLE = EXAMPLES / "train_transformer.py"
 PACKAGE = Path(importlib.util.find_spec("regloo").origin).parent
 DEVICE = os.environ.get("TEST_DEVICE", "cpu")
 TIMEOUT = 4 * float(os.environ.get("TEST_TIMEOUT", 120))
@@ -60,6 +62,15 @@ class Torchrun(unittest.TestCase):
     def test_operations(self):
         self.run_cases(3, "operations.py")
 
+    @unittest.skipIf(version("torch") < "2.16", "an earlier torch needs its compiled shell")
+    def test_without_shell(self):
+        with mock.patch.dict(os.environ, TEST_WITHOUT_SHELL="1"):
+            self.run_cases(3, "operations.py")
+
+    def test_as_gloo(self):
+        with mock.patch.dict(os.environ, REGLOO_REPLACE_GLOO="1"):
+            self.run_cases(3, "as_gloo.py")
+
     def test_training(self):
         self.run_cases(4, "training.py")
 
@@ -93,21 +104,52 @@ class Torchrun(unittest.TestCase):
         self.assertLess(last, first - 1)
 
 
-class Package(unittest.TestCase):
-    def test_it_exports_only_its_entry_point(self):
-        (module,) = PACKAGE.glob(f"_backend{importlib.machinery.EXTENSION_SUFFIXES[0]}")
-        symbols = subprocess.check_output(["nm", "--dynamic", "--demangle", module], text=True)
-        defined = re.findall(r"^[0-9a-f]+ \w (.*)", symbols, re.MULTILINE)
-        self.assertEqual(defined, ["PyInit__backend"])
-        self.assertNotIn("gloo::", symbols)
+def python(*arguments, **environment):
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
 
-    def test_another_torch_gets_advice(self):
-        with tempfile.TemporaryDirectory() as folder:
-            copy = shutil.copytree(PACKAGE, Path(folder) / "regloo")
-            (copy / "torch_version.txt").write_text("2.1.0\n")
-            command = [sys.executable, "-c", "import regloo"]
-            result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-        self.assertIn("ImportError: regloo was built for torch 2.1.0", result.stderr)
+
+class Arrays(unittest.TestCase):
+    def on_three_ranks(self, program):
+        launcher = shutil.which("regloo") or PACKAGE / "bin/regloo"
+        command = [launcher, "run", "-n", "3", "--", sys.executable, program]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
+        self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+        return result.stdout
+
+    def test_calls(self):
+        self.on_three_ranks(RANKS / "arrays.py")
+
+    def test_example(self):
+        self.assertIn("of a single process", self.on_three_ranks(EXAMPLES / "train_numpy.py"))
+
+
+class Package(unittest.TestCase):
+    def expect_output(self, expected, program, **environment):
+        result = python("-c", program, **environment)
+        self.assertEqual(result.stdout.strip(), expected, result.stderr)
+
+    def test_its_modules_export_only_their_entry_points(self):
+        for module in PACKAGE.rglob("_*.so"):
+            listing = subprocess.check_output(
+                ["nm", "-D", "--defined-only", "-j", module], text=True
+            )
+            self.assertEqual(listing.split(), ["PyInit_" + module.name.partition(".")[0]])
+
+    def test_unasked_it_is_not_loaded_and_asked_it_is_found_in_any_order(self):
+        program = """
+import sys, torch, torch.distributed as dist
+print("regloo" in sys.modules, dist.ProcessGroupGloo.__module__.split(".")[0])
+"""
+        self.expect_output("False torch", program)
+        self.expect_output("True regloo", program, REGLOO_REPLACE_GLOO=" On")
+        first = "import regloo; regloo.replace_gloo()"
+        program = first + program + "assert dist.Backend.REGLOO"
+        self.expect_output("True regloo", program, TORCH_DEVICE_BACKEND_AUTOLOAD="0")
+
+    def test_an_old_torch_that_it_was_not_built_for_gets_advice(self):
+        result = python("-c", "import torch, regloo; torch.__version__ = '2.12.9'; regloo.Options")
+        self.assertIn("not built for this torch, 2.12.9", result.stderr)
         self.assertIn("pip install --force-reinstall", result.stderr)
 
 

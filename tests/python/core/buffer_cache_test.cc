@@ -4,7 +4,7 @@
 
 #include <utility>
 
-namespace regloo::pytorch {
+namespace regloo::python {
 namespace {
 
 TEST(BufferCache, KeepsOnlySizesThatRecur) {
@@ -19,4 +19,4 @@ TEST(BufferCache, KeepsOnlySizesThatRecur) {
 }
 
 }  // namespace
-}  // namespace regloo::pytorch
+}  // namespace regloo::python

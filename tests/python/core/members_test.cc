@@ -4,7 +4,7 @@
 
 #include "tests/support/ranks.h"
 
-namespace regloo::pytorch {
+namespace regloo::python {
 namespace {
 
 using testing::HasSubstr;
@@ -21,4 +21,4 @@ TEST(Members, EveryRankLearnsThatOneHasOthers) {
 }
 
 }  // namespace
-}  // namespace regloo::pytorch
+}  // namespace regloo::python

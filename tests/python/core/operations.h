@@ -7,7 +7,7 @@
 #include "tests/support/ranks.h"
 
 // Operations on integers, for ranks that are threads.
-namespace regloo::pytorch {
+namespace regloo::python {
 
 using OperationPointer = std::shared_ptr<Operation>;
 
@@ -104,4 +104,4 @@ class Signal {
   std::shared_future<void> raised_ = promise_->get_future();
 };
 
-}  // namespace regloo::pytorch
+}  // namespace regloo::python

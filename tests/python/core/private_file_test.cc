@@ -7,7 +7,7 @@
 #include "tests/support/ranks.h"
 #include "tests/support/temp_directory.h"
 
-namespace regloo::pytorch {
+namespace regloo::python {
 namespace {
 
 namespace fs = std::filesystem;
@@ -38,4 +38,4 @@ TEST(PrivateFile, AFailureNamesTheFile) {
 }
 
 }  // namespace
-}  // namespace regloo::pytorch
+}  // namespace regloo::python

@@ -9,7 +9,7 @@
 
 #include "python/core/access_index.h"
 
-namespace regloo::pytorch {
+namespace regloo::python {
 namespace {
 
 using testing::ElementsAre;
@@ -92,4 +92,4 @@ TEST(AccessIndex, OrdersAllThatConflictAndNothingElse) {
 }
 
 }  // namespace
-}  // namespace regloo::pytorch
+}  // namespace regloo::python

@@ -4,7 +4,7 @@
 
 #include "tests/python/core/operations.h"
 
-namespace regloo::pytorch {
+namespace regloo::python {
 namespace {
 
 using namespace std::chrono_literals;
@@ -207,4 +207,4 @@ TEST(Scheduler, TagsAreUsedAgainOnlyOnceTheyAreFree) {
 }
 
 }  // namespace
-}  // namespace regloo::pytorch
+}  // namespace regloo::python

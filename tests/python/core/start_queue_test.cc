@@ -2,7 +2,7 @@
 
 #include "tests/python/core/operations.h"
 
-namespace regloo::pytorch {
+namespace regloo::python {
 namespace {
 
 using namespace std::chrono_literals;
@@ -34,37 +34,14 @@ TEST(StartQueue, DeferredCallbacksMakeTheirCallsWhereInlineOnesWould) {
   });
 }
 
-TEST(StartQueue, APlaceHoldsLaterCallsOnlyIfItIsWanted) {
-  onTwoRanks([](Rank& rank) {
-    std::array values{1, 10, 100};
-    StartQueue& queue = rank.group->queue();
-    const auto unwanted = queue.reserve([] { return false; });
-    finish(rank.sum(values[0]));
-    EXPECT_FALSE(queue.holds(*unwanted));
-
-    OperationPointer latest;
-    if (rank.number == 0) {
-      const auto wanted = queue.reserve([] { return true; });
-      latest = rank.sum(values[2]);
-      const StartQueue::Scope inCallback(wanted);
-      rank.sum(values[1]);
-    } else {
-      rank.sum(values[1]);
-      latest = rank.sum(values[2]);
-    }
-    finish(latest);
-    EXPECT_THAT(values, ElementsAre(2, 20, 200));
-  });
-}
-
 TEST(StartQueue, ALateCallWithoutAPlaceFailsEveryRank) {
   onTwoRanks([](Rank& rank) {
     int value = 1;
-    const auto lost = rank.group->queue().reserve([] { return false; });
+    const uint64_t earlier = StartQueue::logicalTime();
     const std::string error = test::errorOf<gloo::IoException>([&] {
       finish(rank.sum(value));
       const auto inCallback =
-          rank.number == 0 ? std::make_unique<StartQueue::Scope>(lost) : nullptr;
+          rank.number == 0 ? std::make_unique<StartQueue::Scope>(earlier) : nullptr;
       finish(rank.sum(value));
     });
     EXPECT_THAT(error, HasSubstr("a future's callback started sum after a later sum"));
@@ -142,4 +119,4 @@ TEST(StartQueue, AbortingAndClosingFailQueuedCallsButStillRunCallbacks) {
 }
 
 }  // namespace
-}  // namespace regloo::pytorch
+}  // namespace regloo::python

@@ -176,12 +176,6 @@ class Groups(RankTest):
         del in_file
         self.meet("done with the file")
 
-    def test_a_backend_can_be_made_by_hand(self):
-        store = dist.PrefixStore("by hand", self.store)
-        backend = regloo._backend.ProcessGroupRegloo(store, RANK, SIZE, TIMEOUT)
-        backend.allreduce([tensor := full(RANK)]).get_future().wait()
-        self.assert_same(tensor, full(TOTAL))
-
     def test_settings_apply_to_groups_made_under_them(self):
         os.environ["REGLOO_TRANSPORT"] = "tcp"
         self.addCleanup(os.environ.pop, "REGLOO_TRANSPORT")

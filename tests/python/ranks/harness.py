@@ -8,6 +8,11 @@ import warnings
 from datetime import timedelta
 from pathlib import Path
 
+if os.environ.get("TEST_WITHOUT_SHELL"):  # As under a torch that is newer than the package.
+    from importlib.metadata import version
+
+    sys.modules["regloo._torch._shell_" + version("torch").split("+")[0].replace(".", "_")] = None
+
 import regloo  # noqa: F401
 import torch
 import torch.distributed as dist

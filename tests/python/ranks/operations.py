@@ -4,11 +4,12 @@ import behaviour
 import collectives
 import harness
 import order
+import parity
 import streams
 import torch
 import torch.distributed as dist
 
-harness.main(collectives, behaviour, order, streams)
+harness.main(collectives, behaviour, order, parity, streams)
 
 # The process must end normally with a live group, and with a callback that waits for a call.
 dist.init_process_group("regloo")

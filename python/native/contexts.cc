@@ -1,0 +1,64 @@
+// Making and ending contexts.
+
+#include <future>
+
+#include "python/native/parts.h"
+
+namespace regloo::python {
+namespace {
+
+using std::chrono::milliseconds;
+
+/// For calls that have no asynchronous form. After Ctrl-C the call goes on unattended, and its
+/// result is dropped.
+template <typename Make>
+ContextPointer interruptibly(Make make) {
+  const WithoutGil unlocked;
+  std::packaged_task<ContextPointer()> task(std::move(make));
+  std::future<ContextPointer> result = task.get_future();
+  std::thread(std::move(task)).detach();
+  awaitInterruptibly(milliseconds(-1), [&](milliseconds patience) {
+    return result.wait_for(patience) == std::future_status::ready;
+  });
+  return freedWithoutGil(result.get());
+}
+
+gloo::ConnectOptions optionsFrom(int rank, int size, std::string store, std::string transport,
+                                 int64_t timeout, std::string runId) {
+  return {rank,
+          size,
+          std::move(store),
+          std::move(transport),
+          timeout < 0 ? gloo::defaultTimeout() : milliseconds(timeout),
+          std::move(runId)};
+}
+
+}  // namespace
+
+void defineContexts(py::module_& module) {
+  using gloo::Context;
+  const py::call_guard<WithoutGil> unlocked;
+  py::class_<gloo::ConnectOptions>(module, "ConnectOptions", py::module_local())
+      .def(py::init(&optionsFrom));
+  py::class_<Context, ContextPointer>(module, "Context", py::module_local())
+      .def_readonly("rank", &Context::rank)
+      .def_readonly("size", &Context::size)
+      .def_property_readonly("parent_ranks", &Context::parentRanks)
+      .def("timeout", [](const Context& self) { return self.getTimeout().count(); })
+      .def(
+          "set_timeout",
+          [](Context& self, int64_t timeout) { self.setTimeout(milliseconds(timeout)); }, unlocked)
+      .def("link_to", &Context::linkTo, unlocked)
+      .def("abort", &Context::abort, unlocked)
+      .def("close", &Context::closeConnections, unlocked)
+      .def("split", [](const ContextPointer& self, int color,
+                       int key) { return interruptibly([=] { return self->split(color, key); }); })
+      .def("shrink", [](const ContextPointer& self) {
+        return interruptibly([=] { return self->shrink(); });
+      });
+  module.def("connect", [](const gloo::ConnectOptions& options) {
+    return interruptibly([=] { return gloo::connect(options); });
+  });
+}
+
+}  // namespace regloo::python
