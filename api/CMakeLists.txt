@@ -19,6 +19,7 @@ target_sources(regloo_objects PRIVATE
   host_pointers.cc
   nics.cc
   rendezvous_context.cc
+  status.cc
   transport_context.cc
   work.cc
 )

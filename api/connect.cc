@@ -57,7 +57,50 @@ void reportRanksWithoutNics(const Context& context) {
   }
 }
 
-std::shared_ptr<Context> join(const ConnectOptions& options,
+std::optional<std::string> storeUrl(const ConnectOptions& options) {
+  return !options.store.empty() ? options.store : regloo::readText(regloo::kStoreSetting);
+}
+
+// No store is kept open for a job that never grows.
+regloo::JobStore jobStoreOf(const ConnectOptions& options,
+                            const std::shared_ptr<rendezvous::Store>& given,
+                            const regloo::Launcher& launcher, int size) {
+  const auto open = [=, url = storeUrl(options), isGiven = given != nullptr,
+                     kept = std::weak_ptr(given)](bool hosts) {
+    std::shared_ptr<rendezvous::Store> store = kept.lock();
+    if (isGiven && !store) {
+      regloo::throwBadArgument(
+          "The store given to connectWithStore has been destroyed. Keep it, for newcomers.");
+    }
+    if (!store) {
+      store = url ? regloo::openStore(*url, {hosts, options.timeout})
+                  : regloo::findMeetingPoint(launcher, hosts ? 0 : 1, size).open(options.timeout);
+    }
+    return std::make_shared<rendezvous::PrefixStore>("newcomers", store);
+  };
+  return {open, regloo::runIdFor(options.runId, size)};
+}
+
+std::shared_ptr<Context> enter(const ConnectOptions& options,
+                               const std::shared_ptr<rendezvous::Store>& store) {
+  const regloo::Launcher launcher = regloo::findLauncher();
+  // One that its launcher has started again finds the job as it did at first.
+  const int size = std::max(regloo::readNumber(launcher.size).value_or(0), 1);
+  const bool oneHost = size > 1 && launcher.keepsToHost();
+  return detail::ContextAccess::join(
+      regloo::makeDevice({}, options.transport, regloo::JobShape{size + 1, oneHost}),
+      jobStoreOf(options, store, launcher, size), options.timeout);
+}
+
+const std::shared_ptr<rendezvous::Store>& required(const std::shared_ptr<rendezvous::Store>& store,
+                                                   const char* function) {
+  if (!store) {
+    regloo::throwBadArgument(MakeString("The store given to ", function, " is null."));
+  }
+  return store;
+}
+
+std::shared_ptr<Context> meet(const ConnectOptions& options,
                               const std::shared_ptr<rendezvous::Store>& store) {
   const regloo::Launcher launcher = regloo::findLauncher();
   const int rank = numberFrom(options.rank, launcher.rank);
@@ -78,7 +121,7 @@ std::shared_ptr<Context> join(const ConnectOptions& options,
   auto device = regloo::makeDevice({}, options.transport,
                                    regloo::JobShape{size, regloo::launchedOnOneHost(rank, size)});
 
-  const auto url = !options.store.empty() ? options.store : regloo::readText(regloo::kStoreSetting);
+  const auto url = storeUrl(options);
   if (store) {
     context->connectFullMesh(store, device);
   } else if (url) {
@@ -89,21 +132,33 @@ std::shared_ptr<Context> join(const ConnectOptions& options,
     connectAt(regloo::findMeetingPoint(launcher, rank, size), *context, device);
   }
   reportRanksWithoutNics(*context);
+  regloo::JobStore job = jobStoreOf(options, store, launcher, size);
+  // A store that the user has chosen, or a server, may bring newcomers from other hosts.
+  job.oneHost = detail::ContextAccess::communicator(*context).startUp().oneHost && !store &&
+                options.store.empty() && (!url || url->starts_with("file:"));
+  detail::ContextAccess::allowGrowing(context, std::move(job));
   return context;
 }
 
 }  // namespace
 
 std::shared_ptr<Context> connect(const ConnectOptions& options) {
-  return join(options, nullptr);
+  return regloo::readSwitch(regloo::kJoinSetting).value_or(false) ? enter(options, nullptr)
+                                                                  : meet(options, nullptr);
 }
 
 std::shared_ptr<Context> connectWithStore(const std::shared_ptr<rendezvous::Store>& store,
                                           const ConnectOptions& options) {
-  if (!store) {
-    regloo::throwBadArgument("The store given to connectWithStore is null.");
-  }
-  return join(options, store);
+  return meet(options, required(store, "connectWithStore"));
+}
+
+std::shared_ptr<Context> join(const ConnectOptions& options) {
+  return enter(options, nullptr);
+}
+
+std::shared_ptr<Context> joinWithStore(const std::shared_ptr<rendezvous::Store>& store,
+                                       const ConnectOptions& options) {
+  return enter(options, required(store, "joinWithStore"));
 }
 
 GLOO_NAMESPACE_END

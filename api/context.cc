@@ -1,6 +1,7 @@
 #include "gloo/context.h"
 
 #include <mutex>
+#include <numeric>
 
 #include "api/device.h"
 #include "api/transport_context.h"
@@ -76,7 +77,35 @@ std::shared_ptr<Context> Access::subgroup(const Context& parent,
   auto context =
       derive(parent, parent.device_, std::make_shared<regloo::TransportContext>(std::move(child)));
   context->parentRanks_ = std::move(parentRanks);
+  context->self_ = context;
   return context;
+}
+
+std::shared_ptr<Context> Access::grow(Context& context, std::optional<int> wanted) {
+  if (auto grown = communicator(context).grow(wanted, context.timeout_)) {
+    return subgroup(context, std::move(grown));
+  }
+  // The ranks are in order, so the last one tells whether they are the present ones.
+  if (std::vector<int>& ranks = context.parentRanks_;
+      ranks.empty() || ranks.back() != context.size - 1) {
+    ranks.resize(context.size);
+    std::iota(ranks.begin(), ranks.end(), 0);
+  }
+  return context.self_.lock();
+}
+
+void Access::allowGrowing(const std::shared_ptr<Context>& context, regloo::JobStore job) {
+  communicator(*context).meetNewcomersAt(std::move(job));
+  context->self_ = context;
+}
+
+std::shared_ptr<Context> Access::join(std::shared_ptr<transport::Device> device,
+                                      regloo::JobStore job, milliseconds timeout) {
+  Context alone(0, 1);
+  alone.transportContext_ = device->createContext(0, 1);
+  alone.device_ = std::move(device);
+  alone.setTimeout(timeout);
+  return subgroup(alone, communicator(alone).join(std::move(job), timeout));
 }
 
 std::shared_ptr<Context> Context::split(int color, int key) {
@@ -89,6 +118,18 @@ void Context::abort(const std::string& reason) {
 
 std::shared_ptr<Context> Context::shrink() {
   return Access::subgroup(*this, Access::communicator(*this).shrink(timeout_));
+}
+
+std::shared_ptr<Context> Context::grow(int newcomers) {
+  return Access::grow(*this, newcomers);
+}
+
+std::shared_ptr<Context> Context::grow() {
+  return Access::grow(*this, std::nullopt);
+}
+
+Stats Context::stats() const {
+  return Access::communicator(*this).stats();
 }
 
 std::string Context::linkTo(int rank) {

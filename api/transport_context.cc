@@ -48,6 +48,7 @@ void TransportContext::createAndConnectAllPairs(std::shared_ptr<gloo::IStore> st
     throwBadArgument("The store to connect through is null.");
   }
   communicator_->startUp().connect(*store, getTimeout(), runIdFor(runId, size));
+  communicator_->postNotice();
 }
 
 std::unique_ptr<gloo::transport::UnboundBuffer> TransportContext::createUnboundBuffer(

@@ -57,6 +57,10 @@ struct detail::ContextAccess {
   /// The same for the result of a split or a shrink, which may be null.
   static std::shared_ptr<Context> subgroup(const Context& parent,
                                            std::unique_ptr<regloo::Communicator> child);
+  static std::shared_ptr<Context> grow(Context& context, std::optional<int> wanted);
+  static void allowGrowing(const std::shared_ptr<Context>& context, regloo::JobStore job);
+  static std::shared_ptr<Context> join(std::shared_ptr<transport::Device> device,
+                                       regloo::JobStore job, std::chrono::milliseconds timeout);
 };
 
 GLOO_NAMESPACE_END

@@ -101,3 +101,11 @@ size_t regloo_error_ranks(const int** ranks) {
 const char* regloo_version() {
   return REGLOO_VERSION;
 }
+
+regloo_status regloo_set_log_callback(void (*callback)(int, const char*, void*), void* user_data) {
+  const auto pass = [=](gloo::LogLevel level, const std::string& message) {
+    callback(static_cast<int>(level), message.c_str(), user_data);
+  };
+  return regloo::c::guarded(
+      [&] { gloo::setLogCallback(callback != nullptr ? pass : gloo::LogCallback()); });
+}

@@ -63,6 +63,17 @@ regloo_status regloo_shrink(regloo_context* context, regloo_context** survivors)
   return makeContext(survivors, "survivors", [&] { return contextOf(context).shrink(); });
 }
 
+regloo_status regloo_grow(regloo_context* context, int newcomers, regloo_context** grown) {
+  return makeContext(grown, "grown", [&] {
+    gloo::Context& present = contextOf(context);
+    return newcomers == REGLOO_THOSE_WAITING ? present.grow() : present.grow(newcomers);
+  });
+}
+
+regloo_status regloo_join(const regloo_connect_options* options, regloo_context** context) {
+  return makeContext(context, "context", [&] { return gloo::join(convert(options)); });
+}
+
 const int* regloo_parent_ranks(const regloo_context* context) {
   const bool has = context != nullptr && !context->context->parentRanks().empty();
   return has ? context->context->parentRanks().data() : nullptr;

@@ -48,6 +48,13 @@ REGLOO_API size_t regloo_error_ranks(const int** ranks);
 /* Of the library that is running, such as "0.3.0". */
 REGLOO_API const char* regloo_version(void);
 
+enum { REGLOO_LOG_ERROR = 0, REGLOO_LOG_WARN = 1, REGLOO_LOG_INFO = 2, REGLOO_LOG_DEBUG = 3 };
+/* Takes the log in place of stderr, or gives it back if it is null. It is called on any thread, and
+ * must not call the library. */
+REGLOO_API regloo_status regloo_set_log_callback(void (*callback)(int level, const char* message,
+                                                                  void* user_data),
+                                                 void* user_data);
+
 /* Options. Each struct begins with its own size, so that later releases can add fields. A field
  * that is zero has its default, and so has a null pointer in place of the struct:
  *
@@ -143,8 +150,16 @@ REGLOO_API regloo_status regloo_split(regloo_context* context, int color, int ke
 REGLOO_API regloo_status regloo_abort(regloo_context* context, const char* reason);
 /* Collective among the ranks that are still there, usually after a failure. */
 REGLOO_API regloo_status regloo_shrink(regloo_context* context, regloo_context** survivors);
-/* The rank that each member had in the context that this one was made from. Null if there is none.
- */
+/* Collective. Waits for so many processes to call regloo_join. The result is a new handle even if
+ * nobody was waiting. */
+#define REGLOO_THOSE_WAITING (-1)
+REGLOO_API regloo_status regloo_grow(regloo_context* context, int newcomers,
+                                     regloo_context** grown);
+/* Waits until a running job takes this process in. Rank and size are ignored. */
+REGLOO_API regloo_status regloo_join(const regloo_connect_options* options,
+                                     regloo_context** context);
+/* The rank that each member had in the context that this one was made from, or -1 for a newcomer.
+ * Null if there is no such context. */
 REGLOO_API const int* regloo_parent_ranks(const regloo_context* context);
 
 /* Zeros. Of the options, `memory` and `stream` matter. The buffer may outlive the context. */

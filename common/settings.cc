@@ -26,7 +26,7 @@ std::span<const Setting> allSettings() {
       kGidSetting,
       kGpuDirectSetting,
       kInterfaceSetting,
-      kLogSetting,
+      kJoinSetting, kLogSetting,
       kPinnedSetting,
       kPartitionSetting,
       kPortsSetting,

@@ -24,6 +24,7 @@ inline constexpr Setting kGidSetting{"REGLOO_GID_INDEX", "an index into the port
 inline constexpr Setting kGpuDirectSetting{"REGLOO_GPUDIRECT", "0 or 1"};
 inline constexpr Setting kInterfaceSetting{"REGLOO_IFNAME",
                                            "a list of network interfaces, such as eth0,eth1"};
+inline constexpr Setting kJoinSetting{"REGLOO_JOIN", "0 or 1"};
 inline constexpr Setting kLogSetting{"REGLOO_LOG", "error, warn, info or debug"};
 inline constexpr Setting kPartitionSetting{"REGLOO_PKEY_INDEX", "a number from 0 to 65535"};
 inline constexpr Setting kPinnedSetting{"REGLOO_PINNED_MIB", "a whole number of MiB"};

@@ -4,9 +4,12 @@ if(NOT regloo_has_cuda)
 endif()
 
 set(codes "")
-foreach(architecture IN LISTS REGLOO_CUDA_ARCHITECTURES)
-  list(APPEND codes -gencode=arch=compute_${architecture},code=sm_${architecture})
-endforeach()
+# A sanitized build is for the host's code, and the driver can compile the PTX for itself.
+if(NOT REGLOO_SANITIZE)
+  foreach(architecture IN LISTS REGLOO_CUDA_ARCHITECTURES)
+    list(APPEND codes -gencode=arch=compute_${architecture},code=sm_${architecture})
+  endforeach()
+endif()
 list(GET REGLOO_CUDA_ARCHITECTURES -1 newest)
 list(APPEND codes -gencode=arch=compute_${newest},code=compute_${newest})
 

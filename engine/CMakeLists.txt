@@ -14,14 +14,19 @@ target_sources(regloo_objects PRIVATE
   fault/timeout_monitor.cc
   gpu_calls.cc
   group/group.cc
+  group/report.cc
   group/shrink_protocol.cc
   membership/bootstrap.cc
   membership/bootstrap_tree.cc
+  membership/entrance.cc
   membership/job_identity.cc
+  membership/lobby.cc
+  membership/newcomer.cc
+  membership/pending_group.cc
   membership/roll_call.cc
   membership/shrink_agreement.cc
   membership/start_up.cc
-  membership/subgroups.cc
+  membership/succession.cc
   net/channel.cc
   net/connector.cc
   net/dial.cc
@@ -32,6 +37,7 @@ target_sources(regloo_objects PRIVATE
   net/liveness.cc
   net/outbox.cc
   net/peer.cc
+  net/redialler.cc
   net/rma/fetcher.cc
   net/rma/lender.cc
   net/rma/rma_memory.cc
@@ -51,6 +57,8 @@ target_sources(regloo_objects PRIVATE
   progress/dispatcher.cc
   progress/engine.cc
   progress/helper_thread.cc
+  status/notice.cc
+  status/survey.cc
   trace/trace.cc
   trace/trace_file.cc
   wire/cause.cc

@@ -2,7 +2,10 @@
 
 #include "common/errors.h"
 #include "common/settings.h"
+#include "engine/group/report.h"
+#include "engine/membership/newcomer.h"
 #include "engine/progress/blocking.h"
+#include "engine/status/survey.h"
 #include "gloo/common/logging.h"
 
 namespace regloo {
@@ -80,13 +83,86 @@ std::unique_ptr<Communicator> Communicator::split(int color, int key,
   return adopt(splitGroup(*engine_, *group_, color, key, timeout));
 }
 
+std::unique_lock<std::mutex> Communicator::beginSuccession(const char* call) {
+  std::unique_lock lock(successionMutex_, std::try_to_lock);
+  if (!lock || succession_.over()) {
+    throw gloo::InvalidOperationException(
+        gloo::MakeString(ownName(), " cannot call ", call,
+                         ", as it has called shrink or grow on this context already. Use the"
+                         " context that it returned."));
+  }
+  return lock;
+}
+
+std::unique_ptr<Communicator> Communicator::handOver(Subgroup successor) {
+  std::unique_ptr<Communicator> next = adopt(std::move(successor));
+  if (next) {
+    next->entrance_ = std::move(entrance_);
+    engine_->locked([&] { group_->notice = {}; });
+    next->postNotice();
+  }
+  return next;
+}
+
 std::unique_ptr<Communicator> Communicator::shrink(std::chrono::milliseconds timeout) {
-  if (shrunk_.exchange(true)) {
+  const auto lock = beginSuccession("shrink");
+  return handOver(succession_.shrink(timeout));
+}
+
+std::unique_ptr<Communicator> Communicator::grow(std::optional<int> wanted,
+                                                 std::chrono::milliseconds timeout) {
+  const auto lock = beginSuccession("grow");
+  if (!entrance_) {
     throw gloo::InvalidOperationException(
         ownName() +
-        " has called shrink on this context already. Use the context that it returned.");
+        " cannot grow this context, which newcomers have no way to find. Grow the one from"
+        " gloo::connect() or gloo::join(), or one that shrink or grow has made from it.");
   }
-  return adopt(shrinkGroup(*engine_, *group_, timeout));
+  if (wanted && (*wanted < 0 || *wanted > kMostRanks - size)) {
+    throwBadArgument(gloo::MakeString(ownName(), " cannot wait for ", *wanted,
+                                      " newcomers: the number must be from 0 to ",
+                                      kMostRanks - size, "."));
+  }
+  return handOver(succession_.grow(*entrance_, wanted, timeout));
+}
+
+void Communicator::meetNewcomersAt(JobStore job) {
+  entrance_ = std::make_unique<Entrance>(engine_, std::move(job));
+}
+
+std::unique_ptr<Communicator> Communicator::join(JobStore job, std::chrono::milliseconds timeout) {
+  Newcomer newcomer(*engine_, job, forcedAlgorithm());
+  Subgroup joined = newcomer.join(timeout);
+  job.oneHost = newcomer.oneHost();
+  meetNewcomersAt(std::move(job));
+  return handOver(std::move(joined));
+}
+
+std::vector<gloo::RankStatus> Communicator::survey(const Notice& notice) {
+  return regloo::survey(*engine_, notice);
+}
+
+gloo::Stats Communicator::stats() {
+  const Engine::Guard guard(*engine_);
+  return report::statsOf(*group_);
+}
+
+// A rank's answer covers all groups of its engine, so the largest one's notice is enough. A notice
+// grows with the group, so in a large one only two ranks of each host keep it.
+void Communicator::postNotice() {
+  constexpr int kMostAllPosting = 256;
+  if (size == 1 || (size > kMostAllPosting && localRank() >= 2)) {
+    return;
+  }
+  const Engine::Guard guard(*engine_);
+  const std::vector<Group*> groups = guard.dispatcher().groups();
+  if (std::ranges::none_of(groups, [&](const Group* other) {
+        return other->notice.get() >= 0 && other->roster().size() >= size &&
+               !other->failure().closed();
+      })) {
+    std::ranges::for_each(groups, [](Group* other) { other->notice = {}; });
+    group_->notice = regloo::postNotice(group_->roster());
+  }
 }
 
 std::string Communicator::ownName() const {

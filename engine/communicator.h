@@ -1,12 +1,15 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
 #include "engine/gpu_calls.h"
 #include "engine/membership/start_up.h"
-#include "engine/membership/subgroups.h"
+#include "engine/membership/succession.h"
+#include "engine/status/notice.h"
+#include "gloo/status.h"
 
 namespace regloo {
 
@@ -33,6 +36,15 @@ class Communicator {
   /// Collective. Null for a negative colour.
   std::unique_ptr<Communicator> split(int color, int key, std::chrono::milliseconds timeout);
   std::unique_ptr<Communicator> shrink(std::chrono::milliseconds timeout);
+  /// Collective. Null if there is no newcomer to take.
+  std::unique_ptr<Communicator> grow(std::optional<int> wanted, std::chrono::milliseconds timeout);
+  /// Lets this group and its successors grow.
+  void meetNewcomersAt(JobStore job);
+
+  // For a group of one rank, which only lends its engine.
+
+  std::unique_ptr<Communicator> join(JobStore job, std::chrono::milliseconds timeout);
+  std::vector<gloo::RankStatus> survey(const Notice& notice);
 
   // Non-blocking calls. Listeners are called under the engine's lock, so these need it held.
 
@@ -73,6 +85,9 @@ class Communicator {
   // Questions.
 
   std::string ownName() const;
+  gloo::Stats stats();
+  /// Lets `regloo status` find a group that has connected.
+  void postNotice();
   gloo::AlgorithmKind algorithmFor(const gloo::Call& call);
   /// The name of the transport to a rank, once the connection is up.
   std::string transportTo(int rank, std::chrono::milliseconds timeout);
@@ -102,6 +117,8 @@ class Communicator {
  private:
   Communicator(std::shared_ptr<Engine> engine, Subgroup subgroup);
   std::unique_ptr<Communicator> adopt(Subgroup subgroup) const;
+  std::unique_lock<std::mutex> beginSuccession(const char* call);
+  std::unique_ptr<Communicator> handOver(Subgroup successor);
   std::optional<Cause> waitOrExplain(Engine::Guard& guard, Condition condition,
                                      const Listener& listener, const char* what,
                                      std::chrono::milliseconds timeout);
@@ -110,7 +127,9 @@ class Communicator {
   GroupHandle group_;
   StartUp startUp_{*engine_, *group_};
   GpuCalls gpu_{*engine_, *group_};
-  std::atomic<bool> shrunk_ = false;
+  std::mutex successionMutex_;
+  std::unique_ptr<Entrance> entrance_;
+  Succession succession_{*engine_, *group_};
 };
 
 }  // namespace regloo

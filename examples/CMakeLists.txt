@@ -25,13 +25,12 @@ set_target_properties(first_c PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 target_link_libraries(first_c PRIVATE regloo::regloo)
 add_test(NAME first_c COMMAND regloo run -n 4 -- $<TARGET_FILE:first_c>)
 
-# The launcher's status is that of the rank that was killed, so the output tells of success.
 add_executable(elastic_trainer elastic_trainer.cc)
 target_link_libraries(elastic_trainer PRIVATE regloo::regloo)
 add_test(NAME elastic_trainer
-         COMMAND regloo run -n 4 --keep-going -- $<TARGET_FILE:elastic_trainer>)
+         COMMAND regloo run -n 4 --restart 2 -- $<TARGET_FILE:elastic_trainer>)
 set_tests_properties(elastic_trainer PROPERTIES
-  TIMEOUT 120 PASS_REGULAR_EXPRESSION "former ranks 1 2 3.*the 3 survivors match")
+  TIMEOUT 120 PASS_REGULAR_EXPRESSION "former ranks 1 2 3.*new.*all 4 ranks match")
 
 include(CheckLanguage)
 check_language(CUDA)

@@ -1,7 +1,9 @@
-// Data-parallel training that outlives a rank. Rank 0 is killed half way, and the others share out
-// its samples and go on. Run it with `regloo run -n 4 --keep-going -- ./elastic_trainer`.
+// Data-parallel training that loses ranks and takes new ones in. Two ranks are killed on the way.
+// The others share out their samples and go on, until the launcher has started them again. Run it
+// with `regloo run -n 4 --restart 2 -- ./elastic_trainer`.
 
 #include <csignal>
+#include <cstdlib>
 #include <iostream>
 
 #include "network.h"
@@ -9,6 +11,7 @@
 namespace {
 
 using example::kSteps;
+using Group = std::shared_ptr<gloo::Context>;
 
 constexpr unsigned kSeed = 0;
 
@@ -17,7 +20,8 @@ struct Progress {
   example::Vector losses;  ///< One for each finished step.
 };
 
-/// A step may finish on some ranks and fail on others, so all take over the state of the furthest.
+/// A step may finish on some ranks and fail on others, and a newcomer has nothing yet. So all take
+/// over the state of the furthest.
 void catchUp(gloo::Context& group, Progress& progress) {
   const size_t own = progress.losses.size();
   std::vector<size_t> steps(group.size);
@@ -33,34 +37,60 @@ void catchUp(gloo::Context& group, Progress& progress) {
   progress.losses = losses;
 }
 
-void train(gloo::Context& group, Progress& progress, bool doomed) {
-  catchUp(group, progress);
+void announce(const gloo::Context& group) {
+  if (group.rank == 0) {
+    std::cout << "Going on with the former ranks";
+    for (const int rank : group.parentRanks()) {
+      std::cout << " " << (rank < 0 ? "(new)" : std::to_string(rank));
+    }
+    std::cout << ".\n";
+  }
+}
+
+/// Returns when training has finished. `fatalStep` is where this process dies.
+void train(Group& group, Progress& progress, size_t fatalStep, int fullSize) {
+  catchUp(*group, progress);
   while (progress.losses.size() < kSteps) {
-    if (doomed && progress.losses.size() == kSteps / 2) {
+    if (progress.losses.size() == fatalStep) {
       std::raise(SIGKILL);
     }
-    progress.losses.push_back(progress.network.train(group));
+    // These steps are so short that a restart might miss them all, so the last one waits for it.
+    const bool isLast = progress.losses.size() + 1 == kSteps;
+    const Group grown = isLast ? group->grow(fullSize - group->size) : group->grow();
+    if (grown != group) {
+      group = grown;
+      announce(*group);
+      catchUp(*group, progress);
+    } else {
+      progress.losses.push_back(progress.network.train(*group));
+    }
   }
 }
 
 }  // namespace
 
 int main() try {
-  auto group = gloo::connect();
-  const bool doomed = group->rank == 0 && group->size > 1;
+  // In a process that the launcher has started again, this joins the running job.
+  Group group = gloo::connect();
+  const bool isNewcomer = !group->parentRanks().empty();
+  const char* const launched = std::getenv("WORLD_SIZE");
+  const int fullSize = launched != nullptr ? std::stoi(launched) : group->size;
+  const bool doomed = !isNewcomer && group->rank < 2 && group->size > 2;
+  const size_t fatalStep = doomed ? (group->rank + 1) * kSteps / 3 : kSteps;
+
   Progress progress;
   while (progress.losses.size() < kSteps) {
     try {
-      train(*group, progress, doomed);
+      train(group, progress, fatalStep, fullSize);
     } catch (const gloo::IoException& error) {
+      if (error.code() == gloo::ErrorCode::Timeout) {
+        throw;
+      }
       group = group->shrink();
       if (group->rank == 0) {
-        std::cout << error.what() << "\nGoing on with the former ranks";
-        for (const int rank : group->parentRanks()) {
-          std::cout << " " << rank;
-        }
-        std::cout << ".\n";
+        std::cout << error.what() << "\n";
       }
+      announce(*group);
     }
   }
 
@@ -69,8 +99,8 @@ int main() try {
   group->barrier();
   if (group->rank == 0) {
     std::cout << "The loss fell from " << progress.losses.front() << " to "
-              << progress.losses.back() << ", and the weights of the " << group->size
-              << " survivors match those of one process.\n";
+              << progress.losses.back() << ", and the weights of all " << group->size
+              << " ranks match those of one undisturbed process.\n";
   }
 } catch (const std::exception& error) {
   std::cerr << error.what() << "\n";

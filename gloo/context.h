@@ -12,6 +12,7 @@
 #include "gloo/common/store.h"
 #include "gloo/common/string.h"
 #include "gloo/common/system_headers.h"
+#include "gloo/stats.h"
 #include "gloo/transport/context.h"
 #include "gloo/transport/device.h"
 
@@ -53,13 +54,22 @@ class GLOO_API Context : public regloo_api::Collectives {
 
   /// Collective among the ranks that are still there, usually after a failure. Aborts this context
   /// and returns one of the survivors alone, in their old order. All get the same membership.
+  /// After a timeout it may be called again.
   std::shared_ptr<Context> shrink();
-  /// For the result of `split` or `shrink`: the rank that each member had in the context it came
-  /// from. Otherwise empty.
+  /// Collective. Waits for so many processes to call gloo::join(), and returns a context in which
+  /// they follow the present ranks.
+  std::shared_ptr<Context> grow(int newcomers);
+  /// The same for those that are waiting. If there are none, it costs one small allreduce, and
+  /// returns this context, with `parentRanks` that mark nobody as new.
+  std::shared_ptr<Context> grow();
+  /// For the result of `split`, `shrink`, `grow` or gloo::join(): the rank that each member had in
+  /// the context it came from, or -1 for a newcomer. Otherwise empty.
   const std::vector<int>& parentRanks() const { return parentRanks_; }
 
   /// The transport that reaches a rank, such as "shm" or "tcp". Connects if need be.
   std::string linkTo(int rank);
+  /// Calls, bytes and waiting time so far. Any thread may ask.
+  regloo_api::Stats stats() const;
 
   // For algorithms written over pairs and buffers.
 
@@ -79,6 +89,7 @@ class GLOO_API Context : public regloo_api::Collectives {
  private:
   friend struct detail::ContextAccess;
   std::vector<int> parentRanks_;
+  std::weak_ptr<Context> self_;                        // Set in those that can grow.
   mutable std::shared_ptr<transport::Context> alone_;  // Of a single rank that has not connected.
 };
 

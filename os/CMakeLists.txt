@@ -10,6 +10,7 @@ target_sources(regloo_objects PRIVATE
   net/socket.cc
   net/socket_address.cc
   net/socket_owner.cc
+  net/tcp_health.cc
   poll_set.cc
   proof.cc
   shared_heap.cc

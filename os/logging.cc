@@ -4,11 +4,14 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
+#include <mutex>
 #include <string_view>
 
 #include "common/settings.h"
+#include "gloo/log.h"
 #include "os/descriptor.h"
 
 namespace regloo {
@@ -23,6 +26,28 @@ std::optional<gloo::LogLevel> levelFromSetting() {
   return static_cast<gloo::LogLevel>(found - kLevels.begin());
 }
 
+struct Receiver {
+  std::recursive_mutex mutex;
+  gloo::LogCallback callback;
+};
+// It is never destroyed, as threads may log while the process ends.
+std::atomic<Receiver*> receiver = nullptr;
+
+// Returns whether a callback has taken the line. One that throws has not.
+bool passToCallback(gloo::LogLevel level, std::string_view message) noexcept try {
+  Receiver* const present = receiver;
+  if (present == nullptr) {
+    return false;
+  }
+  const std::lock_guard guard(present->mutex);
+  if (present->callback) {
+    present->callback(level, std::string(message));
+  }
+  return present->callback != nullptr;
+} catch (...) {
+  return false;
+}
+
 }  // namespace
 
 void checkLogSetting() {
@@ -34,7 +59,11 @@ void checkLogSetting() {
 void logError(const char* what, const char* detail) noexcept {
   std::array<char, 4096> line{};
   std::snprintf(line.data(), line.size(), "[regloo ERROR] %.200s: %.3800s\n", what, detail);
-  writeQuietly(STDERR_FILENO, line.data());
+  const std::string_view whole = line.data();
+  const size_t start = whole.find("] ") + 2;
+  if (!passToCallback(gloo::LogLevel::ERROR, whole.substr(start, whole.size() - start - 1))) {
+    writeQuietly(STDERR_FILENO, whole);
+  }
 }
 
 }  // namespace regloo
@@ -81,7 +110,16 @@ void detail::writeLog(const std::string& label, const std::string& message) {
 }
 
 void detail::writeLog(LogLevel level, const std::string& message) {
-  writeLog(labelOf(level), message);
+  if (!regloo::passToCallback(level, message)) {
+    writeLog(labelOf(level), message);
+  }
+}
+
+void setLogCallback(LogCallback callback) {
+  static auto* const only = new regloo::Receiver;
+  const std::lock_guard guard(only->mutex);
+  std::swap(only->callback, callback);
+  regloo::receiver = only;
 }
 
 EnforceNotMet::EnforceNotMet(const char* file, int line, const char* condition,

@@ -20,6 +20,8 @@ add_library(regloo_tools STATIC
   run/output.cc
   run/rank.cc
   run/system.cc
+  status/show.cc
+  status/summary.cc
   store/serve.cc)
 regloo_configure(regloo_tools)
 regloo_use_precompiled(regloo_tools precompiled_standard)

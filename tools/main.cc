@@ -9,6 +9,7 @@
 #include "tools/cli/bench_command.h"
 #include "tools/cli/doctor_command.h"
 #include "tools/cli/run_command.h"
+#include "tools/cli/status_command.h"
 #include "tools/cli/store_command.h"
 #include "tools/run/system.h"
 
@@ -35,6 +36,7 @@ int dispatch(const Words& arguments) {
   BenchCommand bench(app);
   StoreCommand store(app);
   DoctorCommand doctor(app);
+  StatusCommand status(app);
 
   // CLI11 never sees the command to run, as it would take "[a,b]" for a list.
   const auto separator = std::find(arguments.begin(), arguments.end(), "--");
@@ -60,6 +62,9 @@ int dispatch(const Words& arguments) {
     }
     if (doctor.chosen()) {
       return doctor.execute(arguments);
+    }
+    if (status.chosen()) {
+      return status.execute();
     }
     std::cerr << app.help();
     return kUsageStatus;

@@ -71,6 +71,7 @@ bool InlineExecutor::run(const Key& key, const char* input, char* output, HostCo
     for (const Place& source : step.sources) {
       if (source.member != nullptr) {
         source.member->peer->takeWhole();
+        source.member->traffic.receive(step.bytes);
       }
     }
     deliver(step, result);
@@ -145,6 +146,7 @@ void InlineExecutor::deliver(const Step& step, const char* result) {
     if (Member* const member = destination.member; member != nullptr) {
       member->peer->spend(step.bytes + kFrameCost);
       member->peer->send(destination.frame, result, bodyId);
+      member->traffic.send(step.bytes);
       flushed_ = false;
       // Asked while the message travels, and not after the answer has come.
       departed_ = departed_ && member->peer->departed(member->peer->position());

@@ -4,6 +4,7 @@
 
 #include "engine/base/wording.h"
 #include "engine/net/connector.h"
+#include "gloo/common/logging.h"
 
 namespace regloo {
 namespace {
@@ -96,6 +97,11 @@ void FailureDetector::sendLeave(const Key& key, uint8_t flags) {
 void FailureDetector::endOperations(const Cause& reason) {
   closed_ = true;
   reason_ = reason;
+  // The program may end without another call, which would have thrown this.
+  if (const auto queued = std::ranges::find_if(operations_.active(), &Operation::isQueued);
+      queued != operations_.active().end()) {
+    GLOO_ERROR("The queued ", textOf(errorFor(**queued, reason_)));
+  }
   while (!operations_.active().empty()) {
     Operation& operation = *operations_.active().front();
     operations_.finish(operation, {errorFor(operation, reason_)});
@@ -115,8 +121,13 @@ void FailureDetector::onLeave(Member& member, const FrameHeader& header, const C
 }
 
 bool FailureDetector::seemsToRun(const Member& member) {
-  return member.peer->loss() == Loss::Closed && member.record &&
-         roster_.connector().liveness().stateOf(member.record->endpoint) == Liveness::State::Alive;
+  if (!member.record) {
+    return false;
+  }
+  const Liveness::State life = roster_.connector().liveness().stateOf(member.record->endpoint);
+  return member.peer->answeredSince()
+             ? life != Liveness::State::Ended
+             : life == Liveness::State::Alive && member.peer->loss() == Loss::Closed;
 }
 
 Deadline FailureDetector::blameTime(int rank, Clock::time_point now) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/base/wording.h"
+#include "gloo/common/logging.h"
 
 namespace regloo {
 namespace {
@@ -17,6 +18,8 @@ constexpr auto kStall = 250ms;  // A collective that takes longer sends a probe.
 constexpr size_t kMostProbing = 64;
 constexpr auto kVerdictPoll = 5ms;
 constexpr auto kSharingInterval = 10ms;
+constexpr std::chrono::milliseconds kLeastLogged = 2s;
+constexpr std::chrono::milliseconds kMostUnlogged = 20s;
 
 // How often a long call's progress is looked for, and told to other ranks.
 Clock::duration progressInterval(std::chrono::milliseconds timeout) {
@@ -42,12 +45,48 @@ void TimeoutMonitor::check(Operation& operation, Clock::time_point now) {
   if (!state.overdue) {
     recordProgress(operation, now);
   }
-  const Deadline next = lookIntoWait(operation, now);
+  operations_.countWait(operation, now);
+  const Deadline logAt = logIfSlow(operation, now);
+  const Deadline next = std::min(logAt, lookIntoWait(operation, now));
   if (!failure_.closed()) {
     // Nothing tells when a link has sent some more.
     operation.checkAt =
         state.departures == 0 ? next : std::min(next, now + progressInterval(operation.timeout));
   }
+}
+
+bool TimeoutMonitor::stalled() const {
+  const auto now = Clock::now();
+  return std::ranges::any_of(operations_.active(), [&](const auto& operation) {
+    const TimeoutState& state = operation->timeoutState;
+    return state.began && state.progress == Progress::None && now - state.since() > kStall;
+  });
+}
+
+// Returns when to look again. A wait that recurs, as for a checkpoint, is logged the first time.
+Deadline TimeoutMonitor::logIfSlow(Operation& operation, Clock::time_point now) {
+  TimeoutState& state = operation.timeoutState;
+  const bool untimed = operation.timeout == gloo::kNoTimeout;
+  if (state.logged || state.overdue || (untimed && operation.callKey() == nullptr)) {
+    return kNever;  // Such a receive may be a server's, which is meant to wait.
+  }
+  const Clock::duration usual = std::max<Clock::duration>(
+      untimed ? kMostUnlogged : std::clamp(operation.timeout / 4, kLeastLogged, kMostUnlogged),
+      2 * operations_.counts().longestWait);
+  if (now < state.since() + usual) {
+    return state.since() + usual;
+  }
+  state.logged = true;
+  if (loggedAt_ < state.since()) {  // Otherwise it was waiting beside one that has been logged.
+    loggedAt_ = now;
+    const std::vector<int> awaited = operation.awaited();
+    GLOO_WARN(operation.describeWithKey(), " on ", roster_.ownName(), " has waited ",
+              (now - state.since()) / 1s, " s for ",
+              awaited.empty() ? "its CUDA stream"
+                              : listRanks(awaited, [&](int rank) { return roster_.nameOf(rank); }),
+              ". `regloo status` shows what all ranks are doing.");
+  }
+  return kNever;
 }
 
 void TimeoutMonitor::recordProgress(Operation& operation, Clock::time_point now) {
@@ -190,6 +229,10 @@ Cause TimeoutMonitor::causeOfTimeout(const std::string& what, std::chrono::milli
   if (!silent.empty()) {
     text += " " + listRanks(silent, withObstacle) +
             " stopped answering: its process is stopped, or its host or network is down.";
+    const uint64_t host = roster_.ownRecord().endpoint.host;
+    if (roster_.recordOf(silent.front()).endpoint.host != host) {
+      text += " If only large calls stall, the path's MTU may be below that of the hosts.";
+    }
   }
   if (!late.empty()) {
     text += " " + listRanks(late, byName) +

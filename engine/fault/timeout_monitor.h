@@ -26,6 +26,9 @@ class TimeoutMonitor {
   /// Acts on an operation whose `checkAt` has come, and sets that anew.
   void check(Operation& operation, Clock::time_point now);
 
+  /// Whether any operation has waited a while without progress.
+  bool stalled() const;
+
   // For a caller that times its own wait for sends or receives.
 
   /// The latest progress of a listener's operations, or of any that were started before them.
@@ -39,6 +42,7 @@ class TimeoutMonitor {
   void recordProgress(Operation& operation, Clock::time_point now);
   void shareProgress(Clock::time_point now);
   Deadline probeIfStalled(Collective& collective, Deadline latest, Clock::time_point now);
+  Deadline logIfSlow(Operation& operation, Clock::time_point now);
   Deadline lookIntoWait(Operation& operation, Clock::time_point now);
   Key pollKeyForMessages() const;
 
@@ -48,6 +52,7 @@ class TimeoutMonitor {
   StallProbe& probe_;
   List<Operation> probing_;
   Clock::time_point sharedAt_;
+  Clock::time_point loggedAt_;
 };
 
 }  // namespace regloo

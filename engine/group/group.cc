@@ -72,12 +72,18 @@ void Group::send(const Message& message, int rank, Listener& listener,
   requireUsable();
   auto send = std::make_unique<Send>(context_, message, rank, nextSerial_++);
   send->gpu = std::move(gpu);
+  operations_.countSend(roster_.member(rank), message.size);
   operations_.launch(std::move(send), message.timeout, listener);
 }
 
 void Group::startRma(const gloo::transport::Move::Order& order, int rank, Listener& listener) {
   roster_.checkRank(rank);
   requireUsable();
+  if (order.writes) {
+    operations_.countSend(roster_.member(rank), order.size);
+  } else {
+    operations_.countReceive(roster_.member(rank), order.size);
+  }
   operations_.launch(std::make_unique<RmaOp>(context_, order, rank), gloo::kNoTimeout, listener);
 }
 
@@ -117,6 +123,7 @@ bool Group::sendOrStart(const Message& message, int rank, Listener& listener,
     return false;
   }
   const uint32_t serial = nextSerial_++;
+  operations_.countSend(*member, message.size);
   if (member->peer->departed(member->peer->position())) {
     return true;
   }
@@ -133,8 +140,9 @@ std::optional<size_t> Group::receiveOrStart(const Message& message, int rank, Li
   // Messages that came earlier, and receives that were posted earlier, match first.
   const bool isFirst =
       !operations_.matcher().hasUnexpected() && !operations_.matcher().hasReceives();
-  if (const Member* const member = spin && isFirst ? inlinePartner(rank) : nullptr) {
+  if (Member* const member = spin && isFirst ? inlinePartner(rank) : nullptr) {
     if (const auto size = receiveInline(*member, roster_.group(), message, *spin)) {
+      operations_.countReceive(*member, *size);
       return size;
     }
   }
@@ -297,7 +305,9 @@ void Group::control(Peer& peer, const FrameHeader& header, const std::string& pa
     case FrameKind::Unexport:
     case FrameKind::Attach:
     case FrameKind::Bootstrap:
-    case FrameKind::Shrink: return;
+    case FrameKind::Shrink:
+    case FrameKind::Join:
+    case FrameKind::Report: return;
   }
 }
 

@@ -69,6 +69,10 @@ class Group final : OperationOwner {
   /// Ranks that the shrink which made this group left out, but that may be running. They count
   /// against a quorum until all members are known to have joined.
   std::vector<Endpoint> outsiders;
+  /// The numbers of the groups that this one is a part of, by one split or several.
+  std::vector<uint32_t> wholes;
+  /// While there is one, `regloo status` finds the job through this group.
+  Descriptor notice;
   /// The other ranks have shrunk the group without this one.
   bool leftOut = false;
 

@@ -10,14 +10,14 @@ void answer(Group* group, const std::string* decision, Peer& peer, const FrameHe
   } else if (header.tag != kPoll) {
     return;
   } else if (decision != nullptr) {
-    for (size_t sent = 0; sent < decision->size(); sent += kMaxControlBytes) {
-      peer.sendControl(replyTo(header, kDecision), decision->substr(sent, kMaxControlBytes));
-    }
+    replyInParts(peer, header, kDecision, *decision);
     peer.sendControl(replyTo(header, kDecisionEnd));
   } else if (group == nullptr) {
     peer.sendControl(replyTo(header, kAbsent));
   } else if (isMember || group->roster().provisional()) {
-    group->failure().abort(Cause::decode(payload));
+    if (!payload.empty()) {
+      group->failure().abort(Cause::decode(payload));
+    }
     peer.sendControl(replyTo(header, kElsewhere));
   } else {
     peer.sendControl(replyTo(header, kLeftOut));

@@ -8,7 +8,7 @@
 namespace regloo::shrink {
 
 enum MessageKind : uint64_t {
-  kPoll = kAbsent + 1,  // With the cause of the old group's end.
+  kPoll = kAbsent + 1,  // With the cause of the old group's end, unless it is growing.
   kElsewhere,           // Alive, but not following the asker. With what it is waiting for.
   kFollowing,  // With its number for the new group, and the ranks that it knows to have ended.
   kDecision,   // Part of the list of verdicts.

@@ -78,7 +78,7 @@ ShrinkAgreement::Other* ShrinkAgreement::poll(int rank, Clock::time_point now) {
     presence_[rank] = Presence::Silent;
     other.peer.presumeDown();
   } else if (!other.awaitingAnswer && now - other.polled >= kPollInterval) {
-    other.send(kPoll, old_.failure().firstCause().encode());
+    other.send(kPoll, old_.failure().aborted() ? old_.failure().firstCause().encode() : "");
     other.polled = now;
     other.awaitingAnswer = true;
   }

@@ -1,7 +1,6 @@
 #include "engine/membership/start_up.h"
 
 #include <algorithm>
-#include <array>
 
 #include "engine/membership/bootstrap.h"
 #include "engine/progress/blocking.h"
@@ -11,8 +10,11 @@ namespace regloo {
 
 // NOLINTNEXTLINE(bugprone-exception-escape): a guard throws only if the engine is inherited
 StartUp::~StartUp() {
-  if (opensNetwork_ && !engine_.inherited()) {
-    Engine::Guard(engine_).dispatcher().connector().closeToNetwork();
+  if (opening_ && engine_.inherited()) {
+    opening_->keep();
+  } else if (opening_) {
+    const Engine::Guard guard(engine_);
+    opening_.reset();
   }
 }
 
@@ -20,8 +22,7 @@ StartUp::~StartUp() {
 Record StartUp::publish() {
   const Engine::Guard guard(engine_);
   if (!published_ && !oneHost && group_.roster().size() > 1) {
-    guard.dispatcher().connector().openToNetwork();
-    opensNetwork_ = true;
+    opening_.emplace(guard.dispatcher().connector());
     group_.roster().refreshOwnRecord();
   }
   published_ = true;
@@ -44,13 +45,12 @@ void StartUp::introduce(Record record) {
   const Engine::Guard guard(engine_);
   Roster& roster = group_.roster();
   roster.introduce(std::move(record));
-  if (roster.knowsAll() && std::exchange(opensNetwork_, false)) {
-    // Otherwise it stays open for good, so that ranks which come late can learn of a failure.
-    if (roster.topology().hostCount() == 1) {
-      guard.dispatcher().connector().closeToNetwork();
-    } else {
+  if (roster.knowsAll() && opening_) {
+    if (roster.topology().hostCount() > 1) {
+      opening_->keep();  // For good, so that ranks which come late can learn of a failure.
       roster.watchMembers();
     }
+    opening_.reset();
   }
 }
 
@@ -97,10 +97,8 @@ void StartUp::connect(gloo::IStore& store, std::chrono::milliseconds timeout,
 }
 
 void StartUp::connect(StartUp& backing, std::chrono::milliseconds timeout) {
-  std::array<char, kMostRecordBytes> own{};
   oneHost = backing.metOnOneHost();
-  std::ranges::copy(encode(publish()), own.begin());
-  const auto records = allgather(backing.engine_, backing.group_, own, timeout);
+  const auto records = allgather(backing.engine_, backing.group_, padded(publish()), timeout);
   for (int other = 0; other < std::ssize(records); other++) {
     if (other != group_.roster().rank()) {
       introduce(other, records[other]);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -38,7 +39,7 @@ class StartUp {
   Engine& engine_;
   Group& group_;
   bool published_ = false;
-  bool opensNetwork_ = false;  // And will close it again.
+  std::optional<Connector::Opening> opening_;
 };
 
 }  // namespace regloo

@@ -62,6 +62,7 @@ Connector::Connector(Transports transports, NetState& net, Router& router)
 Connector::~Connector() {
   outgoing_.clear();
   lifelineDials_.clear();
+  redialler_.clear();
   net_.retired.clear();  // Links go before their transports.
 }
 
@@ -74,17 +75,24 @@ void Connector::setScope(Scope scope) {
   }
 }
 
-void Connector::openToNetwork() {
-  if (openings_ == 0) {
-    net_.oom.critical([&] { setScope(Scope::Network); });
+Connector::Opening::Opening(Connector& connector) : connector_(&connector) {
+  if (connector.openings_ == 0) {
+    connector.net_.oom.critical([&] { connector.setScope(Scope::Network); });
   }
-  openings_++;
+  connector.openings_++;
 }
 
-void Connector::closeToNetwork() noexcept {
-  if (--openings_ == 0) {
-    net_.oom.cleanUp([&] { setScope(secret_.text.empty() ? Scope::ThisUser : Scope::ThisHost); });
+Connector::Opening::~Opening() {
+  if (connector_ != nullptr && --connector_->openings_ == 0) {
+    connector_->net_.oom.cleanUp([&] {
+      connector_->setScope(connector_->secret().empty() ? Scope::ThisUser : Scope::ThisHost);
+    });
   }
+}
+
+void Connector::observeJob(std::string secret) {
+  secret_.text = std::move(secret);
+  setScope(Scope::ThisHost);  // A narrower one would not hear the answers of other hosts.
 }
 
 Nonce Connector::issueStartUpKey() {
@@ -121,6 +129,9 @@ Peer& Connector::peerFor(uint64_t id) {
 
 Peer& Connector::reach(const Endpoint& remote) {
   Peer& peer = peerFor(remote.id);
+  if (!peer.sharesMemory() && (!peer.endpoint || peer.endpoint->key != remote.key)) {
+    peer.endpoint = std::make_unique<Endpoint>(remote);
+  }
   if (peer.connected()) {
     return peer;
   }
@@ -160,6 +171,9 @@ void Connector::hangUp() noexcept {
 
 std::string Connector::obstacle(const Peer& peer) const {
   const auto dial = outgoing_.find(peer.id());
+  if (peer.connected() && !peer.suspended()) {
+    return peer.link().trouble();
+  }
   return dial != outgoing_.end() && !peer.lost() ? dial->second.report() : peer.lossCause();
 }
 
@@ -238,7 +252,15 @@ bool Connector::admit(Incoming& call) {
   if (handshake.remoteTerms().use == LinkUse::Lifeline) {
     return admitLifeline(handshake);
   }
+  if (handshake.remoteTerms().use == LinkUse::Resume) {
+    const auto known = peers_.find(handshake.remoteId());
+    return redialler_.admit(handshake, known != peers_.end() ? &known->second : nullptr);
+  }
   Peer& peer = peerFor(handshake.remoteId());
+  if (peer.suspended()) {
+    peer.giveUp(/*answered=*/true);  // It has done the same, or it would not want a new link.
+    return admit(call);
+  }
   // Either its call has crossed ours, or it knows already that the link is broken.
   if (peer.connected() && !std::exchange(call.probed, true)) {
     peer.probe();
@@ -323,7 +345,7 @@ Deadline Connector::progress() {
   acceptCalls(now);
   // Calls to us come first: a peer that has answered ours by its own may since have exited.
   incoming_.remove_if([&](Incoming& call) { return advance(call, now); });
-  Deadline next = kNever;
+  Deadline next = redialler_.progress(now);
   for (auto* const dials : {&outgoing_, &lifelineDials_}) {
     for (auto dial = dials->begin(); dial != dials->end();) {
       if (dials == &outgoing_ ? advance(dial->second, now) : advanceLifeline(dial->second, now)) {
@@ -368,7 +390,7 @@ void Connector::arm(WaitSet& waitSet) {
     waitSet.addListener(acceptFailingSince_ ? -1 : transport->descriptor());
   }
   for (auto& [id, peer] : peers_) {
-    if (peer.connected() && id != endpoint_.id) {
+    if (peer.connected() && !peer.suspended() && id != endpoint_.id) {
       waitSet.add(peer.link(), peer.sending());
     }
   }
@@ -377,6 +399,7 @@ void Connector::arm(WaitSet& waitSet) {
       dial.arm(waitSet);
     }
   }
+  redialler_.arm(waitSet);
   for (const Incoming& call : incoming_) {
     waitSet.add(*call.handshake.link, call.handshake.sending());
   }

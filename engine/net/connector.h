@@ -7,6 +7,7 @@
 
 #include "engine/net/dial.h"
 #include "engine/net/liveness.h"
+#include "engine/net/redialler.h"
 
 namespace regloo {
 
@@ -35,9 +36,22 @@ class Connector {
 
   // Who is let in.
 
-  /// Other hosts can call while any group has opened the endpoint. That can change its addresses.
-  void openToNetwork();
-  void closeToNetwork() noexcept;
+  /// Other hosts can call while there is one. Opening can change the endpoint's addresses.
+  class Opening {
+   public:
+    explicit Opening(Connector& connector);
+    Opening(const Opening&) = delete;
+    Opening& operator=(const Opening&) = delete;
+    ~Opening();
+    /// Leaves the endpoint open for good.
+    void keep() { connector_ = nullptr; }
+
+   private:
+    Connector* connector_;
+  };
+  const std::string& secret() const { return secret_.text; }
+  /// For an engine that is in no group, and calls the ranks of a job that has this secret.
+  void observeJob(std::string secret);
   /// Makes room for so many ranks to call at once.
   void expectCallers(int ranks) {
     expectedCallers_ = std::max(expectedCallers_, std::min<size_t>(ranks, endpoint_.linkBudget));
@@ -63,7 +77,7 @@ class Connector {
     return std::ranges::any_of(transports_, [&](auto& way) { return way->reaches(memory); });
   }
 
-  bool dialling() const { return !outgoing_.empty(); }
+  bool dialling() const { return !outgoing_.empty() || redialler_.urgent(); }
   bool shakingHands() const {
     return dialling() || std::ranges::any_of(incoming_, [](const Incoming& call) {
              return call.handshake.greeted();
@@ -112,6 +126,7 @@ class Connector {
   std::multimap<uint64_t, Peer> replacedPeers_;  // Lost, and still in use.
   std::map<uint64_t, Dial> outgoing_;
   std::map<uint64_t, Dial> lifelineDials_;
+  Redialler redialler_{{transports_, endpoint_, secret_, net_}, liveness_};
   std::list<Incoming> incoming_;
   std::string latestRefusal_;
   std::optional<Clock::time_point> acceptFailingSince_;

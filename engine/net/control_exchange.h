@@ -24,6 +24,14 @@ inline FrameHeader replyTo(const FrameHeader& heard, uint64_t message) {
   return reply;
 }
 
+/// Replies with data of any length, as several messages.
+inline void replyInParts(Peer& peer, const FrameHeader& heard, uint64_t message,
+                         const std::string& data) {
+  for (size_t sent = 0; sent < data.size(); sent += kMaxControlBytes) {
+    peer.sendControl(replyTo(heard, message), data.substr(sent, kMaxControlBytes));
+  }
+}
+
 /// This rank's side of an exchange.
 class ControlHandler {
  public:

@@ -23,7 +23,7 @@ Dial::Dial(const Origin& origin, Endpoint remote, LinkUse use, size_t credit)
       remote_(std::move(remote)),
       use_(use),
       credit_(credit),
-      transport_(use == LinkUse::Lifeline ? origin.transports.size() - 1 : 0) {
+      transport_(use != LinkUse::Frames ? origin.transports.size() - 1 : 0) {
   findRoutes();
 }
 

@@ -26,7 +26,7 @@ class Dial {
   };
   enum class State : uint8_t { Ringing, Answered, Failed };
 
-  /// A lifeline takes only the last transport, which is the plainest.
+  /// For any use but frames, it takes only the last transport, which is the plainest.
   Dial(const Origin& origin, Endpoint remote, LinkUse use, size_t credit);
   Dial(const Dial&) = delete;
   Dial& operator=(const Dial&) = delete;

@@ -12,7 +12,9 @@ namespace regloo {
 
 using gloo::transport::Refusal;
 
-enum class LinkUse : uint64_t { Frames, Lifeline };
+/// `Resume` is to carry on the frames of a link that has broken. Its `credit` is a
+/// Peer::tally, and that of the answer says whether the link may.
+enum class LinkUse : uint64_t { Frames, Lifeline, Resume };
 
 /// The exchange that opens a link. No frame is read until both ends have proved that they know one
 /// of the acceptor's keys, and the job's secret if it has one:
@@ -57,6 +59,7 @@ class Handshake {
   /// Whether the link has carried anything in either direction.
   bool established() const { return said_ > 0 || heardBytes_ > 0; }
   bool greeted() const { return heardBytes_ >= sizeof(Hello); }
+  bool welcomed() const { return saying_.size() > sizeof(Hello); }
   bool proven() const { return proven_; }
   /// Grows with every byte that moves.
   size_t progress() const { return said_ + heardBytes_; }

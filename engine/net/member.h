@@ -38,6 +38,21 @@ struct Member {
   size_t openSends = 0;
   size_t unexpected = 0;  ///< Its streams that no operation has taken.
 
+  struct Traffic {
+    void send(size_t bytes) {
+      transfers++;
+      sent += bytes;
+    }
+    void receive(size_t bytes) {
+      transfers++;
+      received += bytes;
+    }
+    uint64_t transfers = 0;
+    uint64_t sent = 0;
+    uint64_t received = 0;
+    Clock::duration waited{};
+  } traffic;
+
   bool left = false;  ///< It has closed its context, or only its pair with us.
   bool closed = false;
   Cause firstCause;  ///< Why, if it left after a failure.

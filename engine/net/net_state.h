@@ -21,7 +21,8 @@ class Peer;
 
 /// What the connections of one engine share.
 struct NetState {
-  List<Peer> watched;  ///< Peers to read from, write to or flush.
+  List<Peer> watched;    ///< Peers to read from, write to or flush.
+  List<Peer> suspended;  ///< Those whose links have just broken, and are to be dialled again.
 
   bool moved = false;         ///< The present pass has achieved something.
   bool peerLost = false;      ///< Operations have yet to hear of it.

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "common/hash.h"
 #include "engine/net/inbox.h"
 #include "engine/net/outbox.h"
 #include "engine/pack/payload.h"
@@ -21,6 +22,23 @@ constexpr size_t kBatchBytes = size_t{128} << 10;
 ByteSpan bytesOf(const FrameHeader& header) {
   return {reinterpret_cast<const char*>(&header), sizeof header};
 }
+
+/// Stands in for a link that has broken, and for what it had not been seen to send.
+class SuspendedLink final : public gloo::transport::Link {
+ public:
+  SuspendedLink(size_t unsent, size_t pieceBytes) : unsent_(unsent), pieceBytes_(pieceBytes) {}
+
+  size_t send(ByteSpan /*head*/, ByteSpan /*body*/, uint64_t /*bodyId*/) override { return 0; }
+  ByteSpan peek(size_t /*wanted*/) override { return {}; }
+  void release(size_t /*size*/) override {}
+  size_t unsent() override { return unsent_; }
+  pollfd arm(bool /*sending*/) override { return {-1, 0, 0}; }
+  size_t pieceBytes() const override { return pieceBytes_; }
+
+ private:
+  size_t unsent_;
+  size_t pieceBytes_;
+};
 
 }  // namespace
 
@@ -58,6 +76,8 @@ void Peer::connect(std::unique_ptr<gloo::transport::Link> link, std::string tran
 
 void Peer::lose(std::string_view cause, Loss loss) noexcept {
   lost_ = true;
+  suspended_ = false;
+  suspensionHook_.unlink();
   net_.oom.cleanUp([&] { lossCause_ = cause.empty() ? "the link broke" : cause; });
   loss_ = std::max(loss_, loss);
   lostAt_ = Clock::now();
@@ -69,13 +89,58 @@ void Peer::lose(std::string_view cause, Loss loss) noexcept {
   net_.peerLost = net_.moved = true;
 }
 
+void Peer::onBreak(const std::exception& error) {
+  const std::string cause = transport_ + ": " + error.what();
+  const Loss loss = lossOf(error);
+  const bool byNetwork =
+      loss == Loss::Unreachable || dynamic_cast<const gloo::transport::Reset*>(&error) != nullptr;
+  if (!byNetwork || !endpoint || !link_ || users == 0 ||
+      (transport_ != "tcp" && transport_ != "tls")) {
+    return lose(cause, loss);
+  }
+  auto standIn = net_.track(std::make_unique<SuspendedLink>(
+      written() - std::min(written(), departed_), link_->pieceBytes()));
+  net_.retire(std::exchange(link_, std::move(standIn)));
+  lossCause_ = cause;
+  loss_ = std::max(loss_, loss);
+  suspended_ = true;
+  unwritable_ = false;
+  net_.suspended.pushBack(suspensionHook_);
+}
+
+void Peer::resume(std::unique_ptr<gloo::transport::Link> link, ByteSpan greeting) {
+  backlog_.insert(backlog_.begin() + backlogSent_, greeting.data, greeting.data + greeting.size);
+  net_.retire(std::exchange(link_, std::move(link)));
+  link_->trust();
+  suspensionHook_.unlink();
+  suspended_ = unwritable_ = false;
+  lossCause_.clear();
+  loss_ = Loss::Closed;
+  resumptions_++;
+  watch();
+}
+
+void Peer::giveUp(bool answered) noexcept {
+  answeredSince_ = answered;
+  const std::string cause = std::move(lossCause_);
+  lose(cause, loss_);
+}
+
+uint64_t Peer::tally(bool own) const {
+  if (!link_ || open_ || headerBytes_ > 0 || sharesMemory_) {
+    return 0;
+  }
+  const uint64_t sent = written();
+  return Hash().add(resumptions_).add(own ? sent : heard_).add(own ? heard_ : sent).value() | 1;
+}
+
 // Runs something that reads from the link. If the link has broken, the result is "nothing".
 template <typename Action>
 auto Peer::onLink(Action action) -> decltype(action()) {
   try {
     return action();
   } catch (const std::exception& error) {
-    net_.oom.critical([&] { lose(transport_ + ": " + error.what(), lossOf(error)); });
+    net_.oom.critical([&] { onBreak(error); });
     return decltype(action())();
   }
 }
@@ -194,7 +259,7 @@ void Peer::awaitDelivery(Deadline deadline) {
 }
 
 bool Peer::delivering(Clock::time_point now) {
-  if (deliveryEnd_ != 0 && link_ && !unwritable_ && !presumedDown_) {
+  if (deliveryEnd_ != 0 && link_ && !unwritable_ && !suspended_ && !presumedDown_) {
     const size_t onTheWay = onLink([&] { return link_->unacknowledged(); });
     if (link_ && written() - std::min<uint64_t>(written(), onTheWay) < deliveryEnd_) {
       if (now < deliverBy_) {
@@ -376,6 +441,7 @@ Peer::Arrival Peer::expectMessage(const FrameHeader& longest, const char*& paylo
 }
 
 void Peer::takeWhole() {
+  heard_ += sizeof header_ + header_.length;
   credit_ += header_.credit;
   used_ += header_.length + kFrameCost;
   owed_ += header_.length + kFrameCost;
@@ -392,11 +458,12 @@ void Peer::charge(size_t size) {
 
 void Peer::openFrame() {
   open_ = true;
+  heard_ += sizeof header_ + header_.length;
   presumedDown_ = false;
   credit_ += header_.credit;
   payloadLeft_ = header_.length;
   if (header_.kind != FrameKind::Data) {
-    if (header_.length > kMaxControlBytes || header_.kind > FrameKind::Shrink) {
+    if (header_.length > kMaxControlBytes || header_.kind > FrameKind::Report) {
       throw gloo::IoException("it sent a malformed frame");
     }
     controlPayload_.resize(header_.length);

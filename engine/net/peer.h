@@ -12,6 +12,7 @@
 #include "engine/net/net_state.h"
 #include "engine/pack/packing_policy.h"
 #include "engine/wire/frame.h"
+#include "engine/wire/record.h"
 #include "os/proof.h"
 
 namespace regloo {
@@ -71,6 +72,22 @@ class Peer {
   void connect(std::unique_ptr<gloo::transport::Link> link, std::string transport, size_t credit,
                ByteSpan greeting);
   void lose(std::string_view cause, Loss loss) noexcept;
+
+  // A TCP link that is reset leaves its peer suspended. It then counts as connected, but moves
+  // nothing until the Redialler has done one of these.
+
+  bool suspended() const { return suspended_; }
+  void resume(std::unique_ptr<gloo::transport::Link> link, ByteSpan greeting);
+  void giveUp(bool answered) noexcept;
+  /// A digest of all that the link has carried, from this end's view or from the other's. It is 0
+  /// if the link cannot be resumed.
+  uint64_t tally(bool own) const;
+  /// Whether any call waits for it.
+  bool wanted() const { return demand_ > 0 || sending(); }
+  /// Whether it has answered a call since its link broke.
+  bool answeredSince() const { return answeredSince_; }
+  /// Where to dial it again, once a group has reached for it.
+  std::unique_ptr<Endpoint> endpoint;
 
   /// The number of group members that refer to this peer.
   int users = 0;
@@ -174,6 +191,7 @@ class Peer {
 
   template <typename Action>
   auto onLink(Action action) -> decltype(action());
+  void onBreak(const std::exception& error);
   void keep(ByteSpan head, ByteSpan body, size_t skip);
   size_t write(ByteSpan head, ByteSpan body, uint64_t bodyId);
   uint64_t written() const {
@@ -210,6 +228,11 @@ class Peer {
   std::string lossCause_;
   Clock::time_point lostAt_;
   Loss loss_ = Loss::Closed;
+  Hook<Peer> suspensionHook_{this};
+  bool suspended_ = false;
+  bool answeredSince_ = false;
+  uint32_t resumptions_ = 0;
+  uint64_t heard_ = 0;  // The bytes of all frames that have been opened.
 
   size_t credit_ = 0;  // What we may send unasked.
   size_t offered_;     // What the peer may, at most;

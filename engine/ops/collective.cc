@@ -13,6 +13,10 @@ auto lowerBound(std::vector<std::unique_ptr<Channel>>& channels, int rank) {
                           [](const auto& channel, int wanted) { return channel->rank < wanted; });
 }
 
+bool isAwaited(const Channel* channel) {
+  return channel->inbox().starved() || channel->outbox.waiting();
+}
+
 }  // namespace
 
 Collective::Collective(const OperationContext& context)
@@ -163,6 +167,12 @@ bool Collective::runShared() {
     wake();
   } else if (state == Executor::State::Finished) {
     shared_.end();
+    for (const Channel* channel : open_) {
+      // Each rank reads its share of the other's buffer, and writes it back.
+      const size_t bytes = 2 * shape_->outputBytes() / roster().size();
+      roster().member(channel->rank).traffic.send(bytes);
+      roster().member(channel->rank).traffic.receive(bytes);
+    }
     segment_ = shape_->plan().segments;
   }
   return !shared_.active();
@@ -216,11 +226,18 @@ bool Collective::startNextRound() {
     const Encoding result = encodingOf(step.partial);
     executor_->addStep(step.count * result.elementSize, result, step.trailsPrevious);
     for (const Operand& source : schedule_.sources(step)) {
-      executor_->addSource(portFor(source));
+      const Executor::Port port = portFor(source);
+      if (source.isPeer()) {
+        trafficWith(source).receive(step.count * port.encoding.elementSize);
+      }
+      executor_->addSource(port);
     }
     for (const Operand& destination : schedule_.destinations(step)) {
       Executor::Port port = portFor(destination);
       port.packing = packingOf(step, destination);
+      if (destination.isPeer()) {
+        trafficWith(destination).send(step.count * port.encoding.elementSize);
+      }
       executor_->addDestination(port);
     }
   }
@@ -319,11 +336,16 @@ Outbox* Collective::outboxTo(int rank) {
 std::vector<int> Collective::awaited() const {
   std::vector<int> ranks;
   for (const Channel* channel : open_) {
-    if (channel->inbox().starved() || channel->outbox.waiting()) {
+    if (isAwaited(channel)) {
       ranks.push_back(channel->rank);
     }
   }
   return ranks;
+}
+
+int Collective::firstAwaited() const {
+  const auto channel = std::ranges::find_if(open_, isAwaited);
+  return channel != open_.end() ? (*channel)->rank : -1;
 }
 
 std::vector<int> Collective::partners() const {

@@ -43,6 +43,7 @@ class Collective final : public Operation {
   CallBuffers& buffers() { return buffers_; }
   const Key& key() const { return key_; }
   Fingerprint fingerprint() const { return shape_->fingerprint(); }
+  const CallShape& shape() const { return *shape_; }
   bool awaitsStream() const { return gpu && gpu->awaitsStream(); }
   /// The ranks that this one exchanges data with in any round, with repeats.
   std::vector<int> partners() const;
@@ -65,6 +66,7 @@ class Collective final : public Operation {
     return shape_->describe() + (shape_->call().stream.isCuda() ? " in GPU memory" : "");
   }
   std::vector<int> awaited() const override;
+  int firstAwaited() const override;
 
  private:
   bool awaitGpu();
@@ -76,6 +78,9 @@ class Collective final : public Operation {
   Executor::Port portFor(const Operand& operand);
   Packing packingOf(const Step& step, const Operand& destination) const;
   Channel& channelTo(int rank);
+  Member::Traffic& trafficWith(const Operand& peer) const {
+    return roster().member(static_cast<int>(peer.index)).traffic;
+  }
   [[noreturn]] void reportWrongLength(const WrongLength& wrong) const;
 
   std::optional<CallShape> shape_;

@@ -46,6 +46,7 @@ class Send final : public Operation {
   }
   std::string describe() const override;
   std::vector<int> awaited() const override { return {outbox_.destination().rank}; }
+  int firstAwaited() const override { return outbox_.destination().rank; }
   Outcome success() const override { return {nullptr, outbox_.destination().rank, message_.size}; }
 
  private:
@@ -79,6 +80,9 @@ class Receive final : public Operation {
   void releaseBuffers() noexcept override;
   std::string describe() const override;
   std::vector<int> awaited() const override;
+  int firstAwaited() const override {
+    return inbox_ ? inbox_->source().rank : soleSource().value_or(-1);
+  }
   Outcome success() const override { return {nullptr, inbox_->source().rank, received_}; }
 
  private:

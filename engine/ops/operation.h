@@ -76,6 +76,10 @@ struct TimeoutState {
   // In either case it is bound to fail, and waits only to learn the cause.
   bool overdue = false;
   std::optional<int> missingRank;
+
+  Clock::time_point countedUntil{};  ///< Its wait before then is in the statistics.
+  int awaitedRank = -1;              ///< At that time.
+  bool logged = false;
 };
 
 using Operations = std::list<std::unique_ptr<Operation>>;
@@ -114,6 +118,8 @@ class Operation : public Task, public Timer {
   virtual std::string describe() const = 0;
   /// For errors: the ranks that it is waiting for.
   virtual std::vector<int> awaited() const = 0;
+  /// One of those, or -1. It allocates nothing.
+  virtual int firstAwaited() const = 0;
   virtual Outcome success() const { return {}; }
   /// Null unless it is a collective.
   virtual const Key* callKey() const { return nullptr; }

@@ -32,7 +32,22 @@ Collective& OperationTable::prepare(const gloo::Call& call, Space space) {
   collective.prepare(call);
   const auto next = [&] { return ordinals_.next(counterOf(space, call.tag)); };
   collective.begin({space, context_.net.oom.critical(next), call.tag});
+  const CallShape& shape = collective.shape();
+  counts_.of(call.collective).add(std::max(shape.inputBytes(), shape.outputBytes()));
   return collective;
+}
+
+void OperationTable::countWait(Operation& operation, Clock::time_point now) {
+  TimeoutState& state = operation.timeoutState;
+  const auto waited = now - std::max(*state.began, std::exchange(state.countedUntil, now));
+  const Collective* const collective = asCollective(operation);
+  CallCounts::Kind& kind = collective != nullptr ? counts_.of(collective->shape().call().collective)
+                           : operation.kind == Operation::Kind::Receive ? counts_.receives
+                                                                        : counts_.sends;
+  kind.waited += waited;
+  if (const int rank = std::exchange(state.awaitedRank, operation.firstAwaited()); rank >= 0) {
+    context_.roster.member(rank).traffic.waited += waited;
+  }
 }
 
 void OperationTable::launchPrepared(std::chrono::milliseconds timeout, Listener& listener) {
@@ -66,6 +81,12 @@ void OperationTable::launchLast(std::chrono::milliseconds timeout, Listener& lis
 }
 
 void OperationTable::finish(Operation& operation, const Outcome& outcome) {
+  if (const TimeoutState& state = operation.timeoutState; state.began) {
+    const auto now = Clock::now();
+    countWait(operation, now);
+    counts_.longestWait =
+        std::max(counts_.longestWait, state.logged ? now - *state.began : Clock::duration());
+  }
   Listener* const listener = operation.takeListener();
   operation.retire(outcome);
   std::shared_ptr<GpuTask> gpu = std::move(operation.gpu);
@@ -99,7 +120,11 @@ void OperationTable::complete(Operation& operation) {
     collective->buffers().clear(CallBuffers::kScratch);
     context_.net.oom.cleanUp([&] { registered_[collective->key().tag] = collective->buffers(); });
   }
-  finish(operation, operation.success());
+  const Outcome outcome = operation.success();
+  if (operation.kind == Operation::Kind::Receive) {
+    countReceive(context_.roster.member(outcome.rank), outcome.bytes);
+  }
+  finish(operation, outcome);
 }
 
 bool OperationTable::abandon(const Listener& listener) noexcept {

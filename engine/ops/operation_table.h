@@ -3,6 +3,7 @@
 #include <map>
 
 #include "common/limits.h"
+#include "engine/ops/call_counts.h"
 #include "engine/ops/matcher.h"
 #include "engine/ops/ordinals.h"
 #include "engine/ops/plan_cache.h"
@@ -16,6 +17,17 @@ class OperationTable {
       : context_(context), matcher_(context.net), plans_(context) {}
 
   Matcher& matcher() { return matcher_; }
+  CallCounts& counts() { return counts_; }
+  void countSend(Member& member, size_t bytes) {
+    counts_.sends.add(bytes);
+    member.traffic.send(bytes);
+  }
+  void countReceive(Member& member, size_t bytes) {
+    counts_.receives.add(bytes);
+    member.traffic.receive(bytes);
+  }
+  /// Adds its wait since the last such call to the statistics.
+  void countWait(Operation& operation, Clock::time_point now);
   /// In the order of their start.
   const Operations& active() const { return active_; }
   /// Whether this rank has started the collective. True for any message.
@@ -63,6 +75,7 @@ class OperationTable {
   Matcher matcher_;
   PlanCache plans_;
   Operations active_;
+  CallCounts counts_;
   std::map<uint64_t, CallBuffers> registered_;  // Those of instances, between their runs.
   struct {
     Clock::time_point movedAt;

@@ -14,6 +14,7 @@ class RmaOp final : public Operation {
   bool advance() override;
   std::string describe() const override;
   std::vector<int> awaited() const override { return {outbox_.destination().rank}; }
+  int firstAwaited() const override { return outbox_.destination().rank; }
   Outcome success() const override { return {error_, outbox_.destination().rank, order_.size}; }
 
  private:

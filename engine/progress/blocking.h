@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "engine/progress/engine.h"
@@ -49,6 +50,17 @@ std::vector<T> allgather(Engine& engine, Group& group, const T& own,
   call.count = 1;
   runBlocking(engine, group, call, timeout);
   return all;
+}
+
+/// From rank 0.
+template <typename T>
+void broadcast(Engine& engine, Group& group, std::span<T> data, std::chrono::milliseconds timeout) {
+  gloo::Call call;
+  call.collective = gloo::CollectiveKind::Broadcast;
+  call.setElementType<T>();
+  call.input = call.output = data.data();
+  call.count = data.size();
+  runBlocking(engine, group, call, timeout);
 }
 
 /// The barrier that shows all members of a new group to have joined it.

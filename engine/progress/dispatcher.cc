@@ -1,5 +1,6 @@
 #include "engine/progress/dispatcher.h"
 
+#include "engine/group/report.h"
 #include "engine/group/shrink_protocol.h"
 
 namespace regloo {
@@ -41,6 +42,18 @@ void Dispatcher::answerShrink(Peer& peer, const FrameHeader& header, const std::
   const auto decision = decisions_.find(header.group);
   shrink::answer(findGroup(header.group),
                  decision != decisions_.end() ? &decision->second : nullptr, peer, header, payload);
+  if (decision == decisions_.end() && header.tag == shrink::kPoll && !payload.empty()) {
+    abortStalledParts(header.group, Cause::decode(payload));
+  }
+}
+
+// A rank that waits in a part may be waiting for one that has gone into the whole's shrink.
+void Dispatcher::abortStalledParts(uint32_t whole, const Cause& cause) {
+  for (const auto& [number, group] : groups_) {
+    if (std::ranges::count(group->wholes, whole) > 0 && group->timeouts().stalled()) {
+      group->failure().abort(cause);
+    }
+  }
 }
 
 void Dispatcher::awaitDelivery() {
@@ -125,9 +138,31 @@ Group* Dispatcher::findGroup(uint32_t number) {
   return found != groups_.end() ? found->second.get() : nullptr;
 }
 
+std::vector<Group*> Dispatcher::groups() const {
+  std::vector<Group*> all;
+  all.reserve(groups_.size());
+  for (const auto& [number, group] : groups_) {
+    all.push_back(group.get());
+  }
+  return all;
+}
+
 Inbox* Dispatcher::route(Peer& peer, const FrameHeader& header) {
   Group* const group = findGroup(header.group);
   return group != nullptr ? group->route(peer, header) : nullptr;
+}
+
+// A start-up key is in a store, where others may read it.
+void Dispatcher::answerSurvey(Peer& peer, const FrameHeader& header) {
+  if (header.tag != report::kAsk) {
+    return;
+  }
+  Group* const subject = findGroup(header.group);
+  if (subject == nullptr || peer.admittedBy) {
+    return peer.sendControl(replyTo(header, kAbsent));
+  }
+  replyInParts(peer, header, report::kPart, report::encode(report::of(*subject, groups())));
+  peer.sendControl(replyTo(header, report::kEnd));
 }
 
 void Dispatcher::exchange(Peer& peer, const FrameHeader& header, const std::string& payload) {
@@ -136,6 +171,8 @@ void Dispatcher::exchange(Peer& peer, const FrameHeader& header, const std::stri
     handler->second->hear(peer, header, payload);
   } else if (header.kind == FrameKind::Shrink) {
     answerShrink(peer, header, payload);
+  } else if (header.kind == FrameKind::Report) {
+    answerSurvey(peer, header);
   } else if (header.tag != kAbsent) {
     peer.sendControl(replyTo(header, kAbsent));
   }

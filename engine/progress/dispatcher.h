@@ -44,6 +44,7 @@ class Dispatcher final : Router {
   void keepDecision(uint32_t group, const std::string& decision);
   void answerShrink(Peer& peer, const FrameHeader& header, const std::string& payload);
   Group* findGroup(uint32_t number);
+  std::vector<Group*> groups() const;
   /// Whether a group is starting.
   bool bootstrapping() const {
     return !handlers_.empty() && handlers_.begin()->first.first == FrameKind::Bootstrap;
@@ -83,6 +84,8 @@ class Dispatcher final : Router {
  private:
   bool pass(bool drain);
   void runOperations();
+  void abortStalledParts(uint32_t whole, const Cause& cause);
+  void answerSurvey(Peer& peer, const FrameHeader& header);
   void exchange(Peer& peer, const FrameHeader& header, const std::string& payload);
   Inbox* route(Peer& peer, const FrameHeader& header) override;
   void control(Peer& peer, const FrameHeader& header, const std::string& payload) override;

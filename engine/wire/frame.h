@@ -119,6 +119,8 @@ enum class FrameKind : uint8_t {
   // Control exchanges, which need no working group.
   Bootstrap,
   Shrink,
+  Join,
+  Report,
 };
 
 enum FrameFlag : uint8_t {

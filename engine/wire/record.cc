@@ -81,6 +81,12 @@ std::string encode(const Record& record, size_t room) {
   return out;
 }
 
+PaddedRecord padded(const Record& record) {
+  PaddedRecord bytes{};
+  std::ranges::copy(encode(record), bytes.begin());
+  return bytes;
+}
+
 Record takeRecord(std::string_view& bytes, int rank) {
   ByteReader in(bytes);
   const auto read = [&]<typename T>(T& field) { field = in.value<T>(); };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -66,6 +67,10 @@ constexpr size_t kMostRecordBytes = 512;
 
 /// The host's name is cut short to fit `room`. Throws EnforceNotMet if that is not enough.
 std::string encode(const Record& record, size_t room = kMostRecordBytes);
+
+/// For collectives, whose blocks have one size.
+using PaddedRecord = std::array<char, kMostRecordBytes>;
+PaddedRecord padded(const Record& record);
 
 // These throw an IoException, which names `rank`, unless the bytes begin with its record.
 Record takeRecord(std::string_view& bytes, int rank);

@@ -157,6 +157,9 @@ class GLOO_API Link {
   /// outage after the process has ended. Closing a context waits for them.
   virtual size_t unacknowledged() { return unsent(); }
 
+  /// For errors: why a link that has not broken moves nothing, if it can tell.
+  virtual std::string trouble() { return {}; }
+
   /// Prepares for sleep. Returns what `poll` will report once bytes arrive, the link breaks, or,
   /// if `sending`, it can take more or `unsent` has fallen. The caller looks at the link once
   /// more before it sleeps. A link with nothing to sleep on returns a negative `fd`, and is polled.

@@ -33,6 +33,30 @@ gloo::ConnectOptions optionsFrom(int rank, int size, std::string store, std::str
           std::move(runId)};
 }
 
+py::tuple statsOf(const gloo::Context& context) {
+  const gloo::Stats stats = (WithoutGil(), context.stats());
+  py::list calls;
+  for (const auto& [name, count, bytes, waited] : stats.calls) {
+    calls.append(py::make_tuple(name, count, bytes, waited.count()));
+  }
+  py::list peers;
+  for (const auto& [rank, transport, transfers, sent, received, waited] : stats.peers) {
+    peers.append(py::make_tuple(rank, transport, transfers, sent, received, waited.count()));
+  }
+  return py::make_tuple(calls, peers);
+}
+
+void setLogCallback(const py::object& function) {
+  gloo::LogCallback callback;
+  if (!function.is_none()) {
+    callback = [held = Held(function)](gloo::LogLevel level, const std::string& message) {
+      withGil([&] { held.get()(static_cast<int>(level), py::bytes(message)); });
+    };
+  }
+  const WithoutGil unlocked;
+  gloo::setLogCallback(std::move(callback));
+}
+
 }  // namespace
 
 void defineContexts(py::module_& module) {
@@ -53,12 +77,24 @@ void defineContexts(py::module_& module) {
       .def("close", &Context::closeConnections, unlocked)
       .def("split", [](const ContextPointer& self, int color,
                        int key) { return interruptibly([=] { return self->split(color, key); }); })
+      .def("stats", &statsOf)
+      .def("grow",
+           [](const ContextPointer& self, std::optional<int> newcomers) {
+             return interruptibly([=] {
+               const ContextPointer grown = newcomers ? self->grow(*newcomers) : self->grow();
+               return grown.get() != self.get() ? grown : nullptr;
+             });
+           })
       .def("shrink", [](const ContextPointer& self) {
         return interruptibly([=] { return self->shrink(); });
       });
   module.def("connect", [](const gloo::ConnectOptions& options) {
     return interruptibly([=] { return gloo::connect(options); });
   });
+  module.def("join", [](const gloo::ConnectOptions& options) {
+    return interruptibly([=] { return gloo::join(options); });
+  });
+  module.def("set_log_callback", &setLogCallback);
 }
 
 }  // namespace regloo::python

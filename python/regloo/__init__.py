@@ -15,8 +15,9 @@ from ._errors import Error, ErrorCode
 if TYPE_CHECKING:
     from ._torch.api import Options, link_to, zeros
     from ._torch.compression import CompressionState, compression_hook
+    from ._watching import Stats, set_log_callback
     from ._work import Received, Work
-    from ._world import World, connect
+    from ._world import World, connect, join
 
 __all__ = [
     "CompressionState",
@@ -24,14 +25,17 @@ __all__ = [
     "ErrorCode",
     "Options",
     "Received",
+    "Stats",
     "Work",
     "World",
     "compression_hook",
     "connect",
+    "join",
     "link_to",
     "prefix",
     "register",
     "replace_gloo",
+    "set_log_callback",
     "zeros",
 ]
 
@@ -39,8 +43,9 @@ __all__ = [
 _NAMES_IN = {
     "._torch.api": ("Options", "link_to", "zeros"),
     "._torch.compression": ("CompressionState", "compression_hook"),
+    "._watching": ("Stats", "set_log_callback"),
     "._work": ("Received", "Work"),
-    "._world": ("World", "connect"),
+    "._world": ("World", "connect", "join"),
 }
 
 if not TYPE_CHECKING:

@@ -10,6 +10,7 @@ from ._arrays import ArrayCalls
 from ._library import core
 from ._objects import ObjectCalls
 from ._options import OP_NUMBERS, Time, milliseconds
+from ._watching import Stats, stats_of
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -50,7 +51,7 @@ class World(ObjectCalls):
 
     @property
     def parent_ranks(self) -> list[int]:
-        """The rank that each member had in the group that this one was made from."""
+        """The rank that each member had in the group that this one was made from, or -1."""
         return self._context.parent_ranks
 
     def link_to(self, rank: int) -> str:
@@ -75,6 +76,18 @@ class World(ObjectCalls):
     def shrink(self) -> World:
         """Collective among the ranks that are still there. Returns the group of those alone."""
         return World(self._context.shrink())
+
+    def grow(self, newcomers: int | None = None) -> World:
+        """Collective. Takes in so many processes that call `join`, or those that are waiting.
+
+        Returns the larger group, or this one if nobody was waiting.
+        """
+        grown = self._context.grow(newcomers)
+        return World(grown) if grown else self
+
+    def stats(self) -> Stats:
+        """Calls, bytes and waiting time so far."""
+        return stats_of(self._context)
 
     def abort(self, reason: str = "") -> None:
         """Fails the group at once, on all ranks."""
@@ -101,3 +114,11 @@ def connect(
     rank, size = -1 if rank is None else rank, -1 if size is None else size
     options = core.ConnectOptions(rank, size, store, transport, milliseconds(timeout), run_id)
     return World(core.connect(options))
+
+
+def join(
+    *, store: str = "", transport: str = "", timeout: Time | None = None, run_id: str = ""
+) -> World:
+    """Waits until a running job takes this process in with `World.grow`."""
+    options = core.ConnectOptions(-1, -1, store, transport, milliseconds(timeout), run_id)
+    return World(core.join(options))

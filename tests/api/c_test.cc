@@ -190,5 +190,27 @@ TEST(C, BadArgumentsAreRefusedByName) {
   });
 }
 
+TEST(C, ANewcomerJoins) {
+  const TempDirectory directory;
+  const std::string store = "file://" + directory.path().string();
+  onThreads(2, [&](int thread) {
+    const regloo_connect_options options{sizeof options, 0, 1, store.c_str(), "shm", "c", 0};
+    regloo_context* first = nullptr;
+    EXPECT_OK((thread == 0 ? regloo_connect : regloo_join)(&options, &first));
+    const Handle firstOwner(first, &regloo_context_free);
+    regloo_context* grown = nullptr;
+    if (thread == 0) {
+      EXPECT_OK(regloo_grow(first, 1, &grown));
+    }
+    const Handle grownOwner(grown, &regloo_context_free);
+    regloo_context* const world = thread == 0 ? grown : first;
+    EXPECT_EQ(regloo_parent_ranks(world)[1], -1);
+    regloo_context* same = nullptr;
+    EXPECT_OK(regloo_grow(world, REGLOO_THOSE_WAITING, &same));
+    EXPECT_EQ(regloo_size(same), 2);
+    regloo_context_free(same);
+  });
+}
+
 }  // namespace
 }  // namespace regloo::test

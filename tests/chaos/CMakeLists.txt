@@ -1,4 +1,4 @@
-add_executable(chaos judge.cc main.cc player.cc scenario.cc ../support/allocations.cc)
+add_executable(chaos growing.cc judge.cc main.cc player.cc scenario.cc ../support/allocations.cc)
 regloo_configure(chaos)
 target_compile_options(chaos PRIVATE -O1)
 target_link_libraries(chaos PRIVATE regloo_objects test_ranks)

@@ -8,6 +8,7 @@
 #include <map>
 #include <thread>
 
+#include "tests/chaos/growing.h"
 #include "tests/chaos/judge.h"
 #include "tests/chaos/player.h"
 #include "tests/support/hosts.h"
@@ -111,11 +112,15 @@ void stage(const Scenario& scenario, const Hosts* hosts, Record& record) {
 
 void work(const Options& options, std::atomic<uint32_t>& next, std::span<Verdict> verdicts) {
   const bool mayHaveHosts = Hosts::permitted();
+  // A child asks, as libfabric reads its settings only once.
+  const bool hasLibfabric = test::Processes(1, [](int) {
+                              ::_exit(whatIsMissingFor(test::Wiring::LibfabricTcp).empty() ? 0 : 1);
+                            }).wait(0) == 0;
   std::optional<Hosts> hosts;
   for (uint32_t trial = next++; trial < options.trials; trial = next++) {
     const Scenario scenario(options.seed + trial);
     const bool needsHosts = scenario.network == Network::Hosts;
-    if (needsHosts && !mayHaveHosts) {
+    if ((needsHosts && !mayHaveHosts) || (scenario.network == Network::Libfabric && !hasLibfabric)) {
       verdicts[trial] = {Outcome::Skipped, scenario.fault, false, {}};
       continue;
     }
@@ -123,9 +128,13 @@ void work(const Options& options, std::atomic<uint32_t>& next, std::span<Verdict
       hosts.emplace(kHosts);
     }
     const Shared<Record> record;
-    stage(scenario, needsHosts ? &*hosts : nullptr, record[0]);
     std::string objections;
-    verdicts[trial] = judge(scenario, record[0], objections);
+    if (scenario.fault == Fault::KillInGrow) {
+      verdicts[trial] = tryGrowing(scenario, objections);
+    } else {
+      stage(scenario, needsHosts ? &*hosts : nullptr, record[0]);
+      verdicts[trial] = judge(scenario, record[0], objections);
+    }
     if (options.verbose || !objections.empty()) {
       std::printf("--trials 1 --seed %u: %s. %s\n%s%s", scenario.seed,
                   toString(verdicts[trial].outcome), scenario.describe().c_str(),

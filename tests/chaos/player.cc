@@ -10,27 +10,12 @@
 #include "gloo/connect.h"
 #include "kernels/workers.h"
 #include "tests/support/allocations.h"
-#include "tests/support/hosts.h"
 
 namespace regloo::chaos {
 namespace {
 
 using namespace std::chrono_literals;
 using test::Exercise;
-
-// The kernel sends it, so it interrupts whatever the process is doing.
-void signalSelfAt(int signal, Clock::time_point when) {
-  sigevent event{};
-  event.sigev_notify = SIGEV_SIGNAL;
-  event.sigev_signo = signal;
-  const auto nanoseconds = when.time_since_epoch() / 1ns;
-  const itimerspec setting{{}, {nanoseconds / std::nano::den, nanoseconds % std::nano::den}};
-  timer_t timer{};
-  if (::timer_create(CLOCK_MONOTONIC, &event, &timer) != 0 ||
-      ::timer_settime(timer, TIMER_ABSTIME, &setting, nullptr) != 0) {
-    throw std::system_error(errno, std::generic_category(), "timer");
-  }
-}
 
 class Player {
  public:
@@ -108,13 +93,9 @@ class Player {
   }
 
   void connect(const std::string& directory) {
-    const Network network = scenario_.network;
-    ::setenv("REGLOO_IFNAME", network == Network::Hosts ? test::Hosts::kInterface : "lo", 1);
-    const char* const transport = std::array{"shm", "tcp", "auto"}[static_cast<size_t>(network)];
     auto& world = groups_[kWorld];
     own_.connected = attempt(kWorld, Clock::now(), [&] {
-      world = gloo::connect(
-          {rank_, scenario_.size, "file://" + directory, transport, kTimeout, "chaos"});
+      world = gloo::connect(scenario_.connectOptions(rank_, scenario_.size, directory));
     });
     if (own_.connected && scenario_.splits) {
       own_.missedSplit = !attempt(kWorld, Clock::now(), [&] {
@@ -234,6 +215,19 @@ class Player {
 };
 
 }  // namespace
+
+void signalSelfAt(int signal, Clock::time_point when) {
+  sigevent event{};
+  event.sigev_notify = SIGEV_SIGNAL;
+  event.sigev_signo = signal;
+  const auto nanoseconds = when.time_since_epoch() / 1ns;
+  const itimerspec setting{{}, {nanoseconds / std::nano::den, nanoseconds % std::nano::den}};
+  timer_t timer{};
+  if (::timer_create(CLOCK_MONOTONIC, &event, &timer) != 0 ||
+      ::timer_settime(timer, TIMER_ABSTIME, &setting, nullptr) != 0) {
+    throw std::system_error(errno, std::generic_category(), "timer");
+  }
+}
 
 void play(const Scenario& scenario, int rank, const std::string& directory, Record& record) {
   Workers::assumeCores(scenario.hasWorkers ? 8 : 0);

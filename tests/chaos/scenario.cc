@@ -4,11 +4,15 @@
 #include <numeric>
 #include <random>
 
+#include "tests/support/hosts.h"
+
 namespace regloo::chaos {
+
+constexpr std::array kTransports{"shm", "tcp", "auto", "libfabric"};
 
 const char* toString(Fault fault) {
   return std::array{
-      "none", "kill", "stop", "partition", "reset", "outage", "no memory"}[static_cast<size_t>(
+      "none", "kill", "stop", "partition", "reset", "outage", "no memory", "kill in grow"}[static_cast<size_t>(
       fault)];
 }
 
@@ -22,7 +26,7 @@ Scenario::Scenario(uint32_t seed) : seed(seed) {
   };
 
   size = 2 + below(kMostRanks - 1);
-  constexpr std::array<int, kFaults> kWeights{1, 7, 4, 4, 4, 3, 3};
+  constexpr std::array<int, kFaults> kWeights{1, 7, 4, 4, 4, 3, 3, 9};
   int lot = below(std::accumulate(kWeights.begin(), kWeights.end(), 0));
   fault = static_cast<Fault>(
       std::ranges::find_if(kWeights, [&](int weight) { return (lot -= weight) < 0; }) -
@@ -51,6 +55,24 @@ Scenario::Scenario(uint32_t seed) : seed(seed) {
   cue = fault == Fault::Outage ? last - below(3) : below(5) == 0 ? -1 : below(last + 1);
   delay = microseconds(cue < 0 ? below(25000) : below(4 << below(10)));
   hasWorkers = below(3) == 0;
+  if (fault == Fault::KillInGrow) {
+    size = std::max(size, 3);
+    founders = 2 + below(size - 2);
+    victim = below(3) == 0 ? 0 : below(size);
+    cue = below(4);
+    delay = microseconds(below(64 << below(11)));
+    network = network == Network::Hosts ? Network::Libfabric : network;
+  } else if (fault == Fault::Kill && below(4) == 0) {
+    network = Network::Libfabric;
+  }
+}
+
+gloo::ConnectOptions Scenario::connectOptions(int rank, int ranks,
+                                              const std::string& directory) const {
+  ::setenv("REGLOO_IFNAME", network == Network::Hosts ? test::Hosts::kInterface : "lo", 1);
+  ::setenv("FI_PROVIDER", "tcp", 1);
+  return {rank,     ranks,  "file://" + directory, kTransports[static_cast<size_t>(network)],
+          kTimeout, "chaos"};
 }
 
 bool Scenario::separates(int rank, int other) const {
@@ -89,8 +111,7 @@ std::string Scenario::describe() const {
   return gloo::MakeString(
       size, " ranks on ",
       network == Network::Hosts ? "hosts " + digits(hostOf)
-      : network == Network::Shm ? "shm"
-                                : "tcp",
+: kTransports[static_cast<size_t>(network)],
       splits ? " in parts " + digits(partOf) : "", "; ", toString(fault), " of rank ", victim, " ",
       delay.count(), " us after ", cue < 0 ? "its start" : "step " + std::to_string(cue),
       "; the rest ", std::array{"stay", "return", "exit", "shrink"}[static_cast<size_t>(reaction)]);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "gloo/connect.h"
 #include "tests/support/exercise.h"
 
 namespace regloo::chaos {
@@ -17,9 +18,9 @@ constexpr std::chrono::seconds kTimeout{4};
 constexpr std::chrono::milliseconds kOutage{1200};
 
 /// `Reset` is a partition whose firewall answers with resets. An `Outage` is one that soon heals.
-enum class Fault : uint8_t { None, Kill, Stop, Partition, Reset, Outage, Memory };
-constexpr int kFaults = static_cast<int>(Fault::Memory) + 1;
-enum class Network : uint8_t { Shm, Tcp, Hosts };
+enum class Fault : uint8_t { None, Kill, Stop, Partition, Reset, Outage, Memory, KillInGrow };
+constexpr int kFaults = static_cast<int>(Fault::KillInGrow) + 1;
+enum class Network : uint8_t { Shm, Tcp, Hosts, Libfabric };
 /// What ranks do after an error. `Return` destroys the contexts first, and `Exit` does not.
 enum class Reaction : uint8_t { Stay, Return, Exit, Shrink };
 /// A rank's groups: everybody, its part of a split, and the result of a shrink.
@@ -57,6 +58,8 @@ struct Scenario {
   /// Whether that group has a member that the fault takes from `rank`.
   bool afflicted(int rank, Circle circle) const;
   std::string describe() const;
+  /// Sets the process's environment to suit them.
+  gloo::ConnectOptions connectOptions(int rank, int ranks, const std::string& directory) const;
 
   uint32_t seed;
   int size;
@@ -64,6 +67,7 @@ struct Scenario {
   Network network;
   Reaction reaction;
   int victim;  ///< A partition isolates its whole host.
+  int founders = 0;  ///< With `KillInGrow`. The other processes are newcomers.
   bool splits;
   bool hasWorkers;
   bool endsInBarrier;  ///< After the fault, which then cannot go unnoticed.

@@ -12,12 +12,14 @@ regloo_add_tests(engine_tests
   handshake_test.cc
   link_choice_test.cc
   network_fault_test.cc
+  newcomer_test.cc
   ordinals_test.cc
   packing_policy_test.cc
   resources_test.cc
   roster_test.cc
   shrink_test.cc
   waiting_test.cc
+  watching_test.cc
   workers_test.cc
   ../support/allocations.cc
 )

@@ -162,6 +162,52 @@ TEST_F(NetworkFault, OneResetConnectionIsNamedAsSuchAndCostsNoRank) {
   }
 }
 
+// `ss -K` resets both ends, and the lifelines too.
+TEST_F(NetworkFault, ConnectionsThatBreakWhileIdleAreOpenedAgainUnnoticed) {
+  const SharedCounter stage;
+  const auto body = [&](Context& world) {
+    for (size_t round = 0; round < 3; round++) {
+      stage.add();
+      stage.await(5 * (round + 1));
+      expectSumWorks(world, round == 1 ? 1000000 : 1);
+    }
+  };
+  const auto breakAll = [&] {
+    for (size_t round = 0; round < 3; round++) {
+      stage.await(5 * round + 4);
+      hosts_->shell(static_cast<int>(round % 2), "ss -HKt state established >/dev/null");
+      stage.add();
+    }
+  };
+  run(
+      4, [] {}, body, breakAll);
+}
+
+TEST_F(NetworkFault, LinksAskTheKernelToKeepThemAlive) {
+  const SharedCounter seen;
+  run(
+      2, [] {}, [&](Context& /*world*/) { seen.await(1); },
+      [&] {
+        hosts_->shell(0, "ss -Hto state established | grep -q keepalive");
+        seen.add();
+      });
+}
+
+TEST_F(NetworkFault, APathThatDropsLargePacketsIsNamed) {
+  const auto strike = [&] {
+    hosts_->shell(1,
+                  "nft 'table ip path { chain in { type filter hook input priority 0;"
+                  " meta length > 1400 drop; }; }'");
+  };
+  run(2, strike, [&](Context& world) {
+    expectSumWorks(world, 1);
+    world->setTimeout(2s);
+    std::vector<char> data(1 << 20);
+    EXPECT_THAT(errorOf<IoException>([&] { world->broadcast(data.data(), data.size(), 0); }),
+                HasSubstr(world->rank == 0 ? "the path drops large packets" : "MTU"));
+  });
+}
+
 // They die with data unread, so their hosts reset the links, just as a firewall would.
 TEST_F(NetworkFault, RanksThatDieAreLeftOutEvenIfTheyAreTheLowerHalfOrAMajority) {
   for (const std::set<int>& victims : {std::set{0}, {0, 1}, {0, 1, 2}}) {

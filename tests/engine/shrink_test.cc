@@ -159,6 +159,39 @@ TEST_P(Shrink, ABusyRankIsWaitedForAndNamed) {
   });
 }
 
+TEST_P(Shrink, CanBeTriedAgainAfterATimeout) {
+  for (const int late : sweep(GetParam(), {0, 2}, {2})) {
+    const SharedCounter gaveUp;
+    runProcesses(3, GetParam(), [&](const Context& world) {
+      if (world->rank != late) {
+        world->setTimeout(2s);
+        EXPECT_THAT(errorOf<IoException>([&] { world->shrink(); }), HasSubstr("Timed out"));
+        gaveUp.add();
+      }
+      gaveUp.await(2);
+      world->setTimeout(kPatience);
+      const Context rest = world->shrink();
+      EXPECT_THAT(rest->parentRanks(), ElementsAre(0, 1, 2));
+      expectSumWorks(rest);
+    });
+  }
+}
+
+TEST_P(Shrink, WakesRanksThatWaitInAPartAndLeavesOtherPartsAlone) {
+  runProcesses(3, GetParam(), [&](const Context& world) {
+    const Context row = world->split(0, 0);
+    const Context idle = world->split(0, 0);
+    const Context inner = row->split(0, 0);
+    idle->barrier();
+    if (world->rank != 1) {
+      EXPECT_THAT(errorOf<IoException>([&] { inner->barrier(); }),
+                  ContainsRegex("rank 1 .* has called shrink"));
+    }
+    EXPECT_THAT(world->shrink()->parentRanks(), ElementsAre(0, 1, 2));
+    expectSumWorks(idle);
+  });
+}
+
 REGLOO_ON_WIRINGS(Shrink, Wiring::Shm, Wiring::Tcp, REGLOO_FABRICS);
 
 }  // namespace

@@ -120,6 +120,10 @@ class Arrays(unittest.TestCase):
     def test_calls(self):
         self.on_three_ranks(RANKS / "arrays.py")
 
+    @unittest.skipUnless(DEVICE == "cuda", "this needs a GPU, and TEST_DEVICE=cuda")
+    def test_on_a_gpu(self):
+        self.on_three_ranks(RANKS / "gpu_arrays.py")
+
     def test_example(self):
         self.assertIn("of a single process", self.on_three_ranks(EXAMPLES / "train_numpy.py"))
 

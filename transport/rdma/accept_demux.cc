@@ -21,6 +21,7 @@ class AcceptDemux final : public Link {
   void flush() override { link_->flush(); }
   size_t unsent() override { return link_->unsent(); }
   size_t unacknowledged() override { return link_->unacknowledged(); }
+  std::string trouble() override { return link_->trouble(); }
   pollfd arm(bool sending) override {
     armed_ = true;
     return link_->arm(sending);

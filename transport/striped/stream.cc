@@ -82,6 +82,14 @@ void Stream::open(uint32_t place) {
   }
 }
 
+std::string Stream::trouble() {
+  std::string text;
+  for (const Socket& socket : sockets_) {
+    text = text.empty() && socket.link ? socket.link->trouble() : text;
+  }
+  return text;
+}
+
 bool Stream::readWord() {
   while (wordBytes_ < sizeof word_) {
     const size_t got = sockets_[kControl].link->receive(

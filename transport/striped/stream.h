@@ -53,6 +53,7 @@ class Stream : public Link {
   void flush() override;
   size_t unsent() override;
   size_t unacknowledged() override;
+  std::string trouble() override;
   pollfd arm(bool sending) override;
   void disarm(bool signalled) override;
   size_t pieceBytes() const override;

@@ -12,6 +12,7 @@
 #include "gloo/common/error.h"
 #include "os/net/socket.h"
 #include "os/net/socket_owner.h"
+#include "os/net/tcp_health.h"
 
 namespace regloo::tcp {
 namespace {
@@ -23,6 +24,8 @@ constexpr size_t kPieceBytes = size_t{256} << 10;
 constexpr size_t kReadAheadBytes = size_t{16} << 10;
 // Up to here, joining head and body costs less than a gathering write.
 constexpr size_t kJoinBytes = 2048;
+// With its headers, such a segment fits the least MTU that IPv6 allows.
+constexpr size_t kAlwaysPassingBytes = 1200;
 
 class TcpLink final : public gloo::transport::Link {
  public:
@@ -33,6 +36,7 @@ class TcpLink final : public gloo::transport::Link {
         dialled_(dialled) {
     const int on = 1;
     ::setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    keepAlive(socket_.get());
   }
 
   // Closing with bytes unread would reset the connection, and lose what has yet to be delivered.
@@ -84,6 +88,16 @@ class TcpLink final : public gloo::transport::Link {
 
   size_t unsent() override { return unsentBytes(socket_.get()); }
   size_t unacknowledged() override { return unacknowledgedBytes(socket_.get()); }
+
+  std::string trouble() override {
+    const std::optional<size_t> segment = resentSegmentBytes(socket_.get());
+    if (!heard_ || !segment || *segment <= kAlwaysPassingBytes) {
+      return {};
+    }
+    return gloo::MakeString("packets with ", *segment, " bytes to ", remote_,
+                            " get lost every time. If small calls work, the path drops large"
+                            " packets: lower the interface's MTU to that of the path");
+  }
 
   pollfd arm(bool sending) override {
     // With room to spare the wait is for `unsent`, so let "writable" mean that all has left.

@@ -109,6 +109,8 @@ class TlsLink final : public Link {
     return inHost + (onWire > 0 ? onWire + kRecordBytes : 0);
   }
 
+  std::string trouble() override { return wire_.link().trouble(); }
+
   // RFC 9266.
   std::string channelBinding() override {
     constexpr std::string_view kLabel = "EXPORTER-Channel-Binding";

@@ -126,6 +126,21 @@ class Job:
         else:
             self.operation.on_start(lambda: self._perform(step))
 
+    def on_start_only_call(self, step: Callable[[], object]) -> None:
+        """The same for a step that calls the library alone, which minds the stream by itself."""
+
+        def perform() -> None:
+            elsewhere = torch.cuda.current_device() != self.device.index
+            if self._queued or self.group.queued_work or elsewhere:
+                self._perform(step)
+            else:
+                step()
+
+        if self.submitted:
+            step()
+        else:
+            self.operation.on_start(perform)
+
     def then(self, step: Callable[[], object]) -> None:
         """It runs once all calls so far have succeeded. It may add calls and steps."""
         self.operation.then(lambda: self._perform(step))

@@ -99,13 +99,17 @@ class Transfer:
 
     def start(self, count: int) -> None:
         job, source, target = self._job, self.input, self.output
-        plain = job.stream is None and source.one_run and target.one_run and self._factor is None
-        if plain and (source is target or not self._overlaps()):
+        plain = source.one_run and target.one_run and self._factor is None
+        plain = plain and (source is target or not self._overlaps())
+        if plain and job.stream is None:
             self._add(count)  # It needs no step, and so no GIL.
             return
         if source is not target:
             source.declare(job, writes=False)
         target.declare(job, writes=True)
+        if plain:
+            job.on_start_only_call(lambda: self._add(count))
+            return
         if not target.one_run:
             job.then(target.write_back)
         job.on_start(lambda: self._load_and_add(count))

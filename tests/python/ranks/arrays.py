@@ -2,9 +2,12 @@
 
 import array
 import gc
+import logging
 import os
+import queue
 import signal
 import sys
+import tempfile
 import threading
 import unittest
 
@@ -172,6 +175,34 @@ class Failures(Case):
             self.assertEqual((error.code, error.ranks), (regloo.ErrorCode.ABORTED, (1,)))
             self.assertEqual(self.world.shrink().parent_ranks, [0, 2])
         WORLD.barrier()
+
+    def test_a_newcomer_joins(self):
+        with tempfile.TemporaryDirectory() as folder:
+            store = WORLD.broadcast_object(f"file://{folder}", 0)
+            if RANK == 2:
+                world = regloo.join(store=store, run_id="grown")
+            else:
+                world = regloo.connect(rank=RANK, size=2, store=store, run_id="grown").grow(1)
+            self.assertEqual(world.parent_ranks, [0, 1, -1])
+            self.assertIs(world.grow(), world)
+            self.assertEqual(world.allgather_object(world.rank), [0, 1, 2])
+            WORLD.barrier()
+
+    def test_stats_and_the_log(self):
+        lines = queue.Queue()
+        regloo.set_log_callback(lambda *line: lines.put(line))
+        self.addCleanup(regloo.set_log_callback, None)
+        self.world.timeout = 8
+        if RANK == 0:
+            work = self.world.allreduce_async(np.zeros(3))
+            level, text = lines.get(timeout=60)
+            self.assertEqual(level, logging.WARNING)
+            self.assertIn("has waited", text)
+        WORLD.barrier()
+        work.wait() if RANK == 0 else self.world.allreduce(np.zeros(3))
+        stats = self.world.stats()
+        self.assertEqual((stats.calls["allreduce"].calls, stats.calls["allreduce"].bytes), (1, 24))
+        self.assertIn("shm", {peer.transport for peer in stats.peers.values()})
 
     def test_torch_is_not_imported(self):
         self.assertNotIn("torch", sys.modules)

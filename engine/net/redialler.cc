@@ -1,0 +1,109 @@
+#include "engine/net/redialler.h"
+
+#include <algorithm>
+
+#include "gloo/common/logging.h"
+
+namespace regloo {
+namespace {
+
+using namespace std::chrono_literals;
+
+// How long a call may wait for the new link, since a failure is to be known within a second.
+constexpr auto kPatience = 700ms;
+constexpr auto kPause = 1s;
+
+}  // namespace
+
+bool Redialler::urgent() const {
+  return !origin_.net.suspended.empty() ||
+         std::ranges::any_of(redials_, [](const Redial& redial) { return redial.peer.wanted(); });
+}
+
+void Redialler::forget(const Peer& peer) {
+  redials_.remove_if([&](const Redial& redial) { return &redial.peer == &peer; });
+}
+
+Deadline Redialler::progress(Clock::time_point now) {
+  while (!origin_.net.suspended.empty()) {
+    redials_.emplace_back(origin_.net.suspended.popFront());
+  }
+  redials_.remove_if([&](Redial& redial) { return advance(redial, now); });
+  Deadline next = kNever;
+  for (const Redial& redial : redials_) {
+    next = std::min({next, redial.giveUpAt, redial.dial ? redial.dial->nextStep() : redial.dialAt});
+  }
+  return next;
+}
+
+// Returns whether it is over, one way or the other.
+bool Redialler::advance(Redial& redial, Clock::time_point now) {
+  Peer& peer = redial.peer;
+  if (!peer.suspended()) {
+    return true;
+  }
+  if (peer.wanted() && redial.giveUpAt == kNever) {
+    redial.giveUpAt = now + kPatience;
+    redial.dialAt = now;
+  }
+  if (!redial.dial && now < redial.dialAt) {
+    return false;
+  }
+  const Liveness::State life = liveness_.stateOf(*peer.endpoint);
+  if (life == Liveness::State::Ended || now >= redial.giveUpAt) {
+    peer.giveUp(/*answered=*/false);
+    return true;
+  }
+  if (!redial.dial) {
+    redial.dial.emplace(origin_, *peer.endpoint, LinkUse::Resume, peer.tally(/*own=*/true));
+  }
+  const Dial::State state = redial.dial->advance(now);
+  if (state == Dial::State::Ringing) {
+    return false;
+  }
+  if (state == Dial::State::Answered && redial.dial->answer().remoteTerms().credit != 0) {
+    peer.resume(std::move(redial.dial->answer().link), {});
+    GLOO_INFO("The connection to ", peer.endpoint->hostName, " broke, and has been opened again.");
+    return true;
+  }
+  const Loss loss = redial.dial->loss();
+  const bool mayHeal =
+      loss == Loss::Unreachable || (loss == Loss::Closed && life == Liveness::State::Alive);
+  if (state == Dial::State::Answered || peer.wanted() || !mayHeal) {
+    peer.giveUp(state == Dial::State::Answered);
+    return true;
+  }
+  redial.dial.reset();
+  redial.dialAt = now + kPause;
+  return false;
+}
+
+bool Redialler::admit(Handshake& call, Peer* peer) {
+  const uint64_t theirs = call.remoteTerms().credit;
+  if (peer == nullptr || theirs == 0 || theirs != peer->tally(/*own=*/false) || call.welcomed()) {
+    if (peer != nullptr && peer->connected() && !call.welcomed()) {
+      peer->probe();  // If this end has yet to find the break, that will.
+    }
+    return call.sayWelcome();
+  }
+  // Of two calls that cross, that of the lower id wins.
+  const auto isOurs = [&](const Redial& redial) { return &redial.peer == peer && redial.dial; };
+  if (origin_.endpoint.id < peer->id() && std::ranges::any_of(redials_, isOurs)) {
+    call.link->peek(1);  // Throws once the caller has given up.
+    return false;
+  }
+  forget(*peer);
+  const Handshake::Answer answer = call.welcome(1);
+  peer->resume(std::move(call.link), {reinterpret_cast<const char*>(&answer), sizeof answer});
+  return true;
+}
+
+void Redialler::arm(WaitSet& waitSet) const {
+  for (const Redial& redial : redials_) {
+    if (redial.dial) {
+      redial.dial->arm(waitSet);
+    }
+  }
+}
+
+}  // namespace regloo
