@@ -75,8 +75,9 @@ std::shared_ptr<Context> join(const ConnectOptions& options,
   if (options.rank == -1 && options.size == -1 && launcher.keepsToHost()) {
     detail::ContextAccess::assumeOneHost(*context);
   }
-  auto device = regloo::makeDevice({}, options.transport,
-                                   regloo::JobShape{size, regloo::launchedOnOneHost(rank, size)});
+  auto device = regloo::makeDevice(
+      {}, options.transport,
+      regloo::JobShape{size, regloo::launchedOnOneHost(rank, size), options.store});
 
   const auto url = !options.store.empty() ? options.store : regloo::readText(regloo::kStoreSetting);
   if (store) {

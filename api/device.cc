@@ -12,7 +12,7 @@
 #include "gloo/transport/tcp/device.h"
 #include "gloo/transport/tcp/tls/device.h"
 #include "gloo/transport/uv/device.h"
-#include "rendezvous/launcher/launcher.h"
+#include "rendezvous/launcher/meeting_point.h"
 #include "rendezvous/launcher/secret.h"
 #include "transport/rdma/ibverbs/ports.h"
 #include "transport/shm/transport.h"
@@ -143,10 +143,17 @@ Description describe(const tcp::Placement& placement) {
   return description;
 }
 
+tcp::Placement place(const tcp::Attr& where, const std::optional<JobShape>& job) {
+  tcp::Placement placement = tcp::chooseAddress(where);
+  placement.storePorts = storePorts(job ? job->store : "");
+  return placement;
+}
+
 std::shared_ptr<gloo::transport::Device> makeTlsDevice(const tcp::Attr& where,
-                                                       const tls::Files& files) {
+                                                       const tls::Files& files,
+                                                       const std::optional<JobShape>& job = {}) {
   const tls::Credentials credentials = tls::loadCredentials(files);
-  const tcp::Placement placement = tcp::chooseAddress(where);
+  const tcp::Placement placement = place(where, job);
   const auto make = [=] {
     Transports transports;
     transports.push_back(tls::makeTransport(tcp::makeTransport(placement), credentials));
@@ -156,8 +163,9 @@ std::shared_ptr<gloo::transport::Device> makeTlsDevice(const tcp::Attr& where,
 }
 
 std::shared_ptr<gloo::transport::Device> makeNicDevice(const Nics& nics, const tcp::Attr& where,
-                                                       Defer defer, Description description) {
-  const tcp::Placement placement = tcp::chooseAddress(where);
+                                                       Defer defer, Description description,
+                                                       const std::optional<JobShape>& job = {}) {
+  const tcp::Placement placement = place(where, job);
   description.mayReachGpus = true;
   return std::make_shared<EngineDevice>([=] { return nicsAlone(nics, placement, defer); },
                                         std::move(description));
@@ -184,17 +192,17 @@ std::shared_ptr<gloo::transport::Device> makeIsolatedDevice() {
 
 std::shared_ptr<gloo::transport::Device> makeDevice(const gloo::transport::tcp::attr& where,
                                                     const std::string& transport,
-                                                    std::optional<JobShape> job) {
+                                                    const std::optional<JobShape>& job) {
   const std::string choice = chooseTransport(transport);
   if (choice == "tls") {
-    return makeTlsDevice(where, tls::Files::fromSettings());
+    return makeTlsDevice(where, tls::Files::fromSettings(), job);
   }
   if (choice == "ibverbs" || choice == "libfabric") {
     const Defer defer = !job ? Defer::Faults : job->size > 1 ? Defer::Everything : Defer::Nothing;
     return makeNicDevice(choice == "ibverbs" ? ibverbsNics() : libfabricNics({}), where, defer,
-                         {choice, {}});
+                         {choice, {}}, job);
   }
-  const tcp::Placement placement = tcp::chooseAddress(where);
+  const tcp::Placement placement = place(where, job);
   // Merely looking for EFA makes libfabric start CUDA, on the first GPU.
   const bool needsNetwork =
       job && job->size > 1 && !(job->oneHost && readSwitch(kShmSetting).value_or(true));

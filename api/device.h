@@ -11,7 +11,8 @@ namespace regloo {
 
 struct JobShape {
   int size;
-  bool oneHost;  ///< As its launcher vouches.
+  bool oneHost;         ///< As its launcher vouches.
+  std::string store{};  ///< Its URL, if the code gives one.
 };
 
 /// It has no transports, and so serves only a group of one rank.
@@ -21,6 +22,6 @@ std::shared_ptr<gloo::transport::Device> makeIsolatedDevice();
 /// gloo::connect() gives `job`: its device tries RDMA NICs unasked.
 std::shared_ptr<gloo::transport::Device> makeDevice(const gloo::transport::tcp::attr& where,
                                                     const std::string& transport,
-                                                    std::optional<JobShape> job = {});
+                                                    const std::optional<JobShape>& job = {});
 
 }  // namespace regloo

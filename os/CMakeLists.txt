@@ -6,6 +6,7 @@ target_sources(regloo_objects PRIVATE
   linux.cc
   logging.cc
   mapped_memory.cc
+  net/host_name.cc
   net/interfaces.cc
   net/socket.cc
   net/socket_address.cc

@@ -122,7 +122,12 @@ void throwSystemError(const std::string& call) {
         message, " on ", gloo::getHostname(), " (the limit is ", limit.rlim_cur,
         ", all are in use, and each peer needs one more; raise it with `ulimit -n`)"));
   }
-  throw gloo::IoException(message);
+  if (error == EPERM || error == EACCES || error == ENOSYS || error == EAFNOSUPPORT) {
+    throw gloo::IoException(gloo::MakeString(
+        message, " on ", gloo::getHostname(),
+        " (a sandbox or security policy probably forbids this call; allow it, or run outside)"));
+  }
+  throw gloo::IoException(message + " on " + gloo::getHostname());
 }
 
 bool writeQuietly(int fd, std::string_view text) noexcept {

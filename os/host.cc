@@ -132,8 +132,10 @@ uint64_t commandLineId() {
 
 uint64_t randomId() {
   uint64_t id = 0;
-  if (::getrandom(&id, sizeof id, 0) != sizeof id) {
-    throwSystemError("getrandom");
+  // A sandbox may refuse the call and still show the device.
+  if (::getrandom(&id, sizeof id, 0) != sizeof id &&
+      !std::ifstream("/dev/urandom").read(reinterpret_cast<char*>(&id), sizeof id)) {
+    throwSystemError("Neither getrandom nor /dev/urandom gives random bytes");
   }
   return id;
 }

@@ -1,8 +1,10 @@
 target_sources(regloo_objects PRIVATE
+  launcher/host_store.cc
   launcher/launcher.cc
   launcher/meeting_point.cc
   launcher/private_directory.cc
   launcher/secret.cc
+  launcher/slurm_address.cc
   store/backoff.cc
   store/file_store.cc
   store/hash_store.cc

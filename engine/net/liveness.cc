@@ -4,24 +4,31 @@
 #include <typeinfo>
 
 #include "os/net/abstract_socket.h"
+#include "os/net/socket.h"
 
 namespace regloo {
 namespace {
 
 constexpr size_t kMostRemembered = 4096;
+// In the id of an endpoint without a name, whose absence would otherwise pass for its end.
+constexpr uint64_t kNameless = uint64_t{0xffff} << 48;
 
 AbstractName nameOf(uint64_t id) {
   return {"regloo-alive", id};
 }
 
-Descriptor datagramSocket() {
-  return {::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), "socket"};
+bool hasName(const Endpoint& endpoint) {
+  return (endpoint.id & kNameless) != kNameless;
+}
+
+int datagramSocket() {
+  return ::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 }
 
 // A failure to ask, as for want of a descriptor, proves nothing.
 Liveness::State lookUp(uint64_t id) try {
   const AbstractName name = nameOf(id);
-  const Descriptor probe = datagramSocket();
+  const Descriptor probe(datagramSocket(), "socket");
   if (::connect(probe.get(), name.get(), name.size()) == 0) {
     return Liveness::State::Alive;
   }
@@ -32,16 +39,25 @@ Liveness::State lookUp(uint64_t id) try {
 
 }  // namespace
 
-Liveness::Liveness(const Endpoint& own, NetState& net)
-    : net_(net), host_(own.host), mostLifelines_(own.linkBudget / 2), name_(datagramSocket()) {
-  const AbstractName name = nameOf(own.id);
-  if (::bind(name_.get(), name.get(), name.size()) != 0) {
-    throwSystemError("Cannot name a Unix socket");
+Liveness::Liveness(Endpoint& own, NetState& net)
+    : net_(net), host_(own.host), mostLifelines_(own.linkBudget / 2) {
+  if (const int fd = datagramSocket(); fd >= 0 || !kindIsRefused()) {
+    name_ = Descriptor(fd, "socket");
+    const AbstractName name = nameOf(own.id);
+    named_ = ::bind(name_.get(), name.get(), name.size()) == 0;
   }
+  if (!named_) {
+    own.id |= kNameless;
+  }
+  named_ = hasName(own);
+}
+
+bool Liveness::knowsByName(const Endpoint& remote) const {
+  return remote.host == host_ && named_ && hasName(remote);
 }
 
 Liveness::State Liveness::stateOf(const Endpoint& remote) {
-  if (remote.host == host_) {
+  if (knowsByName(remote)) {
     return lookUp(remote.id);
   }
   if (const auto lifeline = lifelines_.find(remote.id); lifeline != lifelines_.end()) {

@@ -16,15 +16,16 @@ namespace regloo {
 /// Within a host, the proof is that a name which the kernel keeps for the endpoint has gone.
 /// Between hosts it comes from a *lifeline*: a connection that carries nothing, so that no firewall
 /// has a packet to answer, and that the kernel therefore closes in good order when the process
-/// ends.
+/// ends. An endpoint that is refused Unix sockets has no name, and is watched as if from afar.
 class Liveness {
  public:
   enum class State : uint8_t { Unknown, Alive, Ended };
 
-  Liveness(const Endpoint& own, NetState& net);
+  /// If `own` can have no name, its id is changed to say so.
+  Liveness(Endpoint& own, NetState& net);
 
   bool observes(const Endpoint& remote) const {
-    return remote.host == host_ || lifelines_.contains(remote.id) || hasEnded(remote.id);
+    return knowsByName(remote) || lifelines_.contains(remote.id) || hasEnded(remote.id);
   }
   State stateOf(const Endpoint& remote);
 
@@ -39,6 +40,7 @@ class Liveness {
  private:
   using Lifelines = std::map<uint64_t, std::unique_ptr<gloo::transport::Link>>;
 
+  bool knowsByName(const Endpoint& remote) const;
   bool hasEnded(uint64_t id) const { return std::ranges::count(ended_, id) > 0; }
   /// Drops the lifeline unless the result is `Alive`.
   State inspect(Lifelines::iterator lifeline);
@@ -47,6 +49,7 @@ class Liveness {
   uint64_t host_;
   size_t mostLifelines_;
   Descriptor name_;
+  bool named_ = false;
   Lifelines lifelines_;
   std::deque<uint64_t> ended_;
 };

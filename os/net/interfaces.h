@@ -7,9 +7,13 @@
 
 namespace regloo {
 
+enum class InterfaceKind { Hardware, Virtual, Bridge };
+
 struct InterfaceAddress {
   std::string interface;
   SocketAddress address;
+  InterfaceKind kind = InterfaceKind::Virtual;
+  bool hasCarrier = true;
 };
 
 /// The addresses of the interfaces that are up. Those likeliest to lead to other hosts come first:

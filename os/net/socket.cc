@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 
 #include <array>
+#include <cerrno>
 
 namespace regloo {
 namespace {
@@ -19,6 +20,20 @@ size_t queueLength(int socket, unsigned long queue) {
 }
 
 }  // namespace
+
+bool kindIsRefused() {
+  return errno == EAFNOSUPPORT || errno == EPROTONOSUPPORT || errno == EPERM || errno == EACCES ||
+         errno == ENOSYS;
+}
+
+bool hasFamily(int family) {
+  const int fd = ::socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (fd < 0 && kindIsRefused()) {
+    return false;
+  }
+  const Descriptor probe(fd, "socket");
+  return true;
+}
 
 int acceptSocket(int listener, SocketAddress::Native* from) {
   return ::accept4(listener, from != nullptr ? from->get() : nullptr,

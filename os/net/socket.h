@@ -10,6 +10,12 @@
 // What POSIX does not offer for sockets.
 namespace regloo {
 
+/// Whether `errno` says that the kernel lacks a kind of socket, or that a sandbox forbids it.
+bool kindIsRefused();
+
+/// Whether this process can have TCP sockets of the family.
+bool hasFamily(int family);
+
 /// As accept(2), but the new socket does not block and is closed on exec.
 int acceptSocket(int listener, SocketAddress::Native* from = nullptr);
 

@@ -21,7 +21,8 @@ constexpr std::string_view kRemoveIfEqual =
 
 /// The errors of a server that is starting, busy or failing over.
 bool willPass(std::string_view error) {
-  const Words starts = {"LOADING", "BUSY ", "MASTERDOWN", "READONLY", "ERR max number of clients"};
+  const Words starts = {"LOADING",    "BUSY ",    "MASTERDOWN",
+                        "NOREPLICAS", "READONLY", "ERR max number of clients"};
   return std::ranges::any_of(starts, [&](auto start) { return error.starts_with(start); });
 }
 

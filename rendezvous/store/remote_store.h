@@ -1,11 +1,12 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "common/deadline.h"
-#include "gloo/common/store.h"
+#include "gloo/rendezvous/store.h"
 #include "rendezvous/store/server_name.h"
 
 namespace regloo {
@@ -44,6 +45,25 @@ class RemoteStore : public gloo::ReusableKeys {
   auto persist(std::chrono::milliseconds timeout, Deadline deadline, Attempt attempt);
 
   const std::chrono::milliseconds timeout_;
+};
+
+/// A RemoteStore as a Store.
+class ClientStore : public gloo::rendezvous::Store {
+ public:
+  explicit ClientStore(std::unique_ptr<RemoteStore> client) : client_(std::move(client)) {}
+
+  void set(const std::string& key, const RemoteStore::Bytes& data) override {
+    client_->set(key, data);
+  }
+  RemoteStore::Bytes get(const std::string& key) override { return client_->get(key); }
+  void wait(const RemoteStore::Keys& keys) override { client_->wait(keys); }
+  void wait(const RemoteStore::Keys& keys, const std::chrono::milliseconds& timeout) override {
+    client_->wait(keys, timeout);
+  }
+  gloo::ReusableKeys* reusableKeys() override { return client_.get(); }
+
+ private:
+  std::unique_ptr<RemoteStore> client_;
 };
 
 }  // namespace regloo

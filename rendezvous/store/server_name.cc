@@ -6,7 +6,9 @@
 #include <memory>
 #include <thread>
 
+#include "gloo/common/utils.h"
 #include "os/descriptor.h"
+#include "os/net/host_name.h"
 #include "os/thread.h"
 
 namespace regloo {
@@ -28,6 +30,11 @@ ServerName::ServerName(const char* kind, std::string host, int port)
       description_(gloo::MakeString("the ", kind, " at ", hostAndPort(host_, port))) {
   if (host_.empty()) {
     throwBadArgument(gloo::MakeString("The host of a ", kind, " must not be empty."));
+  }
+  if (lacksZone(host_)) {
+    throwBadArgument(gloo::MakeString("Cannot use ", description_, " on ", gloo::getHostname(),
+                                      ": a link-local address needs an interface of this host as "
+                                      "its zone, as in [fe80::1%25eth0] in a URL."));
   }
 }
 

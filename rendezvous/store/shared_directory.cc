@@ -65,6 +65,9 @@ class Draft {
     }
   }
 
+  /// Makes it empty, if the directory allows.
+  void touch() const { const File file(std::fopen(path_.c_str(), "wxe")); }
+
   /// Gives the file its final name, unless that is taken. Returns 0 or an errno value.
   int commit(const std::string& target) const {
     if (::link(path_.c_str(), target.c_str()) == 0) {
@@ -166,6 +169,12 @@ std::optional<std::vector<char>> SharedDirectory::read(const std::string& name) 
 }
 
 void SharedDirectory::refresh() const {
+  // Mounted with nocto, a client learns that the directory has changed only by changing it.
+  constexpr std::chrono::seconds kTouchInterval{1};
+  if (const auto now = Clock::now(); now - touchedAt_.load() >= kTouchInterval) {
+    touchedAt_ = now;
+    Draft(path_).touch();
+  }
   // Opening and starting to list it makes an NFS client ask the server whether it has changed.
   const std::unique_ptr<DIR, Closer> directory(::opendir(path_.c_str()));
   if (directory) {

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
+
+#include "common/deadline.h"
 
 namespace regloo {
 
@@ -34,6 +37,7 @@ class SharedDirectory {
 
  private:
   std::string path_;
+  mutable std::atomic<Clock::time_point> touchedAt_ = Clock::now();
 };
 
 }  // namespace regloo

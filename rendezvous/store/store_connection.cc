@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "os/net/socket.h"
+
 namespace regloo {
 namespace {
 
@@ -29,14 +31,15 @@ bool becomesReady(int fd, short event, Deadline deadline) {
 
 }  // namespace
 
-StoreConnection::StoreConnection(ServerName& server)
+StoreConnection::StoreConnection(ServerName& server, Clock::duration patience)
     : server_(server), deadline_(Clock::now() + kAttemptTime) {
-  const auto addresses = server.addresses(deadline_);
+  const Deadline connectBy = Clock::now() + patience;
+  const auto addresses = server.addresses(connectBy);
   std::string tried;
   auto untried = std::ssize(addresses);
   for (const SocketAddress& address : addresses) {
     const auto now = Clock::now();
-    const int error = connectTo(address, now + (deadline_ - now) / untried--);
+    const int error = connectTo(address, now + (connectBy - now) / untried--);
     if (error == 0) {
       server.prefer(address);
       return;
@@ -51,7 +54,7 @@ StoreConnection::StoreConnection(ServerName& server)
 
 int StoreConnection::connectTo(const SocketAddress& address, Deadline deadline) {
   const int made = ::socket(address.family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-  if (made < 0 && errno == EAFNOSUPPORT) {
+  if (made < 0 && kindIsRefused()) {
     return errno;
   }
   socket_ = Descriptor(made, "socket");

@@ -17,8 +17,8 @@ constexpr std::chrono::seconds kAttemptTime{2};
 /// raises no SIGPIPE, and signals do not disturb it.
 class StoreConnection {
  public:
-  /// Tries each of the server's addresses, all within kAttemptTime.
-  explicit StoreConnection(ServerName& server);
+  /// Tries each of the server's addresses, all within `patience`.
+  explicit StoreConnection(ServerName& server, Clock::duration patience = kAttemptTime);
 
   /// In blocking mode, with a timeout, for those who use it directly.
   int descriptor() const { return socket_.get(); }

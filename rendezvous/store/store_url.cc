@@ -7,6 +7,7 @@
 
 #include "common/errors.h"
 #include "common/text.h"
+#include "os/net/host_name.h"
 
 namespace regloo {
 namespace {
@@ -14,6 +15,7 @@ namespace {
 constexpr int kRedisPort = 6379;
 constexpr int kLastPort = 65535;
 constexpr size_t kNowhere = std::string_view::npos;
+constexpr const char* kNoQuery = "it has a query, which no store takes, so remove all from the '?'";
 
 std::optional<int> numberIn(std::string_view text, int base = 10) {
   unsigned number = 0;
@@ -94,6 +96,9 @@ class Parser {
     if (!rest_.starts_with('/')) {
       reject("the path must be absolute");
     }
+    if (rest_.find('=', rest_.rfind('?')) != kNowhere) {  // A path may have a '?' of its own.
+      reject(kNoQuery);
+    }
     result_.path = rest_;
   }
 
@@ -113,15 +118,15 @@ class Parser {
   }
 
   void readServer() {
+    if (rest_.find('?') != kNowhere) {
+      reject(kNoQuery);
+    }
     const bool bracketed = skip("[");
     result_.host = decode(takeUpTo(rest_.find_first_of(bracketed ? "]" : ":/")));
     if (bracketed && !skip("]")) {
       reject("the '[' is not closed");
     }
-    const auto isForbidden = [](char c) {
-      return c <= ' ' || c > '~' || std::string_view("/?#@[]").find(c) != kNowhere;
-    };
-    if (result_.host.empty() || std::ranges::any_of(result_.host, isForbidden)) {
+    if (!isHostName(result_.host)) {
       reject("it needs a host name, an IPv4 address, or an IPv6 address in brackets");
     }
     if (skip(":")) {

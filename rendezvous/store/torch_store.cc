@@ -11,7 +11,6 @@
 #include <mutex>
 
 #include "common/bytes.h"
-#include "rendezvous/store/remote_store.h"
 #include "rendezvous/store/store_connection.h"
 #include "rendezvous/store/torch_reply.h"
 
@@ -93,29 +92,6 @@ class TorchStore::Client final : public RemoteStore {
 };
 
 TorchStore::TorchStore(const std::string& host, int port, std::chrono::milliseconds timeout)
-    : client_(std::make_unique<Client>("torchrun store", host, port, timeout)) {}
-
-TorchStore::~TorchStore() = default;
-
-void TorchStore::set(const std::string& key, const std::vector<char>& data) {
-  client_->set(key, data);
-}
-
-std::vector<char> TorchStore::get(const std::string& key) {
-  return client_->get(key);
-}
-
-void TorchStore::wait(const std::vector<std::string>& keys) {
-  client_->wait(keys);
-}
-
-void TorchStore::wait(const std::vector<std::string>& keys,
-                      const std::chrono::milliseconds& timeout) {
-  client_->wait(keys, timeout);
-}
-
-gloo::ReusableKeys* TorchStore::reusableKeys() {
-  return client_.get();
-}
+    : ClientStore(std::make_unique<Client>("torchrun store", host, port, timeout)) {}
 
 }  // namespace regloo

@@ -11,6 +11,8 @@
 #include "gloo/common/string.h"
 #include "gloo/common/utils.h"
 #include "os/net/interfaces.h"
+#include "os/net/socket.h"
+#include "transport/tcp/interface_list.h"
 #include "transport/tcp/listener.h"
 
 namespace regloo::tcp {
@@ -22,6 +24,8 @@ using Interfaces = std::vector<InterfaceAddress>;
 constexpr Setting kGlooInterfaceSetting{"GLOO_SOCKET_IFNAME", "a list of network interfaces"};
 // The host's name only orders the candidates, which is not worth waiting for a slow name server.
 constexpr std::chrono::milliseconds kOwnNamePatience{200};
+// A peer must try each of them through each of its own.
+constexpr int kMostZonedOffers = 2;
 
 int familyFromSettings() {
   const std::string word = readWord(kFamilySetting).value_or("auto");
@@ -152,35 +156,98 @@ SocketAddresses bestOfInterface(SocketAddresses addresses, Trial& trial) {
   return best;
 }
 
-// A list may serve unlike hosts, so it is enough that one of its names is known here.
-SocketAddresses bestOfInterfaces(const std::string& list, int family, const Interfaces& all) {
-  const std::string subject = "\"" + list + "\"";
-  Trial trial(family);
-  SocketAddresses best;
-  std::set<std::string> known;
-  bool exists = false;
-  for (const std::string& name : splitList(list)) {
-    SocketAddresses addresses;
-    for (const auto& [interface, address] : all) {
-      known.insert(interface);
-      if (interface == name) {
-        addresses.push_back(address);
-        exists = true;
-      }
+SocketAddresses addressesOf(const std::string& interface, const Interfaces& all) {
+  SocketAddresses addresses;
+  for (const InterfaceAddress& entry : all) {
+    if (entry.interface == interface) {
+      addresses.push_back(entry.address);
     }
-    std::ranges::copy_if(bestOfInterface(addresses, trial), std::back_inserter(best),
-                         [&](const SocketAddress& address) { return !address.isAmong(best); });
   }
-  if (!exists) {
-    throwBadArgument(MakeString("Network interface ", subject, " does not exist on ",
-                                gloo::getHostname(),
-                                ", is down, or has no address. Choose one of: ",
+  return addresses;
+}
+
+// Every interface has a link-local IPv6 address, also those that only lead to containers. It counts
+// where it is all that a cable has.
+bool mayBeOnlyWayOut(const InterfaceAddress& entry, const Interfaces& all) {
+  return entry.hasCarrier && std::ranges::none_of(all, [&](const InterfaceAddress& other) {
+           const bool isZoned = other.address.family == AF_INET6 && other.address.isLinkLocal();
+           return !isZoned && !other.address.isLoopback() &&
+                  (other.interface == entry.interface ||
+                   (entry.kind != InterfaceKind::Hardware && other.kind != InterfaceKind::Bridge));
+         });
+}
+
+// Those of the host's name come first, and link-local ones last.
+SocketAddresses outwardAddresses(Interfaces all, int family) {
+  const bool hasIPv6 = hasFamily(AF_INET6);
+  std::erase_if(all, [&](const InterfaceAddress& entry) {
+    return !allows(family, entry.address) || (entry.address.family == AF_INET6 && !hasIPv6);
+  });
+  SocketAddresses outward;
+  int zoned = 0;
+  for (const InterfaceAddress& entry : all) {
+    const SocketAddress& address = entry.address;
+    if (!address.isLoopback() && !address.isAmong(outward) &&
+        (address.scope == 0 || (mayBeOnlyWayOut(entry, all) && zoned++ < kMostZonedOffers))) {
+      outward.push_back(address);
+    }
+  }
+  if (outward.size() > 1) {
+    const SocketAddresses named = resolveWithin(gloo::getHostname(), kOwnNamePatience);
+    std::ranges::stable_sort(outward, {}, [&](const SocketAddress& address) {
+      return std::pair(!address.isAmong(named), address.isLinkLocal());
+    });
+  }
+  return outward;
+}
+
+// A list may serve unlike hosts, so it is enough that one of its names is known here.
+SocketAddresses bestOfInterfaces(const InterfaceList& list, int family, const Interfaces& all) {
+  const Interfaces chosen = list.select(all);
+  if (chosen.empty()) {
+    std::set<std::string> known;
+    for (const InterfaceAddress& entry : all) {
+      known.insert(entry.interface);
+    }
+    const std::string fault =
+        list.excludes()
+            ? MakeString("The list ", list.description(), " excludes every network interface of ",
+                         gloo::getHostname())
+            : MakeString("Network interface ", list.description(), " does not exist on ",
+                         gloo::getHostname(), ", is down, or has no address");
+    throwBadArgument(MakeString(fault, ". Choose one of: ",
                                 MakeString(std::vector(known.begin(), known.end()), ", "), "."));
   }
+  Trial trial(family);
+  SocketAddresses best;
+  if (list.excludes()) {
+    std::ranges::copy_if(outwardAddresses(chosen, family), std::back_inserter(best),
+                         [&](const SocketAddress& address) { return trial.passes(address); });
+    if (!best.empty()) {
+      return best;
+    }
+  }
+  std::set<std::string> seen;
+  for (const InterfaceAddress& entry : chosen) {
+    if (seen.insert(entry.interface).second) {
+      std::ranges::copy_if(bestOfInterface(addressesOf(entry.interface, all), trial),
+                           std::back_inserter(best),
+                           [&](const SocketAddress& address) { return !address.isAmong(best); });
+    }
+  }
   if (best.empty()) {
-    trial.giveUp(subject);
+    trial.giveUp(list.description());
   }
   return best;
+}
+
+std::optional<InterfaceList> interfacesFromSettings() {
+  for (const Setting& setting : {kInterfaceSetting, kGlooInterfaceSetting}) {
+    if (const auto text = readText(setting)) {
+      return InterfaceList(setting.name, *text);
+    }
+  }
+  return std::nullopt;
 }
 
 std::optional<SocketAddress> loopbackOf(const Placement& placement, int family) {
@@ -190,17 +257,9 @@ std::optional<SocketAddress> loopbackOf(const Placement& placement, int family) 
   return found != placement.local.end() ? std::optional(*found) : std::nullopt;
 }
 
-void listenEverywhere(Placement& placement, int family) {
+void listenEverywhere(Placement& placement, int family, const Interfaces& all) {
   SocketAddresses& offered = placement.offered;
-  std::ranges::copy_if(placement.local, std::back_inserter(offered), [&](const auto& address) {
-    return allows(family, address) && !address.isLoopback() && !address.isLinkLocal() &&
-           !address.isAmong(offered);
-  });
-  if (offered.size() > 1) {
-    const SocketAddresses named = resolveWithin(gloo::getHostname(), kOwnNamePatience);
-    std::stable_partition(offered.begin(), offered.end(),
-                          [&](const auto& address) { return address.isAmong(named); });
-  }
+  offered = outwardAddresses(all, family);
   placement.loopback = loopbackOf(placement, family);
   if (placement.loopback) {
     offered.push_back(*placement.loopback);
@@ -220,10 +279,12 @@ void chooseAddresses(Placement& placement, const Attr& wanted, const Interfaces&
   // Gloo's clients pass the machine's own name when their user has asked for nothing.
   const bool isOwnName = wanted.hostname == gloo::getHostname() && wanted.hostname != "localhost";
   int family = wanted.ai_family != AF_UNSPEC ? wanted.ai_family : familyFromSettings();
-  std::string interfaces = wanted.iface;
-  if (interfaces.empty() && (wanted.hostname.empty() || isOwnName)) {
-    interfaces = readText(kInterfaceSetting).value_or(readText(kGlooInterfaceSetting).value_or(""));
-  } else if (interfaces.empty()) {
+  std::optional<InterfaceList> interfaces;
+  if (!wanted.iface.empty()) {
+    interfaces.emplace("attr.iface", wanted.iface);
+  } else if (wanted.hostname.empty() || isOwnName) {
+    interfaces = interfacesFromSettings();
+  } else {
     const SocketAddress address = firstOfHost(wanted.hostname, wanted.ai_family);
     if (!address.isWildcard()) {
       placement.bound = placement.offered = {address};
@@ -231,10 +292,10 @@ void chooseAddresses(Placement& placement, const Attr& wanted, const Interfaces&
     }
     family = address.family;
   }
-  if (interfaces.empty()) {
-    listenEverywhere(placement, family);
+  if (!interfaces) {
+    listenEverywhere(placement, family, all);
   } else {
-    placement.bound = placement.offered = bestOfInterfaces(interfaces, family, all);
+    placement.bound = placement.offered = bestOfInterfaces(*interfaces, family, all);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "gloo/transport/tcp/attr.h"
 #include "os/net/socket_address.h"
@@ -21,6 +22,7 @@ struct Placement {
   SocketAddresses bound;   ///< All at one port.
   bool dualStack = false;  ///< The IPv6 wildcard takes IPv4 as well.
   PortRange ports;
+  std::vector<int> storePorts;  ///< Left free, as the job's store may be about to listen there.
   std::optional<SocketAddress> loopback;  ///< For ranks of this host, if `bound` has none.
 
   SocketAddresses offered;     ///< The likeliest first; never empty.

@@ -7,7 +7,8 @@
 #include "os/net/socket_address.h"
 
 // The published form of the addresses at which a device may be reached. Each is a byte of flags,
-// the IP address, and the port unless it is that of the one before.
+// the IP address, and the port unless it is that of the one before. A route, which never leaves its
+// host, may add the interface through which to dial a link-local address.
 namespace regloo::tcp {
 
 /// Keeps the order, and as many as fit a transport's address. The first of each family and the

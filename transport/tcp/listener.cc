@@ -39,7 +39,7 @@ bool onlyTheCallFailed() {
 
 std::string bindFailure(const SocketAddress& address) {
   const int fd = ::socket(address.family, kStreamSocket, 0);
-  if (fd < 0 && errno == EAFNOSUPPORT) {
+  if (fd < 0 && kindIsRefused()) {
     return errnoText(errno);
   }
   const Descriptor probe(fd, "socket");
@@ -72,11 +72,22 @@ void Listener::listen(Binding& binding, PortRange ports) {
   const uint32_t count = ports.last - ports.first + 1;
   const uint32_t start = randomId() % count;
   for (uint32_t attempt = 0; attempt < kTriesOfEachPort * count; attempt++) {
-    if (tryPort(binding, ports.first + (start + attempt) % count)) {
+    const uint16_t port = ports.first + (start + attempt) % count;
+    if (!isStorePort(port) && tryPort(binding, port)) {
+      return;
+    }
+  }
+  // A range that has no other room was meant for a host that does not have the store.
+  for (const int port : placement_.storePorts) {
+    if (port >= ports.first && port <= ports.last && tryPort(binding, port)) {
       return;
     }
   }
   throwNoPort(ports);
+}
+
+bool Listener::isStorePort(uint16_t port) const {
+  return std::ranges::count(placement_.storePorts, port) > 0;
 }
 
 bool Listener::tryPort(Binding& binding, uint16_t port) const {
@@ -94,9 +105,12 @@ bool Listener::tryPort(Binding& binding, uint16_t port) const {
     address.port = port;
     const std::string call = "Cannot listen on " + address.text();
     auto native = address.native();
+    const bool bound = ::bind(socket.get(), native.get(), native.size) == 0;
+    if (bound && port == 0 && isStorePort(SocketAddress::ofSocket(socket).port)) {
+      return tryPort(binding, 0);  // While we hold that one, the kernel picks another.
+    }
     // The kernel cuts the backlog down to net.core.somaxconn, which may be above SOMAXCONN.
-    if (::bind(socket.get(), native.get(), native.size) != 0 ||
-        ::listen(socket.get(), UINT16_MAX) != 0) {
+    if (!bound || ::listen(socket.get(), UINT16_MAX) != 0) {
       if (errno == EADDRINUSE) {
         return false;
       }

@@ -45,6 +45,7 @@ class Listener {
   };
 
   void listen(Binding& binding, PortRange ports);
+  bool isStorePort(uint16_t port) const;
   bool tryPort(Binding& binding, uint16_t port) const;
 
   const Placement& placement_;

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "common/errors.h"
+#include "os/net/socket.h"
 #include "transport/tcp/candidates.h"
 #include "transport/tcp/link.h"
 #include "transport/tcp/listener.h"
@@ -43,7 +44,7 @@ bool hasSourceAddressFor(const SocketAddress& remote) {
 
 std::unique_ptr<Link> connectTo(const SocketAddress& remote, std::shared_ptr<const Scope> scope) {
   const int fd = ::socket(remote.family, kStreamSocket, 0);
-  if (fd < 0 && errno == EAFNOSUPPORT) {
+  if (fd < 0 && kindIsRefused()) {
     throwConnectError(errno, remote);
   }
   Descriptor socket(fd, "socket");
@@ -64,7 +65,13 @@ class TcpTransport final : public gloo::transport::Transport {
 
   std::string name() const override { return "tcp"; }
 
-  std::vector<char> address() const override { return encodeCandidates(listener_.addresses()); }
+  std::vector<char> address() const override {
+    SocketAddresses addresses = listener_.addresses();
+    for (SocketAddress& address : addresses) {
+      address.scope = 0;  // It means nothing on another host.
+    }
+    return encodeCandidates(addresses);
+  }
 
   void setScope(Scope scope) override {
     scope == Scope::Network ? listener_.openToNetwork() : listener_.closeToNetwork();
@@ -82,7 +89,9 @@ class TcpTransport final : public gloo::transport::Transport {
     std::vector<Route> routes;
     routes.reserve(candidates.size());
     for (const SocketAddress& candidate : candidates) {
-      routes.push_back({encodeCandidates(pathsFrom(candidate, candidates)), candidate.text()});
+      for (const SocketAddress& way : waysTo(candidate)) {
+        routes.push_back({encodeCandidates(pathsFrom(way, candidates)), way.text()});
+      }
     }
     return routes;
   }
@@ -90,8 +99,8 @@ class TcpTransport final : public gloo::transport::Transport {
   std::unique_ptr<Link> dial(const std::vector<char>& address) override {
     SocketAddresses remotes = decode(address);
     for (SocketAddress& remote : remotes) {
-      if (remote.isLinkLocal()) {
-        remote.scope = placement_.offered.front().scope;  // The peer's own means nothing here.
+      if (remote.scope == 0) {
+        remote = waysTo(remote).front();
       }
     }
     auto socket = connectTo(remotes.front(), scope_);
@@ -125,11 +134,33 @@ class TcpTransport final : public gloo::transport::Transport {
     return remote.isLoopback() || remote.isAmong(placement_.local);
   }
 
+  // A link-local IPv6 address does not say which of our cables leads to it. Never empty.
+  SocketAddresses waysTo(SocketAddress remote) const {
+    constexpr size_t kMostWays = 4;
+    if (remote.family != AF_INET6 || !remote.isLinkLocal()) {
+      return {remote};
+    }
+    SocketAddresses ways;
+    for (const SocketAddresses* own : {&placement_.offered, &placement_.local}) {
+      for (const SocketAddress& address : *own) {
+        remote.scope = address.scope;
+        if (remote.scope != 0 && ways.size() < kMostWays && std::ranges::count(ways, remote) == 0) {
+          ways.push_back(remote);
+        }
+      }
+      if (!ways.empty()) {
+        return ways;
+      }
+    }
+    return {remote};
+  }
+
   // An interface may have an address of each family, and is one path all the same.
   SocketAddresses pathsFrom(const SocketAddress& first, const SocketAddresses& candidates) const {
     SocketAddresses paths{first};
     std::ranges::copy_if(candidates, std::back_inserter(paths), [&](const SocketAddress& other) {
-      return striping_.allPaths && other != first && other.family == first.family;
+      return striping_.allPaths && other != first && other.family == first.family &&
+             !(other.family == AF_INET6 && other.isLinkLocal());
     });
     return paths;
   }
@@ -148,6 +179,15 @@ class TcpTransport final : public gloo::transport::Transport {
     // forwarded from here to a container.
     const auto isOurs = [&](const auto& address) { return address.isAmong(placement_.local); };
     candidates.erase(std::remove_if(candidates.begin() + 1, candidates.end(), isOurs),
+                     candidates.end());
+    // A link-local address can be at the other end only of a cable on which we offer one too.
+    const auto isOffLink = [&](const SocketAddress& address) {
+      return address.isLinkLocal() &&
+             std::ranges::none_of(placement_.offered, [&](const SocketAddress& own) {
+               return own.isLinkLocal() && own.family == address.family;
+             });
+    };
+    candidates.erase(std::remove_if(candidates.begin() + 1, candidates.end(), isOffLink),
                      candidates.end());
   }
 

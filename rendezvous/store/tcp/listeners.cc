@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "gloo/common/utils.h"
+#include "os/net/socket.h"
 #include "rendezvous/store/store_connection.h"
 
 namespace regloo::tcp_store {
@@ -38,14 +39,16 @@ bool isOwnNameOnLoopback(const std::string& host, const SocketAddresses& address
 /// Returns 0 or an errno value.
 int addListener(std::vector<Descriptor>& sockets, const SocketAddress& address, bool bothFamilies) {
   const int fd = ::socket(address.family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-  if (fd < 0 && errno == EAFNOSUPPORT) {
+  if (fd < 0 && kindIsRefused()) {
     return EADDRNOTAVAIL;
   }
   Descriptor socket(fd, "socket");
   setSocketOption(socket, SOL_SOCKET, SO_REUSEADDR, 1);
   setSocketOption(socket, IPPROTO_TCP, TCP_NODELAY, 1);
   // Clients speak first, so a connection that is silent can stay in the kernel and take no room.
-  setSocketOption(socket, IPPROTO_TCP, TCP_DEFER_ACCEPT, kSecondsToSpeak);
+  // Some sandboxes lack this option, and the store works without it.
+  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_DEFER_ACCEPT, &kSecondsToSpeak,
+               sizeof kSecondsToSpeak);
   if (address.family == AF_INET6) {
     setSocketOption(socket, IPPROTO_IPV6, IPV6_V6ONLY, bothFamilies ? 0 : 1);
   }
@@ -58,6 +61,8 @@ int addListener(std::vector<Descriptor>& sockets, const SocketAddress& address, 
   return 0;
 }
 
+}  // namespace
+
 Listeners listenEverywhere(uint16_t port) {
   Listeners result;
   result.error = addListener(result.sockets, {AF_INET6, {}, port}, true);
@@ -66,8 +71,6 @@ Listeners listenEverywhere(uint16_t port) {
   }
   return result;
 }
-
-}  // namespace
 
 Listeners listenAt(ServerName& name) {
   const auto addresses = name.addresses(Clock::now() + kAttemptTime);

@@ -17,6 +17,9 @@ struct Listeners {
 /// on one of them. Throws gloo::StoreUnreachable if the name does not resolve.
 Listeners listenAt(ServerName& name);
 
+/// Listens on all interfaces, in both families if there are two.
+Listeners listenEverywhere(uint16_t port);
+
 /// Throws gloo::IoException.
 [[noreturn]] void throwCannotListen(const ServerName& name, int error);
 

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <mutex>
 
 #include "common/settings.h"
 #include "rendezvous/store/remote_store.h"
 #include "rendezvous/store/store_connection.h"
+#include "rendezvous/store/tcp/hosting.h"
 #include "rendezvous/store/tcp/listeners.h"
 #include "rendezvous/store/tcp/protocol.h"
 #include "rendezvous/store/tcp/service.h"
@@ -19,12 +21,15 @@ using namespace std::chrono_literals;
 
 // A longer wait is made of several, so that a server whose machine has vanished is noticed.
 constexpr std::chrono::milliseconds kLongestWait = 10s;
+// How long the host of a store gives its outer name to lead anywhere.
+constexpr std::chrono::milliseconds kHairpinPatience = 300ms;
 
 /// The client's side of one connection.
 class Exchange {
  public:
-  Exchange(ServerName& server, const std::optional<std::string>& secret)
-      : server_(server), secret_(secret), connection_(server) {}
+  Exchange(ServerName& server, const std::optional<std::string>& secret,
+           Clock::duration patience = kAttemptTime)
+      : server_(server), secret_(secret), connection_(server, patience) {}
 
   /// The reply lasts as long as this object.
   Reply ask(const Request& request) {
@@ -91,20 +96,20 @@ class Exchange {
 };
 
 }  // namespace
-}  // namespace regloo::tcp_store
 
-GLOO_NAMESPACE_BEGIN
-namespace rendezvous {
+using gloo::IoException;
+using gloo::MakeString;
+using gloo::StoreUnreachable;
+using gloo::rendezvous::StoreOptions;
 
-using namespace regloo;
-using namespace regloo::tcp_store;
-
-class TcpStore::Client final : public RemoteStore {
+class HostingClient : public RemoteStore {
  public:
-  Client(const std::string& host, int port, const StoreOptions& options)
+  HostingClient(const std::string& host, int port, Hosting hosting, const StoreOptions& options)
       : RemoteStore("TCP store", host, port, options.timeout),
         secret_(options.secret.empty() ? readText(kSecretSetting) : options.secret),
-        mayHost_(options.isRankZero) {
+        hosting_(hosting),
+        port_(port),
+        loopback_("TCP store", "127.0.0.1", port) {
     try {
       startHosting();
     } catch (const StoreUnreachable&) {  // NOLINT(bugprone-empty-catch)
@@ -140,18 +145,31 @@ class TcpStore::Client final : public RemoteStore {
     }
     // Tried for every request: the name may resolve by now, or another job's store may have gone.
     const bool hosting = startHosting();
+    // The name comes first, in case a store runs there already. But what forwards it to this host
+    // may not do so for calls from this host.
+    if (hosting && hosting_ == Hosting::Everywhere && !viaLoopback_) {
+      try {
+        return interpret(request, Exchange(server_, secret_, kHairpinPatience).ask(request));
+      } catch (const StoreUnreachable&) {
+        viaLoopback_ = true;
+      }
+    }
     try {
-      return interpret(request, Exchange(server_, secret_).ask(request));
+      return interpret(request, Exchange(viaLoopback_ ? loopback_ : server_, secret_).ask(request));
     } catch (const StoreUnreachable& error) {
       throw StoreUnreachable(MakeString(error.what(), hosting ? "" : whoHosts()));
     }
   }
 
   const char* whoHosts() const {
-    return mayHost_ ? " Rank 0 could not host it: the address is not its machine's, or the port is"
-                      " taken."
-                    : " If rank 0 is to host it, then rank 0 never arrived, has given up or is on"
-                      " another machine: see its output.";
+    if (hosting_ == Hosting::Everywhere) {
+      return " This rank could not host it, as the port is taken.";
+    }
+    return hosting_ == Hosting::AtName
+               ? " Rank 0 could not host it: the address is not its machine's, or the port is"
+                 " taken."
+               : " If rank 0 is to host it, then rank 0 never arrived, has given up or is on"
+                 " another machine: see its output.";
   }
 
   std::optional<Bytes> interpret(const Request& request, const Reply& reply) const {
@@ -173,16 +191,17 @@ class TcpStore::Client final : public RemoteStore {
 
   /// Returns whether this object is the host.
   bool startHosting() {
-    if (!mayHost_ || generation_ != forkGeneration()) {
+    if (hosting_ == Hosting::None || generation_ != forkGeneration()) {
       return false;
     }
     const std::lock_guard lock(mutex_);
     if (service_) {
       return true;
     }
-    auto [sockets, error] = listenAt(server_);
+    auto [sockets, error] =
+        hosting_ == Hosting::Everywhere ? listenEverywhere(port_) : listenAt(server_);
     if (error == 0) {
-      service_.emplace(std::move(sockets), TcpStoreLimits(), secret_);
+      service_.emplace(std::move(sockets), gloo::rendezvous::TcpStoreLimits(), secret_);
     } else if (error != EADDRINUSE && error != EADDRNOTAVAIL && !isServed()) {
       throwCannotListen(server_, error);
     }
@@ -200,14 +219,35 @@ class TcpStore::Client final : public RemoteStore {
   }
 
   const std::optional<std::string> secret_;
-  const bool mayHost_;
+  const Hosting hosting_;
+  const int port_;
+  ServerName loopback_;
+  std::atomic<bool> viaLoopback_ = false;
   const uint32_t generation_ = forkGeneration();
   std::mutex mutex_;
   std::optional<Service> service_;
 };
 
+std::shared_ptr<gloo::rendezvous::Store> open(const std::string& host, int port, Hosting hosting,
+                                              const StoreOptions& options) {
+  return std::make_shared<ClientStore>(
+      std::make_unique<HostingClient>(host, port, hosting, options));
+}
+
+}  // namespace regloo::tcp_store
+
+GLOO_NAMESPACE_BEGIN
+namespace rendezvous {
+
+using regloo::tcp_store::Hosting;
+
+class TcpStore::Client final : public regloo::tcp_store::HostingClient {
+  using HostingClient::HostingClient;
+};
+
 TcpStore::TcpStore(const std::string& host, int port, const StoreOptions& options)
-    : client_(std::make_shared<Client>(host, port, options)) {}
+    : client_(std::make_shared<Client>(
+          host, port, options.isRankZero ? Hosting::AtName : Hosting::None, options)) {}
 
 void TcpStore::set(const std::string& key, const std::vector<char>& data) {
   client_->set(key, data);
