@@ -15,6 +15,7 @@ add_library(regloo_tools STATIC
   doctor/probe.cc
   doctor/report.cc
   doctor/text.cc
+  names.cc
   quantity.cc
   run/launch.cc
   run/output.cc

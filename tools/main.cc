@@ -10,6 +10,7 @@
 #include "tools/cli/doctor_command.h"
 #include "tools/cli/run_command.h"
 #include "tools/cli/store_command.h"
+#include "tools/names.h"
 #include "tools/run/system.h"
 
 namespace regloo::tools {
@@ -79,7 +80,7 @@ int dispatch(const Words& arguments) {
 int main(int argc, char** argv) {
   try {
     regloo::tools::fillStandardStreams();
-    const int status = regloo::tools::dispatch({argv + 1, argv + argc});
+    const int status = regloo::tools::dispatch(regloo::tools::respell({argv + 1, argv + argc}));
     if (!std::cout.flush()) {
       throw std::runtime_error("cannot write the output; is its disk full?");
     }

@@ -54,13 +54,26 @@ size_t parseSize(const std::string& text) {
 
 std::chrono::milliseconds parseDuration(const std::string& text) {
   constexpr double kHour = 3.6e6;
-  const Units units{{"ms", 1}, {"s", 1e3}, {"m", 6e4}, {"h", kHour}};
+  Units units{{"ms", 1}, {"msec", 1}, {"s", 1e3}, {"m", 6e4}, {"h", kHour}};
+  for (const auto& [word, length] : Units{{"sec", 1e3},
+                                          {"second", 1e3},
+                                          {"min", 6e4},
+                                          {"minute", 6e4},
+                                          {"hr", kHour},
+                                          {"hour", kHour}}) {
+    units.insert({{word, length}, {word + "s", length}});
+  }
   if (const auto count = parseQuantity(text == "0" ? "0s" : text, units, 500 * kHour)) {
     return std::chrono::milliseconds(*count);
   }
   throw std::invalid_argument("'" + text +
                               "' is not a duration. Give a number and one of ms, s, m and h, such "
                               "as 500ms or 2s, in whole milliseconds up to 500h");
+}
+
+std::chrono::milliseconds parseSeconds(const std::string& text) {
+  const bool bare = !text.empty() && text.find_first_not_of("0123456789.") == std::string::npos;
+  return parseDuration(bare ? text + "s" : text);
 }
 
 }  // namespace regloo::tools

@@ -14,4 +14,7 @@ size_t parseSize(const std::string& text);
 /// A number and its unit: "500ms", "1.5s", "2m".
 std::chrono::milliseconds parseDuration(const std::string& text);
 
+/// The same, but a bare number is in seconds.
+std::chrono::milliseconds parseSeconds(const std::string& text);
+
 }  // namespace regloo::tools

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "common/text.h"
 #include "gloo/common/string.h"
+#include "tools/names.h"
 
 namespace regloo::tools {
 
@@ -47,6 +49,21 @@ const Benchmark* find(Dialect dialect, const std::string& name) {
     }
   }
   return nullptr;
+}
+
+// Gloo's allgather_v is not our allgatherv, so a name that is exact but for its case comes first.
+std::string spellingOf(const std::string& typed) {
+  std::string name = lowerCase(typed);
+  if (find(Dialect::Native, name) == nullptr && find(Dialect::Gloo, name) == nullptr) {
+    for (const Dialect dialect : {Dialect::Native, Dialect::Gloo}) {
+      for (const Benchmark* benchmark : benchmarksOf(dialect)) {
+        if (sameName(name == "bcast" ? "broadcast" : name, benchmark->name)) {
+          return benchmark->name;
+        }
+      }
+    }
+  }
+  return name;
 }
 
 void checkAlgorithm(const Benchmark& benchmark, gloo::AlgorithmKind algorithm) {
@@ -124,6 +141,7 @@ std::string benchmarkNames(Dialect dialect) {
 }
 
 const Benchmark& chooseBenchmark(BenchSettings& settings) {
+  settings.name = spellingOf(settings.name);
   require(!cudaBenchmarks().empty() || !(settings.onGpu() || isCudaName(settings.name)),
           settings.onGpu() ? "--device cuda" : settings.name, ": CUDA is not in this build");
   const Benchmark* native = find(Dialect::Native, settings.name);

@@ -34,7 +34,10 @@ fs::path makeStoreDirectory(const BenchSettings& settings) {
 }
 
 std::string redisUrl(const BenchSettings& settings) {
-  const std::string& host = settings.redisHost;
+  std::string host = settings.redisHost;
+  if (const size_t zone = host.find('%'); zone != std::string::npos) {
+    host.replace(zone, 1, "%25");
+  }
   const bool bareIpv6 = std::ranges::count(host, ':') > 1 && host.find('[') == std::string::npos;
   return gloo::MakeString("redis://", bareIpv6 ? "[" + host + "]" : host, ":", settings.redisPort);
 }
@@ -90,7 +93,7 @@ std::shared_ptr<gloo::Context> joinRanks(const BenchSettings& settings) {
   gloo::ConnectOptions options;
   options.rank = settings.rank;
   options.size = settings.ranks;
-  options.store = directory.empty() ? "" : "file://" + directory.string();
+  options.store = directory.empty() ? settings.store : "file://" + directory.string();
   if (!settings.redisHost.empty()) {
     options.store = redisUrl(settings);
   }

@@ -61,6 +61,7 @@ struct BenchSettings {
   // What is unset here comes from the launcher.
   int rank = -1;
   int ranks = -1;
+  std::string store;
   std::string sharedPath;
   std::string redisHost;
   int redisPort = 6379;

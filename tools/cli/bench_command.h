@@ -3,47 +3,15 @@
 #include <algorithm>
 #include <iostream>
 
-#include "gloo/common/string.h"
 #include "gloo/config.h"
 #include "tools/bench/bench.h"
 #include "tools/bench/join.h"
 #include "tools/cli/job_options.h"
 #include "tools/cli/options.h"
+#include "tools/names.h"
 #include "tools/quantity.h"
 
 namespace regloo::tools {
-
-// The value from `first` to `last` that `gloo::toString` spells as `text`.
-template <typename Enum>
-Enum parseName(const std::string& text, Enum first, Enum last) {
-  Words names;
-  for (int value = static_cast<int>(first); value <= static_cast<int>(last); value++) {
-    names.emplace_back(gloo::toString(static_cast<Enum>(value)));
-    if (names.back() == text) {
-      return static_cast<Enum>(value);
-    }
-  }
-  throw std::invalid_argument("'" + text + "' is not one of " + gloo::MakeString(names, ", "));
-}
-
-inline gloo::DataType parseType(const std::string& text) {
-  return parseName(text, gloo::DataType::Bool, gloo::DataType::Float64);
-}
-
-inline gloo::Op parseOp(const std::string& text) {
-  return parseName(text, gloo::Op::Sum, gloo::Op::BitXor);
-}
-
-inline gloo::Compression parseCompression(const std::string& text) {
-  return parseName(text, gloo::Compression::Auto, gloo::Compression::Int8);
-}
-
-inline Memory parseMemory(const std::string& text) {
-  if (text != "cpu" && text != "cuda") {
-    throw std::invalid_argument("'" + text + "' is not one of cpu, cuda");
-  }
-  return text == "cuda" ? Memory::Cuda : Memory::Host;
-}
 
 class BenchCommand {
  public:
@@ -88,7 +56,8 @@ class BenchCommand {
     app_.add_flag("--bind", ownRanks_.options.bind, "Pin them to the allowed cores in turn")
         ->needs("--ranks");
     addTransportOption(app_, settings_.transport);
-    addParsed(app_, "--timeout", "TIME", settings_.timeout, parseDuration,
+    addStoreOption(app_, settings_.store);
+    addParsed(app_, "--timeout", "TIME", settings_.timeout, parseSeconds,
               "For connecting and for each call; 0 waits for ever");
   }
 
@@ -121,8 +90,9 @@ class BenchCommand {
   void addMeasurementOptions() {
     app_.option_defaults()->group("Measurement");
     addNumber("-w,--warmup-iters", settings_.warmupCalls, 0, "Untimed calls at each size (5)");
-    addNumber("-i,--iteration-count", settings_.calls, 1, "Timed calls at each size");
-    addParsed(app_, "--iteration-time", "TIME", settings_.time, parseDuration,
+    app_.add_option("-i,--iteration-count", settings_.calls, "Timed calls at each size")
+        ->check((atLeast(1) | CLI::Range(-1, -1)).description(""));
+    addParsed(app_, "--iteration-time", "TIME", settings_.time, parseSeconds,
               "Or time at each size (100ms; 2s in Gloo's dialect)");
     app_.add_option("--json", settings_.jsonPath, "Also write the results here")->type_name("FILE");
     app_.add_flag("--nanos", settings_.nanoseconds, "Print nanoseconds");
@@ -136,8 +106,10 @@ class BenchCommand {
         ->excludes("--ranks");
     addNumber("-r,--rank", settings_.rank, 0, "This process's rank")->excludes("--ranks");
     app_.add_option("--shared-path", settings_.sharedPath, "Where the ranks meet")
-        ->type_name("DIR");
-    app_.add_option("-h,--redis-host", settings_.redisHost, "Or meet in this Redis server");
+        ->type_name("DIR")
+        ->excludes("--store");
+    app_.add_option("-h,--redis-host", settings_.redisHost, "Or meet in this Redis server")
+        ->excludes("--store");
     app_.add_option("-p,--redis-port", settings_.redisPort, "Its port (6379)")
         ->check(CLI::Range(1, UINT16_MAX).description(""));
     app_.add_option("-x,--prefix", settings_.prefix, "Tells apart runs that meet in one place");
@@ -151,7 +123,11 @@ class BenchCommand {
     app_.add_option("--cert", settings_.tlsCertificate, "Its certificate");
     app_.add_option("--ca-file", settings_.tlsCaFile, "The authorities to trust");
     app_.add_option("--ca-path", settings_.tlsCaPath, "Or a directory of them");
-    addParsed(app_, "--elements", "COUNT", settings_.elements, parseSize, "Measure only this count")
+    const auto parseCount = [](const std::string& text) {
+      return text == "-1" ? std::nullopt : std::optional(parseSize(text));
+    };
+    addParsed(app_, "--elements", "COUNT", settings_.elements, parseCount,
+              "Measure only this count; -1 measures all")
         ->excludes("--min-bytes", "--max-bytes", "--factor");
     addNumber("--inputs", settings_.inputs, 1, "Local buffers, where the call takes several (1)");
     addNumber("--destinations", settings_.destinations, 1, "Of pairwise_exchange (1)");
@@ -187,7 +163,12 @@ class BenchCommand {
     if (busyPoll_ && !sync_) {
       throw CLI::ValidationError("--busy-poll needs --sync=true");
     }
-    settings_.interface = settings_.interface.substr(0, settings_.interface.find(','));
+    if (settings_.calls == -1) {  // Gloo's way to leave it to the time.
+      settings_.calls.reset();
+    }
+    if (!settings_.interface.starts_with('^')) {
+      settings_.interface = settings_.interface.substr(0, settings_.interface.find(','));
+    }
 
     if (!given("--max-bytes")) {
       sizes_.last = std::max(sizes_.first, sizes_.last);

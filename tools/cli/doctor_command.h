@@ -18,7 +18,8 @@ class DoctorCommand {
     app_.add_flag("--alone", options_.alone, "Check only this machine, even under a launcher")
         ->excludes("--ranks");
     addTransportOption(app_, options_.transport);
-    addParsed(app_, "--timeout", "TIME", options_.timeout, parseDuration,
+    addStoreOption(app_, options_.store);
+    addParsed(app_, "--timeout", "TIME", options_.timeout, parseSeconds,
               "For meeting the other ranks and for each probe (30s)");
     app_.footer(
         wrap("It checks limits, RDMA NICs, libfabric, shared memory, interfaces, CUDA and "

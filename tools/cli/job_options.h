@@ -2,11 +2,11 @@
 
 // The options of the commands that are themselves the ranks of a job.
 
-#include <algorithm>
 #include <filesystem>
 
 #include "gloo/common/string.h"
 #include "tools/cli/options.h"
+#include "tools/names.h"
 #include "tools/run/launch.h"
 
 namespace regloo::tools {
@@ -43,12 +43,18 @@ inline void addTransportOption(CLI::App& app, std::string& transport) {
   const std::string allowed =
       gloo::MakeString(Words(names.begin(), names.end() - 1), ", ") + " or " + names.back();
   const auto parse = [names, allowed](const std::string& text) {
-    if (std::ranges::count(names, text) == 0) {
+    try {
+      return parseChoice(text, names);
+    } catch (const std::invalid_argument&) {
       throw std::invalid_argument("'" + text + "' is unknown; choose " + allowed);
     }
-    return text;
   };
   addParsed(app, "-t,--transport", "NAME", transport, parse, allowed);
+}
+
+inline void addStoreOption(CLI::App& app, std::string& url) {
+  app.add_option("--store", url, "Where the ranks meet, in the place of REGLOO_STORE")
+      ->type_name("URL");
 }
 
 }  // namespace regloo::tools

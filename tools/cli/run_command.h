@@ -16,13 +16,17 @@ class RunCommand {
         ->check(CLI::Range(1, kMaxLocalRanks));
     app_.add_flag("--bind", options_.bind, "Pin the ranks to the allowed cores in turn");
     app_.add_flag("--keep-going", options_.keepGoing, "Let the other ranks go on when one fails");
+    app_.add_option("--restart", options_.restarts,
+                    "Start failed ranks again as newcomers, this many times in all (0)")
+        ->check(atLeast(0).description(""));
     app_.add_flag_callback(
         "--no-labels", [this] { options_.labels = false; }, "Pass output through untouched");
-    addParsed(app_, "--grace", "TIME", options_.grace, parseDuration,
+    addParsed(app_, "--grace", "TIME", options_.grace, parseSeconds,
               "From SIGTERM to SIGKILL (3s)");
     app_.footer("The command follows the options:\n  regloo run -n 4 -- ./train --epochs 3\n\n" +
                 wrap("Each rank gets RANK, WORLD_SIZE, LOCAL_RANK, LOCAL_WORLD_SIZE and "
-                     "REGLOO_STORE, which is all that gloo::connect() needs. When a rank fails, or "
+                     "REGLOO_STORE, which is all that gloo::connect() needs. SIGUSR1 and SIGUSR2 "
+                     "are passed on. When a rank fails, or "
                      "on Ctrl-C, every rank is stopped with its children. The exit status is the "
                      "first bad one: 128 + N for signal N, and 127 for a missing command."));
   }

@@ -173,6 +173,9 @@ int run(const Options& options, std::ostream& out) {
   if (!options.transport.empty()) {
     setenv("REGLOO_TRANSPORT", options.transport.c_str(), /*replace=*/1);
   }
+  if (!options.store.empty()) {
+    setenv("REGLOO_STORE", options.store.c_str(), /*replace=*/1);
+  }
   return Examination(options, out).run();
 }
 

@@ -10,6 +10,7 @@ struct Options {
   bool json = false;
   bool alone = false;     ///< Meets no other ranks, even under a launcher.
   std::string transport;  ///< In the place of REGLOO_TRANSPORT.
+  std::string store;      ///< In the place of REGLOO_STORE.
   std::chrono::milliseconds timeout = std::chrono::seconds(30);
 };
 

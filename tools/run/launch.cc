@@ -17,6 +17,7 @@
 #include <optional>
 #include <set>
 #include <utility>
+#include <vector>
 
 #include "gloo/common/string.h"
 #include "tools/run/output.h"
@@ -49,7 +50,7 @@ std::string describeEnd(int waitStatus) {
 sigset_t watchedSignals() {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int signal : {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGPIPE}) {
+  for (const int signal : {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGPIPE, SIGUSR1, SIGUSR2}) {
     sigaddset(&signals, signal);
   }
   struct sigaction hangUp {};
@@ -70,7 +71,9 @@ class Supervisor {
   }
 
   int run() {
-    startRanks();
+    for (int rank = 0; rank < options_.ranks && !failed_; rank++) {
+      start({rank});
+    }
     while (!ranks_.empty() || !descendants().empty()) {
       if (ranks_.empty() && !deadline_ && phase_ == Phase::Running) {
         deadline_ = Clock::now() + kLinger;
@@ -93,11 +96,15 @@ class Supervisor {
  private:
   enum class Phase { Running, Terminating, Killing, Flushing };
 
-  void startRanks() {
+  struct End {
+    pid_t pid;
+    Rank rank;
+    int waitStatus;
+  };
+
+  void start(Rank rank) {
     try {
-      for (int rank = 0; rank < options_.ranks; rank++) {
-        ranks_.emplace(startRank(options_, rank, store_.path(), output_), rank);
-      }
+      ranks_.emplace(startRank(options_, rank, store_.path(), output_), rank);
     } catch (const CommandError& error) {
       fail(error.status(), error.what());
     } catch (const std::exception& error) {
@@ -120,6 +127,9 @@ class Supervisor {
     if (phase_ == Phase::Killing) {
       signalAll(SIGKILL);  // Again, for whatever was forked during the last round.
     } else if (millisecondsLeft() == 0) {
+      if (phase_ == Phase::Running && !ranks_.empty()) {
+        output_.say("the job has ended; stopping the restarted ranks that still run");
+      }
       escalate();
     }
   }
@@ -139,7 +149,11 @@ class Supervisor {
       if (signal == SIGCHLD) {
         // The signal names the first child to end, which may be why the others did.
         reap(static_cast<pid_t>(info.ssi_pid));
-        reap(-1);
+      } else if (signal == SIGUSR1 || signal == SIGUSR2) {
+        // Not to their children, most of which would die of it.
+        for (const auto& [pid, rank] : ranks_) {
+          kill(pid, signal);
+        }
       } else if (signal != SIGPIPE) {
         interrupted_ = true;
         fail(kSignalStatusBase + signal, "stopping the ranks on " + describeSignal(signal));
@@ -147,21 +161,57 @@ class Supervisor {
     }
   }
 
-  void reap(pid_t which) {
-    int waitStatus = 0;
-    for (pid_t pid = 0; (pid = waitpid(which, &waitStatus, WNOHANG)) > 0;) {
-      const auto rank = ranks_.extract(pid);
-      if (!rank || waitStatus == 0) {
-        continue;
+  // All are collected before any is judged, so that none is restarted to join the dead.
+  void reap(pid_t first) {
+    std::vector<End> ends;
+    for (const pid_t which : {first, -1}) {
+      int waitStatus = 0;
+      for (pid_t pid = 0; (pid = waitpid(which, &waitStatus, WNOHANG)) > 0;) {
+        if (const auto rank = ranks_.extract(pid)) {
+          ends.push_back({pid, rank.mapped(), waitStatus});
+        }
       }
-      const std::string news =
-          MakeString("rank ", rank.mapped(), " (pid ", pid, ") ", describeEnd(waitStatus));
-      if (options_.keepGoing && !failed_) {
-        noteStatus(shellStatus(waitStatus));
-        output_.say(news + (ranks_.empty() ? "" : "; the other ranks go on"));
-      } else {
-        fail(shellStatus(waitStatus), news + (ranks_.empty() ? "" : "; stopping the other ranks"));
+    }
+    if (std::ranges::count(ends, 0, &End::waitStatus) > 0) {
+      noteSuccess();
+    }
+    for (const End& end : ends) {
+      if (end.waitStatus != 0) {
+        handleFailure(end);
       }
+    }
+  }
+
+  // Newcomers that are left alone may be finishing, or waiting for a job that will never admit
+  // them.
+  void noteSuccess() {
+    const auto isNewcomer = [](const auto& running) { return running.second.newcomer; };
+    if (phase_ == Phase::Running && !jobEnded_ && std::ranges::all_of(ranks_, isNewcomer)) {
+      jobEnded_ = true;
+      if (!ranks_.empty()) {
+        deadline_ = Clock::now() + options_.grace;
+      }
+    }
+  }
+
+  void handleFailure(const End& end) {
+    const std::string news =
+        MakeString("rank ", end.rank.number, " (pid ", end.pid, ") ", describeEnd(end.waitStatus));
+    if (jobEnded_ && end.rank.newcomer) {
+      if (phase_ == Phase::Running) {
+        output_.say(news + "; it was restarted, and the job has ended without it");
+      }
+    } else if (!failed_ && !jobEnded_ && !ranks_.empty() && restarts_ < options_.restarts) {
+      restarts_++;
+      output_.say(MakeString(news, "; starting it again as a newcomer (restart ", restarts_, " of ",
+                             options_.restarts, ")"));
+      start({end.rank.number, /*newcomer=*/true});
+    } else if (options_.keepGoing && !failed_) {
+      noteStatus(shellStatus(end.waitStatus));
+      output_.say(news + (ranks_.empty() ? "" : "; the other ranks go on"));
+    } else {
+      fail(shellStatus(end.waitStatus),
+           news + (ranks_.empty() ? "" : "; stopping the other ranks"));
     }
   }
 
@@ -191,7 +241,7 @@ class Supervisor {
       phase_ = Phase::Killing;
       deadline_.reset();
       for (const auto& [pid, rank] : ranks_) {
-        output_.say(MakeString("rank ", rank, " (pid ", pid, ") is still running ",
+        output_.say(MakeString("rank ", rank.number, " (pid ", pid, ") is still running ",
                                options_.grace.count(), " ms after SIGTERM; killing it"));
       }
       signalAll(SIGKILL);
@@ -213,7 +263,9 @@ class Supervisor {
   File signals_;
   TemporaryDirectory store_;
   Output output_;
-  std::map<pid_t, int> ranks_;  // Those still running.
+  std::map<pid_t, Rank> ranks_;  // Those still running.
+  int restarts_ = 0;
+  bool jobEnded_ = false;  // It ended well, and only newcomers are left.
   Phase phase_ = Phase::Running;
   std::optional<Clock::time_point> deadline_;
   bool interrupted_ = false;

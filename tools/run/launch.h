@@ -15,7 +15,9 @@ struct LaunchOptions {
   bool bind = false;
   /// A rank that fails does not stop the others.
   bool keepGoing = false;
-  /// From SIGTERM to SIGKILL.
+  /// How many times in all a rank that fails is started again, as a newcomer to the others' job.
+  int restarts = 0;
+  /// From SIGTERM to SIGKILL, and how long newcomers may outlast the job.
   std::chrono::milliseconds grace = std::chrono::seconds(3);
 };
 

@@ -21,18 +21,23 @@ constexpr int kNotFoundStatus = 127;
 
 bool isSet(const char* variable) {
   const char* value = std::getenv(variable);
-  return value != nullptr && *value != 0;
+  return value != nullptr && value[std::strspn(value, " \t\r\n")] != 0;
 }
 
-void setEnvironment(int rank, int ranks, const std::filesystem::path& store) {
+void setEnvironment(Rank rank, int ranks, const std::filesystem::path& store) {
   const auto set = [](const char* name, const std::string& value) {
     setenv(name, value.c_str(), /*replace=*/1);
   };
-  set("RANK", std::to_string(rank));
-  set("LOCAL_RANK", std::to_string(rank));
+  set("RANK", std::to_string(rank.number));
+  set("LOCAL_RANK", std::to_string(rank.number));
   set("WORLD_SIZE", std::to_string(ranks));
   set("LOCAL_WORLD_SIZE", std::to_string(ranks));
-  set("REGLOO_STORE", "file://" + store.string());
+  if (rank.newcomer) {
+    set("REGLOO_JOIN", "1");
+  }
+  if (!isSet("REGLOO_STORE")) {
+    set("REGLOO_STORE", "file://" + store.string());
+  }
   set("REGLOO_LAUNCH_ID", store.filename());  // Random, and unique while the run lasts.
   if (!isSet("REGLOO_IFNAME") && !isSet("GLOO_SOCKET_IFNAME")) {
     set("REGLOO_IFNAME", "lo");  // Every rank is local, so none need listen on the network.
@@ -77,11 +82,11 @@ CommandError::CommandError(const std::string& program, int error)
                : "")),
       status_(error == ENOENT ? kNotFoundStatus : kNotExecutableStatus) {}
 
-pid_t startRank(const LaunchOptions& options, int rank, const std::filesystem::path& store,
+pid_t startRank(const LaunchOptions& options, Rank rank, const std::filesystem::path& store,
                 Output& output) {
-  const std::string label = "[rank " + std::to_string(rank) + "] ";
+  const std::string label = "[rank " + std::to_string(rank.number) + "] ";
   const File in =
-      rank == 0 ? File() : File(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
+      rank.number == 0 ? File() : File(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
   const File out = options.labels ? output.addSource(label, STDOUT_FILENO) : File();
   const File err = options.labels ? output.addSource(label, STDERR_FILENO) : File();
   const std::vector<int> processors = options.bind ? allowedProcessors() : std::vector<int>();
@@ -94,7 +99,7 @@ pid_t startRank(const LaunchOptions& options, int rank, const std::filesystem::p
     replace(STDERR_FILENO, err);
     setEnvironment(rank, options.ranks, store);
     if (options.bind) {
-      bindTo(processors[rank % processors.size()]);
+      bindTo(processors[rank.number % processors.size()]);
     }
     execute(options.command);
     const int error = errno;

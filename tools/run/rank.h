@@ -23,9 +23,14 @@ class CommandError : public std::runtime_error {
   int status_;
 };
 
-/// Starts one rank, which meets the others in the directory `store` and dies with this process.
-/// Only rank 0 keeps the standard input.
-pid_t startRank(const LaunchOptions& options, int rank, const std::filesystem::path& store,
+struct Rank {
+  int number;
+  bool newcomer = false;  ///< It joins the running job, in place of a process that failed.
+};
+
+/// Starts one rank, which dies with this process. It meets the others in the directory `store`,
+/// unless REGLOO_STORE is set. Only rank 0 keeps the standard input.
+pid_t startRank(const LaunchOptions& options, Rank rank, const std::filesystem::path& store,
                 Output& output);
 
 }  // namespace regloo::tools
