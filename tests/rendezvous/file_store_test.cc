@@ -28,6 +28,8 @@ std::optional<LinkFault> linkFault;
 std::set<std::string> cachedMisses;
 int missError = ENOENT;
 int refreshesIgnored = 0;
+// Mounted with nocto, it says so until it makes a file there itself.
+bool nocto = false;
 
 bool seemsMissing(const char* path) {
   errno = missError;
@@ -56,6 +58,9 @@ extern "C" int __wrap_stat(const char* path, struct stat* status) {
 
 extern "C" FILE* __real_fopen(const char* path, const char* mode);
 extern "C" FILE* __wrap_fopen(const char* path, const char* mode) {
+  if (nocto && mode[0] == 'w') {
+    cachedMisses.clear();
+  }
   return seemsMissing(path) ? nullptr : __real_fopen(path, mode);
 }
 
@@ -63,7 +68,7 @@ extern "C" DIR* __real_opendir(const char* path);
 extern "C" DIR* __wrap_opendir(const char* path) {
   if (refreshesIgnored > 0) {
     refreshesIgnored--;
-  } else if (!cachedMisses.empty()) {
+  } else if (!nocto && !cachedMisses.empty()) {
     cachedMisses.clear();
   }
   return __real_opendir(path);
@@ -105,7 +110,10 @@ int countSuccesses(int processes, const std::function<bool(int)>& body) {
 
 class FileStoreTest : public testing::Test {
  protected:
-  ~FileStoreTest() override { linkFault.reset(); }
+  ~FileStoreTest() override {
+    linkFault.reset();
+    nocto = false;
+  }
 
   std::vector<std::string> files() const {
     std::vector<std::string> paths;
@@ -214,6 +222,14 @@ TEST_F(FileStoreTest, ReportsALinkThatFails) {
 TEST_F(FileStoreTest, OpensByUrl) {
   openStore("file://" + path_)->set("key", {'x'});
   EXPECT_EQ(store_.get("key"), Bytes{'x'});
+}
+
+TEST_F(FileStoreTest, SeesFilesOnNfsThatChecksNothingAtOpen) {
+  nocto = true;
+  cachedMisses = {path_ + "/key-a"};
+  std::ofstream(path_ + "/key-a") << 'x';
+  store_.wait({"a"}, test::kPatience);
+  EXPECT_EQ(files().size(), 1U);
 }
 
 TEST_F(FileStoreTest, SeesFilesThatAppearLateAsOnNfs) {

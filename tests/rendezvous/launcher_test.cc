@@ -13,6 +13,7 @@ namespace {
 
 using Kind = Launcher::Kind;
 using Place = MeetingPoint::Kind;
+using tcp_store::Hosting;
 using testing::HasSubstr;
 
 // Later words replace earlier ones.
@@ -120,13 +121,43 @@ TEST(RunId, OddVariablesAreNoError) {
 
 TEST(MeetingPoints, RankZeroServesAtTheMasterUnlessTorchrunDoes) {
   const MeetingPoint point = pointUnder(kPlain + kMaster);
-  EXPECT_EQ(std::tie(point.kind, point.place, point.port, point.hostedHere),
-            std::make_tuple(Place::TcpStore, "head", 29500, false));
-  EXPECT_TRUE(pointUnder(kPlain + kMaster + "RANK=0").hostedHere);
+  EXPECT_EQ(std::tie(point.kind, point.place, point.port, point.hosting),
+            std::make_tuple(Place::TcpStore, "head", 29500, Hosting::None));
+  EXPECT_EQ(pointUnder(kPlain + kMaster + "RANK=0").hosting, Hosting::Everywhere);
   EXPECT_EQ(pointUnder(kPlain + kMaster + "MASTER_ADDR=[::1]").place, "::1");
   EXPECT_EQ(pointUnder(kSrun + kMaster).place, "head");
   EXPECT_EQ(pointUnder(kTorchrun + "LOCAL_WORLD_SIZE=4").kind, Place::TorchrunStore);
   EXPECT_EQ(pointUnder(kTorchrun + "TORCHELASTIC_USE_AGENT_STORE=False").kind, Place::TcpStore);
+}
+
+TEST(MeetingPoints, RankZeroKeepsToLoopbackOnlyIfToldAndSaysSo) {
+  for (const char* local : {"MASTER_ADDR=localhost", "MASTER_ADDR=127.0.1.1", "MASTER_ADDR=::1",
+                            "LOCAL_WORLD_SIZE=4"}) {
+    const MeetingPoint point = pointUnder(gloo::MakeString(kPlain, kMaster, "RANK=0 ", local));
+    EXPECT_EQ(point.hosting, Hosting::AtName) << local;
+    EXPECT_THAT(point.advice, HasSubstr("listens on loopback only")) << local;
+  }
+}
+
+TEST(MeetingPoints, ANameThatNoHostCouldHaveIsRefused) {
+  for (const char* name :
+       {"a,b", "node[1-2]", "$HEAD", "'head'", "tcp://head", "a..b", "-a", "10.0.0.256", "10.0.1",
+        "010.0.0.1", "29500", "[::1]:80", "fd00:::1", "fe80::1", "fe80::1%absent0"}) {
+    EXPECT_THAT(errorUnder(gloo::MakeString(kPlain, kMaster, "MASTER_ADDR=", name)),
+                HasSubstr(gloo::MakeString("MASTER_ADDR is \"", name)));
+  }
+  for (const char* name :
+       {"job_head-1.example.", "3f2a9c", "123456789012", "0.0.0.0", "fe80::1%lo"}) {
+    EXPECT_EQ(pointUnder(gloo::MakeString(kPlain, kMaster, "MASTER_ADDR=", name)).place, name);
+  }
+}
+
+TEST(MeetingPoints, TheStoresPortsAreKnownBeforeItOpens) {
+  const int derived = pointUnder(kSrun).port;
+  const ScopedEnvironment environment(parse(kSrun + kMaster));
+  EXPECT_THAT(storePorts(""), testing::ElementsAre(derived, 29500));
+  EXPECT_THAT(storePorts("tcp://head:7"), testing::ElementsAre(7, 29500));
+  EXPECT_THAT(storePorts("nonsense"), testing::IsEmpty());
 }
 
 TEST(MeetingPoints, OneHostsJobHasADirectoryOfItsOwn) {
@@ -143,9 +174,12 @@ TEST(MeetingPoints, SlurmsFirstNodeServes) {
                                                {"r[2-3]-n[08]x,y", "r2-n08x"}}) {
     EXPECT_EQ(pointUnder(gloo::MakeString(kSrun, "SLURM_STEP_NODELIST=", list)).place, first);
   }
-  EXPECT_FALSE(pointUnder(kSrun + "SLURM_PROCID=0").hostedHere);
-  const MeetingPoint first = pointUnder(kSrun + "SLURM_NODEID=0");
-  EXPECT_TRUE(first.hostedHere);
+  EXPECT_EQ(pointUnder(kSrun + "SLURM_PROCID=0 SLURM_NODEID=0 SLURMD_NODENAME=node2").hosting,
+            Hosting::None);
+  EXPECT_EQ(pointUnder(kSrun + "SLURM_LOCALID=1 SLURMD_NODENAME=node1").hosting, Hosting::None);
+  EXPECT_EQ(pointUnder(kSrun).hosting, Hosting::AtName);
+  const MeetingPoint first = pointUnder(kSrun + "SLURMD_NODENAME=node1");
+  EXPECT_EQ(first.hosting, Hosting::Everywhere);
   EXPECT_EQ(first.port, pointUnder(kSrun).port);
   EXPECT_NE(first.port, pointUnder(kSrun + "SLURM_STEP_ID=1").port);
 }

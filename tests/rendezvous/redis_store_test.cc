@@ -122,6 +122,16 @@ TEST_F(RedisStoreTest, OutlastsAServerThatIsLateOrRestarts) {
   expectError<StoreUnreachable>([&] { store->wait({"key"}, 20ms); }, "Timed out after 20 ms");
 }
 
+TEST_F(RedisStoreTest, TakesALackOfReplicasForAnOutage) {
+  server_.emplace(port_, "min-replicas-to-write 1");
+  const auto store = open();
+  expectError<StoreUnreachable>([&] { store->reusableKeys()->replace("key", {'x'}); },
+                                "NOREPLICAS");
+  RawRedis("127.0.0.1", port_.number()).run("CONFIG SET min-replicas-to-write 0");
+  store->set("key", {'x'});
+  EXPECT_EQ(store->get("key"), Bytes{'x'});
+}
+
 TEST_F(RedisStoreTest, TakesNoLateAnswerForAnother) {
   server_.emplace(port_);
   const auto store = open();

@@ -56,6 +56,17 @@ TEST(StoreUrl, ListsTheAllowedForms) {
   }
 }
 
+TEST(StoreUrl, BlamesAQueryOrAnImpossibleHost) {
+  for (const char* url : {"tcp://host:1?rank=0", "tcp://host:1/?x", "redis://host?db=1",
+                          "redis://:word@host/1?x=1", "file:///dir?rank=0"}) {
+    test::expectError<gloo::EnforceNotMet>([&] { parseStoreUrl(url); }, "it has a query");
+  }
+  for (const char* url : {"tcp://$HEAD:1", "tcp://a,b:1", "redis://10.0.0.256"}) {
+    test::expectError<gloo::EnforceNotMet>([&] { parseStoreUrl(url); }, "needs a host name");
+  }
+  EXPECT_EQ(partsOf("file:///why?"), "/why?||||0|0");
+}
+
 TEST(StoreUrl, NeverQuotesAPassword) {
   for (const char* url : {"redis://:hunter2@host:x", "redis://hunter2@host", "rediss://u:hunter2@h",
                           "redis://:hunter2%@host", "redis:/:hunter2@host", "tcp://:hunter2@host:1",

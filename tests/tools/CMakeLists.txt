@@ -1,6 +1,7 @@
 if(TARGET regloo_cli)
   regloo_add_tests(tools_tests bench_test.cc pattern_test.cc quantity_test.cc run_test.cc shell.cc
-                   doctor_nics_test.cc doctor_test.cc launchers_test.cc store_test.cc)
+                   doctor_nics_test.cc doctor_test.cc launchers_test.cc sandbox_test.cc
+                   store_test.cc)
   target_link_libraries(tools_tests PRIVATE regloo_tools test_ranks)
   target_compile_definitions(tools_tests PRIVATE REGLOO_BIN_DIR="$<TARGET_FILE_DIR:regloo_cli>")
   add_dependencies(tools_tests regloo_cli)

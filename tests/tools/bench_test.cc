@@ -178,8 +178,29 @@ TEST(Bench, GloosNamesHaveGloosSizes) {
   EXPECT_EQ(counts.back(), 5'000'000);
 }
 
+TEST(Bench, TakesNamesAsPeopleTypeThem) {
+  const Outcome outcome =
+      shell("regloo BENCH All_Reduce -np 2 -t TCP -d bf16 -o prod -e 8 -i 1 --timeout 1min");
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  for (const char* word : {"allreduce", "2 ranks", "tcp", "bfloat16", "product"}) {
+    EXPECT_THAT(outcome.out, testing::HasSubstr(word));
+  }
+  const Outcome gloos = shell(
+      "regloo bench barrier_all_to_all -n 2 --elements -1 --iteration-count -1 --iteration-time "
+      "0.01");
+  EXPECT_EQ(gloos.status, 0) << gloos.err;
+}
+
+TEST(Bench, AndTheDoctorMeetInTheStoreThatIsGiven) {
+  for (const std::string command : {"regloo bench barrier -i 1", "regloo doctor"}) {
+    EXPECT_EQ(shell("REGLOO_STORE=file:///absent " + command + " -n 2 --store file://$PWD").status,
+              0)
+        << command;
+  }
+}
+
 TEST(Bench, HasHelp) {
-  for (const char* command : {"regloo bench --help", "regloo bench -h"}) {
+  for (const char* command : {"regloo bench --help", "regloo bench -h", "regloo help bench"}) {
     EXPECT_THAT(shell(command).out, ContainsRegex("--dtype.*alltoallv.*new_allreduce_ring"));
   }
 }
@@ -192,7 +213,7 @@ TEST(Bench, NamesWhatIsWrongAndWhatIsAllowed) {
            {"-b 1 -e 2", "needs at least 4 bytes"},
            {"-f 1", "--factor"},
            {"-i 0", "--iteration-count"},
-           {"--dtype float", "--dtype: 'float' is not one of bool, "},
+           {"--dtype real", "--dtype: 'real' is not one of bool, "},
            {"--op avg --dtype bool", "--op avg needs"},
            {"--algorithm fast", "ring"},
            {"alltoall --algorithm bcube", "alltoall has no bcube; it has auto, "},

@@ -94,6 +94,67 @@ TEST_F(Launchers, PlainVariablesJoinTwoHosts) {
               kTwoRanks);
 }
 
+// Each rank of these connects once.
+const std::string kMeet = " regloo bench barrier -i 1 | sed -n 's/.*\\(2 ranks\\).*/\\1/p'";
+constexpr const char* kMet = "2 ranks\n";
+const std::string kPair = "export RANK=$HOST WORLD_SIZE=2 MASTER_PORT=29500; ";
+const std::string kStep =
+    "export SLURM_JOB_ID=4 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=2 REGLOO_SECRET=word; ";
+
+TEST_F(Launchers, RankZeroNeedNotKnowOrReachTheAddressThatOthersDial) {
+  hosts_->setHostsFile(1, Hosts::address(0) + " front\n");
+  // On rank 0's host the name is first unknown, and then an address where nothing answers.
+  for (const char* names : {"", "10.77.9.9 front\n"}) {
+    hosts_->setHostsFile(0, names);
+    expectLines(2, kPair + "MASTER_ADDR=front" + kMeet, kMet);
+  }
+}
+
+TEST_F(Launchers, ATimeoutSaysThatRankZeroKeptToLoopback) {
+  expectFailure(kPair + "MASTER_ADDR=localhost regloo bench --timeout 100ms",
+                "so rank 0 listens on loopback only");
+}
+
+TEST_F(Launchers, ACableNeedsOnlyLinkLocalAddresses) {
+  REGLOO_SKIP_WITHOUT_IPV6();
+  for (const auto& [address, master] : {std::pair("169.254.7.%/16", "169.254.7.1"),
+                                        std::pair("fe80::7:%/64 nodad", "fe80::7:1%eth0")}) {
+    for (int host = 0; host < 2; host++) {
+      std::string own = address;
+      own.replace(own.find('%'), 1, std::to_string(host + 1));
+      hosts_->configure(host, "address flush dev eth0\naddress add " + own + " dev eth0");
+    }
+    expectLines(2, gloo::MakeString(kPair, "MASTER_ADDR=", master, kMeet), kMet);
+  }
+}
+
+TEST_F(Launchers, SlurmMayNumberItsNodesInAnotherOrderThanItListsThem) {
+  expectLines(2,
+              kStep + R"(SLURM_STEP_NODELIST=$FIRST,$SECOND SLURM_LOCALID=0 \
+      SLURM_PROCID=$((1 - HOST)) SLURM_NODEID=$((1 - HOST)))" +
+                  kMeet,
+              kMet);
+}
+
+TEST_F(Launchers, SlurmIsAskedForANodeWhoseNameDoesNotResolve) {
+  expectLines(2,
+              kStep + R"(echo "echo NodeName=\$3 NodeAddr=$FIRST Port=6818" >scontrol
+      chmod +x scontrol
+      PATH=$PWD:$PATH SLURM_STEP_NODELIST=n[0-1] SLURMD_NODENAME=n$HOST SLURM_LOCALID=0 \
+      SLURM_PROCID=$HOST)" +
+                  kMeet,
+              kMet);
+}
+
+TEST_F(Launchers, TasksOfOneNodeNeedNotShareATemporaryDirectory) {
+  expectLines(1,
+              kStep + R"(export SLURM_STEP_TASKS_PER_NODE=2 MASTER_ADDR=$FIRST; mkdir other
+      SLURM_PROCID=1 TMPDIR=$PWD/other regloo bench barrier -i 1 &
+      SLURM_PROCID=0)" +
+                  kMeet + "; wait $!",
+              kMet);
+}
+
 TEST_F(Launchers, TheDoctorComparesTwoHostsButNotTheirAddresses) {
   hosts_->configure(
       1, "link add extra0 type bridge\naddress add 198.18.9.1/32 dev extra0\nlink set extra0 up");

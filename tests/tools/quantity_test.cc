@@ -26,6 +26,9 @@ TEST(Quantity, DurationsNeedAUnit) {
   EXPECT_EQ(parseDuration("250ms").count(), 250);
   EXPECT_EQ(parseDuration("1.1s").count(), 1100);
   EXPECT_EQ(parseDuration("2m").count(), 120000);
+  EXPECT_EQ(parseDuration("1min").count(), 60000);
+  EXPECT_EQ(parseDuration("2 Seconds").count(), 2000);
+  EXPECT_EQ(parseSeconds("0.5").count(), 500);
   EXPECT_EQ(parseDuration("0").count(), 0);
   for (const char* text : {"", "5", "s", "-1s", "1d", "0.5ms", "501h"}) {
     EXPECT_THROW(parseDuration(text), std::invalid_argument) << text;

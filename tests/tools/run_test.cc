@@ -22,6 +22,7 @@ TEST(Command, HasVersionAndHelp) {
   const Outcome help = shell("regloo run --help");
   EXPECT_EQ(help.status, 0);
   EXPECT_THAT(help.out, HasSubstr("--bind"));
+  EXPECT_THAT(shell("regloo help").out, HasSubstr("doctor"));
   expectUsageError("regloo", "Usage");
   expectUsageError("regloo walk", "walk");
 }
@@ -42,6 +43,65 @@ TEST(Run, PassesTheCommandOnVerbatim) {
     EXPECT_EQ(shell("regloo run -n 1 --no-labels " + (separator + words)).out,
               "<-n><[a,b]><><--><--help><x y>");
   }
+}
+
+TEST(Run, TakesMpirunsFlagOnlyForItself) {
+  EXPECT_EQ(shell("regloo run -np 2 --no-labels echo -np 3").out, "-np 3\n-np 3\n");
+}
+
+TEST(Run, KeepsTheUsersStore) {
+  EXPECT_EQ(shell("REGLOO_STORE=file:///mine regloo run -n 1 -- printenv REGLOO_STORE").out,
+            "[rank 0] file:///mine\n");
+}
+
+TEST(Run, PassesUserSignalsToTheRanks) {
+  for (const std::string signal : {"USR1", "USR2"}) {
+    const Outcome outcome = shell("export signal=" + signal + R"(; mkfifo ready; exec 3<>ready
+        regloo run -n 2 --no-labels -- sh -c '
+          sleep 200 & trap "echo warned; kill $!; exit 0" $signal; echo >&3; wait' &
+        read -r <&3; read -r <&3; kill -$signal $!; wait $!)");
+    EXPECT_EQ(outcome.status, 0);
+    EXPECT_EQ(outcome.out, "warned\nwarned\n");
+  }
+}
+
+TEST(Restart, StartsAFailedRankAgainAsANewcomerWithTheSameStore) {
+  const Outcome outcome = shell(R"(mkfifo joined
+      regloo run -n 2 --restart 2 -- sh -c 'store=${REGLOO_STORE#file://}
+        [ $RANK = 1 ] && exec cat joined
+        echo "<$REGLOO_JOIN>" >>$store/lives
+        case $(wc -l <$store/lives) in 1) exit 7;; 2) kill -KILL $$;; esac
+        echo $(cat $store/lives) >joined')");
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_EQ(outcome.out, "[rank 1] <> <1> <1>\n");
+  EXPECT_THAT(outcome.err,
+              ContainsRegex("rank 0 .* status 7; starting it again.*1 of 2.*signal 9.*2 of 2"));
+}
+
+TEST(Restart, NeedsARestartLeftAndARankToJoin) {
+  const Outcome spent = shell(R"(regloo run -n 2 --restart 1 -- sh -c '
+      [ $RANK = 0 ] && exec sleep 200; exit 1$REGLOO_JOIN')");
+  EXPECT_EQ(spent.status, 11);
+  const Outcome alone = shell("regloo run -n 1 --restart 1 -- sh -c 'exit 1$REGLOO_JOIN'");
+  EXPECT_EQ(alone.status, 1);
+}
+
+TEST(Restart, ANewcomerThatIsLeftWaitingIsStopped) {
+  const Outcome outcome = shell(R"(mkfifo waiting
+      regloo run -n 2 --restart 5 --grace 50ms -- sh -c '[ $RANK = 0 ] && exec cat waiting
+        [ "$REGLOO_JOIN" ] || exit 7; : >waiting; exec sleep 200')");
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.err, HasSubstr("the job has ended; stopping the restarted ranks"));
+}
+
+TEST(Restart, ANewcomerThatFailsAfterTheJobDoesNotCount) {
+  const Outcome outcome = shell(R"(mkfifo waiting
+      regloo run -n 2 --restart 5 --grace 100s -- sh -c '
+        if [ $RANK = 0 ]; then echo $$ >waiting; exit 0; fi
+        [ "$REGLOO_JOIN" ] || exit 7
+        tail -s 0.01 --pid $(cat waiting) -f /dev/null; exit 8')");
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.err, HasSubstr("status 8; it was restarted, and the job has ended"));
 }
 
 TEST(Run, TellsEachRankItsPlace) {

@@ -158,6 +158,45 @@ TEST_F(TcpOnAHost, TheCodeComesBeforeTheSettings) {
   });
 }
 
+TEST_F(TcpOnAHost, InterfacesAreListedAsForNccl) {
+  addInterface("eth10", "10.1.0.1/24");
+  addInterface("docker0", "172.17.0.1/16");
+  run([] {
+    const auto offersUnder = [](const char* list) {
+      ::setenv("GLOO_SOCKET_IFNAME", list, 1);
+      return offers();
+    };
+    for (const char* list : {"eth", "=eth0,eth10", "^lo,docker", "^docker0,^lo", "^=docker0,eth"}) {
+      EXPECT_THAT(offersUnder(list), ElementsAre("10.77.0.1", "10.1.0.1", "127.0.0.1")) << list;
+    }
+    EXPECT_THAT(offersUnder("eth1,eth0"), ElementsAre("10.77.0.1", "127.0.0.1"));
+    EXPECT_THAT(offersUnder("^eth,docker"), ElementsAre("127.0.0.1"));
+    for (const std::string list :
+         {"=eth", "^", "eth0,^lo", "eth0,ib*", "eth0;eth10", "^lo,eth,docker"}) {
+      ::setenv("GLOO_SOCKET_IFNAME", list.c_str(), 1);
+      EXPECT_THAT(refusal({}), AllOf(HasSubstr("GLOO_SOCKET_IFNAME"), HasSubstr('"' + list + '"')));
+    }
+  });
+}
+
+TEST_F(TcpOnAHost, ThePortOfTheStoreIsLeftFree) {
+  hosts_->shell(0, "echo 40000 40003 >/proc/sys/net/ipv4/ip_local_port_range");
+  run([] {
+    for (const tcp::PortRange range : {tcp::PortRange{}, tcp::PortRange{40000, 40003}}) {
+      for (int spared = 40000; spared <= 40003; spared++) {
+        tcp::Placement placement = tcp::chooseAddress("127.0.0.1");
+        placement.ports = range;
+        placement.storePorts = {spared};
+        const std::array transports{tcp::makeTransport(placement), tcp::makeTransport(placement),
+                                    tcp::makeTransport(placement)};
+        for (const auto& transport : transports) {
+          EXPECT_NE(published(*transport).front().port, spared);
+        }
+      }
+    }
+  });
+}
+
 TEST_F(TcpOnAHost, TheNameComesFirstThenTheDefaultRouteAndBridgesLast) {
   hosts_->configure(0, "link add docker0 up type bridge\naddress add 172.17.0.1/16 dev docker0\n");
   addInterface("plain", "10.1.0.1/24");
@@ -171,7 +210,7 @@ TEST_F(TcpOnAHost, TheNameComesFirstThenTheDefaultRouteAndBridgesLast) {
   hosts_->setHostsFile(0, "127.0.1.1 host0\n10.3.0.1 host0\n");
   run([] {
     EXPECT_THAT(offers(), ElementsAre("10.3.0.1", "10.2.0.1", "10.77.0.1", "10.1.0.1", "172.17.0.1",
-                                      "127.0.0.1"));
+                                      "169.254.7.1", "127.0.0.1"));
   });
 }
 
