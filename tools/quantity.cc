@@ -63,6 +63,9 @@ std::chrono::milliseconds parseDuration(const std::string& text) {
                                           {"hour", kHour}}) {
     units.insert({{word, length}, {word + "s", length}});
   }
+  for (const auto& [name, length] : Units(units)) {
+    units.emplace(" " + name, length);
+  }
   if (const auto count = parseQuantity(text == "0" ? "0s" : text, units, 500 * kHour)) {
     return std::chrono::milliseconds(*count);
   }

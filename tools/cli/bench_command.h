@@ -90,8 +90,9 @@ class BenchCommand {
   void addMeasurementOptions() {
     app_.option_defaults()->group("Measurement");
     addNumber("-w,--warmup-iters", settings_.warmupCalls, 0, "Untimed calls at each size (5)");
+    // Gloo's -1 leaves the count to the time.
     app_.add_option("-i,--iteration-count", settings_.calls, "Timed calls at each size")
-        ->check((atLeast(1) | CLI::Range(-1, -1)).description(""));
+        ->check([](const std::string& text) { return text == "-1" ? "" : atLeast(1)(text); });
     addParsed(app_, "--iteration-time", "TIME", settings_.time, parseSeconds,
               "Or time at each size (100ms; 2s in Gloo's dialect)");
     app_.add_option("--json", settings_.jsonPath, "Also write the results here")->type_name("FILE");
@@ -163,7 +164,7 @@ class BenchCommand {
     if (busyPoll_ && !sync_) {
       throw CLI::ValidationError("--busy-poll needs --sync=true");
     }
-    if (settings_.calls == -1) {  // Gloo's way to leave it to the time.
+    if (settings_.calls == -1) {
       settings_.calls.reset();
     }
     if (!settings_.interface.starts_with('^')) {

@@ -94,8 +94,8 @@ bool Listener::tryPort(Binding& binding, uint16_t port) const {
   const bool chosen = port != 0;
   std::vector<Descriptor> sockets;
   for (SocketAddress address : binding.addresses) {
-    const Descriptor& socket =
-        sockets.emplace_back(::socket(address.family, kStreamSocket, 0), "socket");
+    const Descriptor& socket = sockets.emplace_back(::socket(address.family, kStreamSocket, 0),
+                                                    "Cannot open a TCP socket");
     if (chosen) {
       setSocketOption(socket, SOL_SOCKET, SO_REUSEADDR, 1);  // The last run's may linger.
     }

@@ -160,7 +160,7 @@ class TcpTransport final : public gloo::transport::Transport {
     SocketAddresses paths{first};
     std::ranges::copy_if(candidates, std::back_inserter(paths), [&](const SocketAddress& other) {
       return striping_.allPaths && other != first && other.family == first.family &&
-             !(other.family == AF_INET6 && other.isLinkLocal());
+             (other.family == AF_INET || !other.isLinkLocal());
     });
     return paths;
   }
