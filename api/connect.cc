@@ -72,9 +72,12 @@ regloo::JobStore jobStoreOf(const ConnectOptions& options,
       regloo::throwBadArgument(
           "The store given to connectWithStore has been destroyed. Keep it, for newcomers.");
     }
-    if (!store) {
-      store = url ? regloo::openStore(*url, {hosts, options.timeout})
-                  : regloo::findMeetingPoint(launcher, hosts ? 0 : 1, size).open(options.timeout);
+    if (!store && url) {
+      store = regloo::openStore(*url, {hosts, options.timeout});
+    } else if (!store) {
+      regloo::MeetingPoint point = regloo::findMeetingPoint(launcher, hosts ? 0 : 1, size);
+      point.hosting = hosts ? point.hosting : regloo::tcp_store::Hosting::None;
+      store = point.open(options.timeout);
     }
     return std::make_shared<rendezvous::PrefixStore>("newcomers", store);
   };
@@ -88,7 +91,7 @@ std::shared_ptr<Context> enter(const ConnectOptions& options,
   const int size = std::max(regloo::readNumber(launcher.size).value_or(0), 1);
   const bool oneHost = size > 1 && launcher.keepsToHost();
   return detail::ContextAccess::join(
-      regloo::makeDevice({}, options.transport, regloo::JobShape{size + 1, oneHost}),
+      regloo::makeDevice({}, options.transport, regloo::JobShape{size + 1, oneHost, options.store}),
       jobStoreOf(options, store, launcher, size), options.timeout);
 }
 
@@ -118,8 +121,9 @@ std::shared_ptr<Context> meet(const ConnectOptions& options,
   if (options.rank == -1 && options.size == -1 && launcher.keepsToHost()) {
     detail::ContextAccess::assumeOneHost(*context);
   }
-  auto device = regloo::makeDevice({}, options.transport,
-                                   regloo::JobShape{size, regloo::launchedOnOneHost(rank, size)});
+  auto device = regloo::makeDevice(
+      {}, options.transport,
+      regloo::JobShape{size, regloo::launchedOnOneHost(rank, size), options.store});
 
   const auto url = storeUrl(options);
   if (store) {

@@ -21,7 +21,8 @@ class Grower {
 
   /// Returns the processes in the order of their final ranks.
   std::vector<int> play(const std::string& directory, std::atomic<int>& connected) {
-    gloo::ConnectOptions options = scenario_.connectOptions(process_, scenario_.founders, directory);
+    gloo::ConnectOptions options =
+        scenario_.connectOptions(process_, scenario_.founders, directory);
     options.timeout = kHangTime / 2;  // Every failure here is prompt.
     if (process_ < scenario_.founders) {
       world_ = gloo::connect(options);
@@ -43,9 +44,9 @@ class Grower {
         reach(round);
         world_ = world_->grow();
       } catch (const gloo::IoException& error) {
-        GLOO_ENFORCE(error.code() != gloo::ErrorCode::Timeout &&
-                         error.code() != gloo::ErrorCode::Mismatch,
-                     error.what());
+        GLOO_ENFORCE(
+            error.code() != gloo::ErrorCode::Timeout && error.code() != gloo::ErrorCode::Mismatch,
+            error.what());
         world_ = world_->shrink();
       }
     }

@@ -120,7 +120,8 @@ void work(const Options& options, std::atomic<uint32_t>& next, std::span<Verdict
   for (uint32_t trial = next++; trial < options.trials; trial = next++) {
     const Scenario scenario(options.seed + trial);
     const bool needsHosts = scenario.network == Network::Hosts;
-    if ((needsHosts && !mayHaveHosts) || (scenario.network == Network::Libfabric && !hasLibfabric)) {
+    if ((needsHosts && !mayHaveHosts) ||
+        (scenario.network == Network::Libfabric && !hasLibfabric)) {
       verdicts[trial] = {Outcome::Skipped, scenario.fault, false, {}};
       continue;
     }

@@ -11,9 +11,8 @@ namespace regloo::chaos {
 constexpr std::array kTransports{"shm", "tcp", "auto", "libfabric"};
 
 const char* toString(Fault fault) {
-  return std::array{
-      "none", "kill", "stop", "partition", "reset", "outage", "no memory", "kill in grow"}[static_cast<size_t>(
-      fault)];
+  return std::array{"none",  "kill",   "stop",      "partition",
+                    "reset", "outage", "no memory", "kill in grow"}[static_cast<size_t>(fault)];
 }
 
 Scenario::Scenario(uint32_t seed) : seed(seed) {
@@ -111,7 +110,7 @@ std::string Scenario::describe() const {
   return gloo::MakeString(
       size, " ranks on ",
       network == Network::Hosts ? "hosts " + digits(hostOf)
-: kTransports[static_cast<size_t>(network)],
+                                : kTransports[static_cast<size_t>(network)],
       splits ? " in parts " + digits(partOf) : "", "; ", toString(fault), " of rank ", victim, " ",
       delay.count(), " us after ", cue < 0 ? "its start" : "step " + std::to_string(cue),
       "; the rest ", std::array{"stay", "return", "exit", "shrink"}[static_cast<size_t>(reaction)]);

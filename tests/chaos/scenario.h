@@ -66,7 +66,7 @@ struct Scenario {
   Fault fault;
   Network network;
   Reaction reaction;
-  int victim;  ///< A partition isolates its whole host.
+  int victim;        ///< A partition isolates its whole host.
   int founders = 0;  ///< With `KillInGrow`. The other processes are newcomers.
   bool splits;
   bool hasWorkers;

@@ -120,7 +120,8 @@ TEST_P(Newcomers, NeedTheSecret) {
       EXPECT_THAT(errorOf<IoException>([&] { gloo::join(options()); }), HasSubstr("secret"));
       return refused.add();
     }
-    eventually("it has been refused", [&] { return world->grow() != world || refused.value() > 0; });
+    eventually("it has been refused",
+               [&] { return world->grow() != world || refused.value() > 0; });
     EXPECT_EQ(world->grow(), world);
   });
   ::unsetenv("REGLOO_SECRET");

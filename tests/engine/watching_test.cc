@@ -29,9 +29,9 @@ TEST_P(Stats, CountCallsAndBytesByKindAndByPeerOnEveryPath) {
     }
     expectSumWorks(world, 1000000);
     const gloo::Stats stats = world->stats();
-    EXPECT_THAT(stats.calls, ElementsAre(FieldsAre("allreduce", 101, 4000800, _),
-                                         FieldsAre("send", 100, 500, _),
-                                         FieldsAre("recv", 100, 500, _)));
+    EXPECT_THAT(stats.calls,
+                ElementsAre(FieldsAre("allreduce", 101, 4000800, _), FieldsAre("send", 100, 500, _),
+                            FieldsAre("recv", 100, 500, _)));
     EXPECT_THAT(stats.peers,
                 ElementsAre(FieldsAre(other, world->linkTo(other), _, 4001300, 4001300, _)));
     world->barrier();
@@ -59,7 +59,8 @@ TEST(SlowCall, IsLoggedOnceThroughTheCallbackAndItsWaitIsCounted) {
     EXPECT_THAT(noticesOf([&] { world->barrier(); }), ElementsAre());
     first.wait();
     gloo::setLogCallback({});
-    EXPECT_THAT(lines, ElementsAre(ContainsRegex("barrier.* on rank 0 .* has waited .* for rank 1")));
+    EXPECT_THAT(lines,
+                ElementsAre(ContainsRegex("barrier.* on rank 0 .* has waited .* for rank 1")));
     EXPECT_GE(world->stats().calls.at(0).waited, 2s);
     EXPECT_GE(world->stats().peers.at(0).waited, 2s);
   });
@@ -75,8 +76,8 @@ TEST(Survey, AsksRanksOnAllHostsWhileTheyAreStuckAndLeavesThemUnharmed) {
     hosts.enter(rank % 2);
     ::setenv("REGLOO_IFNAME", Hosts::kInterface, 1);
     ::setenv("REGLOO_SECRET", "word", 1);
-    const Context world =
-        gloo::connect({rank, 4, "file://" + directory.path().string(), "auto", 2 * kPatience, "id"});
+    const Context world = gloo::connect(
+        {rank, 4, "file://" + directory.path().string(), "auto", 2 * kPatience, "id"});
     const Context part = world->split(rank / 2, -rank);
     const gloo::Work work = rank == 0 ? part->barrierAsync() : gloo::Work();
     stage.add();
@@ -98,7 +99,8 @@ TEST(Survey, AsksRanksOnAllHostsWhileTheyAreStuckAndLeavesThemUnharmed) {
       return std::ranges::count(jobs.at(0).ranks, "", &gloo::RankStatus::silence) == 3;
     });
     ASSERT_EQ(jobs.size(), 1);
-    EXPECT_THAT(jobs[0].ranks[0].calls, ElementsAre(FieldsAre(HasSubstr("barrier"), _, ElementsAre(1))));
+    EXPECT_THAT(jobs[0].ranks[0].calls,
+                ElementsAre(FieldsAre(HasSubstr("barrier"), _, ElementsAre(1))));
     EXPECT_EQ(jobs[0].ranks[1].host, Hosts::name(1));
     EXPECT_TRUE(jobs[0].ranks[1].calls.empty());
     EXPECT_THAT(jobs[0].ranks[3].silence, HasSubstr("does not answer"));
