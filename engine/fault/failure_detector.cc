@@ -217,8 +217,18 @@ void FailureDetector::onUserException(Operation& operation) {
 
 std::exception_ptr FailureDetector::errorFor(const Operation& operation,
                                              const Cause& reason) const {
+  Cause told = reason;
+  // The other end may have timed out first, and cannot see what this end's link does.
+  if (const int rank = operation.firstAwaited(); reason.code == ErrorCode::Timeout && rank >= 0) {
+    const Peer* const peer = roster_.member(rank).peer;
+    if (const std::string trouble =
+            peer != nullptr && peer->connected() ? peer->link().trouble() : "";
+        reason.text.find(trouble) == std::string::npos) {
+      told.text += " [Here, " + trouble + ".]";
+    }
+  }
   return std::make_exception_ptr(
-      reason.error(operation.describeWithKey() + " failed on " + roster_.ownName() + ". "));
+      told.error(operation.describeWithKey() + " failed on " + roster_.ownName() + ". "));
 }
 
 }  // namespace regloo

@@ -51,7 +51,8 @@ void Dispatcher::answerShrink(Peer& peer, const FrameHeader& header, const std::
 void Dispatcher::abortStalledParts(uint32_t whole, const Cause& cause) {
   for (const auto& [number, group] : groups_) {
     if (std::ranges::count(group->wholes, whole) > 0 && group->timeouts().stalled()) {
-      group->failure().abort(cause);
+      // It has no culprits, as those of the cause are ranks of another group.
+      group->failure().abort({ErrorCode::Aborted, {}, "The context that this one was split from is shrinking, and has told this with its own ranks: " + cause.text});
     }
   }
 }

@@ -107,6 +107,10 @@ class Judge {
     if (error.text.empty() || drawnIn) {
       return;
     }
+    if (circle == kPart && error.text.get().find("was split from is shrinking") != kNowhere) {
+      require(scenario_.reaction == Reaction::Shrink, rank, "heard of a shrink that nobody called");
+      return note(Outcome::KnockOn);
+    }
     note(Outcome::Named);
     const std::string where = MakeString(" in ", kCircleNames[circle]);
     const std::vector<int> members = scenario_.members(rank, circle);

@@ -10,6 +10,7 @@
 #include "gloo/connect.h"
 #include "kernels/workers.h"
 #include "tests/support/allocations.h"
+#include "gloo/log.h"
 
 namespace regloo::chaos {
 namespace {
@@ -232,6 +233,7 @@ void signalSelfAt(int signal, Clock::time_point when) {
 void play(const Scenario& scenario, int rank, const std::string& directory, Record& record) {
   Workers::assumeCores(scenario.hasWorkers ? 8 : 0);
   ::alarm(kHangTime.count());
+  gloo::setLogCallback([](auto&&...) {});  // Many calls are slow here.
   Player player(scenario, rank, record);
   const bool starves = scenario.doomed(rank) && scenario.fault == Fault::Memory;
   if (starves) {
