@@ -20,7 +20,8 @@ def make_data() -> tuple[Array, Array]:
 
 def gradient_of(weights: Array, inputs: Array, labels: Array) -> Array:
     """Of the loss, summed over these samples."""
-    return inputs.T @ (1 / (1 + np.exp(-inputs @ weights)) - labels)
+    errors: Array = 1 / (1 + np.exp(-inputs @ weights)) - labels
+    return inputs.T @ errors
 
 
 def main() -> None:

@@ -10,5 +10,5 @@ from . import prefix
 def main() -> None:
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and so would the ranks.
         signal.signal(number, signal.SIG_DFL)
-    program = prefix() / "bin/regloo"
+    program = str(prefix() / "bin/regloo")
     os.execv(program, [program, *sys.argv[1:]])

@@ -57,8 +57,8 @@ class Blocks(NamedTuple):
         if not rows:
             if height % job.group.size:
                 job.reject(
-                    f"a tensor of {height} rows cannot be divided equally among {job.group.size} ranks. "
-                    "Give split sizes"
+                    f"a tensor of {height} rows cannot be divided equally among {job.group.size} "
+                    "ranks. Give split sizes"
                 )
             return Blocks.even(job, whole)
         _require_one_for_each_rank(job, rows, "split sizes")

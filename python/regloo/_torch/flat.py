@@ -64,7 +64,8 @@ class Flat:
                 )
             if not tensor.is_cpu if job.stream is None else tensor.device != job.device:
                 job.reject(
-                    f"its tensors must be on one device, but are on {job.device} and {tensor.device}"
+                    "its tensors must be on one device, "
+                    f"but are on {job.device} and {tensor.device}"
                 )
             if size := tensor.nbytes:
                 if first is None:

@@ -58,7 +58,7 @@ class Future(_Base[Any]):
 
     def add_done_callback(self, callback: Callable[[Any], object]) -> None:
         if not self.groups or self.done():  # In that case it runs now, and so in order.
-            super().add_done_callback(lambda _: callback(self))  # type: ignore[arg-type, return-value]
+            super().add_done_callback(lambda _: callback(self))  # type: ignore[arg-type]
         else:
             super().add_done_callback(core.defer(self.groups, lambda: self._run(callback)))
 

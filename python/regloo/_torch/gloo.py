@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import Store
 from torch.distributed import distributed_c10d
 
 from .errors import milliseconds
@@ -59,7 +60,7 @@ class ProcessGroupGloo(metaclass=_StandsForBackends):
 
     def __new__(
         cls,
-        store: dist.Store,
+        store: Store,
         rank: int,
         size: int,
         timeout: timedelta | _Options = _DEFAULT_TIMEOUT,

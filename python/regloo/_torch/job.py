@@ -23,13 +23,13 @@ from .streams import is_capturing
 if TYPE_CHECKING:
     from .._core import Stream
     from .flat import Tensors
-    from .group import Membership
+    from .membership import Membership
 
 # The kinds of python/core/operation.h.
 COLLECTIVE, BARRIER, MARKER, SEND, RECEIVE, LOCAL = range(6)
 
 CPU = torch.device("cpu")
-_is_profiling = torch.autograd._profiler_enabled
+_is_profiling = torch._C._autograd._profiler_enabled
 _without_autograd = torch._C._AutoDispatchBelowADInplaceOrView
 _futures_lock = threading.Lock()
 
@@ -189,7 +189,7 @@ class Job:
 
     def _profile(self) -> bool:
         title = f"{self.group.name}:{self.name}"
-        record = torch.autograd._record_function_with_args_enter(title, *self._inputs)
+        record = torch._C._autograd._record_function_with_args_enter(title, *self._inputs)
         torch.ops.profiler._call_end_callbacks_on_jit_fut(record, self._make_futures()[1])
         return True
 

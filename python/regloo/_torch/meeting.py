@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch.distributed as dist
+from torch._C._distributed_c10d import FileStore, PrefixStore, Store
 
 from .._errors import Error
 from .._library import core
@@ -37,7 +38,7 @@ class Origin(NamedTuple):
 class Keys:
     """Torch's store as the library needs it. It outlives restarts, so keys are used again."""
 
-    def __init__(self, store: dist.Store, rank: int, size: int, as_gloo: bool) -> None:
+    def __init__(self, store: Store, rank: int, size: int, as_gloo: bool) -> None:
         self._store = store
         self._rank = rank
         self._neighbours = {(rank + 1) % size, (rank - 1) % size} if as_gloo else set()
@@ -93,14 +94,14 @@ def _parent_of(origin: Origin, rank: int) -> core.Context | None:
     return world if members[rank] == world.rank and max(members) < world.size else None
 
 
-def _file_of(store: dist.Store) -> str | None:
-    while isinstance(store, dist.PrefixStore):
+def _file_of(store: Store) -> str | None:
+    while isinstance(store, PrefixStore):
         store = store.underlying_store
-    return store.path if isinstance(store, dist.FileStore) else None
+    return store.path if isinstance(store, FileStore) else None  # type: ignore[attr-defined]
 
 
 def meet(
-    name: str, store: dist.Store, rank: int, size: int, timeout: int, origin: Origin
+    name: str, store: Store, rank: int, size: int, timeout: int, origin: Origin
 ) -> core.Context:
     """Collective among the members alone."""
     global _world

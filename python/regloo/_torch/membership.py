@@ -8,7 +8,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, TypeVar
 
 import torch
-import torch.distributed as dist
+from torch._C._distributed_c10d import HashStore, PrefixStore, Store
 
 from .._errors import Error
 from .._library import core
@@ -33,7 +33,7 @@ class Membership:
     def __init__(
         self,
         name: str,
-        store: dist.Store,
+        store: Store,
         rank: int,
         size: int,
         timeout: int,
@@ -59,7 +59,7 @@ class Membership:
             if connects:
                 self._adopt(meet(name, store, rank, size, timeout, origin))
             else:
-                self._adopt(meet(name, dist.HashStore(), 0, 1, timeout, Origin()))
+                self._adopt(meet(name, HashStore(), 0, 1, timeout, Origin()))
                 self.native.abort(
                     "the group was made with enable_reconfigure, so call reconfigure first"
                 )
@@ -91,7 +91,7 @@ class Membership:
             return  # A forked child has nothing to close.
 
     def split(
-        self: Self, store: dist.Store, ranks: list[int], timeout: int, queued: bool
+        self: Self, store: Store, ranks: list[int], timeout: int, queued: bool
     ) -> Self | None:
         if self.rank not in ranks:
             return None
@@ -102,16 +102,14 @@ class Membership:
             self.name, store, ranks.index(self.rank), len(ranks), timeout, origin, queued=queued
         )
 
-    def merge(
-        self: Self, store: dist.Store, rank: int, size: int, timeout: int, queued: bool
-    ) -> Self:
+    def merge(self: Self, store: Store, rank: int, size: int, timeout: int, queued: bool) -> Self:
         origin = self._origin._replace(members=(), launched=False)
         return type(self)(self.name, store, rank, size, timeout, origin, queued=queued)
 
     def shrink(self: Self, excluded: list[int], timeout: int, queued: bool) -> Self:
         """Only the ranks that stay call it, so those that go may be alive or not."""
         ranks = [rank for rank in range(self.size) if rank not in excluded]
-        store = dist.PrefixStore("shrunk", self._store)
+        store = PrefixStore("shrunk", self._store)
         if (group := self.split(store, ranks, timeout, queued)) is None:
             raise ValueError(f"Rank {self.rank} cannot exclude itself. It just does not call.")
         return group
@@ -127,7 +125,7 @@ class Membership:
                 f"reconfigure on rank {self.rank} ({socket.gethostname()}) needs the handle of "
                 "each member once, this rank's among them."
             )
-        store = dist.PrefixStore(f"reconfigured/{uuid}", self._store)
+        store = PrefixStore(f"reconfigured/{uuid}", self._store)
         origin = self._origin._replace(members=(), launched=False)
         rank, size = members.index(self._handle), len(members)
         with translating():

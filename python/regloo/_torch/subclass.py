@@ -23,7 +23,7 @@ _Work: Any = c10d.Work
 _Backend: Any = c10d.Backend
 _Options: Any = c10d.Backend.Options
 
-_PREMUL_SUM = int(c10d.ReduceOp.RedOpType.PREMUL_SUM)
+_PREMUL_SUM = int(c10d.ReduceOp.RedOpType.PREMUL_SUM)  # type: ignore[attr-defined]
 _asked = threading.local()
 
 
@@ -32,7 +32,7 @@ def succeed(future: torch.futures.Future[Any], value: object) -> None:
 
 
 def fail(future: torch.futures.Future[Any], error: BaseException) -> None:
-    torch.futures.Future.set_exception(future, error)  # type: ignore[arg-type]
+    torch.futures.Future.set_exception(future, error)
 
 
 @hide_from_compiler
@@ -100,7 +100,7 @@ class Options(_Options):  # type: ignore[misc]
 
 
 def _work(job: Job | None) -> Work | None:
-    return job and Work(job)
+    return None if job is None else Work(job)
 
 
 def _timing(options: Any) -> tuple[int, bool]:
@@ -161,7 +161,7 @@ class Backend(_Backend):  # type: ignore[misc]
 
     def split(self, store: c10d.Store, ranks: list[int], options: Any) -> Backend | None:
         group = self.group.split(store, ranks, *self._inherited(options))
-        return group and Backend(group)
+        return None if group is None else Backend(group)
 
     def merge(self, store: c10d.Store, options: Any, rank: int, size: int) -> Backend:
         return Backend(self.group.merge(store, rank, size, *self._inherited(options)))
@@ -186,7 +186,7 @@ class Backend(_Backend):  # type: ignore[misc]
 
     def _numbered(self, job: Job | None) -> Work | None:
         self._collectives += 1
-        return job and Work(job)
+        return _work(job)
 
     def broadcast(self, tensors: Tensors, options: Any = None) -> Work | None:
         return self._numbered(
