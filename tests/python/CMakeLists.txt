@@ -23,3 +23,8 @@ foreach(test Package Arrays Torchrun.test_operations Torchrun.test_training Torc
     ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${PROJECT_BINARY_DIR}/bin PROCESSORS 2 TIMEOUT 600 COST 60
     SKIP_REGULAR_EXPRESSION "OK \\(skipped=1\\)" DISABLED $<NOT:$<TARGET_EXISTS:regloo_torch>>)
 endforeach()
+
+add_test(NAME Python.Frameworks COMMAND ${PROJECT_SOURCE_DIR}/scripts/test-frameworks --light)
+set_tests_properties(Python.Frameworks PROPERTIES
+  ENVIRONMENT "PYTHON=${regloo_python};PYTHONPATH=${PROJECT_BINARY_DIR}/python"
+  PROCESSORS 2 TIMEOUT 600 COST 40 SKIP_RETURN_CODE 77 DISABLED $<NOT:$<TARGET_EXISTS:regloo_torch>>)

@@ -8,6 +8,7 @@ import regloo
 import torch
 import torch.distributed as dist
 from harness import LAST, NEXT, RANK, RANKS, SIZE, TIMEOUT, RankTest
+from regloo._torch.gloo import _REAL as RealGloo
 
 TOTAL = sum(RANKS)
 
@@ -59,10 +60,10 @@ class AsGloo(RankTest):
         self.meet("failed")
 
     def test_a_rank_that_has_not_switched_is_named(self):
-        """The real gloo's rank is played by its key, as it would wait for ever."""
         store = dist.PrefixStore("mixed", self.store)
         if RANK == LAST:
-            store.set(f"0/{LAST}", "an address")
+            with self.assertRaises(RuntimeError):  # The real gloo can only time out.
+                RealGloo(store, RANK, SIZE, timedelta(seconds=1))
         else:
             with self.assertRaisesRegex(RuntimeError, f"have switched.*rank {LAST} has not"):
                 dist.ProcessGroupGloo(store, RANK, SIZE, TIMEOUT)
