@@ -6,7 +6,7 @@ import torch.distributed as dist
 
 from common import loss_of, make_data, make_model, save
 
-# Its own allreduce takes minutes to compile, and would not use the backend.
+# Its allreduce for inference is slow to compile, and does not use the backend.
 deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
 deepspeed.init_distributed()
 rank, losses = dist.get_rank(), []
