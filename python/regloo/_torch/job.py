@@ -51,7 +51,7 @@ class Job:
     """As the library takes it."""
     submitted = False
     _stream: torch.cuda.Stream | None = None
-    _queued = _captured = _claimed = False
+    _queued = _captured = _claimed = _taken = False
     _last_work: torch.cuda.Event | None = None
     _queued_parts: tuple[Job, ...] = ()
     _futures: tuple[Future, Future] | None = None
@@ -279,6 +279,11 @@ class Job:
     def future(self) -> Future:
         """Has the results."""
         future = self._make_futures()[0]
+        with _futures_lock:
+            # A message's callbacks count from now, though a recorder may have listened earlier.
+            if not (self._taken or self._claimed):
+                self.operation.listen(self._announce)
+            self._taken = True
         self.operation.attend()
         return future
 
