@@ -79,7 +79,7 @@ class Collectives(Case):
         assert_array_equal(self.world.allreduce(matrix), np.arange(6).reshape(2, 3) * SIZE)
 
     def test_dtypes(self):
-        for dtype in "? b B h H i I l L q e f d F D".split():
+        for dtype in "?bBhHiIlLqefdFD":
             result = self.world.allreduce(np.full(3, RANK, dtype))
             assert_array_equal(result, np.full(3, TOTAL, dtype), strict=True)
         records = np.array([(RANK, b"ab")], dtype=[("Odd", "i2"), ("text", "S3")])
