@@ -23,13 +23,13 @@ from .streams import is_capturing
 if TYPE_CHECKING:
     from .._core import Stream
     from .flat import Tensors
-    from .group import Membership
+    from .membership import Membership
 
 # The kinds of python/core/operation.h.
 COLLECTIVE, BARRIER, MARKER, SEND, RECEIVE, LOCAL = range(6)
 
 CPU = torch.device("cpu")
-_is_profiling = torch.autograd._profiler_enabled
+_is_profiling = torch._C._autograd._profiler_enabled
 _without_autograd = torch._C._AutoDispatchBelowADInplaceOrView
 _futures_lock = threading.Lock()
 
@@ -51,7 +51,7 @@ class Job:
     """As the library takes it."""
     submitted = False
     _stream: torch.cuda.Stream | None = None
-    _queued = _captured = _claimed = False
+    _queued = _captured = _claimed = _taken = False
     _last_work: torch.cuda.Event | None = None
     _queued_parts: tuple[Job, ...] = ()
     _futures: tuple[Future, Future] | None = None
@@ -204,7 +204,7 @@ class Job:
 
     def _profile(self) -> bool:
         title = f"{self.group.name}:{self.name}"
-        record = torch.autograd._record_function_with_args_enter(title, *self._inputs)
+        record = torch._C._autograd._record_function_with_args_enter(title, *self._inputs)
         torch.ops.profiler._call_end_callbacks_on_jit_fut(record, self._make_futures()[1])
         return True
 
@@ -294,6 +294,11 @@ class Job:
     def future(self) -> Future:
         """Has the results."""
         future = self._make_futures()[0]
+        with _futures_lock:
+            # A message's callbacks count from now, though a recorder may have listened earlier.
+            if not (self._taken or self._claimed):
+                self.operation.listen(self._announce)
+            self._taken = True
         self.operation.attend()
         return future
 
