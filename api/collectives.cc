@@ -7,9 +7,9 @@
 #include "api/transport_context.h"
 #include "api/work_state.h"
 #include "common/errors.h"
+#include "cuda/services.h"
 #include "gloo/context.h"
 #include "os/shared_heap.h"
-#include "cuda/services.h"
 
 GLOO_NAMESPACE_BEGIN
 namespace {

@@ -52,7 +52,11 @@ void Dispatcher::abortStalledParts(uint32_t whole, const Cause& cause) {
   for (const auto& [number, group] : groups_) {
     if (std::ranges::count(group->wholes, whole) > 0 && group->timeouts().stalled()) {
       // It has no culprits, as those of the cause are ranks of another group.
-      group->failure().abort({ErrorCode::Aborted, {}, "The context that this one was split from is shrinking, and has told this with its own ranks: " + cause.text});
+      group->failure().abort({ErrorCode::Aborted,
+                              {},
+                              "The context that this one was split from is shrinking, and has told "
+                              "this with its own ranks: " +
+                                  cause.text});
     }
   }
 }

@@ -13,7 +13,7 @@ from ._after_import import after_import
 from ._errors import Error, ErrorCode
 
 if TYPE_CHECKING:
-    from ._torch.api import Options, link_to, zeros
+    from ._torch.api import Options, link_to, stats, zeros
     from ._torch.compression import CompressionState, compression_hook
     from ._watching import Stats, set_log_callback
     from ._work import Received, Work
@@ -36,12 +36,13 @@ __all__ = [
     "register",
     "replace_gloo",
     "set_log_callback",
+    "stats",
     "zeros",
 ]
 
 # These load the library or torch, and so wait until they are used.
 _NAMES_IN = {
-    "._torch.api": ("Options", "link_to", "zeros"),
+    "._torch.api": ("Options", "link_to", "stats", "zeros"),
     "._torch.compression": ("CompressionState", "compression_hook"),
     "._watching": ("Stats", "set_log_callback"),
     "._work": ("Received", "Work"),

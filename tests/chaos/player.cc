@@ -8,9 +8,9 @@
 #include <thread>
 
 #include "gloo/connect.h"
+#include "gloo/log.h"
 #include "kernels/workers.h"
 #include "tests/support/allocations.h"
-#include "gloo/log.h"
 
 namespace regloo::chaos {
 namespace {

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import torch
 import torch.distributed as dist
 
+from .._watching import Stats, stats_of
 from . import memory
 from .errors import milliseconds, translating
 from .group import Group
@@ -50,6 +51,12 @@ def link_to(rank: int, group: dist.ProcessGroup | None = None) -> str:
     """The transport that reaches a rank of the group, such as "shm", "tcp" or "ibverbs"."""
     with translating():
         return group_of(group).context.link_to(rank)
+
+
+def stats(group: dist.ProcessGroup | None = None) -> Stats:
+    """This rank's calls, bytes and waiting time in the group so far."""
+    with translating():
+        return stats_of(group_of(group).context)
 
 
 def zeros(

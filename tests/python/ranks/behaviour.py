@@ -133,6 +133,11 @@ class Waiting(RankTest):
 
 
 class Groups(RankTest):
+    def test_stats(self):
+        group = dist.new_group()
+        dist.all_reduce(torch.ones(4, device=DEVICE), group=group)
+        self.assertEqual(regloo.stats(group).calls["allreduce"].bytes, 16)
+
     def test_new_groups_open_no_threads_or_connections(self):
         def use_groups():
             for ranks in ([0, LAST], [LAST], list(RANKS), [0, 1]):
