@@ -1,5 +1,7 @@
 #include "gloo/connect.h"
 
+#include <fstream>
+
 #include "api/device.h"
 #include "api/nics.h"
 #include "api/transport_context.h"
@@ -15,6 +17,8 @@ GLOO_NAMESPACE_BEGIN
 namespace {
 
 using regloo::Setting;
+
+constexpr Setting kLaunchAdmission{"REGLOO_LAUNCH_ADMISSION", "a file that tells `regloo run`"};
 
 [[noreturn]] void reportMissing(const Setting& setting) {
   regloo::throwBadArgument(
@@ -90,9 +94,13 @@ std::shared_ptr<Context> enter(const ConnectOptions& options,
   // One that its launcher has started again finds the job as it did at first.
   const int size = std::max(regloo::readNumber(launcher.size).value_or(0), 1);
   const bool oneHost = size > 1 && launcher.keepsToHost();
-  return detail::ContextAccess::join(
+  auto context = detail::ContextAccess::join(
       regloo::makeDevice({}, options.transport, regloo::JobShape{size + 1, oneHost, options.store}),
       jobStoreOf(options, store, launcher, size), options.timeout);
+  if (const auto file = regloo::readText(kLaunchAdmission)) {
+    std::ofstream(*file).flush();
+  }
+  return context;
 }
 
 const std::shared_ptr<rendezvous::Store>& required(const std::shared_ptr<rendezvous::Store>& store,

@@ -22,7 +22,7 @@ namespace regloo::doctor {
 namespace {
 
 constexpr std::string_view kPrefix = "REGLOO_";
-constexpr std::string_view kSetByLauncher = "REGLOO_LAUNCH_ID";
+constexpr std::string_view kSetByLauncher = "REGLOO_LAUNCH_";
 // Those of other libraries that change what this one does.
 constexpr const char* kForeignSettings[] = {"FI_EFA_FORK_SAFE",   "FI_PROVIDER",
                                             "FI_PROVIDER_PATH",   "GLOO_LOG_LEVEL",
@@ -139,7 +139,8 @@ void checkName(const std::string& name, Area& area) {
   if (nearest != nullptr && nearest->name != name) {
     area.add(name, Status::Problem, "is not a setting, and has no effect",
              MakeString("Did you mean ", nearest->name, "?"));
-  } else if (nearest == nullptr && capitals.starts_with(kPrefix) && name != kSetByLauncher) {
+  } else if (nearest == nullptr && capitals.starts_with(kPrefix) &&
+             !name.starts_with(kSetByLauncher)) {
     area.add(name, Status::Warning, "is not a setting, and has no effect",
              "Unset it, or look it up in docs/settings.md");
   }

@@ -46,6 +46,10 @@ Communicator::~Communicator() {
         [&] { return std::ranges::none_of(group_->operations().active(), &Operation::isQueued); },
         deadlineAfter(group_->timeout));
     close();
+    const Engine::Guard guard(*engine_);
+    if (group_->notice.get() >= 0) {
+      guard.dispatcher().net().oom.cleanUp([&] { renewNotice(guard.dispatcher().groups()); });
+    }
   }
 }
 
@@ -85,7 +89,11 @@ std::unique_ptr<Communicator> Communicator::split(int color, int key,
 
 std::unique_lock<std::mutex> Communicator::beginSuccession(const char* call) {
   std::unique_lock lock(successionMutex_, std::try_to_lock);
-  if (!lock || succession_.over()) {
+  if (!lock) {
+    throw gloo::InvalidOperationException(gloo::MakeString(
+        ownName(), " cannot call ", call, " while another thread is in shrink or grow."));
+  }
+  if (succession_.over()) {
     throw gloo::InvalidOperationException(
         gloo::MakeString(ownName(), " cannot call ", call,
                          ", as it has called shrink or grow on this context already. Use the"
@@ -98,8 +106,12 @@ std::unique_ptr<Communicator> Communicator::handOver(Subgroup successor) {
   std::unique_ptr<Communicator> next = adopt(std::move(successor));
   if (next) {
     next->entrance_ = std::move(entrance_);
-    engine_->locked([&] { group_->notice = {}; });
-    next->postNotice();
+    const Engine::Guard guard(*engine_);
+    const std::vector<Group*> groups = guard.dispatcher().groups();
+    for (Group* const group : groups) {
+      std::ranges::replace(group->wholes, group_->roster().group(), next->group_->roster().group());
+    }
+    renewNotice(groups);
   }
   return next;
 }
@@ -147,22 +159,9 @@ gloo::Stats Communicator::stats() {
   return report::statsOf(*group_);
 }
 
-// A rank's answer covers all groups of its engine, so the largest one's notice is enough. A notice
-// grows with the group, so in a large one only two ranks of each host keep it.
 void Communicator::postNotice() {
-  constexpr int kMostAllPosting = 256;
-  if (size == 1 || (size > kMostAllPosting && localRank() >= 2)) {
-    return;
-  }
   const Engine::Guard guard(*engine_);
-  const std::vector<Group*> groups = guard.dispatcher().groups();
-  if (std::ranges::none_of(groups, [&](const Group* other) {
-        return other->notice.get() >= 0 && other->roster().size() >= size &&
-               !other->failure().closed();
-      })) {
-    std::ranges::for_each(groups, [](Group* other) { other->notice = {}; });
-    group_->notice = regloo::postNotice(group_->roster());
-  }
+  renewNotice(guard.dispatcher().groups());
 }
 
 std::string Communicator::ownName() const {
@@ -208,13 +207,7 @@ std::string Communicator::transportTo(int rank, std::chrono::milliseconds timeou
 
 int Communicator::localRank() {
   const Engine::Guard guard(*engine_);
-  const Roster& roster = group_->roster();
-  const uint64_t host = roster.ownRecord().endpoint.host;
-  int lower = 0;
-  for (int other = 0; other < rank; other++) {
-    lower += roster.knows(other) && roster.recordOf(other).endpoint.host == host ? 1 : 0;
-  }
-  return lower;
+  return group_->roster().localRank();
 }
 
 std::optional<std::string> Communicator::firstWithout(const std::string& transport) {

@@ -21,7 +21,7 @@ struct RankStatus {
   std::string silence;  ///< Why it has not answered. The fields below hold only if it has.
   int pid = 0;
   std::string failure;      ///< The first that it knows of.
-  std::vector<Call> calls;  ///< In flight on its device, the oldest first. At most 8.
+  std::vector<Call> calls;  ///< In flight on its device, the oldest first. It may not be all.
   regloo_api::Stats stats;
   std::vector<double> bytesPerSecond;  ///< Just now, both ways, for each of `stats.peers`.
 };

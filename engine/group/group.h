@@ -71,6 +71,13 @@ class Group final : OperationOwner {
   std::vector<Endpoint> outsiders;
   /// The numbers of the groups that this one is a part of, by one split or several.
   std::vector<uint32_t> wholes;
+  /// A wait in `shrink` or `grow`, for `regloo status`.
+  struct Change {
+    const char* name;
+    Clock::time_point began = Clock::now();
+    std::vector<int> awaited{};
+  };
+  std::optional<Change> change;
   /// While there is one, `regloo status` finds the job through this group.
   Descriptor notice;
   /// The other ranks have shrunk the group without this one.

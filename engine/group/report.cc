@@ -105,6 +105,13 @@ gloo::RankStatus of(Group& subject, std::span<Group* const> all) {
   status.pid = ::getpid();
   status.failure = subject.failure().firstCause().text;
   status.stats = statsOf(subject);
+  for (Group* const group : all) {
+    if (const auto& change = group->change) {
+      status.calls.push_back(
+          {change->name, std::chrono::duration_cast<std::chrono::milliseconds>(now - change->began),
+           inRanksOf(subject.roster(), group->roster(), change->awaited)});
+    }
+  }
   for (const auto& [began, operation, roster] : oldest) {
     const Key* const key = operation->callKey();
     status.calls.push_back(

@@ -4,6 +4,7 @@
 
 #include "common/errors.h"
 #include "common/limits.h"
+#include "gloo/common/logging.h"
 
 namespace regloo {
 namespace {
@@ -11,7 +12,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kPostInterval = 10s;  // It mends a key that was lost.
-constexpr auto kOutagePause = 1s;
+constexpr auto kFirstPause = 5s;
+constexpr auto kLongestPause = 5min;
 // For newcomers that were waiting for the record to appear.
 constexpr auto kFirstWait = 50ms;
 constexpr auto kRound = 100ms;
@@ -38,28 +40,39 @@ Entrance::~Entrance() {
   }
 }
 
-// Returns whether the record is in the store for the first time.
-bool Entrance::announce(const Roster& roster) {
-  if (Clock::now() < nextPost_) {
+// Returns whether the record is in the store for the first time. A store that hangs holds the job
+// up at each attempt, so those get rarer unless the job is waiting for newcomers anyway.
+bool Entrance::announce(const Roster& roster, bool urgent) {
+  if (Clock::now() < nextPost_ && !(urgent && !trouble_.empty())) {
     return false;
   }
   if (!open_) {
-    const std::shared_ptr<gloo::IStore> store = job_.open(/*hosts=*/true);
-    auto open = std::make_unique<Open>(store, job_.runId);
+    auto open = std::make_unique<Open>(job_.open(/*hosts=*/true), job_.runId);
     requireReusable(open->records);
     const Engine::Guard guard(*engine_);
     open->lobby.emplace(guard.dispatcher(), roster.ownRecord(), job_.oneHost);
     open_ = std::move(open);
   }
   const std::string notice = encode(open_->lobby->record());
-  const bool posted = open_->records.post(0, notice);
-  nextPost_ = Clock::now() + (posted ? kPostInterval : kOutagePause);
-  return posted && std::exchange(posted_, notice).empty();
+  const bool wasFine = trouble_.empty();
+  try {
+    trouble_ = open_->records.post(0, notice) ? "" : open_->records.outage();
+  } catch (const std::exception& error) {
+    trouble_ = error.what();
+  }
+  if (wasFine && !trouble_.empty()) {
+    GLOO_WARN("Newcomers may not find this job, which goes on: ", trouble_);
+  }
+  pause_ = trouble_.empty() ? kPostInterval
+           : wasFine        ? kFirstPause
+                            : std::min<Clock::duration>(4 * pause_, kLongestPause);
+  nextPost_ = Clock::now() + pause_;
+  return trouble_.empty() && std::exchange(posted_, notice).empty();
 }
 
 std::vector<Record> Entrance::choose(const Roster& roster, std::optional<int> wanted,
                                      std::chrono::milliseconds timeout, Deadline deadline) {
-  const bool isNew = announce(roster);
+  const bool isNew = announce(roster, wanted.has_value());
   const auto within = [&](std::chrono::milliseconds most) {
     return Clock::now() + (timeout == gloo::kNoTimeout ? most : std::min(most, timeout / 4));
   };
@@ -81,12 +94,11 @@ std::vector<Record> Entrance::choose(const Roster& roster, std::optional<int> wa
   if (!wanted || Clock::now() < deadline) {
     return {};
   }
-  const std::string& outage = open_->records.outage();
   const std::string& refusal = guard.dispatcher().connector().latestRefusal();
   throw gloo::IoException(
       gloo::MakeString("Timed out waiting ", timeout.count(), "ms for newcomers: ", lobby.waiting(),
                        " of ", *wanted, " have come to ", roster.ownName(), ". ",
-                       !outage.empty() ? outage
+                       !trouble_.empty() ? trouble_
                        : !refusal.empty()
                            ? "One was turned away, as " + refusal + "."
                            : "Each must call gloo::join() with this job's store and run id."),

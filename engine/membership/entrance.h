@@ -51,12 +51,14 @@ class Entrance {
     std::optional<Lobby> lobby;
   };
 
-  bool announce(const Roster& roster);
+  bool announce(const Roster& roster, bool urgent);
 
   std::shared_ptr<Engine> engine_;
   JobStore job_;
   std::unique_ptr<Open> open_;
   std::string posted_;
+  std::string trouble_;  // With the latest post.
+  Clock::duration pause_{};
   Deadline nextPost_{};
 };
 

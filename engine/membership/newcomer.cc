@@ -159,7 +159,8 @@ std::string Newcomer::describeDelay() const {
     return records_.outage() + " A store that rank 0 hosts is there only once the job calls grow.";
   }
   if (!visit_) {
-    return "No job has called grow at this store. Give join the job's store and run id.";
+    return "No job has called grow at this store. Give join the job's store and run id. A job that"
+           " has its run id from its launcher must be started with REGLOO_RUN_ID instead.";
   }
   return !obstacle_.empty() ? obstacle_
                             : MakeString("It cannot connect to ", visit_->record.name(), ": ",

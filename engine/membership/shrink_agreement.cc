@@ -306,18 +306,23 @@ void ShrinkAgreement::hear(Peer& peer, const FrameHeader& header, const std::str
   }
 }
 
-std::string ShrinkAgreement::describeDelay() const {
-  std::vector<int> laggards;
+std::vector<int> ShrinkAgreement::laggards() const {
+  std::vector<int> ranks;
   for (const auto& [rank, other] : others_) {
-    if (rank == leader_ && !other.delay.empty()) {
-      return other.delay;
-    }
     if (heeds(rank) && presence_[rank] == Presence::Unknown && !follows(other, Clock::now())) {
-      laggards.push_back(rank);
+      ranks.push_back(rank);
     }
   }
+  return ranks;
+}
+
+std::string ShrinkAgreement::describeDelay() const {
+  if (const auto leader = others_.find(leader_);
+      leader != others_.end() && !leader->second.delay.empty()) {
+    return leader->second.delay;
+  }
   return "Still running, but not in shrink: " +
-         listRanks(laggards, [&](int rank) { return roster_.nameOf(rank); }) + ".";
+         listRanks(laggards(), [&](int rank) { return roster_.nameOf(rank); }) + ".";
 }
 
 }  // namespace regloo

@@ -35,6 +35,8 @@ class ShrinkAgreement final : ControlHandler {
   std::vector<Verdict> verdicts() const;
   /// Whether the others have gone on without this rank.
   bool leftOut() const;
+  /// Whom this rank waits for: its leader, or those that do not yet follow it.
+  std::vector<int> laggards() const;
   /// Who is holding things up, as a sentence.
   std::string describeDelay() const;
 

@@ -35,6 +35,26 @@ void reduceToMaximum(Engine& engine, Group& group, Admission& admission, millise
   runBlocking(engine, group, call, timeout);
 }
 
+/// Shows a wait in `regloo status` while it lives.
+class ShownChange {
+ public:
+  ShownChange(Engine& engine, Group& group, const char* name) : engine_(engine), group_(group) {
+    const Engine::Guard guard(engine_);
+    group_.change = {name};
+  }
+  ShownChange(const ShownChange&) = delete;
+  ShownChange& operator=(const ShownChange&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): the constructor has shown that a guard can be had
+  ~ShownChange() {
+    const Engine::Guard guard(engine_);
+    group_.change.reset();
+  }
+
+ private:
+  Engine& engine_;
+  Group& group_;
+};
+
 }  // namespace
 
 // NOLINTNEXTLINE(bugprone-exception-escape): a guard throws only if the engine is inherited
@@ -102,6 +122,10 @@ std::vector<Record> Succession::chooseNewcomers(Entrance& entrance, std::optiona
                                                 milliseconds timeout) {
   const Roster& roster = old_.roster();
   const Deadline deadline = wanted ? deadlineAfter(timeout) : kNever;
+  std::optional<ShownChange> shown;
+  if (wanted > 0) {
+    shown.emplace(engine_, old_, "grow, waiting for newcomers");
+  }
   for (;;) {
     Admission admission{.mostWanted = wanted.value_or(-1), .leastWanted = -wanted.value_or(-1)};
     std::vector<Record> chosen;
@@ -163,9 +187,11 @@ void Succession::exchangeRecords(const std::vector<Record>& newcomers, milliseco
 void Succession::agree(bool growing, milliseconds timeout) try {
   constexpr milliseconds kStep{10};
   const Deadline deadline = deadlineAfter(timeout);
+  const ShownChange shown(engine_, old_, growing ? "grow" : "shrink");
   Engine::Guard guard(engine_);
   const std::string name = old_.roster().ownName();
   if (!agreement_) {
+    guard.drain();  // A lifeline may be all but open.
     agreement_ = std::make_unique<ShrinkAgreement>(guard.dispatcher(), old_,
                                                    pending_->number() | (growing ? kGrowing : 0),
                                                    silenceFor(timeout));
@@ -183,6 +209,7 @@ void Succession::agree(bool growing, milliseconds timeout) try {
                      " Every survivor must call shrink, or end. This rank may call it again."),
           ErrorCode::Timeout, {});
     }
+    old_.change->awaited = agreement_->laggards();
     guard.wait([&] { return agreement_->stirred() || agreement_->decided(); },
                Clock::now() + kStep);
   }

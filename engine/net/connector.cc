@@ -153,6 +153,7 @@ void Connector::release(Peer& peer) noexcept {
 }
 
 void Connector::watch(const Endpoint& remote) {
+  liveness_.reinstate(remote.id);
   if (endpoint_.id < remote.id && !liveness_.observes(remote) &&
       liveness_.hasRoom(lifelineDials_.size())) {
     lifelineDials_.try_emplace(remote.id, Dial::Origin{transports_, endpoint_, secret_, net_},
@@ -223,6 +224,7 @@ bool Connector::advance(Dial& dial, Clock::time_point now) {
 bool Connector::advanceLifeline(Dial& dial, Clock::time_point now) {
   const Dial::State state = dial.advance(now);
   if (state == Dial::State::Answered) {
+    liveness_.maintain(dial.remote());
     keepLifeline(dial.answer());
   }
   return state != Dial::State::Ringing || now - dial.began() > kHelloTimeout;
@@ -282,7 +284,8 @@ bool Connector::admit(Incoming& call) {
 }
 
 bool Connector::admitLifeline(Handshake& handshake) {
-  if (handshake.key() != endpoint_.key || !liveness_.hasRoom(lifelineDials_.size())) {
+  if (handshake.key() != endpoint_.key || liveness_.isRevoked(handshake.remoteId()) ||
+      !liveness_.hasRoom(lifelineDials_.size())) {
     return true;
   }
   if (!handshake.sayWelcome()) {
@@ -294,6 +297,9 @@ bool Connector::admitLifeline(Handshake& handshake) {
 
 void Connector::keepLifeline(Handshake& handshake) {
   liveness_.keep(handshake.remoteId(), std::move(handshake.link));
+  if (liveness_.isRevoked(handshake.remoteId())) {  // While the call was under way.
+    liveness_.revoke(handshake.remoteId());
+  }
   net_.moved = true;
 }
 
@@ -345,6 +351,9 @@ Deadline Connector::progress() {
   acceptCalls(now);
   // Calls to us come first: a peer that has answered ours by its own may since have exited.
   incoming_.remove_if([&](Incoming& call) { return advance(call, now); });
+  for (const Endpoint& remote : liveness_.takeBroken(now)) {
+    watch(remote);
+  }
   Deadline next = redialler_.progress(now);
   for (auto* const dials : {&outgoing_, &lifelineDials_}) {
     for (auto dial = dials->begin(); dial != dials->end();) {

@@ -10,6 +10,8 @@ namespace regloo {
 namespace {
 
 constexpr size_t kMostRemembered = 4096;
+constexpr std::chrono::milliseconds kLookInterval{250};
+constexpr int kMostAttempts = 10;  // The pause doubles after each.
 // In the id of an endpoint without a name, whose absence would otherwise pass for its end.
 constexpr uint64_t kNameless = uint64_t{0xffff} << 48;
 
@@ -72,6 +74,9 @@ Liveness::State Liveness::inspect(Lifelines::iterator lifeline) {
     if (lifeline->second->peek(1).size == 0) {
       return State::Alive;
     }
+    if (const auto kept = maintained_.find(lifeline->first); kept != maintained_.end()) {
+      kept->second.attempts = kMostAttempts;
+    }
   } catch (const gloo::IoException& error) {
     if (typeid(error) == typeid(gloo::IoException)) {
       state = State::Ended;
@@ -96,11 +101,39 @@ bool Liveness::hasRoom(size_t opening) {
 }
 
 void Liveness::keep(uint64_t id, std::unique_ptr<gloo::transport::Link> lifeline) {
-  revoke(id);
+  hangUpAlive(id);
   lifelines_.emplace(id, std::move(lifeline));
 }
 
+std::vector<Endpoint> Liveness::takeBroken(Clock::time_point now) {
+  std::vector<Endpoint> broken;
+  if (now < nextLook_) {
+    return broken;
+  }
+  nextLook_ = now + kLookInterval;
+  for (auto next = maintained_.begin(); next != maintained_.end();) {
+    Maintained& kept = next->second;
+    const State state = stateOf(kept.remote);
+    if (state == State::Ended || kept.attempts == kMostAttempts) {
+      next = maintained_.erase(next);
+      continue;
+    }
+    if (state == State::Unknown && now >= kept.dialAt) {
+      kept.dialAt = now + kLookInterval * (1 << kept.attempts++);
+      broken.push_back(kept.remote);
+    }
+    ++next;
+  }
+  return broken;
+}
+
 void Liveness::revoke(uint64_t id) {
+  maintained_.erase(id);
+  revoked_.insert(id);
+  hangUpAlive(id);
+}
+
+void Liveness::hangUpAlive(uint64_t id) {
   if (const auto lifeline = lifelines_.extract(id)) {
     try {
       lifeline.mapped()->send({"x", 1}, {}, 0);
@@ -117,6 +150,7 @@ void Liveness::end() noexcept {
     net_.retire(std::move(lifeline));
   }
   lifelines_.clear();
+  maintained_.clear();
 }
 
 }  // namespace regloo

@@ -3,7 +3,10 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <set>
+#include <vector>
 
+#include "common/deadline.h"
 #include "engine/net/net_state.h"
 #include "engine/wire/record.h"
 #include "os/descriptor.h"
@@ -32,6 +35,13 @@ class Liveness {
   /// Whether the budget of links allows one more lifeline besides those that are being opened.
   bool hasRoom(size_t opening);
   void keep(uint64_t id, std::unique_ptr<gloo::transport::Link> lifeline);
+  /// For a lifeline that this end has dialled, and is to dial again if it is reset.
+  void maintain(const Endpoint& remote) { maintained_[remote.id] = {remote}; }
+  /// Those that are due to be dialled again.
+  std::vector<Endpoint> takeBroken(Clock::time_point now);
+  /// Whether it has been revoked, and no group has wanted it since.
+  bool isRevoked(uint64_t id) const { return revoked_.contains(id); }
+  void reinstate(uint64_t id) { revoked_.erase(id); }
   /// Keeps an endpoint that this one goes on without from ever taking our end for a death.
   void revoke(uint64_t id);
   /// Shows this endpoint as ended.
@@ -40,6 +50,13 @@ class Liveness {
  private:
   using Lifelines = std::map<uint64_t, std::unique_ptr<gloo::transport::Link>>;
 
+  struct Maintained {
+    Endpoint remote;
+    int attempts = 0;
+    Deadline dialAt{};
+  };
+
+  void hangUpAlive(uint64_t id);
   bool knowsByName(const Endpoint& remote) const;
   bool hasEnded(uint64_t id) const { return std::ranges::count(ended_, id) > 0; }
   /// Drops the lifeline unless the result is `Alive`.
@@ -52,6 +69,9 @@ class Liveness {
   bool named_ = false;
   Lifelines lifelines_;
   std::deque<uint64_t> ended_;
+  std::map<uint64_t, Maintained> maintained_;
+  std::set<uint64_t> revoked_;
+  Deadline nextLook_{};
 };
 
 }  // namespace regloo

@@ -69,7 +69,7 @@ bool Redialler::advance(Redial& redial, Clock::time_point now) {
   const Loss loss = redial.dial->loss();
   const bool mayHeal =
       loss == Loss::Unreachable || (loss == Loss::Closed && life == Liveness::State::Alive);
-  if (state == Dial::State::Answered || peer.wanted() || !mayHeal) {
+  if (state == Dial::State::Answered || peer.wanted() || peer.users == 1 || !mayHeal) {
     peer.giveUp(state == Dial::State::Answered);
     return true;
   }
@@ -79,6 +79,9 @@ bool Redialler::advance(Redial& redial, Clock::time_point now) {
 }
 
 bool Redialler::admit(Handshake& call, Peer* peer) {
+  if (peer != nullptr && call.key() != origin_.endpoint.key && call.key() != peer->admittedBy) {
+    peer = nullptr;  // A key from a store says nothing about who calls.
+  }
   const uint64_t theirs = call.remoteTerms().credit;
   if (peer == nullptr || theirs == 0 || theirs != peer->tally(/*own=*/false) || call.welcomed()) {
     if (peer != nullptr && peer->connected() && !call.welcomed()) {

@@ -73,6 +73,14 @@ bool Roster::knows(int rank) const {
   return member != nullptr ? member->record.has_value() : offsets_[rank] != kUnknown;
 }
 
+int Roster::localRank() const {
+  int lower = 0;
+  for (int other = 0; other < rank_; other++) {
+    lower += knows(other) && recordOf(other).endpoint.host == ownRecord().endpoint.host ? 1 : 0;
+  }
+  return lower;
+}
+
 Record Roster::recordOf(int rank) const {
   if (!knows(rank)) {
     throwBadArgument(MakeString(nameOf(rank_), " is not connected to rank ", rank,

@@ -31,7 +31,9 @@ class Roster {
   /// Whether the rank has been introduced.
   bool knows(int rank) const;
   bool knowsAll() const { return known_ == size(); }
-  /// Throws EnforceNotMet if it has not.
+  /// The number of lower ranks on this host, among those introduced.
+  int localRank() const;
+  /// Throws EnforceNotMet unless the rank has been introduced.
   Record recordOf(int rank) const;
 
   /// Puts the member in use, so it is not for a scan of all ranks. It stays at its address.

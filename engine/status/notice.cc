@@ -62,9 +62,12 @@ std::optional<Notice> readNotice(const fs::path& file) try {
   return std::nullopt;
 }
 
-}  // namespace
-
+// A notice grows with the group, so in a large one only two ranks of each host keep it.
 Descriptor postNotice(const Roster& roster) try {
+  constexpr int kMostAllPosting = 256;
+  if (roster.size() > kMostAllPosting && roster.localRank() >= 2) {
+    return {};
+  }
   const Connector& connector = roster.connector();
   std::string bytes =
       std::string(viewOf(kProtocolVersion)).append(viewOf(connector.endpoint().host));
@@ -82,6 +85,21 @@ Descriptor postNotice(const Roster& roster) try {
 } catch (const gloo::IoException& error) {
   GLOO_DEBUG("`regloo status` will not find this rank: ", error.what());
   return {};
+}
+
+}  // namespace
+
+void renewNotice(const std::vector<Group*>& groups) {
+  const auto claim = [](const Group* group) {
+    const Roster& roster = group->roster();
+    const bool suits = roster.knowsAll() && !roster.provisional() && !group->failure().closed();
+    return std::pair(suits ? roster.size() : 0, group->notice.get() >= 0);
+  };
+  Group* const best = *std::ranges::max_element(groups, {}, claim);
+  if (const auto [size, posted] = claim(best); size > 1 && !posted) {
+    std::ranges::for_each(groups, [](Group* other) { other->notice = {}; });
+    best->notice = postNotice(best->roster());
+  }
 }
 
 std::vector<Notice> findNotices() {

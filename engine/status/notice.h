@@ -3,8 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/net/roster.h"
-#include "os/descriptor.h"
+#include "engine/group/group.h"
 #include "transport/tls/credentials.h"
 
 namespace regloo {
@@ -19,8 +18,9 @@ struct Notice {
   std::vector<Record> table;
 };
 
-/// The notice lasts as long as the descriptor, which is empty if there can be none.
-Descriptor postNotice(const Roster& roster);
+/// Moves an engine's notice to the largest of its groups that is connected and open, if any is. One
+/// is enough, as a rank's answer covers them all.
+void renewNotice(const std::vector<Group*>& groups);
 
 /// One for each job of this user that has a rank on this host, the largest first.
 std::vector<Notice> findNotices();

@@ -183,6 +183,28 @@ TEST_F(NetworkFault, ConnectionsThatBreakWhileIdleAreOpenedAgainUnnoticed) {
       4, [] {}, body, breakAll);
 }
 
+TEST_F(NetworkFault, ADeathCanStillBeProvedAfterSuchABreak) {
+  const SharedCounter mended;
+  const auto body = [&](Context& world) {
+    mended.await(1);
+    if (world->rank == 0) {
+      std::raise(SIGKILL);
+    }
+    EXPECT_THROW(world->barrier(), IoException);
+    EXPECT_EQ(world->shrink()->size, 1);
+  };
+  // Each of the two connections is proven once both of its ends have sent a hello and an answer.
+  const auto breakAll = [&] {
+    hosts_->shell(0, "ss -HKt state established >/dev/null");
+    for (const int host : {0, 1}) {
+      hosts_->shell(host, R"(until [ "$(ss -HtiO state established |
+          grep -cE 'data_segs_out:([2-9]|[0-9]{2,}) data_segs_in:([2-9]|[0-9]{2,}) ')" = 2 ]; do :; done)");
+    }
+    mended.add();
+  };
+  run(2, [] {}, body, breakAll, {0});
+}
+
 TEST_F(NetworkFault, LinksAskTheKernelToKeepThemAlive) {
   const SharedCounter seen;
   run(

@@ -178,11 +178,14 @@ TEST_P(Shrink, CanBeTriedAgainAfterATimeout) {
 }
 
 TEST_P(Shrink, WakesRanksThatWaitInAPartAndLeavesOtherPartsAlone) {
-  runProcesses(3, GetParam(), [&](const Context& world) {
-    const Context row = world->split(0, 0);
-    const Context idle = world->split(0, 0);
+  runProcesses(3, GetParam(), [&](const Context& parent) {
+    const Context first = parent->split(0, 0);
+    const Context row = first->split(0, 0);
+    const Context idle = first->split(0, 0);
     const Context inner = row->split(0, 0);
-    idle->barrier();
+    parent->barrier();
+    const Context world = first->shrink();  // The parts now belong to this one.
+    parent->barrier();
     if (world->rank != 1) {
       EXPECT_THAT(errorOf<IoException>([&] { inner->barrier(); }),
                   ContainsRegex("rank 1 .* has called shrink"));

@@ -104,6 +104,16 @@ TEST(Restart, ANewcomerThatFailsAfterTheJobDoesNotCount) {
   EXPECT_THAT(outcome.err, HasSubstr("status 8; it was restarted, and the job has ended"));
 }
 
+TEST(Restart, OneThatWasTakenInCountsAsAnyOtherRank) {
+  const Outcome outcome = shell(R"(mkfifo waiting
+      regloo run -n 2 --restart 5 -- sh -c '
+        if [ $RANK = 0 ]; then echo $$ >waiting; exit 0; fi
+        [ "$REGLOO_JOIN" ] || exit 7
+        : >$REGLOO_LAUNCH_ADMISSION
+        tail -s 0.01 --pid $(cat waiting) -f /dev/null; exit 8')");
+  EXPECT_EQ(outcome.status, 8);
+}
+
 TEST(Run, TellsEachRankItsPlace) {
   const Outcome outcome = shell(R"(RANK=7 regloo run -n 2 -- sh -c '
       echo $RANK $WORLD_SIZE $LOCAL_RANK $LOCAL_WORLD_SIZE $REGLOO_IFNAME' | sort)");

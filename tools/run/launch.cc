@@ -102,7 +102,7 @@ class Supervisor {
     int waitStatus;
   };
 
-  void start(Rank rank) {
+  void start(const Rank& rank) {
     try {
       ranks_.emplace(startRank(options_, rank, store_.path(), output_), rank);
     } catch (const CommandError& error) {
@@ -182,10 +182,9 @@ class Supervisor {
     }
   }
 
-  // Newcomers that are left alone may be finishing, or waiting for a job that will never admit
-  // them.
+  // Newcomers that are left alone are waiting for a job that will never admit them.
   void noteSuccess() {
-    const auto isNewcomer = [](const auto& running) { return running.second.newcomer; };
+    const auto isNewcomer = [](const auto& running) { return running.second.isOutside(); };
     if (phase_ == Phase::Running && !jobEnded_ && std::ranges::all_of(ranks_, isNewcomer)) {
       jobEnded_ = true;
       if (!ranks_.empty()) {
@@ -197,7 +196,7 @@ class Supervisor {
   void handleFailure(const End& end) {
     const std::string news =
         MakeString("rank ", end.rank.number, " (pid ", end.pid, ") ", describeEnd(end.waitStatus));
-    if (jobEnded_ && end.rank.newcomer) {
+    if (jobEnded_ && end.rank.isOutside()) {
       if (phase_ == Phase::Running) {
         output_.say(news + "; it was restarted, and the job has ended without it");
       }
@@ -205,7 +204,7 @@ class Supervisor {
       restarts_++;
       output_.say(MakeString(news, "; starting it again as a newcomer (restart ", restarts_, " of ",
                              options_.restarts, ")"));
-      start({end.rank.number, /*newcomer=*/true});
+      start({end.rank.number, store_.path() / MakeString("admitted-", restarts_)});
     } else if (options_.keepGoing && !failed_) {
       noteStatus(shellStatus(end.waitStatus));
       output_.say(news + (ranks_.empty() ? "" : "; the other ranks go on"));

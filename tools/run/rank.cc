@@ -24,7 +24,7 @@ bool isSet(const char* variable) {
   return value != nullptr && value[std::strspn(value, " \t\r\n")] != 0;
 }
 
-void setEnvironment(Rank rank, int ranks, const std::filesystem::path& store) {
+void setEnvironment(const Rank& rank, int ranks, const std::filesystem::path& store) {
   const auto set = [](const char* name, const std::string& value) {
     setenv(name, value.c_str(), /*replace=*/1);
   };
@@ -32,8 +32,9 @@ void setEnvironment(Rank rank, int ranks, const std::filesystem::path& store) {
   set("LOCAL_RANK", std::to_string(rank.number));
   set("WORLD_SIZE", std::to_string(ranks));
   set("LOCAL_WORLD_SIZE", std::to_string(ranks));
-  if (rank.newcomer) {
+  if (!rank.admission.empty()) {
     set("REGLOO_JOIN", "1");
+    set("REGLOO_LAUNCH_ADMISSION", rank.admission);
   }
   if (!isSet("REGLOO_STORE")) {
     set("REGLOO_STORE", "file://" + store.string());
@@ -82,7 +83,7 @@ CommandError::CommandError(const std::string& program, int error)
                : "")),
       status_(error == ENOENT ? kNotFoundStatus : kNotExecutableStatus) {}
 
-pid_t startRank(const LaunchOptions& options, Rank rank, const std::filesystem::path& store,
+pid_t startRank(const LaunchOptions& options, const Rank& rank, const std::filesystem::path& store,
                 Output& output) {
   const std::string label = "[rank " + std::to_string(rank.number) + "] ";
   const File in =

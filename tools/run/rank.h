@@ -25,12 +25,16 @@ class CommandError : public std::runtime_error {
 
 struct Rank {
   int number;
-  bool newcomer = false;  ///< It joins the running job, in place of a process that failed.
+  /// Set if it joins the running job, in place of a process that failed. The library makes this
+  /// file once the job has taken it in.
+  std::filesystem::path admission{};
+
+  bool isOutside() const { return !admission.empty() && !std::filesystem::exists(admission); }
 };
 
 /// Starts one rank, which dies with this process. It meets the others in the directory `store`,
 /// unless REGLOO_STORE is set. Only rank 0 keeps the standard input.
-pid_t startRank(const LaunchOptions& options, Rank rank, const std::filesystem::path& store,
+pid_t startRank(const LaunchOptions& options, const Rank& rank, const std::filesystem::path& store,
                 Output& output);
 
 }  // namespace regloo::tools

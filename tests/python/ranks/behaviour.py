@@ -135,8 +135,8 @@ class Waiting(RankTest):
 class Groups(RankTest):
     def test_stats(self):
         group = dist.new_group()
-        dist.all_reduce(torch.ones(4, device=DEVICE), group=group)
-        self.assertEqual(regloo.stats(group).calls["allreduce"].bytes, 16)
+        dist.broadcast(torch.ones(4, device=DEVICE), 0, group=group)
+        self.assertEqual(regloo.stats(group).calls["broadcast"].bytes, 16)
 
     def test_new_groups_open_no_threads_or_connections(self):
         def use_groups():
