@@ -1,12 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 
 namespace regloo::python {
 
-/// How a shell runs a blocking allreduce of one run of host memory without Python, which would
-/// more than double its time. A group hands it over in a capsule.
+/// How a shell runs a blocking allreduce of one run of memory without Python, which would
+/// about double its time. A group hands it over in a capsule.
 class ShortCut {
  public:
   struct Request {
@@ -15,6 +16,9 @@ class ShortCut {
     int type;  ///< The library's numbers, as are those of `op`.
     int op;
     std::shared_ptr<void> owner;
+    /// For memory on a GPU, whose default stream the call follows: runs a function with that GPU as
+    /// the current one, on any thread.
+    std::function<void(const std::function<void()>&)> onGpu{};
   };
 
   enum class Outcome : unsigned char { Declined, Succeeded, Unfinished };

@@ -170,7 +170,14 @@ class GroupShortCut final : public ShortCut {
     call.input = call.output = request.data;
     operation->owner = std::move(request.owner);
     operation->uses({Region(request.data, call.count * call.elementSize), Access::Write});
-    operation->onStart([self = operation.get(), call] { self->add(call); });
+    if (request.onGpu) {
+      call.stream = gloo::DeviceStream(nullptr);
+      operation->onStart([self = operation.get(), call, onGpu = std::move(request.onGpu)] {
+        onGpu([&] { self->add(call); });
+      });
+    } else {
+      operation->onStart([self = operation.get(), call] { self->add(call); });
+    }
     if (operation->submitAndTest(/*awaited=*/true, /*test=*/true)) {
       return Outcome::Succeeded;
     }

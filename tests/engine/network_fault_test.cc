@@ -197,8 +197,8 @@ TEST_F(NetworkFault, ADeathCanStillBeProvedAfterSuchABreak) {
   const auto breakAll = [&] {
     hosts_->shell(0, "ss -HKt state established >/dev/null");
     for (const int host : {0, 1}) {
-      hosts_->shell(host, R"(until [ "$(ss -HtiO state established |
-          grep -cE 'data_segs_out:([2-9]|[0-9]{2,}) data_segs_in:([2-9]|[0-9]{2,}) ')" = 2 ]; do :; done)");
+      hosts_->shell(host, R"sh(until [ "$(ss -HtiO state established |
+          grep -cE 'data_segs_out:([2-9]|[0-9]{2,}) data_segs_in:([2-9]|[0-9]{2,}) ')" = 2 ]; do :; done)sh");
     }
     mended.add();
   };

@@ -75,9 +75,11 @@ class Group(Membership):
             collectives.allreduce_several(job, _only(job, tensors[:1]), tensors[1:], op, factor)
         return job.submit()
 
-    def describe_short_cut(self) -> tuple[object, object, list[tuple[torch.dtype, int, int, int]]]:
-        """Its owner, its capsule, and for each dtype and op that it takes the library's numbers."""
-        return self.short_cut, self.short_cut.capsule(), plain_reductions()
+    def describe_short_cut(
+        self,
+    ) -> tuple[object, object, list[tuple[torch.dtype, int, int, int]], bool]:
+        """Its owner, its capsule, the numbers for each dtype and op, and whether calls are queued."""
+        return self.short_cut, self.short_cut.capsule(), plain_reductions(), self.queued
 
     def finish_short_cut(self, tensors: Tensors) -> Job:
         job = Job(self, COLLECTIVE, "all_reduce", tensors, tensors, asynchronous=False)

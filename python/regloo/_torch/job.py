@@ -84,7 +84,6 @@ class Job:
         if device.type != "cuda":
             self.reject(f"it takes CPU and CUDA tensors, but got one on {device}")
         self.device = device
-        self.group.short_cut.set_open(False)  # Later calls must make their streams follow this one.
         self._used: Tensors = []
         stream = side = torch.cuda.current_stream(device)
         self._captured = stream.cuda_stream != 0 and is_capturing(stream)
@@ -99,6 +98,13 @@ class Job:
             side.wait_stream(stream)
         self._stream = side
         self.stream = side.cuda_stream, self._queued
+        if self._queued:
+            self._leave_work_on_stream()
+
+    def _leave_work_on_stream(self) -> None:
+        """Later calls must then make their streams follow this one, which the short cut cannot."""
+        if self._stream is not None:
+            self.group.short_cut.set_open(False)
 
     # For whoever builds it, and for its steps.
 
@@ -121,6 +127,7 @@ class Job:
 
     def on_start(self, step: Callable[[], object]) -> None:
         """It runs when the job starts, or now if that has. Only steps may touch the tensors."""
+        self._leave_work_on_stream()
         if self.submitted:
             step()
         else:
@@ -143,6 +150,7 @@ class Job:
 
     def then(self, step: Callable[[], object]) -> None:
         """It runs once all calls so far have succeeded. It may add calls and steps."""
+        self._leave_work_on_stream()
         self.operation.then(lambda: self._perform(step))
 
     def include(self, part: Job) -> None:
