@@ -73,7 +73,7 @@ Deadline TimeoutMonitor::logIfSlow(Operation& operation, Clock::time_point now) 
   const Clock::duration usual = std::max<Clock::duration>(
       untimed ? kMostUnlogged : std::clamp(operation.timeout / 4, kLeastLogged, kMostUnlogged),
       2 * operations_.counts().longestWait);
-  if (!untimed && usual >= operation.timeout) {
+  if (!untimed && usual / 1ms >= operation.timeout.count()) {
     return kNever;
   }
   if (now < state.since() + usual) {

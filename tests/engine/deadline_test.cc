@@ -153,7 +153,9 @@ TEST(Timeouts, VeryLongOnesWaitInEveryApi) {
         EXPECT_TRUE(rank == 1 ? unbound->waitSend(limit...) : unbound->waitRecv(limit...));
       };
       exchange();
-      exchange(timeout);
+      if (timeout != gloo::kNoTimeout) {  // As in Gloo, a wait of its own for 0 ms ends at once.
+        exchange(timeout);
+      }
       exchange(std::chrono::system_clock::time_point::max());
 
       const auto& pair = context->getPair(1 - rank);
