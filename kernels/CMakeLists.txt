@@ -1,7 +1,10 @@
 # An enclosing project's -ffast-math would remove the handling of NaN, so each file undoes it.
 # Fused multiply-add would round differently on the processors that have it.
-# GCC vectorises the codecs only at -O3.
+# GCC vectorises the codecs only at -O3. A sanitized build may optimise nothing else.
 function(regloo_add_kernels source)
+  if(REGLOO_SANITIZE)
+    list(APPEND ARGN -O1)
+  endif()
   target_sources(regloo_objects PRIVATE ${source})
   set_property(SOURCE ${source} TARGET_DIRECTORY regloo_objects
                PROPERTY COMPILE_OPTIONS -fno-fast-math -ffp-contract=off
