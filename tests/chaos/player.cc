@@ -102,7 +102,8 @@ class Player {
       own_.missedSplit = !attempt(kWorld, Clock::now(), [&] {
         groups_[kPart] = world->split(scenario_.partOf[rank_], 0);
         // Its members may be held up in the world for a whole timeout.
-        groups_[kPart]->setTimeout(scenario_.afflicted(rank_, kPart) ? kTimeout : 3 * kTimeout);
+        groups_[kPart]->setTimeout((scenario_.afflicted(rank_, kPart) ? 1 : 3) *
+                                   scenario_.timeout());
       });
     }
   }
@@ -182,7 +183,7 @@ class Player {
 
   void shrink() {
     // Others may have a timeout of their part to sit out first.
-    groups_[kWorld]->setTimeout(3 * kTimeout);
+    groups_[kWorld]->setTimeout(3 * scenario_.timeout());
     try {
       groups_[kRest] = groups_[kWorld]->shrink();
     } catch (const gloo::IoException& error) {

@@ -61,7 +61,7 @@ Scenario::Scenario(uint32_t seed) : seed(seed) {
     cue = below(4);
     delay = microseconds(below(64 << below(11)));
     network = network == Network::Hosts ? Network::Libfabric : network;
-  } else if (fault == Fault::Kill && below(4) == 0) {
+  } else if (fault == Fault::Kill && cue >= 0 && below(4) == 0) {
     network = Network::Libfabric;
   }
 }
@@ -70,8 +70,8 @@ gloo::ConnectOptions Scenario::connectOptions(int rank, int ranks,
                                               const std::string& directory) const {
   ::setenv("REGLOO_IFNAME", network == Network::Hosts ? test::Hosts::kInterface : "lo", 1);
   ::setenv("FI_PROVIDER", "tcp", 1);
-  return {rank,     ranks,  "file://" + directory, kTransports[static_cast<size_t>(network)],
-          kTimeout, "chaos"};
+  return {rank,      ranks,  "file://" + directory, kTransports[static_cast<size_t>(network)],
+          timeout(), "chaos"};
 }
 
 bool Scenario::separates(int rank, int other) const {

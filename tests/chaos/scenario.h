@@ -47,6 +47,10 @@ struct Scenario {
   /// Whether the fault keeps `other` from `rank`.
   bool separates(int rank, int other) const;
   bool cutsNetwork() const { return fault >= Fault::Partition && fault <= Fault::Outage; }
+  /// libfabric takes long to start in many processes at once. Its trials need no timeout to end.
+  std::chrono::seconds timeout() const {
+    return network == Network::Libfabric ? 8 * kTimeout : kTimeout;
+  }
   /// Whether the victim ends, rather than falls silent.
   bool ends() const { return fault == Fault::Kill || fault == Fault::Memory; }
   /// Whether every call must succeed.

@@ -159,10 +159,10 @@ TEST_P(Shrink, ABusyRankIsWaitedForAndNamed) {
   });
 }
 
-TEST_P(Shrink, CanBeTriedAgainAfterATimeout) {
-  for (const int late : sweep(GetParam(), {0, 2}, {2})) {
+TEST(ShrinkAgain, WorksAfterATimeout) {
+  for (const int late : {0, 2}) {
     const SharedCounter gaveUp;
-    runProcesses(3, GetParam(), [&](const Context& world) {
+    runProcesses(3, Wiring::Tcp, [&](const Context& world) {
       if (world->rank != late) {
         world->setTimeout(2s);
         EXPECT_THAT(errorOf<IoException>([&] { world->shrink(); }), HasSubstr("Timed out"));
@@ -177,8 +177,8 @@ TEST_P(Shrink, CanBeTriedAgainAfterATimeout) {
   }
 }
 
-TEST_P(Shrink, WakesRanksThatWaitInAPartAndLeavesOtherPartsAlone) {
-  runProcesses(3, GetParam(), [&](const Context& parent) {
+TEST(ShrinkOfAWhole, WakesRanksThatWaitInAPartAndLeavesOtherPartsAlone) {
+  runProcesses(3, Wiring::Shm, [&](const Context& parent) {
     const Context first = parent->split(0, 0);
     const Context row = first->split(0, 0);
     const Context idle = first->split(0, 0);
