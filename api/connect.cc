@@ -103,8 +103,8 @@ std::shared_ptr<Context> enter(const ConnectOptions& options,
   return context;
 }
 
-const std::shared_ptr<rendezvous::Store>& required(const std::shared_ptr<rendezvous::Store>& store,
-                                                   const char* function) {
+std::shared_ptr<rendezvous::Store> required(const std::shared_ptr<rendezvous::Store>& store,
+                                            const char* function) {
   if (!store) {
     regloo::throwBadArgument(MakeString("The store given to ", function, " is null."));
   }

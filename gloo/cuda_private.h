@@ -28,7 +28,7 @@ inline const std::string& getCudaPCIBusID(int device) {
     }
     return ids;
   }();
-  GLOO_ENFORCE(device >= 0 && device < getDeviceCount(), "There is no GPU ", device);
+  GLOO_ENFORCE_LT(static_cast<size_t>(device), kIds.size(), "There is no GPU ", device);
   return kIds[device];
 }
 

@@ -43,7 +43,7 @@ Entrance::~Entrance() {
 // Returns whether the record is in the store for the first time. A store that hangs holds the job
 // up at each attempt, so those get rarer unless the job is waiting for newcomers anyway.
 bool Entrance::announce(const Roster& roster, bool urgent) {
-  if (Clock::now() < nextPost_ && !(urgent && !trouble_.empty())) {
+  if (Clock::now() < nextPost_ && (!urgent || trouble_.empty())) {
     return false;
   }
   if (!open_) {

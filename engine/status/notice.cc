@@ -107,7 +107,7 @@ std::vector<Notice> findNotices() {
   std::vector<Notice> notices;
   for (const fs::path& process : entriesOf("/proc")) {
     struct stat status {};
-    const int pid = std::atoi(process.filename().c_str());  // NOLINT(cert-err34-c): 0 will do
+    const int pid = static_cast<int>(std::strtol(process.filename().c_str(), nullptr, 10));
     if (pid == 0 || ::stat(process.c_str(), &status) != 0 || status.st_uid != ::geteuid()) {
       continue;
     }

@@ -14,6 +14,7 @@ class Script {
   explicit Script(py::object object) : object_(std::move(object)) {}
   Script(const Script&) = delete;
   Script& operator=(const Script&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): pybind11 has been set up long before
   ~Script() {
     if (isRunning()) {
       const py::gil_scoped_acquire gil;

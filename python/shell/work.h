@@ -71,6 +71,7 @@ class Work final : public NumberedWork {
  public:
   Work(int rank, c10d::OpType type, uint64_t number, py::object job)
       : NumberedWork(rank, type, number), job_(std::move(job)) {}
+  // NOLINTNEXTLINE(bugprone-exception-escape): pybind11 has been set up long before
   ~Work() override {
     if (Script::isRunning()) {
       const py::gil_scoped_acquire gil;

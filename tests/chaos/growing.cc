@@ -44,9 +44,9 @@ class Grower {
         reach(round);
         world_ = world_->grow();
       } catch (const gloo::IoException& error) {
-        GLOO_ENFORCE(
-            error.code() != gloo::ErrorCode::Timeout && error.code() != gloo::ErrorCode::Mismatch,
-            error.what());
+        if (error.code() == gloo::ErrorCode::Timeout || error.code() == gloo::ErrorCode::Mismatch) {
+          throw;
+        }
         world_ = world_->shrink();
       }
     }

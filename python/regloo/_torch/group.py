@@ -78,7 +78,7 @@ class Group(Membership):
     def describe_short_cut(
         self,
     ) -> tuple[object, object, list[tuple[torch.dtype, int, int, int]], bool]:
-        """Its owner, its capsule, the numbers for each dtype and op, and whether calls are queued."""
+        """Its owner, its capsule, the numbers for each dtype and op, and whether calls queue."""
         return self.short_cut, self.short_cut.capsule(), plain_reductions(), self.queued
 
     def finish_short_cut(self, tensors: Tensors) -> Job:
