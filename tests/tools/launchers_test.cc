@@ -104,9 +104,10 @@ const std::string kStep =
 TEST_F(Launchers, RankZeroNeedNotKnowOrReachTheAddressThatOthersDial) {
   hosts_->setHostsFile(1, Hosts::address(0) + " front\n");
   // On rank 0's host the name is first unknown, and then an address where nothing answers.
+  const std::string command = kPair + "MASTER_ADDR=front" + kMeet;
   for (const char* names : {"", "10.77.9.9 front\n"}) {
     hosts_->setHostsFile(0, names);
-    expectLines(2, kPair + "MASTER_ADDR=front" + kMeet, kMet);
+    expectLines(2, command, kMet);
   }
 }
 
