@@ -1,5 +1,5 @@
 # verify/ is compiled into the programs that use it, not the library.
-target_sources(regloo_objects PRIVATE
+set(sources
   catalog.cc
   collectives.cc
   hierarchical.cc
@@ -20,3 +20,10 @@ target_sources(regloo_objects PRIVATE
   selection.cc
   topology.cc
 )
+target_sources(regloo_objects PRIVATE ${sources})
+
+# Their tests build a great many schedules, so a sanitized build optimises these too.
+if(REGLOO_SANITIZE MATCHES address)
+  set_source_files_properties(${sources} TARGET_DIRECTORY regloo_objects
+                              PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
+endif()
