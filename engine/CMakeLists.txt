@@ -29,15 +29,16 @@ target_sources(regloo_objects PRIVATE
   membership/succession.cc
   net/channel.cc
   net/connector.cc
-  net/dial.cc
+  net/dialling/dial.cc
+  net/dialling/handshake.cc
+  net/dialling/liveness.cc
+  net/dialling/redialler.cc
+  net/dialling/resumable_link.cc
   net/gpu_regions.cc
-  net/handshake.cc
   net/inbox.cc
   net/leases.cc
-  net/liveness.cc
   net/outbox.cc
   net/peer.cc
-  net/redialler.cc
   net/rma/fetcher.cc
   net/rma/lender.cc
   net/rma/rma_memory.cc

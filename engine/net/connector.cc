@@ -172,7 +172,7 @@ void Connector::hangUp() noexcept {
 
 std::string Connector::obstacle(const Peer& peer) const {
   const auto dial = outgoing_.find(peer.id());
-  if (peer.connected() && !peer.suspended()) {
+  if (peer.connected() && !peer.broken()) {
     return peer.link().trouble();
   }
   return dial != outgoing_.end() && !peer.lost() ? dial->second.report() : peer.lossCause();

@@ -5,9 +5,9 @@
 #include <set>
 #include <string>
 
-#include "engine/net/dial.h"
-#include "engine/net/liveness.h"
-#include "engine/net/redialler.h"
+#include "engine/net/dialling/dial.h"
+#include "engine/net/dialling/liveness.h"
+#include "engine/net/dialling/redialler.h"
 
 namespace regloo {
 

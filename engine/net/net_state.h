@@ -22,7 +22,8 @@ class Peer;
 /// What the connections of one engine share.
 struct NetState {
   List<Peer> watched;    ///< Peers to read from, write to or flush.
-  List<Peer> suspended;  ///< Those whose links have just broken, and are to be dialled again.
+  List<Peer> suspended;  ///< Those that have just been suspended, and are to be dialled again.
+  List<Peer> keeping;    ///< Those whose links keep bytes for sending again.
 
   bool moved = false;         ///< The present pass has achieved something.
   bool peerLost = false;      ///< Operations have yet to hear of it.

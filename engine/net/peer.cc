@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "common/hash.h"
 #include "engine/net/inbox.h"
 #include "engine/net/outbox.h"
 #include "engine/pack/payload.h"
@@ -22,23 +21,6 @@ constexpr size_t kBatchBytes = size_t{128} << 10;
 ByteSpan bytesOf(const FrameHeader& header) {
   return {reinterpret_cast<const char*>(&header), sizeof header};
 }
-
-/// Stands in for a link that has broken, and for what it had not been seen to send.
-class SuspendedLink final : public gloo::transport::Link {
- public:
-  SuspendedLink(size_t unsent, size_t pieceBytes) : unsent_(unsent), pieceBytes_(pieceBytes) {}
-
-  size_t send(ByteSpan /*head*/, ByteSpan /*body*/, uint64_t /*bodyId*/) override { return 0; }
-  ByteSpan peek(size_t /*wanted*/) override { return {}; }
-  void release(size_t /*size*/) override {}
-  size_t unsent() override { return unsent_; }
-  pollfd arm(bool /*sending*/) override { return {-1, 0, 0}; }
-  size_t pieceBytes() const override { return pieceBytes_; }
-
- private:
-  size_t unsent_;
-  size_t pieceBytes_;
-};
 
 }  // namespace
 
@@ -65,6 +47,11 @@ void Peer::connect(std::unique_ptr<gloo::transport::Link> link, std::string tran
   link_ = std::move(link);
   link_->trust();
   transport_ = std::move(transport);
+  if (transport_ == "tcp" || transport_ == "tls") {
+    auto resumable = std::make_unique<ResumableLink>(std::move(link_), greeting.size);
+    resumable_ = resumable.get();
+    link_ = std::move(resumable);
+  }
   sharesMemory_ = link_->sharesMemory();
   // On an encrypted link, the sizes of packed frames would tell of their contents.
   measuresPace_ = !sharesMemory_ && link_->channelBinding().empty();
@@ -76,8 +63,9 @@ void Peer::connect(std::unique_ptr<gloo::transport::Link> link, std::string tran
 
 void Peer::lose(std::string_view cause, Loss loss) noexcept {
   lost_ = true;
-  suspended_ = false;
+  resumable_ = nullptr;
   suspensionHook_.unlink();
+  keepingHook_.unlink();
   net_.oom.cleanUp([&] { lossCause_ = cause.empty() ? "the link broke" : cause; });
   loss_ = std::max(loss_, loss);
   lostAt_ = Clock::now();
@@ -94,29 +82,37 @@ void Peer::onBreak(const std::exception& error) {
   const Loss loss = lossOf(error);
   const bool byNetwork =
       loss == Loss::Unreachable || dynamic_cast<const gloo::transport::Reset*>(&error) != nullptr;
-  if (!byNetwork || !endpoint || !link_ || users == 0 ||
-      (transport_ != "tcp" && transport_ != "tls")) {
+  if (!byNetwork || !endpoint || !resumable_ || users == 0) {
     return lose(cause, loss);
   }
-  auto standIn = net_.track(std::make_unique<SuspendedLink>(
-      written() - std::min(written(), departed_), link_->pieceBytes()));
-  net_.retire(std::exchange(link_, std::move(standIn)));
+  resumable_->noteBreak();
   lossCause_ = cause;
   loss_ = std::max(loss_, loss);
-  suspended_ = true;
   unwritable_ = false;
+  net_.moved = true;
   net_.suspended.pushBack(suspensionHook_);
 }
 
-void Peer::resume(std::unique_ptr<gloo::transport::Link> link, ByteSpan greeting) {
-  backlog_.insert(backlog_.begin() + backlogSent_, greeting.data, greeting.data + greeting.size);
-  net_.retire(std::exchange(link_, std::move(link)));
-  link_->trust();
+Deadline Peer::review(Clock::time_point now) {
+  if (suspended()) {
+    return kNever;
+  }
+  const Deadline next = resumable_->review(now);
+  if (!resumable_->keepsBytes()) {
+    keepingHook_.unlink();
+  } else if (suspended()) {
+    net_.suspended.pushBack(suspensionHook_);
+  }
+  return next;
+}
+
+void Peer::resume(std::unique_ptr<gloo::transport::Link> link, ByteSpan greeting,
+                  const Tally& theirs) {
+  net_.retire(resumable_->resume(std::move(link), greeting, theirs));
   suspensionHook_.unlink();
-  suspended_ = unwritable_ = false;
+  unwritable_ = false;
   lossCause_.clear();
   loss_ = Loss::Closed;
-  resumptions_++;
   watch();
 }
 
@@ -124,14 +120,6 @@ void Peer::giveUp(bool answered) noexcept {
   answeredSince_ = answered;
   const std::string cause = std::move(lossCause_);
   lose(cause, loss_);
-}
-
-uint64_t Peer::tally(bool own) const {
-  if (!link_ || open_ || headerBytes_ > 0 || sharesMemory_) {
-    return 0;
-  }
-  const uint64_t sent = written();
-  return Hash().add(resumptions_).add(own ? sent : heard_).add(own ? heard_ : sent).value() | 1;
 }
 
 // Runs something that reads from the link. If the link has broken, the result is "nothing".
@@ -153,6 +141,9 @@ size_t Peer::write(ByteSpan head, ByteSpan body, uint64_t bodyId) {
   try {
     const size_t taken = link_->send(head, body, bodyId);
     net_.moved |= taken > 0;
+    if (resumable_ && resumable_->keepsBytes()) {
+      net_.keeping.pushBack(keepingHook_);
+    }
     return taken;
   } catch (const std::exception& error) {
     // What the peer sent before it went may still be unread. Reading will find the end.
@@ -248,9 +239,8 @@ uint64_t Peer::departedPosition() {
   if (!link_) {
     return lost() ? UINT64_MAX : 0;
   }
-  const uint64_t position = written() - std::min<uint64_t>(written(), unsent);
-  departed_ = std::max(departed_, position);
-  return position;
+  departed_ = std::max(departed_, written() - std::min<uint64_t>(written(), unsent));
+  return departed_;
 }
 
 void Peer::awaitDelivery(Deadline deadline) {
@@ -259,7 +249,8 @@ void Peer::awaitDelivery(Deadline deadline) {
 }
 
 bool Peer::delivering(Clock::time_point now) {
-  if (deliveryEnd_ != 0 && link_ && !unwritable_ && !suspended_ && !presumedDown_) {
+  const bool canDeliver = (!unwritable_ && !broken()) || (resumable_ && resumable_->keepsBytes());
+  if (deliveryEnd_ != 0 && link_ && canDeliver && !presumedDown_) {
     const size_t onTheWay = onLink([&] { return link_->unacknowledged(); });
     if (link_ && written() - std::min<uint64_t>(written(), onTheWay) < deliveryEnd_) {
       if (now < deliverBy_) {
@@ -441,7 +432,6 @@ Peer::Arrival Peer::expectMessage(const FrameHeader& longest, const char*& paylo
 }
 
 void Peer::takeWhole() {
-  heard_ += sizeof header_ + header_.length;
   credit_ += header_.credit;
   used_ += header_.length + kFrameCost;
   owed_ += header_.length + kFrameCost;
@@ -458,7 +448,6 @@ void Peer::charge(size_t size) {
 
 void Peer::openFrame() {
   open_ = true;
-  heard_ += sizeof header_ + header_.length;
   presumedDown_ = false;
   credit_ += header_.credit;
   payloadLeft_ = header_.length;

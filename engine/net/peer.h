@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/deadline.h"
+#include "engine/net/dialling/resumable_link.h"
 #include "engine/net/gpu_regions.h"
 #include "engine/net/leases.h"
 #include "engine/net/net_state.h"
@@ -73,17 +74,19 @@ class Peer {
                ByteSpan greeting);
   void lose(std::string_view cause, Loss loss) noexcept;
 
-  // A TCP link that is reset leaves its peer suspended. It then counts as connected, but moves
-  // nothing until the Redialler has done one of these.
+  // A ResumableLink that is broken or doubted leaves its peer suspended. That counts as connected,
+  // but moves nothing until the Redialler has settled it.
 
-  bool suspended() const { return suspended_; }
-  void resume(std::unique_ptr<gloo::transport::Link> link, ByteSpan greeting);
+  /// Null unless it is connected over TCP or TLS.
+  ResumableLink* resumable() const { return resumable_; }
+  bool suspended() const { return resumable_ && resumable_->state() != ResumableLink::State::Open; }
+  bool broken() const { return resumable_ && resumable_->state() == ResumableLink::State::Broken; }
+  /// See ResumableLink::review.
+  Deadline review(Clock::time_point now);
+  void resume(std::unique_ptr<gloo::transport::Link> link, ByteSpan greeting, const Tally& theirs);
   void giveUp(bool answered) noexcept;
-  /// A digest of all that the link has carried, from this end's view or from the other's. It is 0
-  /// if the link cannot be resumed.
-  uint64_t tally(bool own) const;
-  /// Whether any call waits for it.
-  bool wanted() const { return demand_ > 0 || sending(); }
+  /// Whether any call waits for it, or a context that is closing.
+  bool wanted() const { return demand_ > 0 || sending() || deliveryEnd_ != 0; }
   /// Whether it has answered a call since its link broke.
   bool answeredSince() const { return answeredSince_; }
   /// Where to dial it again, once a group has reached for it.
@@ -228,11 +231,10 @@ class Peer {
   std::string lossCause_;
   Clock::time_point lostAt_;
   Loss loss_ = Loss::Closed;
+  ResumableLink* resumable_ = nullptr;  // The same as `link_`.
   Hook<Peer> suspensionHook_{this};
-  bool suspended_ = false;
+  Hook<Peer> keepingHook_{this};
   bool answeredSince_ = false;
-  uint32_t resumptions_ = 0;
-  uint64_t heard_ = 0;  // The bytes of all frames that have been opened.
 
   size_t credit_ = 0;  // What we may send unasked.
   size_t offered_;     // What the peer may, at most;

@@ -175,12 +175,7 @@ TEST_F(PackingLink, PacksMessagesThatComeEarlyOrAreForwarded) {
 
 TEST_F(PackingLink, NeverPacksUnderTls) {
   const Certificates certificates;
-  prepare_ = [&] {
-    ::setenv("REGLOO_TRANSPORT", "tls", 1);
-    ::setenv("REGLOO_TLS_KEY", certificates.path("key.pem").c_str(), 1);
-    ::setenv("REGLOO_TLS_CERT", certificates.path("cert.pem").c_str(), 1);
-    ::setenv("REGLOO_TLS_CA_FILE", certificates.path("ca.pem").c_str(), 1);
-  };
+  prepare_ = [&] { certificates.choose(); };
   run({0, 1}, [](const Context& world) {
     std::vector<float> zeros(kCount);
     EXPECT_GE(

@@ -4,6 +4,7 @@
 
 #include "gloo/connect.h"
 #include "tests/engine/victims.h"
+#include "tests/support/certificates.h"
 #include "tests/support/hosts.h"
 
 namespace regloo::test {
@@ -33,8 +34,11 @@ class NetworkFault : public testing::Test {
     Processes ranks(size, [&](int rank) {
       hosts_->enter(2 * rank / size);
       ::setenv("REGLOO_IFNAME", Hosts::kInterface, 1);
-      Context world = gloo::connect(
-          {rank, size, "file://" + directory.path().string(), "auto", kPatience, "id"});
+      if (certificates_) {
+        certificates_->choose();
+      }
+      Context world = gloo::connect({rank, size, "file://" + directory.path().string(),
+                                     certificates_ ? "tls" : "auto", kPatience, "id"});
       expectSumWorks(world);
       stage.add();
       stage.await(size + 1);
@@ -50,6 +54,7 @@ class NetworkFault : public testing::Test {
   }
 
   std::optional<Hosts> hosts_;
+  std::optional<Certificates> certificates_;  ///< With them, ranks use TLS.
 };
 
 TEST_F(NetworkFault, TheLastBroadcastOutlastsAnOutageHoweverItsRootEnds) {
@@ -142,25 +147,89 @@ TEST_F(NetworkFault, ASideThatWasLeftOutDoesNotGoOnWhenTheOtherHasFinished) {
       });
 }
 
-TEST_F(NetworkFault, OneResetConnectionIsNamedAsSuchAndCostsNoRank) {
+TEST_F(NetworkFault, AConnectionThatIsResetInMidCallIsNamedAsSuchAndCostsNoRank) {
+  constexpr size_t kFailed = 1000000000;
   for (const int size : {2, 4}) {
+    const SharedCounter sums;
+    const auto body = [&](Context& world) {
+      EXPECT_THAT(errorOf<IoException>([&] {
+                    for (;; sums.add()) {
+                      expectSumWorks(world, 500000);
+                    }
+                  }),
+                  HasSubstr("Its process is running, so the connection was broken"));
+      sums.add(kFailed);
+      const Context rest = world->shrink();
+      EXPECT_EQ(rest->size, size);
+      expectSumWorks(rest);
+      rest->barrier();
+    };
+    // A reset that happens to lose nothing goes unnoticed.
+    const auto resetUntilItShows = [&] {
+      for (sums.await(size); sums.value() < kFailed;) {
+        hosts_->resetBusiestConnection(0);
+        sums.await(std::min(sums.value() + size_t{3} * size, kFailed));
+      }
+    };
     run(
-        size, [&] { hosts_->resetBusiestConnection(0); },
-        [&](Context& world) {
-          EXPECT_THAT(errorOf<IoException>([&] {
-                        for (;;) {
-                          expectSumWorks(world);
-                        }
-                      }),
-                      HasSubstr("Its process is running, so the connection was broken"));
-          const Context rest = world->shrink();
-          EXPECT_EQ(rest->size, size);
-          expectSumWorks(rest);
-          rest->barrier();
-        });
+        size, [] {}, body, resetUntilItShows);
     hosts_->rejoin(0);
   }
 }
+
+// No end knows of the break until it sends.
+class UnseenBreak : public NetworkFault, public testing::WithParamInterface<std::string> {
+ protected:
+  void run(const std::function<void(Context&)>& body) {
+    if (GetParam().starts_with("Tls")) {
+      certificates_.emplace();
+    }
+    const SharedCounter stage;
+    const auto strike = [&] {
+      stage.await(2);
+      // Idle, and with nothing left to acknowledge.
+      for (const int host : {0, 1}) {
+        hosts_->shell(host, R"(while ss -Hti state established |
+            grep -qE 'unacked|last(snd|rcv):[0-9]{1,2} '; do sleep 0.02; done)");
+      }
+      GetParam().ends_with("Reset") ? hosts_->resetBusiestConnection(0)
+                                    : hosts_->dropBusiestConnection(0);
+      stage.add();
+    };
+    const auto pauseAndGoOn = [&](Context& world) {
+      expectSumWorks(world, 500000);
+      stage.add();
+      stage.await(3);
+      body(world);
+    };
+    NetworkFault::run(
+        2, [] {}, pauseAndGoOn, strike);
+    hosts_->rejoin(0);
+  }
+};
+
+TEST_P(UnseenBreak, IsMendedWhenBothEndsSend) {
+  for (const size_t count : {1, 1000000}) {
+    run([&](Context& world) {
+      expectSumWorks(world, count);
+      expectSumWorks(world);
+    });
+  }
+}
+
+TEST_P(UnseenBreak, IsMendedByASenderThatIsClosing) {
+  for (const int root : {0, 1}) {
+    run([&](Context& world) {
+      std::vector<char> data(1000, world->rank == root ? 1 : 0);
+      world->broadcast(data.data(), data.size(), root);
+      EXPECT_EQ(std::ranges::count(data, 1), data.size());
+    });
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, UnseenBreak,
+                         testing::Values("TcpReset", "TcpDrop", "TlsReset", "TlsDrop"),
+                         [](const auto& test) { return test.param; });
 
 // `ss -K` resets both ends, and the lifelines too.
 TEST_F(NetworkFault, ConnectionsThatBreakWhileIdleAreOpenedAgainUnnoticed) {
@@ -193,12 +262,14 @@ TEST_F(NetworkFault, ADeathCanStillBeProvedAfterSuchABreak) {
     EXPECT_THROW(world->barrier(), IoException);
     EXPECT_EQ(world->shrink()->size, 1);
   };
-  // Each of the two connections is proven once both of its ends have sent a hello and an answer.
+  // Each of the two connections is proven once both ends have sent and read a hello and an answer.
+  // A process that dies with the answer unread resets the connection, which proves nothing.
   const auto breakAll = [&] {
     hosts_->shell(0, "ss -HKt state established >/dev/null");
     for (const int host : {0, 1}) {
-      hosts_->shell(host, R"sh(until [ "$(ss -HtiO state established |
-          grep -cE 'data_segs_out:([2-9]|[0-9]{2,}) data_segs_in:([2-9]|[0-9]{2,}) ')" = 2 ]; do :; done)sh");
+      hosts_->shell(host, R"sh(two='([2-9]|[0-9]{2,})'
+          until [ "$(ss -HtiO state established |
+            grep -cE "^0 .*data_segs_out:$two data_segs_in:$two ")" = 2 ]; do :; done)sh");
     }
     mended.add();
   };

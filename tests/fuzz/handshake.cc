@@ -1,7 +1,7 @@
 // Nonces are fresh, so no fixed bytes could get far. The input is instead laid over what an honest
 // partner says, by exclusive or: that can make any bytes, and zeros make the right ones.
 
-#include "engine/net/handshake.h"
+#include "engine/net/dialling/handshake.h"
 
 #include "tests/fuzz/memory_link.h"
 #include "tests/fuzz/targets.h"

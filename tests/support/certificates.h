@@ -23,6 +23,14 @@ class Certificates {
   std::string path(const std::string& name) const { return directory_.path() / name; }
   tls::Files files() const { return {path("key.pem"), path("cert.pem"), path("ca.pem"), ""}; }
 
+  /// Has this process's devices use TLS.
+  void choose() const {
+    ::setenv("REGLOO_TRANSPORT", "tls", 1);
+    ::setenv("REGLOO_TLS_KEY", path("key.pem").c_str(), 1);
+    ::setenv("REGLOO_TLS_CERT", path("cert.pem").c_str(), 1);
+    ::setenv("REGLOO_TLS_CA_FILE", path("ca.pem").c_str(), 1);
+  }
+
   /// Runs shell commands among the files.
   void run(const std::string& commands) const {
     if (std::system(("cd '" + path("") + "' && (" + commands + ") 2>/dev/null").c_str()) != 0) {

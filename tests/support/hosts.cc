@@ -99,7 +99,7 @@ void Hosts::isolateWithResets(int host) const {
   filter(host, kReject, kReject);
 }
 
-void Hosts::resetBusiestConnection(int host) const {
+std::string Hosts::matchBusiestConnection(int host) const {
   const std::filesystem::path found = files_.path() / "ports";
   shell(host, R"(ss -HtinO state established '( not dst 127.0.0.0/8 )' |
       sed -nE 's/^[0-9 ]+ [^ ]+:([0-9]+) +[^ ]+:([0-9]+) .* segs_out:([0-9]+).*/\3 \1 \2/p' |
@@ -109,7 +109,15 @@ void Hosts::resetBusiestConnection(int host) const {
   int here = 0;
   int there = 0;
   std::ifstream(found) >> segments >> here >> there;
-  filter(host, MakeString("tcp dport ", here, " tcp sport ", there, " ", kReject), "accept");
+  return MakeString("tcp dport ", here, " tcp sport ", there, " ");
+}
+
+void Hosts::resetBusiestConnection(int host) const {
+  filter(host, matchBusiestConnection(host) + kReject, "accept");
+}
+
+void Hosts::dropBusiestConnection(int host) const {
+  filter(host, matchBusiestConnection(host) + "drop", "accept");
 }
 
 void Hosts::slowDown(int host, const std::string& rate) const {

@@ -31,8 +31,9 @@ class Hosts {
   void isolate(int host) const;
   /// The same with a firewall that answers both sides with resets, as dead processes' hosts do.
   void isolateWithResets(int host) const;
-  /// Resets the connection to or from the host that has carried most, once it carries more.
+  /// These strike the connection to or from the host that has carried most, once it carries more.
   void resetBusiestConnection(int host) const;
+  void dropBusiestConnection(int host) const;
   void rejoin(int host) const;
   /// Limits what the host sends, as in "2mbit".
   void slowDown(int host, const std::string& rate) const;
@@ -47,6 +48,7 @@ class Hosts {
   using Namespace = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
   static Namespace makeNamespace();
+  std::string matchBusiestConnection(int host) const;
   void filter(int host, const std::string& inputRule, const std::string& outputRule) const;
   void run(const Namespace& where, const char* program, const std::string& commands) const;
 

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "engine/net/handshake.h"
+#include "engine/net/dialling/handshake.h"
 #include "gloo/transport/tcp/device.h"
 #include "gloo/transport/tcp/tls/device.h"
 #include "tests/engine/devices.h"

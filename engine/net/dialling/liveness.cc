@@ -1,4 +1,4 @@
-#include "engine/net/liveness.h"
+#include "engine/net/dialling/liveness.h"
 
 #include <cerrno>
 #include <typeinfo>

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "engine/net/dialling/resumable_link.h"
 #include "engine/wire/frame.h"
 #include "os/proof.h"
 #include "rendezvous/launcher/secret.h"
@@ -12,8 +13,7 @@ namespace regloo {
 
 using gloo::transport::Refusal;
 
-/// `Resume` is to carry on the frames of a link that has broken. Its `credit` is a
-/// Peer::tally, and that of the answer says whether the link may.
+/// `Resume` is to carry on a ResumableLink. The answer has credit only if it may.
 enum class LinkUse : uint64_t { Frames, Lifeline, Resume };
 
 /// The exchange that opens a link. No frame is read until both ends have proved that they know one
@@ -36,6 +36,7 @@ class Handshake {
     uint64_t keyName;  ///< Tells which key is used, and gives nothing of it away.
     LinkUse use;
     uint64_t credit;
+    Tally tally;
   };
   struct Answer {
     Proof proof;
@@ -47,12 +48,12 @@ class Handshake {
 
   // The dialler's steps.
   bool greet(uint64_t ownId, uint64_t remoteId);
-  bool convince(const Nonce& key, LinkUse use, size_t credit);
+  bool convince(const Nonce& key, LinkUse use, size_t credit, const Tally& tally = {});
 
   // The acceptor's steps. Once it has chosen to take the call, it sends the welcome itself or has
   // `sayWelcome` do so.
   bool examine(uint64_t ownId, std::span<const Nonce> keys);
-  Answer welcome(size_t credit) const;
+  Answer welcome(size_t credit, const Tally& tally = {}) const;
   bool sayWelcome();
 
   bool sending() const { return said_ < saying_.size(); }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "common/deadline.h"
-#include "engine/net/handshake.h"
+#include "engine/net/dialling/handshake.h"
 #include "engine/net/peer.h"
 #include "engine/net/wait_set.h"
 #include "engine/wire/record.h"
@@ -27,7 +27,7 @@ class Dial {
   enum class State : uint8_t { Ringing, Answered, Failed };
 
   /// For any use but frames, it takes only the last transport, which is the plainest.
-  Dial(const Origin& origin, Endpoint remote, LinkUse use, size_t credit);
+  Dial(const Origin& origin, Endpoint remote, LinkUse use, size_t credit, const Tally& tally = {});
   Dial(const Dial&) = delete;
   Dial& operator=(const Dial&) = delete;
   ~Dial();
@@ -35,6 +35,8 @@ class Dial {
   /// Another record of the same endpoint, to try if this one turns out to be stale.
   void fallBackOn(const Endpoint& remote);
   State advance(Clock::time_point now);
+  /// Whether the other end has been given what it needs to take the call.
+  bool committed() const { return chosen_ != nullptr; }
   /// The finished handshake, whose link the caller may take.
   Handshake& answer() { return chosen_->handshake; }
   const std::string& transportName() const;
@@ -69,6 +71,7 @@ class Dial {
   std::vector<Endpoint> fallbacks_;
   LinkUse use_;
   size_t credit_;
+  Tally tally_;
   Clock::time_point began_ = Clock::now();
   size_t transport_ = 0;
   std::string failures_;

@@ -3,13 +3,14 @@
 #include <list>
 #include <optional>
 
-#include "engine/net/dial.h"
-#include "engine/net/liveness.h"
+#include "engine/net/dialling/dial.h"
+#include "engine/net/dialling/liveness.h"
 
 namespace regloo {
 
-/// Dials a suspended peer again. If neither end has missed a byte, the new link takes the place of
-/// the old one. Otherwise the peer is lost, but its answer shows that it is running.
+/// Dials a suspended peer again. If the two ends can make up for all that was lost, the link
+/// carries on over the new connection. If not, a doubted link goes back to its old one, and the
+/// peer of a broken link is lost, though its answer shows that it is running.
 ///
 /// While nobody waits for the peer, a network that is down is tried again and again.
 class Redialler {
@@ -40,6 +41,8 @@ class Redialler {
   };
 
   bool advance(Redial& redial, Clock::time_point now);
+  bool settleDoubt(Redial& redial, Clock::time_point now);
+  Dial::State ring(Redial& redial, Clock::time_point now);
   void forget(const Peer& peer);
 
   Dial::Origin origin_;

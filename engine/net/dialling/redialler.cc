@@ -1,4 +1,4 @@
-#include "engine/net/redialler.h"
+#include "engine/net/dialling/redialler.h"
 
 #include <algorithm>
 
@@ -25,22 +25,69 @@ void Redialler::forget(const Peer& peer) {
 }
 
 Deadline Redialler::progress(Clock::time_point now) {
+  Deadline next = kNever;
+  origin_.net.keeping.forEach([&](Peer& peer) { next = std::min(next, peer.review(now)); });
   while (!origin_.net.suspended.empty()) {
     redials_.emplace_back(origin_.net.suspended.popFront());
   }
   redials_.remove_if([&](Redial& redial) { return advance(redial, now); });
-  Deadline next = kNever;
   for (const Redial& redial : redials_) {
     next = std::min({next, redial.giveUpAt, redial.dial ? redial.dial->nextStep() : redial.dialAt});
   }
   return next;
 }
 
-// Returns whether it is over, one way or the other.
+// Resumes the link if the answer allows.
+Dial::State Redialler::ring(Redial& redial, Clock::time_point now) {
+  Peer& peer = redial.peer;
+  if (!redial.dial) {
+    redial.dial.emplace(origin_, *peer.endpoint, LinkUse::Resume, 0, peer.resumable()->tally());
+  }
+  const Dial::State state = redial.dial->advance(now);
+  if (state == Dial::State::Answered) {
+    Handshake& answer = redial.dial->answer();
+    const Handshake::Terms& terms = answer.remoteTerms();
+    if (terms.credit != 0 && peer.resumable()->canResume(terms.tally)) {
+      peer.resume(std::move(answer.link), {}, terms.tally);
+      GLOO_INFO("The connection to ", peer.endpoint->hostName,
+                " broke, and has been opened again.");
+    }
+  }
+  return state;
+}
+
+// These return whether it is over, one way or the other.
+
+bool Redialler::settleDoubt(Redial& redial, Clock::time_point now) {
+  Peer& peer = redial.peer;
+  if (!redial.dial) {
+    redial.giveUpAt = now + kPatience;
+  }
+  if (peer.endpoint && ring(redial, now) == Dial::State::Ringing) {
+    if (redial.dial->committed()) {
+      redial.giveUpAt = kNever;  // The other end may have left the old connection.
+    } else if (redial.giveUpAt == kNever) {
+      redial.giveUpAt = now;
+    }
+    if (now < redial.giveUpAt) {
+      return false;
+    }
+  }
+  if (peer.endpoint && liveness_.stateOf(*peer.endpoint) == Liveness::State::Ended) {
+    peer.presumeDown();
+  }
+  peer.resumable()->endDoubt();
+  origin_.net.moved = true;
+  return true;
+}
+
 bool Redialler::advance(Redial& redial, Clock::time_point now) {
   Peer& peer = redial.peer;
   if (!peer.suspended()) {
     return true;
+  }
+  if (!peer.broken()) {
+    return settleDoubt(redial, now);
   }
   if (peer.wanted() && redial.giveUpAt == kNever) {
     redial.giveUpAt = now + kPatience;
@@ -54,17 +101,9 @@ bool Redialler::advance(Redial& redial, Clock::time_point now) {
     peer.giveUp(/*answered=*/false);
     return true;
   }
-  if (!redial.dial) {
-    redial.dial.emplace(origin_, *peer.endpoint, LinkUse::Resume, peer.tally(/*own=*/true));
-  }
-  const Dial::State state = redial.dial->advance(now);
-  if (state == Dial::State::Ringing) {
-    return false;
-  }
-  if (state == Dial::State::Answered && redial.dial->answer().remoteTerms().credit != 0) {
-    peer.resume(std::move(redial.dial->answer().link), {});
-    GLOO_INFO("The connection to ", peer.endpoint->hostName, " broke, and has been opened again.");
-    return true;
+  const Dial::State state = ring(redial, now);
+  if (state == Dial::State::Ringing || !peer.suspended()) {
+    return !peer.suspended();
   }
   const Loss loss = redial.dial->loss();
   const bool mayHeal =
@@ -82,8 +121,9 @@ bool Redialler::admit(Handshake& call, Peer* peer) {
   if (peer != nullptr && call.key() != origin_.endpoint.key && call.key() != peer->admittedBy) {
     peer = nullptr;  // A key from a store says nothing about who calls.
   }
-  const uint64_t theirs = call.remoteTerms().credit;
-  if (peer == nullptr || theirs == 0 || theirs != peer->tally(/*own=*/false) || call.welcomed()) {
+  const Tally& theirs = call.remoteTerms().tally;
+  ResumableLink* const link = peer != nullptr ? peer->resumable() : nullptr;
+  if (link == nullptr || !link->canResume(theirs) || call.welcomed()) {
     if (peer != nullptr && peer->connected() && !call.welcomed()) {
       peer->probe();  // If this end has yet to find the break, that will.
     }
@@ -96,8 +136,9 @@ bool Redialler::admit(Handshake& call, Peer* peer) {
     return false;
   }
   forget(*peer);
-  const Handshake::Answer answer = call.welcome(1);
-  peer->resume(std::move(call.link), {reinterpret_cast<const char*>(&answer), sizeof answer});
+  const Handshake::Answer answer = call.welcome(1, link->tally());
+  peer->resume(std::move(call.link), {reinterpret_cast<const char*>(&answer), sizeof answer},
+               theirs);
   return true;
 }
 

@@ -1,4 +1,4 @@
-#include "engine/net/dial.h"
+#include "engine/net/dialling/dial.h"
 
 #include <algorithm>
 
@@ -18,11 +18,12 @@ void append(std::string& list, const std::string& item) {
 
 }  // namespace
 
-Dial::Dial(const Origin& origin, Endpoint remote, LinkUse use, size_t credit)
+Dial::Dial(const Origin& origin, Endpoint remote, LinkUse use, size_t credit, const Tally& tally)
     : origin_(origin),
       remote_(std::move(remote)),
       use_(use),
       credit_(credit),
+      tally_(tally),
       transport_(use != LinkUse::Frames ? origin.transports.size() - 1 : 0) {
   findRoutes();
 }
@@ -94,7 +95,7 @@ bool Dial::advance(Attempt& attempt) {
       chosen_ = &attempt;
     }
     if (chosen_ == &attempt) {
-      handshake.convince(remote_.key, use_, credit_);
+      handshake.convince(remote_.key, use_, credit_, tally_);
     }
     origin_.net.moved |= handshake.progress() != before;
     return false;

@@ -1,4 +1,4 @@
-#include "engine/net/handshake.h"
+#include "engine/net/dialling/handshake.h"
 
 #include <algorithm>
 
@@ -74,10 +74,10 @@ bool Handshake::greet(uint64_t ownId, uint64_t remoteId) {
   return true;
 }
 
-bool Handshake::convince(const Nonce& key, LinkUse use, size_t credit) {
+bool Handshake::convince(const Nonce& key, LinkUse use, size_t credit, const Tally& tally) {
   if (saying_.size() == sizeof(Hello)) {
     key_ = key;
-    saying_ += viewOf(answerBy(Role::Dialler, Role::Dialler, {nameOf(key), use, credit}));
+    saying_ += viewOf(answerBy(Role::Dialler, Role::Dialler, {nameOf(key), use, credit, tally}));
   }
   speak();
   if (!hear(sizeof heard_)) {
@@ -115,7 +115,7 @@ bool Handshake::examine(uint64_t ownId, std::span<const Nonce> keys) {
   }
   // An answer with no proof tells a refusal from a crash.
   const auto turnAway = [&](uint64_t keyName) {
-    saying_ += viewOf(Answer{{}, {keyName, {}, 0}});
+    saying_ += viewOf(Answer{{}, {keyName, {}, 0, {}}});
     speak();
   };
   const auto key = std::ranges::find(keys, remoteTerms().keyName, nameOf);
@@ -132,9 +132,9 @@ bool Handshake::examine(uint64_t ownId, std::span<const Nonce> keys) {
   return proven_ = true;
 }
 
-Handshake::Answer Handshake::welcome(size_t credit) const {
+Handshake::Answer Handshake::welcome(size_t credit, const Tally& tally) const {
   return answerBy(Role::Acceptor, Role::Acceptor,
-                  {remoteTerms().keyName, remoteTerms().use, credit});
+                  {remoteTerms().keyName, remoteTerms().use, credit, tally});
 }
 
 bool Handshake::sayWelcome() {

@@ -1,0 +1,170 @@
+#include "engine/net/dialling/resumable_link.h"
+
+#include <utility>
+
+namespace regloo {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Long enough for the copy that follows it to cost next to nothing.
+constexpr auto kPause = 5ms;
+// Twice what Linux lets a socket hold by default.
+constexpr size_t kMostKept = size_t{8} << 20;
+// By then the kernel has sent it three times. This doubles with every doubt.
+constexpr auto kFirstPatience = 1s;
+
+}  // namespace
+
+ResumableLink::ResumableLink(std::unique_ptr<Link> connection, size_t greetingBytes)
+    : connection_(std::move(connection)), sent_(-static_cast<int64_t>(greetingBytes)) {}
+
+void ResumableLink::dropIfAcknowledged() {
+  if (keepsBytes() && acknowledged() > keptFrom()) {
+    kept_ = std::vector<char>();
+    formerTrouble_.clear();
+  }
+}
+
+Deadline ResumableLink::review(Clock::time_point now) {
+  dropIfAcknowledged();
+  if (!keepsBytes() || !open() || doubtAt_ == kNever) {
+    return kNever;
+  }
+  // On a slow link, older bytes may still be ahead of those kept.
+  if (const int64_t latest = acknowledged(); latest > lastAcknowledged_) {
+    lastAcknowledged_ = latest;
+    doubtAt_ = now + patience_;
+  } else if (now >= doubtAt_) {
+    state_ = State::Doubted;
+    patience_ *= 2;
+    doubtAt_ = now + patience_;
+  }
+  return doubtAt_;
+}
+
+Tally ResumableLink::tally() const {
+  return {resumptions_, received_, keptFrom()};
+}
+
+bool ResumableLink::canResume(const Tally& theirs) const {
+  return theirs.resumptions == resumptions_ && theirs.received >= keptFrom() &&
+         theirs.received <= sent_ && theirs.keptFrom <= received_;
+}
+
+std::unique_ptr<gloo::transport::Link> ResumableLink::resume(std::unique_ptr<Link> connection,
+                                                             ByteSpan greeting,
+                                                             const Tally& theirs) {
+  // A path that drops large packets will do so on the new connection too.
+  formerTrouble_ = connection_->trouble();
+  doubtAt_ = kNever;
+  kept_.erase(kept_.begin(), kept_.begin() + (theirs.received - keptFrom()));
+  toResend_.assign(greeting.data, greeting.data + greeting.size);
+  toResend_.insert(toResend_.end(), kept_.begin(), kept_.end());
+  resent_ = 0;
+  resumptions_++;
+  state_ = State::Open;
+  connection->trust();
+  return std::exchange(connection_, std::move(connection));
+}
+
+// Returns whether the connection has taken it all.
+bool ResumableLink::resend() {
+  while (!toResend_.empty()) {
+    const size_t taken =
+        connection_->send({}, {toResend_.data() + resent_, toResend_.size() - resent_}, 0);
+    if (taken == 0) {
+      return false;
+    }
+    resent_ += taken;
+    if (resent_ == toResend_.size()) {
+      toResend_ = std::vector<char>();
+      resent_ = 0;
+    }
+  }
+  return true;
+}
+
+size_t ResumableLink::send(ByteSpan head, ByteSpan body, uint64_t bodyId) {
+  if (!open() || !resend()) {
+    return 0;
+  }
+  dropIfAcknowledged();
+  const auto now = Clock::now();
+  const bool paused = !keepsBytes() && now - lastSend_ >= kPause && connection_->unsent() == 0;
+  const size_t taken = connection_->send(head, body, bodyId);
+  if (taken == 0) {
+    return 0;
+  }
+  lastSend_ = now;
+  if (paused) {
+    lastAcknowledged_ = INT64_MIN;
+    patience_ = kFirstPatience;
+    doubtAt_ = now + patience_;
+  }
+  sent_ += static_cast<int64_t>(taken);
+  if (paused || keepsBytes()) {
+    keep(head, body, taken);
+  }
+  return taken;
+}
+
+// The bytes have been sent, so a lack of memory costs only the chance to resume.
+void ResumableLink::keep(ByteSpan head, ByteSpan body, size_t taken) try {
+  if (kept_.size() + taken > kMostKept) {
+    kept_ = std::vector<char>();
+    return;
+  }
+  const size_t ofHead = std::min(taken, head.size);
+  kept_.insert(kept_.end(), head.data, head.data + ofHead);
+  kept_.insert(kept_.end(), body.data, body.data + (taken - ofHead));
+} catch (const std::bad_alloc&) {
+  kept_ = std::vector<char>();
+}
+
+ByteSpan ResumableLink::peek(size_t wanted) {
+  return open() ? connection_->peek(wanted) : ByteSpan{};
+}
+
+void ResumableLink::release(size_t size) {
+  received_ += static_cast<int64_t>(size);
+  connection_->release(size);
+}
+
+size_t ResumableLink::receive(char* destination, size_t size) {
+  const size_t got = open() ? connection_->receive(destination, size) : 0;
+  received_ += static_cast<int64_t>(got);
+  return got;
+}
+
+void ResumableLink::flush() {
+  if (open()) {
+    resend();
+    connection_->flush();
+  }
+}
+
+// Unless it is open, nothing counts as having left.
+size_t ResumableLink::unsent() {
+  return open() ? toResend_.size() - resent_ + connection_->unsent() : std::max<int64_t>(sent_, 0);
+}
+
+size_t ResumableLink::unacknowledged() {
+  return open() ? toResend_.size() - resent_ + connection_->unacknowledged() : unsent();
+}
+
+std::string ResumableLink::trouble() {
+  const std::string present = connection_->trouble();
+  return present.empty() && keepsBytes() ? formerTrouble_ : present;
+}
+
+pollfd ResumableLink::arm(bool sending) {
+  armed_ = connection_.get();
+  return armed_->arm(sending || !toResend_.empty());
+}
+
+void ResumableLink::disarm(bool signalled) {
+  armed_->disarm(signalled);
+}
+
+}  // namespace regloo
