@@ -1,5 +1,6 @@
 #include "gloo/connect.h"
 
+#include <atomic>
 #include <fstream>
 
 #include "api/device.h"
@@ -155,8 +156,14 @@ std::shared_ptr<Context> meet(const ConnectOptions& options,
 }  // namespace
 
 std::shared_ptr<Context> connect(const ConnectOptions& options) {
-  return regloo::readSwitch(regloo::kJoinSetting).value_or(false) ? enter(options, nullptr)
-                                                                  : meet(options, nullptr);
+  // Once a restarted rank is in, its later calls are those that all ranks make.
+  static std::atomic<bool> joined;
+  if (!regloo::readSwitch(regloo::kJoinSetting).value_or(false) || joined) {
+    return meet(options, nullptr);
+  }
+  auto context = enter(options, nullptr);
+  joined = true;
+  return context;
 }
 
 std::shared_ptr<Context> connectWithStore(const std::shared_ptr<rendezvous::Store>& store,

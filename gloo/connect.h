@@ -31,7 +31,7 @@ GLOO_API std::shared_ptr<Context> connectWithStore(
     const ConnectOptions& options = ConnectOptions());
 
 /// Waits until a running job takes this process in with `Context::grow`. It needs the job's store
-/// and run id, and ignores `rank` and `size`. With REGLOO_JOIN=1, `connect` does the same.
+/// and run id, and ignores `rank` and `size`. With REGLOO_JOIN=1, so does a first `connect`.
 GLOO_API std::shared_ptr<Context> join(const ConnectOptions& options = ConnectOptions());
 
 /// The same for a job from `connectWithStore`, whose rank 0 must still have its store.

@@ -51,6 +51,19 @@ TEST_P(Newcomers, FollowTheOldRanksWhoKeepTheirOrder) {
   });
 }
 
+TEST_P(Newcomers, ThatWereRestartedJoinByTheirFirstConnectAndMeetByLaterOnes) {
+  run(1, 2, [&](int process, const Context& world) {
+    if (!world) {
+      ::setenv("REGLOO_JOIN", "1", 1);
+    }
+    const Context grown = world ? world->grow(1) : gloo::connect(options(process, 2));
+    EXPECT_THAT(grown->parentRanks(), ElementsAre(0, -1));
+    gloo::ConnectOptions next = options(process, 2);
+    next.runId = "next";
+    expectSumWorks(gloo::connect(next));
+  });
+}
+
 TEST_P(Newcomers, AreTakenAsTheyComeEvenByAJobOfOneAtAStoreThatItHosts) {
   const ReservedPort port;
   store_ = gloo::MakeString("tcp://127.0.0.1:", port.number());
