@@ -28,9 +28,14 @@ uint64_t Leases::grant(heap::Span source, heap::Span result, Outbox& holder) {
   return latest_;
 }
 
-uint64_t Leases::grant(heap::Span source, std::unique_ptr<gloo::transport::Region> region,
+uint64_t Leases::grant(RmaSpan source, std::unique_ptr<gloo::transport::Region> region,
                        Outbox& holder) {
-  leases_.emplace(++latest_, Lease{std::move(source), {}, &holder, nullptr, std::move(region)});
+  leases_.emplace(++latest_, Lease{std::move(source.shared),
+                                   {},
+                                   &holder,
+                                   nullptr,
+                                   std::move(source.allocation),
+                                   std::move(region)});
   return latest_;
 }
 
@@ -46,6 +51,7 @@ void Leases::makePrivate(uint64_t id) noexcept {
     if (!lease->second.source) {
       lease->second.region.reset();
     }
+    lease->second.allocation.reset();
   }
 }
 

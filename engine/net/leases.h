@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "engine/net/rma/rma_memory.h"
 #include "gloo/transport/link.h"
 #include "os/shared_heap.h"
 
@@ -32,9 +33,8 @@ class Leases {
 
   /// The peer may read `source` and write to `result`. `holder` will hear of their release.
   uint64_t grant(heap::Span source, heap::Span result, Outbox& holder);
-  /// The peer's NIC may read the region. `source` is empty unless that is an alias of the heap.
-  uint64_t grant(heap::Span source, std::unique_ptr<gloo::transport::Region> region,
-                 Outbox& holder);
+  /// The peer's NIC may read the region, which lies in `source`.
+  uint64_t grant(RmaSpan source, std::unique_ptr<gloo::transport::Region> region, Outbox& holder);
   /// Keeps a copy until its release, which nobody waits for.
   uint64_t grant(std::shared_ptr<const GpuCopy> copy);
   /// Cuts this process's buffers off from the peer.
@@ -53,6 +53,7 @@ class Leases {
     heap::Span result;
     Outbox* holder;
     std::shared_ptr<const GpuCopy> copy{};
+    std::shared_ptr<Pinnable> allocation{};
     std::unique_ptr<gloo::transport::Region> region{};
   };
 

@@ -95,6 +95,9 @@ void OperationTable::finish(Operation& operation, const Outcome& outcome) {
   } else {
     active_.erase(operation.slot);
   }
+  if (outcome.error) {
+    context_.net.rmaMemory.clear();  // No NIC is to keep access to its buffers.
+  }
   context_.net.moved = true;
   if (gpu) {
     context_.scheduler.gpuTasks.end(std::move(gpu), listener, outcome);
@@ -145,6 +148,7 @@ bool OperationTable::abandon(const Listener& listener) noexcept {
 }
 
 void OperationTable::failInPlace(const std::exception_ptr& error) noexcept {
+  context_.net.rmaMemory.clear();
   for (const auto& operation : active_) {
     operation->releaseBuffers();
     Listener* const listener = operation->takeListener();

@@ -41,6 +41,7 @@ bool Fetcher::begin(Piece& piece, char* place, CallBuffers* buffers) try {
       (piece.move = peer_.link().move({false, span.data, size, piece.key, 0, span.memory}))) {
     piece.place = place;
     piece.shared = std::move(span.shared);
+    piece.allocation = std::move(span.allocation);
     piece.unstoppable = lending == Lending::Aliases;
   }
   return piece.move != nullptr;
@@ -75,6 +76,7 @@ bool Fetcher::awaitFirst() try {
 
 void Fetcher::noteArrival(Piece& piece) {
   piece.move.reset();
+  piece.allocation.reset();
   // Another call that fails may have replaced a page that the two have in common.
   if (const heap::Span shared = std::exchange(piece.shared, {}); shared && !shared.isShared()) {
     shared.fetch(0, piece.reference.size);

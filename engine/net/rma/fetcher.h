@@ -47,6 +47,7 @@ class Fetcher {
     char* place = nullptr;  // Once it is being read.
     RmaMemory::Landing landing{};
     heap::Span shared{};  // What is being written to through its alias.
+    std::shared_ptr<Pinnable> allocation{};
     bool unstoppable = false;
     std::unique_ptr<gloo::transport::Move> move{};
     bool arrived = false;

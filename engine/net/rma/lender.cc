@@ -65,7 +65,7 @@ std::optional<Lender::Offer> Lender::lend(Outgoing& message, size_t ready, Outbo
   Offer offer{{0, size, checksum, 0}, region->key(), position + size == message.size};
   Piece& piece = pieces_.emplace_back(Piece{0, size});
   piece.lease = offer.reference.lease =
-      peer_.leases().grant(std::move(span.shared), std::move(region), holder);
+      peer_.leases().grant(std::move(span), std::move(region), holder);
   lentBytes_ += size;
   return offer;
 }

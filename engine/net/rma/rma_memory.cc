@@ -50,9 +50,10 @@ RmaSpan RmaMemory::find(const char* data, size_t size, bool toWrite, Lending len
     const heap::Span whole = span.whole();
     Allocation& allocation = allocations_[whole.offset()];
     if (allocation.lifetime.expired()) {
-      allocation = {span.lifetime(), {whole.alias(), whole.size(), true, true, {}}};
+      allocation = {span.lifetime(), std::make_shared<Pinnable>(
+                                         Pinnable{whole.alias(), whole.size(), true, true, {}})};
     }
-    return {&allocation.memory, alias, std::move(span)};
+    return {allocation.memory.get(), alias, std::move(span), allocation.memory};
   }
   if (lending == Lending::Any && buffers != nullptr) {
     return {buffers->find(data, size, toWrite), const_cast<char*>(data)};

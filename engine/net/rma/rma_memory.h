@@ -54,7 +54,9 @@ struct RmaSpan {
 
   Pinnable* memory = nullptr;
   char* data = nullptr;
-  heap::Span shared{};  ///< If they are in the heap. `data` is then their alias.
+  // If they are in the heap. `data` is then their alias.
+  heap::Span shared{};
+  std::shared_ptr<Pinnable> allocation{};  ///< To hold for as long as a NIC uses `memory`.
 };
 
 /// What an engine keeps registered between calls: allocations of the heap, and *landings*, where
@@ -72,12 +74,13 @@ class RmaMemory {
   void giveBack(Landing& landing, bool reusable) noexcept;
 
   void forgetFreed();
+  /// Each registration ends as soon as no transfer holds it. A later use makes a new one.
   void clear() { allocations_.clear(); }
 
  private:
   struct Allocation {
     std::weak_ptr<const void> lifetime;
-    Pinnable memory;
+    std::shared_ptr<Pinnable> memory;
   };
 
   std::map<size_t, Allocation> allocations_;  // By their offset.
