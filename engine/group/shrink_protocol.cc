@@ -10,7 +10,7 @@ void answer(Group* group, const std::string* decision, Peer& peer, const FrameHe
   } else if (header.tag != kPoll) {
     return;
   } else if (decision != nullptr) {
-    replyInParts(peer, header, kDecision, *decision);
+    sendInParts(peer, replyTo(header, kDecision), *decision);
     peer.sendControl(replyTo(header, kDecisionEnd));
   } else if (group == nullptr) {
     peer.sendControl(replyTo(header, kAbsent));

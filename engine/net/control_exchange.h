@@ -24,11 +24,10 @@ inline FrameHeader replyTo(const FrameHeader& heard, uint64_t message) {
   return reply;
 }
 
-/// Replies with data of any length, as several messages.
-inline void replyInParts(Peer& peer, const FrameHeader& heard, uint64_t message,
-                         const std::string& data) {
+/// Sends data of any length, as several messages.
+inline void sendInParts(Peer& peer, const FrameHeader& header, const std::string& data) {
   for (size_t sent = 0; sent < data.size(); sent += kMaxControlBytes) {
-    peer.sendControl(replyTo(heard, message), data.substr(sent, kMaxControlBytes));
+    peer.sendControl(header, data.substr(sent, kMaxControlBytes));
   }
 }
 
@@ -66,11 +65,9 @@ class ControlExchange {
     header_.tag = message;
     peer.sendControl(header_, payload);
   }
-  /// Sends data of any length, as several messages.
   void sendInParts(uint64_t message, const std::string& data) {
-    for (size_t sent = 0; sent < data.size(); sent += kMaxControlBytes) {
-      send(message, data.substr(sent, kMaxControlBytes));
-    }
+    header_.tag = message;
+    regloo::sendInParts(peer, header_, data);
   }
   bool sent(const Peer& from, const FrameHeader& header) const {
     return &from == &peer && header.ordinal == record.group;

@@ -166,7 +166,7 @@ void Dispatcher::answerSurvey(Peer& peer, const FrameHeader& header) {
   if (subject == nullptr || peer.admittedBy) {
     return peer.sendControl(replyTo(header, kAbsent));
   }
-  replyInParts(peer, header, report::kPart, report::encode(report::of(*subject, groups())));
+  sendInParts(peer, replyTo(header, report::kPart), report::encode(report::of(*subject, groups())));
   peer.sendControl(replyTo(header, report::kEnd));
 }
 
