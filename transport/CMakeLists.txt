@@ -22,7 +22,6 @@ target_sources(regloo_objects PRIVATE
   striped/stream.cc
   tcp/address.cc
   tcp/candidates.cc
-  tcp/interface_list.cc
   tcp/link.cc
   tcp/listener.cc
   tcp/transport.cc

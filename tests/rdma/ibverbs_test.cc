@@ -310,20 +310,24 @@ TEST_F(Ibverbs, AStaleKeyFailsOnlyItsOwnPut) {
 
 TEST_F(Ibverbs, ACallThatFailsInMidMoveLetsGoAndSparesOtherContexts) {
   run(2, [&](const Context& context) {
-    const Context doomed = context->split(0, context->rank);
-    shim_->holdsMoves = true;
-    Words words(kLargeCount);
-    gloo::Work work = doomed->broadcastAsync(words.data(), words.size(), 0);
-    if (context->rank == 1) {
-      eventually("the move has begun", [&] { return shim_->counts.moves > 0; });
-      doomed->abort("enough");
+    Words ordinary(kLargeCount);
+    const auto own = context->allocate<uint32_t>(kLargeCount);
+    for (uint32_t* const words : {ordinary.data(), own.data()}) {
+      const Context doomed = context->split(0, context->rank);
+      shim_->holdsMoves = true;
+      shim_->counts.moves = 0;
+      gloo::Work work = doomed->broadcastAsync(words, kLargeCount, 0);
+      if (context->rank == 1) {
+        eventually("the move has begun", [&] { return shim_->counts.moves > 0; });
+        doomed->abort("enough");
+      }
+      EXPECT_THROW(work.wait(), gloo::IoException);
+      EXPECT_EQ(shim_->counts.registrations, 1);
+      shim_->holdsMoves = false;
+      shim_->counts.movedBytes = 0;
+      expectLargeBroadcastWorks(context);
+      EXPECT_EQ(shim_->counts.movedBytes, context->rank == 1 ? kLargeCount * 4 : 0);
     }
-    EXPECT_THROW(work.wait(), gloo::IoException);
-    EXPECT_EQ(shim_->counts.registrations, 1);
-    shim_->holdsMoves = false;
-    shim_->counts.movedBytes = 0;
-    expectLargeBroadcastWorks(context);
-    EXPECT_EQ(shim_->counts.movedBytes, context->rank == 1 ? kLargeCount * 4 : 0);
   });
 }
 
@@ -437,6 +441,17 @@ TEST_F(Ibverbs, TheRanksOfAHostShareOutItsNics) {
     expectLargeBroadcastWorks(context);
     EXPECT_GT(VerbsShim::bytesOn(context->rank == 0 ? "rxe0" : "rxe1"), 0);
     EXPECT_EQ(VerbsShim::bytesOn(context->rank == 0 ? "rxe1" : "rxe0"), 0);
+  });
+}
+
+TEST_F(Ibverbs, TakesListsOfNicsAsNcclDoes) {
+  const auto prepare = [](int rank) {
+    ::setenv("REGLOO_CARDS", rank == 0 ? "^rxe0" : "=rxe1:1", 1);
+  };
+  run(2, prepare, [&](const Context& context) {
+    expectLargeBroadcastWorks(context);
+    EXPECT_GT(VerbsShim::bytesOn("rxe1"), 0);
+    EXPECT_EQ(VerbsShim::bytesOn("rxe0"), 0);
   });
 }
 

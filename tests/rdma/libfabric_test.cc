@@ -199,6 +199,13 @@ TEST_F(Libfabric, TakesEachNicOnceAndFourUnlessTheyAreListed) {
     EXPECT_EQ(libfabric::openRails({}, "lo", {.rank = 2, .ranks = 3})[1]->name(), on('5'));
     set("REGLOO_CARDS", "nic5,nic1-rdm,nic5-rdm,nic0,nic2,nic3");
     EXPECT_EQ(namesOfRails({}), Texts({on('5'), on('1'), on('0'), on('2'), on('3')}));
+    set("REGLOO_CARDS", "^=nic0,nic1-rdm,nic2,nic4");
+    EXPECT_EQ(namesOfRails({}), Texts({on('3'), on('5')}));
+    set("REGLOO_CARDS", "nic");
+    EXPECT_EQ(namesOfRails({}).size(), 6);
+    set("REGLOO_CARDS", "^nic");
+    EXPECT_THAT(errorOf<gloo::Exception>([] { namesOfRails({}); }),
+                testing::HasSubstr("no NIC besides \"^nic\" (REGLOO_CARDS)"));
     EXPECT_EQ(namesOfRails({"EFA", {"nic4"}}), Texts({on('4')}));
     EXPECT_EQ(shimState().registeredBytes, 0);
   });

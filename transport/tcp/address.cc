@@ -7,12 +7,12 @@
 #include <set>
 
 #include "common/errors.h"
+#include "common/name_list.h"
 #include "common/settings.h"
 #include "gloo/common/string.h"
 #include "gloo/common/utils.h"
 #include "os/net/interfaces.h"
 #include "os/net/socket.h"
-#include "transport/tcp/interface_list.h"
 #include "transport/tcp/listener.h"
 
 namespace regloo::tcp {
@@ -201,9 +201,24 @@ SocketAddresses outwardAddresses(Interfaces all, int family) {
   return outward;
 }
 
+/// In the order of the list, or in that of `all` if the list excludes.
+Interfaces interfacesIn(const NameList& list, const Interfaces& all) {
+  std::vector<std::string> present(all.size());
+  std::ranges::transform(all, present.begin(), &InterfaceAddress::interface);
+  Interfaces chosen;
+  std::ranges::copy_if(all, std::back_inserter(chosen), [&](const InterfaceAddress& entry) {
+    return list.excludes() && !list.leavesOut(entry.interface);
+  });
+  for (const std::string& name : list.chosenAmong(present)) {
+    std::ranges::copy_if(all, std::back_inserter(chosen),
+                         [&](const InterfaceAddress& entry) { return entry.interface == name; });
+  }
+  return chosen;
+}
+
 // A list may serve unlike hosts, so it is enough that one of its names is known here.
-SocketAddresses bestOfInterfaces(const InterfaceList& list, int family, const Interfaces& all) {
-  const Interfaces chosen = list.select(all);
+SocketAddresses bestOfInterfaces(const NameList& list, int family, const Interfaces& all) {
+  const Interfaces chosen = interfacesIn(list, all);
   if (chosen.empty()) {
     std::set<std::string> known;
     for (const InterfaceAddress& entry : all) {
@@ -241,10 +256,10 @@ SocketAddresses bestOfInterfaces(const InterfaceList& list, int family, const In
   return best;
 }
 
-std::optional<InterfaceList> interfacesFromSettings() {
+std::optional<NameList> interfacesFromSettings() {
   for (const Setting& setting : {kInterfaceSetting, kGlooInterfaceSetting}) {
     if (const auto text = readText(setting)) {
-      return InterfaceList(setting.name, *text);
+      return NameList(setting.name, *text, kInterfaceSetting.allowed);
     }
   }
   return std::nullopt;
@@ -279,9 +294,9 @@ void chooseAddresses(Placement& placement, const Attr& wanted, const Interfaces&
   // Gloo's clients pass the machine's own name when their user has asked for nothing.
   const bool isOwnName = wanted.hostname == gloo::getHostname() && wanted.hostname != "localhost";
   int family = wanted.ai_family != AF_UNSPEC ? wanted.ai_family : familyFromSettings();
-  std::optional<InterfaceList> interfaces;
+  std::optional<NameList> interfaces;
   if (!wanted.iface.empty()) {
-    interfaces.emplace("attr.iface", wanted.iface);
+    interfaces.emplace("attr.iface", wanted.iface, kInterfaceSetting.allowed);
   } else if (wanted.hostname.empty() || isOwnName) {
     interfaces = interfacesFromSettings();
   } else {

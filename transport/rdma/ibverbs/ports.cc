@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "common/errors.h"
+#include "common/name_list.h"
 #include "common/settings.h"
 #include "os/sysfs.h"
 #include "transport/rdma/ibverbs/library.h"
@@ -209,12 +210,15 @@ std::vector<Port> choosePorts(const gloo::transport::ibverbs::attr& wanted,
     throwBadArgument(MakeString("The port is ", wanted.port, " and the GID index ", wanted.index,
                                 ", but neither may be negative. With 0 they are chosen for you."));
   }
-  const std::vector<std::string> patterns =
-      wanted.name.empty() ? readList(kNicsSetting) : std::vector{wanted.name};
+  const NameList listed = wanted.name.empty() ? listedNics() : NameList();
   const std::vector<Port> all = surveyPorts();
+  std::vector<std::string> nics(all.size());
+  std::ranges::transform(all, nics.begin(), &Port::nic);
+  const auto patterns = wanted.name.empty() ? listed.chosenAmong(nics) : std::vector{wanted.name};
   std::vector<Port> ports;
   std::ranges::copy_if(all, std::back_inserter(ports), [&](const Port& port) {
-    return port.problem.empty() && (wanted.port == 0 || wanted.port == port.number);
+    return port.problem.empty() && (wanted.port == 0 || wanted.port == port.number) &&
+           !listed.leavesOut(port.nic) && !listed.leavesOut(port.name());
   });
   std::ranges::stable_sort(ports, std::greater(), meritOf);
   if (!ports.empty()) {
@@ -223,7 +227,8 @@ std::vector<Port> choosePorts(const gloo::transport::ibverbs::attr& wanted,
   if (ports.empty()) {
     throw gloo::InvalidOperationException(
         MakeString("There is no usable port", wanted.port != 0 ? MakeString(" ", wanted.port) : "",
-                   patterns.empty() ? "" : " of ", MakeString(patterns, " or "), " for ibverbs. ",
+                   patterns.empty() ? "" : " of ", MakeString(patterns, " or "),
+                   listed.excludes() ? " besides " + listed.description() : "", " for ibverbs. ",
                    inventory(all)));
   }
   for (Port& port : ports) {

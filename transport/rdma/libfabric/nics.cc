@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/name_list.h"
 #include "common/settings.h"
 #include "common/text.h"
 #include "gloo/common/error.h"
@@ -233,15 +234,24 @@ std::vector<Nics> surveyProviders() {
 Nics chooseNics(const gloo::transport::libfabric::attr& wanted, const std::string& interface,
                 const rdma::Locality& locality) {
   Nics nics = chooseProvider(namedProviders(wanted.provider));
-  if (const Names listed = wanted.cards.empty() ? readList(kNicsSetting) : wanted.cards;
+  const NameList setting = wanted.cards.empty() ? listedNics() : NameList();
+  const std::string provider = nics[0].provider();
+  std::erase_if(nics, [&](const Nic& nic) {
+    return setting.leavesOut(nic.domain()) || setting.leavesOut(nic.device());
+  });
+  if (nics.empty()) {
+    throw gloo::InvalidOperationException("The provider " + provider + " has no NIC besides " +
+                                          setting.description());
+  }
+  Names names(nics.size());
+  std::ranges::transform(nics, names.begin(), &Nic::device);
+  if (const Names listed = wanted.cards.empty() ? setting.chosenAmong(names) : wanted.cards;
       !listed.empty()) {
     return pick(nics, listed);
   }
   if (nics[0].isInterface()) {
     return pick(nics, {interface.empty() ? nics[0].domain() : interface});
   }
-  Names names(nics.size());
-  std::ranges::transform(nics, names.begin(), &Nic::device);
   Nics nearest;
   for (const size_t index : rdma::chooseNearestNics(names, locality)) {
     nearest.push_back(std::move(nics[index]));
