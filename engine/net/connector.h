@@ -73,8 +73,10 @@ class Connector {
   std::unique_ptr<gloo::transport::Region> expose(char* data, size_t size) const;
   std::unique_ptr<gloo::transport::Move> moveWithin(
       const gloo::transport::Move::Order& order) const;
-  bool reaches(gloo::transport::GpuMemory& memory) const {
-    return std::ranges::any_of(transports_, [&](auto& way) { return way->reaches(memory); });
+  bool probe(gloo::transport::GpuMemory& memory,
+             const gloo::transport::Transport::Unlocked& unlocked) const {
+    return std::ranges::any_of(transports_,
+                               [&](auto& way) { return way->probe(memory, unlocked); });
   }
 
   bool dialling() const { return !outgoing_.empty() || redialler_.urgent(); }

@@ -80,7 +80,22 @@ void Engine::deliverBeforeExit() noexcept {
 }
 
 bool Engine::reaches(gloo::transport::GpuMemory& memory) {
-  return Guard(*this).dispatcher().connector().reaches(memory);
+  static std::mutex mutex;  // All devices of the process probe in the same place.
+  const std::lock_guard turn(mutex);
+  std::optional<Guard> guard(std::in_place, *this);
+  return dispatcher_.connector().probe(memory, [&](const std::function<void()>& step) {
+    guard.reset();
+    std::exception_ptr failure;
+    try {
+      step();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    guard.emplace(*this);
+    if (failure) {
+      std::rethrow_exception(failure);
+    }
+  });
 }
 
 void Engine::help() {

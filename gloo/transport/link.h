@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -217,8 +218,8 @@ class GLOO_API Link {
   }
   /// Null if the link has no moves. A move's progress counts as `sending` for `arm`.
   virtual std::unique_ptr<Move> move(const Move::Order& /*order*/) { return nullptr; }
-  /// Whether `admit` and `move` take parts of this memory, even if `hasMoves` is false. Alone
-  /// among these methods it may block, once for each memory, to find that out.
+  /// Whether `admit` and `move` take parts of this memory, even if `hasMoves` is false. That is
+  /// known once it has passed `Transport::probe`.
   virtual bool reaches(GpuMemory& /*memory*/) { return false; }
 };
 
@@ -267,9 +268,14 @@ class GLOO_API Transport {
   virtual std::unique_ptr<Region> expose(char* /*data*/, size_t /*size*/) { return nullptr; }
   /// A move to or from one of this transport's own regions, for ranks that share a device.
   virtual std::unique_ptr<Move> moveWithin(const Move::Order& /*order*/) { return nullptr; }
-  // These say what its links do.
+  /// What its links say.
   virtual bool sharesMemory() const { return false; }
-  virtual bool reaches(GpuMemory& /*memory*/) { return false; }
+
+  /// Runs a step during which other threads may use the transport.
+  using Unlocked = std::function<void(const std::function<void()>&)>;
+  /// Finds out whether its links can reach this memory. Alone among these methods it may block,
+  /// once for each memory. It leaves all that calls the GPU's driver to `unlocked`.
+  virtual bool probe(GpuMemory& /*memory*/, const Unlocked& /*unlocked*/) { return false; }
 };
 
 }  // namespace transport

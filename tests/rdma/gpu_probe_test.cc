@@ -34,10 +34,14 @@ class FakeGpu final : public rdma::GpuMemory {
 
 using Open = rdma::Rails (*)();
 
+void runAtOnce(const std::function<void()>& step) {
+  step();
+}
+
 void expectRefusal(Open open, const char* words) {
   FakeGpu gpu;
   rdma::CompletionPoller poller(open());
-  EXPECT_THAT(errorOf<gloo::IoException>([&] { probeGpu(poller, poller.rail(0), gpu); }),
+  EXPECT_THAT(errorOf<gloo::IoException>([&] { probeGpu(poller, poller.rail(0), gpu, runAtOnce); }),
               testing::HasSubstr(words));
 }
 
@@ -45,9 +49,11 @@ bool reaches(Open open) {
   FakeGpu gpu;
   rdma::CompletionPoller poller(open());
   rdma::Gpus gpus;
-  const bool verdict = gpus.reaches(poller, gpu);
+  EXPECT_FALSE(gpus.reaches(gpu));
+  const bool verdict = gpus.probe(poller, gpu, runAtOnce);
+  EXPECT_EQ(gpus.reaches(gpu), verdict);
   const size_t written = gpuAccess().writtenBytes;
-  EXPECT_EQ(gpus.reaches(poller, gpu), verdict);
+  EXPECT_EQ(gpus.probe(poller, gpu, runAtOnce), verdict);
   EXPECT_EQ(gpuAccess().writtenBytes, written) << "It has probed again.";
   return verdict;
 }

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <deque>
 #include <functional>
-#include <mutex>
 #include <random>
 #include <thread>
 
@@ -56,9 +55,10 @@ class Loop final : Wire::Owner {
 
 }  // namespace
 
-void probeGpu(CompletionPoller& poller, Rail& rail, GpuMemory& memory) {
+void probeGpu(CompletionPoller& poller, Rail& rail, GpuMemory& memory, const Unlocked& unlocked) {
+  char* area = nullptr;
+  unlocked([&] { area = memory.extent().data; });
   rail.enrol(memory);
-  char* const area = memory.extent().data;
   // The ends are unaligned, and the bytes around the target must stay as they are.
   constexpr size_t kFrom = 1;
   constexpr size_t kTo = GpuMemory::kProbeBytes / 2 + 3;
@@ -71,11 +71,9 @@ void probeGpu(CompletionPoller& poller, Rail& rail, GpuMemory& memory) {
   std::transform(&expected[kFrom], &expected[kFrom + kSize], &expected[kTo], std::bit_not());
   std::vector<char> found(expected.size());
 
-  static std::mutex mutex;  // All devices of the process probe in the same place.
-  const std::lock_guard guard(mutex);
-  memory.store(area, expected.data(), expected.size());
+  unlocked([&] { memory.store(area, expected.data(), expected.size()); });
   Loop(poller, rail).write(area + kTo, area + kFrom, kSize);
-  memory.load(found.data(), area, found.size());
+  unlocked([&] { memory.load(found.data(), area, found.size()); });
   std::copy_n(&expected[kFrom], kSize, &expected[kTo]);
   if (found != expected) {
     throw gloo::IoException(
@@ -85,12 +83,17 @@ void probeGpu(CompletionPoller& poller, Rail& rail, GpuMemory& memory) {
 
 Gpus::Gpus() : allowed_(readSwitch(kGpuDirectSetting).value_or(true)) {}
 
-bool Gpus::reaches(CompletionPoller& poller, GpuMemory& memory) {
+bool Gpus::reaches(const GpuMemory& memory) const {
+  const auto verdict = verdicts_.find(&memory);
+  return verdict != verdicts_.end() && verdict->second;
+}
+
+bool Gpus::probe(CompletionPoller& poller, GpuMemory& memory, const Unlocked& unlocked) {
   const auto [verdict, isNew] = verdicts_.try_emplace(&memory, false);
   for (size_t index = 0; isNew && allowed_ && index < poller.railCount(); index++) {
     Rail& rail = poller.rail(index);
     try {
-      probeGpu(poller, rail, memory);
+      probeGpu(poller, rail, memory, unlocked);
       GLOO_INFO("GPUDirect RDMA works between GPU ", memory.extent().device, " and ", rail.name());
     } catch (const gloo::Exception& error) {
       GLOO_INFO("GPU memory is staged, as GPUDirect RDMA fails on ", rail.name(), ": ",

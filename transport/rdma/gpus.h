@@ -6,17 +6,20 @@
 
 namespace regloo::rdma {
 
+using Unlocked = gloo::transport::Transport::Unlocked;
+
 /// Registers the memory with one of the rails, and has that copy a part of it to another. Throws
 /// unless the bytes arrive intact.
-void probeGpu(CompletionPoller& poller, Rail& rail, GpuMemory& memory);
+void probeGpu(CompletionPoller& poller, Rail& rail, GpuMemory& memory, const Unlocked& unlocked);
 
 /// Which GPUs' memory every rail of a poller has been shown to read and write.
 class Gpus {
  public:
   Gpus();
 
-  /// The first call for each `memory` runs the probe.
-  bool reaches(CompletionPoller& poller, GpuMemory& memory);
+  /// Later calls for the same `memory` repeat the first one's verdict.
+  bool probe(CompletionPoller& poller, GpuMemory& memory, const Unlocked& unlocked);
+  bool reaches(const GpuMemory& memory) const;
 
  private:
   bool allowed_;

@@ -169,7 +169,7 @@ class RdmaLink final : public Link, CompletionPoller::Client, WireSet::Owner {
     });
   }
 
-  bool reaches(GpuMemory& memory) override { return open_ && site_.gpus.reaches(poller(), memory); }
+  bool reaches(GpuMemory& memory) override { return open_ && site_.gpus.reaches(memory); }
 
  private:
   struct End {

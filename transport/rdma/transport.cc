@@ -90,8 +90,8 @@ class RdmaTransport final : public Dialler {
     });
   }
 
-  bool reaches(GpuMemory& memory) override {
-    return site_.poller && site_.gpus.reaches(*site_.poller, memory);
+  bool probe(GpuMemory& memory, const Unlocked& unlocked) override {
+    return site_.poller && site_.gpus.probe(*site_.poller, memory, unlocked);
   }
 
  private:

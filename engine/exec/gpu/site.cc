@@ -55,7 +55,7 @@ class Site final : public GpuSite {
   }
 
  private:
-  // It calls the driver under the engine's lock, and so comes before any stream waits for that.
+  // It waits for the GPU, and so comes before any stream waits for the engine.
   void probeOnce(cuda::Gpu& gpu) {
     const std::lock_guard guard(mutex_);
     if (probed_.insert(&gpu).second) {
