@@ -151,6 +151,7 @@ TEST_F(NetworkFault, AConnectionThatIsResetInMidCallIsNamedAsSuchAndCostsNoRank)
   constexpr size_t kFailed = 1000000000;
   for (const int size : {2, 4}) {
     const SharedCounter sums;
+    const SharedCounter calm;
     const auto body = [&](Context& world) {
       EXPECT_THAT(errorOf<IoException>([&] {
                     for (;; sums.add()) {
@@ -159,6 +160,7 @@ TEST_F(NetworkFault, AConnectionThatIsResetInMidCallIsNamedAsSuchAndCostsNoRank)
                   }),
                   HasSubstr("Its process is running, so the connection was broken"));
       sums.add(kFailed);
+      calm.await(1);
       const Context rest = world->shrink();
       EXPECT_EQ(rest->size, size);
       expectSumWorks(rest);
@@ -170,6 +172,7 @@ TEST_F(NetworkFault, AConnectionThatIsResetInMidCallIsNamedAsSuchAndCostsNoRank)
         hosts_->resetBusiestConnection(0);
         sums.await(std::min(sums.value() + size_t{3} * size, kFailed));
       }
+      calm.add();
     };
     run(
         size, [] {}, body, resetUntilItShows);
@@ -180,7 +183,8 @@ TEST_F(NetworkFault, AConnectionThatIsResetInMidCallIsNamedAsSuchAndCostsNoRank)
 // No end knows of the break until it sends.
 class UnseenBreak : public NetworkFault, public testing::WithParamInterface<std::string> {
  protected:
-  void run(const std::function<void(Context&)>& body) {
+  /// A link that has carried a few MiB has stripes.
+  void run(size_t countBefore, const std::function<void(Context&)>& body) {
     if (GetParam().starts_with("Tls")) {
       certificates_.emplace();
     }
@@ -192,12 +196,11 @@ class UnseenBreak : public NetworkFault, public testing::WithParamInterface<std:
         hosts_->shell(host, R"(while ss -Hti state established |
             grep -qE 'unacked|last(snd|rcv):[0-9]{1,2} '; do sleep 0.02; done)");
       }
-      GetParam().ends_with("Reset") ? hosts_->resetBusiestConnection(0)
-                                    : hosts_->dropBusiestConnection(0);
+      hosts_->forgetConnections(0, /*resets=*/GetParam().ends_with("Reset"));
       stage.add();
     };
     const auto pauseAndGoOn = [&](Context& world) {
-      expectSumWorks(world, 500000);
+      expectSumWorks(world, countBefore);
       stage.add();
       stage.await(3);
       body(world);
@@ -209,9 +212,9 @@ class UnseenBreak : public NetworkFault, public testing::WithParamInterface<std:
 };
 
 TEST_P(UnseenBreak, IsMendedWhenBothEndsSend) {
-  for (const size_t count : {1, 1000000}) {
-    run([&](Context& world) {
-      expectSumWorks(world, count);
+  for (const size_t countBefore : {100000, 4000000}) {
+    run(countBefore, [&](Context& world) {
+      expectSumWorks(world, 1000000);
       expectSumWorks(world);
     });
   }
@@ -219,7 +222,7 @@ TEST_P(UnseenBreak, IsMendedWhenBothEndsSend) {
 
 TEST_P(UnseenBreak, IsMendedByASenderThatIsClosing) {
   for (const int root : {0, 1}) {
-    run([&](Context& world) {
+    run(100000, [&](Context& world) {
       std::vector<char> data(1000, world->rank == root ? 1 : 0);
       world->broadcast(data.data(), data.size(), root);
       EXPECT_EQ(std::ranges::count(data, 1), data.size());
@@ -264,13 +267,17 @@ TEST_F(NetworkFault, ADeathCanStillBeProvedAfterSuchABreak) {
   };
   // Each of the two connections is proven once both ends have sent and read a hello and an answer.
   // A process that dies with the answer unread resets the connection, which proves nothing.
-  const auto breakAll = [&] {
-    hosts_->shell(0, "ss -HKt state established >/dev/null");
+  const auto awaitBoth = [&] {
     for (const int host : {0, 1}) {
       hosts_->shell(host, R"sh(two='([2-9]|[0-9]{2,})'
           until [ "$(ss -HtiO state established |
             grep -cE "^0 .*data_segs_out:$two data_segs_in:$two ")" = 2 ]; do :; done)sh");
     }
+  };
+  const auto breakAll = [&] {
+    awaitBoth();
+    hosts_->shell(0, "ss -HKt state established >/dev/null");
+    awaitBoth();
     mended.add();
   };
   run(2, [] {}, body, breakAll, {0});

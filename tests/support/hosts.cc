@@ -14,6 +14,7 @@ namespace {
 
 using gloo::MakeString;
 
+constexpr const char* kPorts = "tcp dport . tcp sport";
 constexpr const char* kReject = "tcp flags & rst == 0 reject with tcp reset";
 
 void check(int result, const char* call) {
@@ -99,25 +100,31 @@ void Hosts::isolateWithResets(int host) const {
   filter(host, kReject, kReject);
 }
 
-std::string Hosts::matchBusiestConnection(int host) const {
+std::vector<std::string> Hosts::connections(int host) const {
   const std::filesystem::path found = files_.path() / "ports";
   shell(host, R"(ss -HtinO state established '( not dst 127.0.0.0/8 )' |
-      sed -nE 's/^[0-9 ]+ [^ ]+:([0-9]+) +[^ ]+:([0-9]+) .* segs_out:([0-9]+).*/\3 \1 \2/p' |
-      sort -n | tail -n 1 >)" +
+      sed -nE 's/^[0-9 ]+ [^ ]+:([0-9]+) +[^ ]+:([0-9]+) .* segs_out:([0-9]+).*/\3 \1 . \2/p' |
+      sort -n | cut -d ' ' -f 2- >)" +
                   found.string());
-  int segments = 0;
-  int here = 0;
-  int there = 0;
-  std::ifstream(found) >> segments >> here >> there;
-  return MakeString("tcp dport ", here, " tcp sport ", there, " ");
+  std::vector<std::string> all;
+  std::ifstream lines(found);
+  for (std::string line; std::getline(lines, line);) {
+    all.push_back(line);
+  }
+  return all;
 }
 
 void Hosts::resetBusiestConnection(int host) const {
-  filter(host, matchBusiestConnection(host) + kReject, "accept");
+  if (const auto all = connections(host); !all.empty()) {
+    filter(host, MakeString(kPorts, " { ", all.back(), " } ", kReject), "accept");
+  }
 }
 
-void Hosts::dropBusiestConnection(int host) const {
-  filter(host, matchBusiestConnection(host) + "drop", "accept");
+void Hosts::forgetConnections(int host, bool resets) const {
+  filter(host,
+         MakeString(kPorts, " { ", MakeString(connections(host), ", "), " } ",
+                    resets ? kReject : "drop"),
+         "accept");
 }
 
 void Hosts::slowDown(int host, const std::string& rate) const {

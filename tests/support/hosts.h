@@ -31,9 +31,10 @@ class Hosts {
   void isolate(int host) const;
   /// The same with a firewall that answers both sides with resets, as dead processes' hosts do.
   void isolateWithResets(int host) const;
-  /// These strike the connection to or from the host that has carried most, once it carries more.
+  /// Resets the connection to or from the host that has carried most, once it carries more.
   void resetBusiestConnection(int host) const;
-  void dropBusiestConnection(int host) const;
+  /// The host's firewall forgets all its connections. It resets or drops their later packets.
+  void forgetConnections(int host, bool resets) const;
   void rejoin(int host) const;
   /// Limits what the host sends, as in "2mbit".
   void slowDown(int host, const std::string& rate) const;
@@ -48,7 +49,8 @@ class Hosts {
   using Namespace = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
   static Namespace makeNamespace();
-  std::string matchBusiestConnection(int host) const;
+  /// The host's ports and the remote ones, as in "80 . 4711", with the busiest last.
+  std::vector<std::string> connections(int host) const;
   void filter(int host, const std::string& inputRule, const std::string& outputRule) const;
   void run(const Namespace& where, const char* program, const std::string& commands) const;
 

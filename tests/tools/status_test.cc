@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "tests/support/certificates.h"
 #include "tests/support/hosts.h"
 #include "tests/tools/shell.h"
 #include "tools/status/summary.h"
@@ -36,6 +37,19 @@ TEST(StatusCommand, NamesTheStoppedRankThatTheOthersWaitFor) {
   const auto job = nlohmann::json::parse(outcome.out).at("jobs").at(0);
   EXPECT_EQ(job.at("ranks").at(0).at("links").at(0).at("transport"), "shm");
   EXPECT_THAT(outcome.err, HasSubstr("Waiting for: rank 2\n  Silent: rank 2\n"));
+}
+
+TEST(StatusCommand, TakesTheJobsOwnCertificates) {
+  REGLOO_SKIP_WITHOUT_HOSTS();
+  const test::Certificates certificates;
+  const Outcome outcome = onOwnHost("(cd " + certificates.path("") + R"sh(
+        export REGLOO_TLS_KEY=key.pem REGLOO_TLS_CERT=cert.pem REGLOO_TLS_CA_FILE=ca.pem
+        exec regloo run -n 2 -- regloo bench barrier -t tls -i 2000000000) >/dev/null 2>&1 & job=$!
+      trap "kill $job" EXIT
+      until regloo status --json >json && grep -qF "\"transport\":\"tls\"" json; do kill -0 $job; done
+      cat json)sh");
+  const auto job = nlohmann::json::parse(outcome.out).at("jobs").at(0);
+  EXPECT_EQ(job.at("ranks").size(), 2);
 }
 
 gloo::RankStatus rankThat(int rank, uint64_t calls, std::chrono::seconds waited,

@@ -63,7 +63,8 @@ bool Redialler::settleDoubt(Redial& redial, Clock::time_point now) {
   if (!redial.dial) {
     redial.giveUpAt = now + kPatience;
   }
-  if (peer.endpoint && ring(redial, now) == Dial::State::Ringing) {
+  const std::optional state = peer.endpoint ? std::optional(ring(redial, now)) : std::nullopt;
+  if (state == Dial::State::Ringing) {
     if (redial.dial->committed()) {
       redial.giveUpAt = kNever;  // The other end may have left the old connection.
     } else if (redial.giveUpAt == kNever) {
@@ -73,8 +74,8 @@ bool Redialler::settleDoubt(Redial& redial, Clock::time_point now) {
       return false;
     }
   }
-  if (peer.endpoint && liveness_.stateOf(*peer.endpoint) == Liveness::State::Ended) {
-    peer.presumeDown();
+  if (state == Dial::State::Failed && redial.dial->loss() == Loss::Closed) {
+    peer.presumeDown();  // The network works, but nobody listens there any more.
   }
   peer.resumable()->endDoubt();
   origin_.net.moved = true;

@@ -1,5 +1,6 @@
 #include "engine/net/dialling/resumable_link.h"
 
+#include <functional>
 #include <utility>
 
 namespace regloo {
@@ -9,8 +10,8 @@ using namespace std::chrono_literals;
 
 // Long enough for the copy that follows it to cost next to nothing.
 constexpr auto kPause = 5ms;
-// Twice what Linux lets a socket hold by default.
-constexpr size_t kMostKept = size_t{8} << 20;
+// More than credit allows, so more than is sent before the other end has answered.
+constexpr size_t kMostKept = size_t{1} << 20;
 // By then the kernel has sent it three times. This doubles with every doubt.
 constexpr auto kFirstPatience = 1s;
 
@@ -19,11 +20,24 @@ constexpr auto kFirstPatience = 1s;
 ResumableLink::ResumableLink(std::unique_ptr<Link> connection, size_t greetingBytes)
     : connection_(std::move(connection)), sent_(-static_cast<int64_t>(greetingBytes)) {}
 
+void ResumableLink::dropUpTo(int64_t position) {
+  kept_.erase(kept_.begin(), kept_.begin() + (position - keptFrom()));
+}
+
+void ResumableLink::dropAll() {
+  kept_ = std::vector<char>();
+  formerTrouble_.clear();
+}
+
 void ResumableLink::dropIfAcknowledged() {
-  if (keepsBytes() && acknowledged() > keptFrom()) {
-    kept_ = std::vector<char>();
-    formerTrouble_.clear();
+  if (keepsBytes() && acknowledged() > pausedAt_) {
+    dropAll();
   }
+}
+
+void ResumableLink::noteAnswer() {
+  dropAll();
+  lastSend_ = Clock::now();
 }
 
 Deadline ResumableLink::review(Clock::time_point now) {
@@ -58,7 +72,7 @@ std::unique_ptr<gloo::transport::Link> ResumableLink::resume(std::unique_ptr<Lin
   // A path that drops large packets will do so on the new connection too.
   formerTrouble_ = connection_->trouble();
   doubtAt_ = kNever;
-  kept_.erase(kept_.begin(), kept_.begin() + (theirs.received - keptFrom()));
+  dropUpTo(theirs.received);
   toResend_.assign(greeting.data, greeting.data + greeting.size);
   toResend_.insert(toResend_.end(), kept_.begin(), kept_.end());
   resent_ = 0;
@@ -85,23 +99,29 @@ bool ResumableLink::resend() {
   return true;
 }
 
+void ResumableLink::notePause(Clock::time_point now) {
+  pausedAt_ = sent_;
+  if (keepsBytes()) {
+    dropUpTo(std::max(acknowledged(), keptFrom()));
+  } else {
+    lastAcknowledged_ = INT64_MIN;
+    patience_ = kFirstPatience;
+    doubtAt_ = now + patience_;
+  }
+}
+
 size_t ResumableLink::send(ByteSpan head, ByteSpan body, uint64_t bodyId) {
   if (!open() || !resend()) {
     return 0;
   }
   dropIfAcknowledged();
   const auto now = Clock::now();
-  const bool paused = !keepsBytes() && now - lastSend_ >= kPause && connection_->unsent() == 0;
-  const size_t taken = connection_->send(head, body, bodyId);
-  if (taken == 0) {
-    return 0;
-  }
-  lastSend_ = now;
+  const bool paused = now - lastSend_ >= kPause && connection_->unsent() == 0;
   if (paused) {
-    lastAcknowledged_ = INT64_MIN;
-    patience_ = kFirstPatience;
-    doubtAt_ = now + patience_;
+    notePause(now);
   }
+  const size_t taken = connection_->send(head, body, bodyId);
+  lastSend_ = taken > 0 ? now : lastSend_;
   sent_ += static_cast<int64_t>(taken);
   if (paused || keepsBytes()) {
     keep(head, body, taken);
@@ -112,14 +132,13 @@ size_t ResumableLink::send(ByteSpan head, ByteSpan body, uint64_t bodyId) {
 // The bytes have been sent, so a lack of memory costs only the chance to resume.
 void ResumableLink::keep(ByteSpan head, ByteSpan body, size_t taken) try {
   if (kept_.size() + taken > kMostKept) {
-    kept_ = std::vector<char>();
-    return;
+    return dropAll();
   }
   const size_t ofHead = std::min(taken, head.size);
   kept_.insert(kept_.end(), head.data, head.data + ofHead);
   kept_.insert(kept_.end(), body.data, body.data + (taken - ofHead));
 } catch (const std::bad_alloc&) {
-  kept_ = std::vector<char>();
+  dropAll();
 }
 
 ByteSpan ResumableLink::peek(size_t wanted) {
@@ -144,13 +163,11 @@ void ResumableLink::flush() {
   }
 }
 
-// Unless it is open, nothing counts as having left.
-size_t ResumableLink::unsent() {
-  return open() ? toResend_.size() - resent_ + connection_->unsent() : std::max<int64_t>(sent_, 0);
-}
-
-size_t ResumableLink::unacknowledged() {
-  return open() ? toResend_.size() - resent_ + connection_->unacknowledged() : unsent();
+// Unless it is open, nothing counts as having left. A connection that cannot tell says SIZE_MAX.
+size_t ResumableLink::withResends(size_t (Link::*inConnection)()) {
+  const size_t all = std::max<int64_t>(sent_, 0);
+  return open() ? toResend_.size() - resent_ + std::min(std::invoke(inConnection, connection_), all)
+                : all;
 }
 
 std::string ResumableLink::trouble() {

@@ -33,6 +33,8 @@ class ResumableLink final : public gloo::transport::Link {
   State state() const { return state_; }
   bool keepsBytes() const { return !kept_.empty(); }
   void noteBreak() { state_ = State::Broken; }
+  /// The other end has just answered over it, so nothing need be kept.
+  void noteAnswer();
   /// Drops what has been acknowledged, or begins to doubt. Returns when to call it again.
   Deadline review(Clock::time_point now);
   /// Goes back to a doubted connection, if it has not been replaced.
@@ -49,8 +51,8 @@ class ResumableLink final : public gloo::transport::Link {
   void release(size_t size) override;
   size_t receive(char* destination, size_t size) override;
   void flush() override;
-  size_t unsent() override;
-  size_t unacknowledged() override;
+  size_t unsent() override { return withResends(&Link::unsent); }
+  size_t unacknowledged() override { return withResends(&Link::unacknowledged); }
   std::string trouble() override;
   pollfd arm(bool sending) override;
   void disarm(bool signalled) override;
@@ -61,9 +63,13 @@ class ResumableLink final : public gloo::transport::Link {
   bool open() const { return state_ == State::Open; }
   int64_t keptFrom() const { return sent_ - std::ssize(kept_); }
   int64_t acknowledged() { return sent_ - static_cast<int64_t>(unacknowledged()); }
+  void notePause(Clock::time_point now);
+  void dropUpTo(int64_t position);
+  void dropAll();
   void dropIfAcknowledged();
   void keep(ByteSpan head, ByteSpan body, size_t taken);
   bool resend();
+  size_t withResends(size_t (Link::*inConnection)());
 
   std::unique_ptr<Link> connection_;
   Link* armed_ = nullptr;  // The connection may be replaced while a thread sleeps on it.
@@ -73,6 +79,7 @@ class ResumableLink final : public gloo::transport::Link {
   int64_t received_ = 0;
 
   Clock::time_point lastSend_ = Clock::now();
+  int64_t pausedAt_ = 0;
   std::vector<char> kept_;  // The latest bytes sent.
   std::vector<char> toResend_;
   size_t resent_ = 0;
