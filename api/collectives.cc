@@ -32,7 +32,7 @@ size_t bytesOf(const char* what, size_t count, size_t elementSize) {
 
 [[gnu::noinline]] void examineBuffers(const Context& context, const Call& call) {
   const auto require = [&](const void* pointer) {
-    regloo::requireHostPointer(pointer, toString(call.collective), context.rank);
+    regloo::requireHostPointer(pointer, call.count, toString(call.collective), context.rank);
   };
   require(call.input);
   require(call.output);
@@ -63,7 +63,7 @@ Work startOnGpu(Context& context, const Call& call, bool awaited, bool blocking)
 regloo::Message messageFor(const Context& context, const void* data, size_t count,
                            size_t elementSize, uint64_t tag, DeviceStream stream, DataType type) {
   if (!stream.isCuda()) {
-    regloo::requireHostPointer(data, "A message", context.rank);
+    regloo::requireHostPointer(data, count, "A message", context.rank);
   }
   const size_t bytes = bytesOf("A message", count, elementSize);
   regloo::Message message = regloo::messageOver(const_cast<void*>(data), bytes, 0, bytes, tag);

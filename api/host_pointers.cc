@@ -6,10 +6,14 @@
 
 namespace regloo {
 
-void examinePointer(const void* pointer, const char* call, int rank) {
+// Freeing a buffer of this size unmaps it, and its call takes far longer than asking does.
+constexpr size_t kLeastUncachedBytes = size_t{128} << 10;
+
+void examinePointer(const void* pointer, size_t bytes, const char* call, int rank) {
   if (!isGpuPointer(pointer)) {
-    const uintptr_t page = reinterpret_cast<uintptr_t>(pointer) >> kHostPageBits;
-    knownHostPages[page % knownHostPages.size()].store(page, std::memory_order_relaxed);
+    if (const HostPage page(pointer); bytes < kLeastUncachedBytes) {
+      page.place().store(page.entry(), std::memory_order_relaxed);
+    }
     return;
   }
   throwBadArgument(gloo::MakeString(

@@ -58,12 +58,12 @@ class EnginePair final : public gloo::transport::Pair {
   }
 
   std::unique_ptr<Buffer> createSendBuffer(int slot, void* ptr, size_t size) override {
-    requireHostPointer(ptr, "createSendBuffer", communicator_->rank);
+    requireHostPointer(ptr, size, "createSendBuffer", communicator_->rank);
     return makeSendBuffer(binding(slot), ptr, size);
   }
 
   std::unique_ptr<Buffer> createRecvBuffer(int slot, void* ptr, size_t size) override {
-    requireHostPointer(ptr, "createRecvBuffer", communicator_->rank);
+    requireHostPointer(ptr, size, "createRecvBuffer", communicator_->rank);
     return makeRecvBuffer(binding(slot), ptr, size);
   }
 

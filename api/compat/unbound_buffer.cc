@@ -36,7 +36,7 @@ class EngineUnboundBuffer final : public gloo::transport::UnboundBuffer {
   }
 
   void send(int dstRank, uint64_t slot, size_t offset, size_t nbytes) override {
-    requireHostPointer(ptr, "send", communicator_->rank);
+    requireHostPointer(ptr, size, "send", communicator_->rank);
     Message message = over(slot, offset, nbytes);
     message.confirmed = true;
     const auto guard = communicator_->lock();
@@ -98,7 +98,7 @@ class EngineUnboundBuffer final : public gloo::transport::UnboundBuffer {
   }
 
   void receive(std::span<const int> ranks, const Message& message) {
-    requireHostPointer(ptr, "recv", communicator_->rank);
+    requireHostPointer(ptr, size, "recv", communicator_->rank);
     const auto guard = communicator_->lock();
     communicator_->startReceive(message, ranks, receives_.completions);
     receives_.posted++;

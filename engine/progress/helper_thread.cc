@@ -1,5 +1,6 @@
 #include "engine/progress/helper_thread.h"
 
+#include "common/ticks.h"
 #include "os/thread.h"
 
 namespace regloo {
@@ -55,6 +56,7 @@ void HelperThread::standBy() {
     }
     if (Clock::now() >= nextTick) {
       nextTick = Clock::now() + kIdleTick;
+      coarseTicks++;
       if (sweepDue_.exchange(true)) {
         return;
       }
