@@ -22,6 +22,10 @@ ByteSpan bytesOf(const FrameHeader& header) {
   return {reinterpret_cast<const char*>(&header), sizeof header};
 }
 
+bool isPlainStream(const gloo::transport::Link& link) {
+  return !link.hasMoves() && !link.sharesMemory() && link.lending() == Lending::None;
+}
+
 }  // namespace
 
 Loss lossOf(const std::exception& error) {
@@ -47,7 +51,7 @@ void Peer::connect(std::unique_ptr<gloo::transport::Link> link, std::string tran
   link_ = std::move(link);
   link_->trust();
   transport_ = std::move(transport);
-  if (transport_ == "tcp" || transport_ == "tls") {
+  if ((transport_ == "tcp" || transport_ == "tls") && isPlainStream(*link_)) {
     auto resumable = std::make_unique<ResumableLink>(std::move(link_), greeting.size);
     resumable_ = resumable.get();
     link_ = std::move(resumable);
@@ -106,7 +110,7 @@ Deadline Peer::review(Clock::time_point now) {
   return next;
 }
 
-void Peer::resume(std::unique_ptr<gloo::transport::Link> link, ByteSpan greeting,
+void Peer::resume(std::unique_ptr<gloo::transport::Link>&& link, ByteSpan greeting,
                   const Tally& theirs) {
   net_.retire(resumable_->resume(std::move(link), greeting, theirs));
   suspensionHook_.unlink();

@@ -83,7 +83,8 @@ class Peer {
   bool broken() const { return resumable_ && resumable_->state() == ResumableLink::State::Broken; }
   /// See ResumableLink::review.
   Deadline review(Clock::time_point now);
-  void resume(std::unique_ptr<gloo::transport::Link> link, ByteSpan greeting, const Tally& theirs);
+  void resume(std::unique_ptr<gloo::transport::Link>&& link, ByteSpan greeting,
+              const Tally& theirs);
   void giveUp(bool answered) noexcept;
   /// Whether any call waits for it, or a context that is closing.
   bool wanted() const { return demand_ > 0 || sending() || deliveryEnd_ != 0; }

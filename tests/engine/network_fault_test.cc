@@ -222,10 +222,16 @@ TEST_P(UnseenBreak, IsMendedWhenBothEndsSend) {
 
 TEST_P(UnseenBreak, IsMendedByASenderThatIsClosing) {
   for (const int root : {0, 1}) {
+    const SharedCounter closed;
     run(100000, [&](Context& world) {
       std::vector<char> data(1000, world->rank == root ? 1 : 0);
       world->broadcast(data.data(), data.size(), root);
       EXPECT_EQ(std::ranges::count(data, 1), data.size());
+      if (world->rank == root) {
+        EXPECT_THAT(noticesOf([&] { world.reset(); }), ElementsAre());
+        closed.add();
+      }
+      closed.await(1);
     });
   }
 }

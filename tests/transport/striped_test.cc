@@ -296,7 +296,11 @@ TEST_F(StripedHosts, AnAddressThatIsCutOffFailsTheCall) {
     });
     context->barrier();
     if (rank == 0) {
-      ASSERT_EQ(std::system("ip address delete 10.78.0.1/24 dev eth0"), 0);
+      // A new connection would mend the link.
+      ASSERT_EQ(std::system("ip address delete 10.78.0.1/24 dev eth0 && nft 'table ip closed {"
+                            " chain in { type filter hook input priority 0;"
+                            " tcp flags syn drop; }; }'"),
+                0);
     }
     context->barrier();  // Small messages do not go that way.
     context->setTimeout(std::chrono::seconds(1));

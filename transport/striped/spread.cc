@@ -260,6 +260,7 @@ void Stream::noteChunk(uint32_t place, size_t size) {
   }
   chunks_.push_back(chunk);
   inChunks_ += size;
+  chunked_ += size;
 }
 
 bool Stream::hasLeft(uint32_t place, uint64_t end) {
@@ -287,15 +288,25 @@ size_t Stream::unsent() {
   return inChunks_ - (isOnFirst ? sockets_[kFirst].departed : 0);
 }
 
-// Any stripe may hold the oldest byte.
+// Any stripe may hold the oldest byte. So the stream counts as acknowledged up to a mark once all
+// sockets are, and the mark then moves to its end.
 size_t Stream::unacknowledged() {
   if (!hasOpenControl()) {
     return first()->unacknowledged();
   }
-  const auto holdsAny = [](const Socket& socket) {
-    return socket.link && !socket.unwritable && socket.link->unacknowledged() > 0;
+  const auto hasPassedMark = [&](const Socket& socket) {
+    const size_t queued = &socket == &sockets_[kControl] ? backlog_.size() : 0;
+    return !socket.link || socket.unwritable || socket.marked == 0 ||
+           socket.marked + queued + socket.link->unacknowledged() <= socket.written;
   };
-  return !backlog_.empty() || std::ranges::any_of(sockets_, holdsAny) ? SIZE_MAX : 0;
+  const uint64_t end = sockets_[kFirst].written + chunked_;
+  while (acknowledged_ < end && std::ranges::all_of(sockets_, hasPassedMark)) {
+    acknowledged_ = std::exchange(mark_, end);
+    for (Socket& socket : sockets_) {
+      socket.marked = socket.written;
+    }
+  }
+  return end - acknowledged_;
 }
 
 // Returns whether the socket has been armed. An idle or broken one would be ready for ever.

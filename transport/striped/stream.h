@@ -75,6 +75,7 @@ class Stream : public Link {
     short watched = 0;
     uint64_t written = 0;
     uint64_t departed = 0;  // At least.
+    uint64_t marked = 0;    // What had been written at the stream's mark.
     size_t recent = 0;      // Its part of `recent_`.
     size_t inHost = 0;      // Its part of the latest `Waiting`.
   };
@@ -133,6 +134,9 @@ class Stream : public Link {
   std::vector<char> backlog_;  // For the control socket.
   std::vector<Chunk> chunks_;
   size_t inChunks_ = 0;
+  uint64_t chunked_ = 0;  // All that the stream has taken, except on the first socket.
+  uint64_t mark_ = 0;
+  uint64_t acknowledged_ = 0;
   std::vector<uint32_t> stripes_;  // Those that can be written to.
   std::vector<Need> needs_;        // The greatest first.
   size_t recent_ = 0;

@@ -63,8 +63,7 @@ bool Redialler::settleDoubt(Redial& redial, Clock::time_point now) {
   if (!redial.dial) {
     redial.giveUpAt = now + kPatience;
   }
-  const std::optional state = peer.endpoint ? std::optional(ring(redial, now)) : std::nullopt;
-  if (state == Dial::State::Ringing) {
+  if (peer.endpoint && ring(redial, now) == Dial::State::Ringing) {
     if (redial.dial->committed()) {
       redial.giveUpAt = kNever;  // The other end may have left the old connection.
     } else if (redial.giveUpAt == kNever) {
@@ -74,8 +73,8 @@ bool Redialler::settleDoubt(Redial& redial, Clock::time_point now) {
       return false;
     }
   }
-  if (state == Dial::State::Failed && redial.dial->loss() == Loss::Closed) {
-    peer.presumeDown();  // The network works, but nobody listens there any more.
+  if (peer.endpoint && liveness_.stateOf(*peer.endpoint) == Liveness::State::Ended) {
+    peer.presumeDown();
   }
   peer.resumable()->endDoubt();
   origin_.net.moved = true;
@@ -98,13 +97,19 @@ bool Redialler::advance(Redial& redial, Clock::time_point now) {
     return false;
   }
   const Liveness::State life = liveness_.stateOf(*peer.endpoint);
-  if (life == Liveness::State::Ended || now >= redial.giveUpAt) {
+  if (life == Liveness::State::Ended) {
     peer.giveUp(/*answered=*/false);
     return true;
   }
   const Dial::State state = ring(redial, now);
-  if (state == Dial::State::Ringing || !peer.suspended()) {
-    return !peer.suspended();
+  if (!peer.suspended()) {
+    return true;
+  }
+  if (state == Dial::State::Ringing) {
+    if (now >= redial.giveUpAt) {
+      peer.giveUp(/*answered=*/false);
+    }
+    return peer.lost();
   }
   const Loss loss = redial.dial->loss();
   const bool mayHeal =

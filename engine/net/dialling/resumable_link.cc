@@ -66,7 +66,7 @@ bool ResumableLink::canResume(const Tally& theirs) const {
          theirs.received <= sent_ && theirs.keptFrom <= received_;
 }
 
-std::unique_ptr<gloo::transport::Link> ResumableLink::resume(std::unique_ptr<Link> connection,
+std::unique_ptr<gloo::transport::Link> ResumableLink::resume(std::unique_ptr<Link>&& connection,
                                                              ByteSpan greeting,
                                                              const Tally& theirs) {
   // A path that drops large packets will do so on the new connection too.
@@ -163,7 +163,7 @@ void ResumableLink::flush() {
   }
 }
 
-// Unless it is open, nothing counts as having left. A connection that cannot tell says SIZE_MAX.
+// Unless it is open, nothing counts as having left. A connection may overestimate by any amount.
 size_t ResumableLink::withResends(size_t (Link::*inConnection)()) {
   const size_t all = std::max<int64_t>(sent_, 0);
   return open() ? toResend_.size() - resent_ + std::min(std::invoke(inConnection, connection_), all)

@@ -42,8 +42,9 @@ class ResumableLink final : public gloo::transport::Link {
 
   Tally tally() const;
   bool canResume(const Tally& theirs) const;
-  /// Sends `greeting`, and then what the other end lacks. Returns the old connection.
-  std::unique_ptr<Link> resume(std::unique_ptr<Link> connection, ByteSpan greeting,
+  /// Sends `greeting`, and then what the other end lacks. Returns the old connection. If it
+  /// throws, the new one stays with the caller, as a thread may be asleep on it.
+  std::unique_ptr<Link> resume(std::unique_ptr<Link>&& connection, ByteSpan greeting,
                                const Tally& theirs);
 
   size_t send(ByteSpan head, ByteSpan body, uint64_t bodyId) override;
