@@ -159,7 +159,7 @@ TEST_F(Ibverbs, SmallMessagesGoInlineAndLargeOnesAreNotCopied) {
 }
 
 TEST_F(Ibverbs, AnAllreduceRegistersItsBufferOnceAndCopiesNothing) {
-  // The guest is slow. VERBS_TEST_MIB=64 gives the size that is documented.
+  // The guest is slow. VERBS_TEST_MIB gives another size.
   const char* const asked = std::getenv("VERBS_TEST_MIB");
   const size_t bytes = (asked != nullptr ? std::stoul(asked) : 8) * kMebibyte;
   for (const int size : {2, 4}) {

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <deque>
 #include <map>
+#include <mutex>
 #include <random>
 #include <set>
 
@@ -57,6 +58,7 @@ struct World {
   libfabric::Library real;
   libfabric::Info tcp;
   std::vector<std::unique_ptr<Nic>> nics;
+  std::mutex mutex;                   // An endpoint for a GPU is opened while another thread polls.
   std::map<const void*, Nic*> nicOf;  // By any of its objects.
   std::minstd_rand random;
 };
@@ -67,7 +69,13 @@ World& world() {
 }
 
 Nic& nicOf(const void* object) {
+  const std::lock_guard guard(world().mutex);
   return *world().nicOf.at(object);
+}
+
+Nic& assign(const void* object, Nic& nic) {
+  const std::lock_guard guard(world().mutex);
+  return *(world().nicOf[object] = &nic);
 }
 
 bool oneIn(unsigned count) {
@@ -85,8 +93,10 @@ const Table*& real() {
 template <typename Table>
 Table& replace(Table*& table) {
   static std::array<void*, 64> copy{};
-  real<Table>() = table;
-  std::memcpy(copy.data(), table, std::min(table->size, sizeof copy));
+  if (real<Table>() != table) {  // Another thread may be using the copy.
+    real<Table>() = table;
+    std::memcpy(copy.data(), table, std::min(table->size, sizeof copy));
+  }
   table = reinterpret_cast<Table*>(copy.data());
   return *table;
 }
@@ -139,7 +149,7 @@ int openCompletions(fid_domain* domain, fi_cq_attr* attr, fid_cq** queue, void* 
   }
   const int result = real<fi_ops_domain>()->cq_open(domain, attr, queue, context);
   if (result == 0) {
-    (world().nicOf[*queue] = &nicOf(domain))->queueSize = attr->size;
+    assign(*queue, nicOf(domain)).queueSize = attr->size;
     fi_ops_cq& table = replace((*queue)->ops);
     table.read = readCompletions;
     table.readerr = readFailure;
@@ -195,7 +205,7 @@ fid_mr* addRegistration(Nic& nic, const void* data, size_t size) {
   fid_mr& handle =
       nic.registrations.emplace_back(Registration{{}, static_cast<const char*>(data), size}).handle;
   handle.fid.ops = registrationTable();
-  world().nicOf[&handle] = &nic;
+  assign(&handle, nic);
   return &handle;
 }
 
@@ -310,7 +320,7 @@ int openEndpoint(fid_domain* domain, fi_info* info, fid_ep** endpoint, void* con
   shimState().registeredBytes += pools;
   const int result = real<fi_ops_domain>()->endpoint(domain, world().tcp.get(), endpoint, context);
   if (result == 0) {
-    world().nicOf[*endpoint] = &nicOf(domain);
+    assign(*endpoint, nicOf(domain));
     fi_ops_msg& messages = replace((*endpoint)->msg);
     messages.send = send;
     messages.recv = receive;
@@ -335,7 +345,7 @@ int openDomain(fid_fabric* fabric, fi_info* info, fid_domain** domain, void* con
       << "shm would be embedded";
   const int result = real<fi_ops_fabric>()->domain(fabric, world().tcp.get(), domain, context);
   if (result == 0) {
-    world().nicOf[*domain] = world().nics.emplace_back(std::make_unique<Nic>()).get();
+    assign(*domain, *world().nics.emplace_back(std::make_unique<Nic>()));
     nicOf(*domain).forGpus = (info->caps & FI_HMEM) != 0;
     fi_ops_domain& table = replace((*domain)->ops);
     table.av_open = openAddresses;

@@ -58,7 +58,7 @@ class Loop final : Wire::Owner {
 void probeGpu(CompletionPoller& poller, Rail& rail, GpuMemory& memory, const Unlocked& unlocked) {
   char* area = nullptr;
   unlocked([&] { area = memory.extent().data; });
-  rail.enrol(memory);
+  rail.enrol(memory, unlocked);
   // The ends are unaligned, and the bytes around the target must stay as they are.
   constexpr size_t kFrom = 1;
   constexpr size_t kTo = GpuMemory::kProbeBytes / 2 + 3;

@@ -6,8 +6,6 @@
 
 namespace regloo::rdma {
 
-using Unlocked = gloo::transport::Transport::Unlocked;
-
 /// Registers the memory with one of the rails, and has that copy a part of it to another. Throws
 /// unless the bytes arrive intact.
 void probeGpu(CompletionPoller& poller, Rail& rail, GpuMemory& memory, const Unlocked& unlocked);

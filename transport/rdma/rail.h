@@ -13,6 +13,7 @@
 namespace regloo::rdma {
 
 using gloo::transport::GpuMemory;
+using Unlocked = gloo::transport::Transport::Unlocked;
 using gloo::transport::Move;
 using gloo::transport::Pinnable;
 using gloo::transport::Region;
@@ -128,7 +129,9 @@ class Rail {
   virtual std::unique_ptr<Region> expose(char* /*data*/, size_t /*size*/) { return nullptr; }
   virtual std::unique_ptr<Move> moveWithin(const Move::Order& /*order*/) { return nullptr; }
   /// Registers it for as long as the rail lasts, for `admit` and for its wires' writes.
-  virtual void enrol(GpuMemory& /*memory*/) { throw gloo::IoException("it has no moves"); }
+  virtual void enrol(GpuMemory& /*memory*/, const Unlocked& /*unlocked*/) {
+    throw gloo::IoException("it has no moves");
+  }
 };
 
 using Rails = std::vector<std::unique_ptr<Rail>>;

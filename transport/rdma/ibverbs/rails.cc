@@ -170,7 +170,9 @@ class VerbsRail final : public rdma::Rail {
   std::unique_ptr<Move> moveWithin(const Move::Order& order) override {
     return regions_.moveWithin(order);
   }
-  void enrol(rdma::GpuMemory& memory) override { nic_.enrol(memory.extent()); }
+  void enrol(rdma::GpuMemory& memory, const rdma::Unlocked& /*unlocked*/) override {
+    nic_.enrol(memory.extent());
+  }
 
  private:
   Connection* find(uint32_t number) const {

@@ -64,9 +64,10 @@ const ibv_mr* registrationOf(const Nic& nic, rdma::Pinnable& memory) {
     made->share = rdma::PinnedShare::forBuffer(memory.size);
     const int access =
         IBV_ACCESS_REMOTE_READ | (memory.writable ? IBV_ACCESS_LOCAL_WRITE : 0) | kRelaxedOrdering;
-    if (made->share.bytes() > 0) {
-      made->region.reset(verbs().regMr(nic.domain.get(), memory.data, memory.size, access));
+    if (made->share.bytes() == 0) {
+      return nullptr;  // The budget may have room later.
     }
+    made->region.reset(verbs().regMr(nic.domain.get(), memory.data, memory.size, access));
     if (!made->region) {
       made->share = {};
     }

@@ -97,12 +97,15 @@ Mover::Window Mover::find(const char* data, size_t size) const {
 Mover::Window Mover::windowOf(rdma::Pinnable& memory) {
   const auto [kept, isNew] = memory.registrations.try_emplace(this);
   if (isNew && memory.isAlias) {
+    auto share = rdma::PinnedShare::forBuffer(memory.size);
+    if (share.bytes() == 0) {
+      memory.registrations.erase(kept);  // The budget may have room later.
+      return nullptr;
+    }
     try {
-      if (auto share = rdma::PinnedShare::forBuffer(memory.size); share.bytes() > 0) {
-        const auto window = endpoint_.enrol({memory.data, memory.size, 0, -1});
-        window->share = std::move(share);
-        kept->second = window;
-      }
+      const auto window = endpoint_.enrol({memory.data, memory.size, 0, -1});
+      window->share = std::move(share);
+      kept->second = window;
     } catch (const gloo::IoException& error) {
       GLOO_INFO("Copying a buffer of ", memory.size, " bytes. ", error.what());
     }

@@ -15,6 +15,7 @@ class Mover {
   explicit Mover(Nic nic);
 
   void enrol(const rdma::GpuMemory::Extent& extent);
+  bool holds(const char* data, size_t size) const { return find(data, size) != nullptr; }
 
   // These give null for memory that is not served. A GPU takes only whole pieces, so what is too
   // long for one move is not served either.

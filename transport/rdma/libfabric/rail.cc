@@ -4,6 +4,7 @@
 
 #include <array>
 #include <deque>
+#include <list>
 #include <unordered_map>
 
 #include "gloo/common/logging.h"
@@ -84,8 +85,8 @@ class NicRail final : public rdma::Rail {
   bool poll(Events& events) override {
     postReceives();
     bool moved = false;
-    for (std::optional<Mover>* const mover : {&gpuMover_, &reader_}) {
-      moved |= isBusy(*mover) && (*mover)->poll();
+    for (Mover& mover : movers_) {
+      moved |= mover.busy() && mover.poll();
     }
     const std::optional<size_t> count = endpoint_.readCompletions(entries_);
     if (!count) {
@@ -109,7 +110,7 @@ class NicRail final : public rdma::Rail {
   }
 
   Rest arm() override {
-    if (!postReceives() || !canSleep_ || isBusy(gpuMover_) || isBusy(reader_)) {
+    if (!postReceives() || !canSleep_ || std::ranges::any_of(movers_, &Mover::busy)) {
       return Rest::Nap;
     }
     const int result = endpoint_.tryWait();
@@ -122,11 +123,7 @@ class NicRail final : public rdma::Rail {
 
   void tend(bool /*signalled*/) override {
     endpoint_.readEvents();
-    for (std::optional<Mover>* const mover : {&gpuMover_, &reader_}) {
-      if (*mover) {
-        (*mover)->tend();
-      }
-    }
+    std::ranges::for_each(movers_, &Mover::tend);
   }
 
   rdma::Lending lending() const override {
@@ -137,15 +134,16 @@ class NicRail final : public rdma::Rail {
     return openReader() ? reader_->lend(memory, data, size) : nullptr;
   }
 
-  void enrol(rdma::GpuMemory& memory) override {
-    if (!gpuMover_) {
-      gpuMover_.emplace(forGpus(endpoint_.nic()));
-    }
-    gpuMover_->enrol(memory.extent());
+  // The provider calls CUDA for this. So each GPU gets a mover that no other thread knows of yet.
+  void enrol(rdma::GpuMemory& memory, const rdma::Unlocked& unlocked) override {
+    std::list<Mover> made;
+    unlocked([&] { made.emplace_back(forGpus(endpoint_.nic())).enrol(memory.extent()); });
+    movers_.splice(movers_.end(), made);
   }
 
   std::unique_ptr<rdma::Region> admit(char* data, size_t size) override {
-    return gpuMover_ ? gpuMover_->admit(data, size) : nullptr;
+    Mover* const mover = moverOfGpu(data, size);
+    return mover != nullptr ? mover->admit(data, size) : nullptr;
   }
 
  private:
@@ -162,7 +160,8 @@ class NicRail final : public rdma::Rail {
     }
     std::unique_ptr<rdma::Move> move(const rdma::Move::Order& order) override {
       if (order.writes) {
-        return rail_.gpuMover_ ? rail_.gpuMover_->move(order) : nullptr;
+        Mover* const mover = rail_.moverOfGpu(order.local, order.size);
+        return mover != nullptr ? mover->move(order) : nullptr;
       }
       return order.memory != nullptr && rail_.openReader() ? rail_.reader_->move(order) : nullptr;
     }
@@ -179,12 +178,16 @@ class NicRail final : public rdma::Rail {
     uint64_t posting = 0;  // Counts the receives.
   };
 
-  static bool isBusy(const std::optional<Mover>& mover) { return mover && mover->busy(); }
+  Mover* moverOfGpu(const char* data, size_t size) {
+    const auto found =
+        std::ranges::find_if(movers_, [&](const Mover& mover) { return mover.holds(data, size); });
+    return found != movers_.end() ? &*found : nullptr;
+  }
 
   bool openReader() {
     try {
-      if (reads_ && !reader_) {
-        reader_.emplace(forReads(endpoint_.nic()));
+      if (reads_ && reader_ == nullptr) {
+        reader_ = &movers_.emplace_back(forReads(endpoint_.nic()));
       }
     } catch (const gloo::IoException& error) {
       GLOO_INFO(name_, " copies the library's buffers, as it cannot read them: ", error.what());
@@ -283,8 +286,8 @@ class NicRail final : public rdma::Rail {
   LocalEndpoints localEndpoints_;
   Endpoint& endpoint_;
   bool canSleep_;
-  std::optional<Mover> gpuMover_;
-  std::optional<Mover> reader_;
+  std::list<Mover> movers_;  // One for each GPU, and the reader.
+  Mover* reader_ = nullptr;
   // Before 2.1, opening EFA again calls CUDA, which an engine must not.
   bool reads_ = !endpoint_.nic().isEfa() || library().loadedVersion >= FI_VERSION(2, 1);
   std::vector<Slot> unposted_;
