@@ -31,3 +31,9 @@ regloo_add_tests(cuda_tests
   queued_test.cc
 )
 target_link_libraries(cuda_tests PRIVATE test_gpus)
+
+# A process reads its log level only once.
+add_test(NAME GpuMemory.PathIsLoggedWithItsReason
+         COMMAND cuda_tests --gtest_filter=GpuMemory.OfAnyAllocator*/Simulated)
+set_tests_properties(GpuMemory.PathIsLoggedWithItsReason PROPERTIES ENVIRONMENT REGLOO_LOG=info
+                     PASS_REGULAR_EXPRESSION "went through the pool on the GPU, because the receiver")

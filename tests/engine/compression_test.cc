@@ -8,6 +8,7 @@
 
 #include "gloo/connect.h"
 #include "gloo/half.h"
+#include "kernels/workers.h"
 #include "tests/engine/devices.h"
 #include "tests/engine/sums.h"
 #include "tests/support/certificates.h"
@@ -245,6 +246,22 @@ TEST_F(Compressing, AllRanksGetTheSameBitsWithinTheBound) {
       }
     });
   }
+}
+
+TEST_F(Compressing, OnWorkerThreadsGivesTheBitsOfOneThread) {
+  prepare_ = [] { Workers::assumeCores(8); };
+  run({0, 1}, [](const Context& world) {
+    const auto sums = [&] {
+      std::vector<float> data = gradientsOf<float>(world->rank, 2'000'003);
+      world->run(allreduceOf(data, Compression::Int8));
+      return data;
+    };
+    const std::vector<float> together = sums();
+    EXPECT_GT(Workers::width(), 1);
+    Workers::assumeCores(1);
+    Workers::noteCores(1);
+    EXPECT_TRUE(bitsOf(sums()) == bitsOf(together));
+  });
 }
 
 TEST_F(Compressing, EveryReductionSendsFewerBytesAndRepeatsItsBits) {
