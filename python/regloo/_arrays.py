@@ -60,6 +60,22 @@ class ArrayCalls:
         self._context = context
         self._call = core.bind_collective(context)
 
+    def _issue(
+        self,
+        kind: int,
+        source: object,
+        out: object,
+        options: CallOptions,
+        *,
+        op: int = 0,
+        root: int = 0,
+        counts: Sequence[int] | None = None,
+        receive_counts: Sequence[int] | None = None,
+        blocking: bool = True,
+    ) -> Any:
+        chosen = settings(**options) if options else None
+        return self._call(kind, source, out, op, root, counts, receive_counts, chosen, blocking)
+
     def _stacked(self, array: Any) -> Any:
         return _like(array, (self.size, *_shape(array)))
 
@@ -77,34 +93,14 @@ class ArrayCalls:
     ) -> A:
         """Combines the arrays of all ranks, in place unless there is `out`."""
         out = array if out is None else out
-        self._call(
-            ALLREDUCE,
-            array,
-            out,
-            OP_NUMBERS[op],
-            0,
-            None,
-            None,
-            settings(**options) if options else None,
-            True,
-        )
+        self._issue(ALLREDUCE, array, out, options, op=OP_NUMBERS[op])
         return out
 
     def allreduce_async(
         self, array: A, op: Op = "sum", *, out: A | None = None, **options: Unpack[CallOptions]
     ) -> Work[A]:
         out = array if out is None else out
-        pending = self._call(
-            ALLREDUCE,
-            array,
-            out,
-            OP_NUMBERS[op],
-            0,
-            None,
-            None,
-            settings(**options) if options else None,
-            False,
-        )
+        pending = self._issue(ALLREDUCE, array, out, options, op=OP_NUMBERS[op], blocking=False)
         return Work(pending, lambda: out)
 
     def reduce(
@@ -118,16 +114,8 @@ class ArrayCalls:
     ) -> A:
         """The same, for the root alone. The others keep their array, and get it back."""
         out = array if out is None or self.rank != root else out
-        self._call(
-            REDUCE,
-            array,
-            out if self.rank == root else None,
-            OP_NUMBERS[op],
-            root,
-            None,
-            None,
-            settings(**options) if options else None,
-            True,
+        self._issue(
+            REDUCE, array, out if self.rank == root else None, options, op=OP_NUMBERS[op], root=root
         )
         return out
 
@@ -141,63 +129,50 @@ class ArrayCalls:
         **options: Unpack[CallOptions],
     ) -> Work[A]:
         out = array if out is None or self.rank != root else out
-        pending = self._call(
+        pending = self._issue(
             REDUCE,
             array,
             out if self.rank == root else None,
-            OP_NUMBERS[op],
-            root,
-            None,
-            None,
-            settings(**options) if options else None,
-            False,
+            options,
+            op=OP_NUMBERS[op],
+            root=root,
+            blocking=False,
         )
         return Work(pending, lambda: out)
 
     def broadcast(self, array: A, root: int = 0, **options: Unpack[CallOptions]) -> A:
         """Replaces the array with the root's."""
-        self._call(
+        self._issue(
             BROADCAST,
             array if self.rank == root else None,
             None if self.rank == root else array,
-            0,
-            root,
-            None,
-            None,
-            settings(**options) if options else None,
-            True,
+            options,
+            root=root,
         )
         return array
 
     def broadcast_async(self, array: A, root: int = 0, **options: Unpack[CallOptions]) -> Work[A]:
-        pending = self._call(
+        pending = self._issue(
             BROADCAST,
             array if self.rank == root else None,
             None if self.rank == root else array,
-            0,
-            root,
-            None,
-            None,
-            settings(**options) if options else None,
-            False,
+            options,
+            root=root,
+            blocking=False,
         )
         return Work(pending, lambda: array)
 
     def allgather(self, array: A, out: A | None = None, **options: Unpack[CallOptions]) -> A:
         """Gives all ranks the arrays of all, along a new first axis."""
         out = self._stacked(array) if out is None else out
-        self._call(
-            ALLGATHER, array, out, 0, 0, None, None, settings(**options) if options else None, True
-        )
+        self._issue(ALLGATHER, array, out, options)
         return out
 
     def allgather_async(
         self, array: A, out: A | None = None, **options: Unpack[CallOptions]
     ) -> Work[A]:
         out = self._stacked(array) if out is None else out
-        pending = self._call(
-            ALLGATHER, array, out, 0, 0, None, None, settings(**options) if options else None, False
-        )
+        pending = self._issue(ALLGATHER, array, out, options, blocking=False)
         return Work(pending, lambda: out)
 
     def allgatherv(
@@ -205,34 +180,14 @@ class ArrayCalls:
     ) -> A:
         """Joins arrays of so many elements on each rank into a flat one."""
         out = _like(array, sum(counts)) if out is None else out
-        self._call(
-            ALLGATHERV,
-            array,
-            out,
-            0,
-            0,
-            counts,
-            None,
-            settings(**options) if options else None,
-            True,
-        )
+        self._issue(ALLGATHERV, array, out, options, counts=counts)
         return out
 
     def allgatherv_async(
         self, array: A, counts: Sequence[int], out: A | None = None, **options: Unpack[CallOptions]
     ) -> Work[A]:
         out = _like(array, sum(counts)) if out is None else out
-        pending = self._call(
-            ALLGATHERV,
-            array,
-            out,
-            0,
-            0,
-            counts,
-            None,
-            settings(**options) if options else None,
-            False,
-        )
+        pending = self._issue(ALLGATHERV, array, out, options, counts=counts, blocking=False)
         return Work(pending, lambda: out)
 
     def gather(
@@ -240,18 +195,14 @@ class ArrayCalls:
     ) -> A | None:
         """As `allgather`, for the root alone. The others get None."""
         out = None if self.rank != root else self._stacked(array) if out is None else out
-        self._call(
-            GATHER, array, out, 0, root, None, None, settings(**options) if options else None, True
-        )
+        self._issue(GATHER, array, out, options, root=root)
         return out
 
     def gather_async(
         self, array: A, root: int = 0, out: A | None = None, **options: Unpack[CallOptions]
     ) -> Work[A | None]:
         out = None if self.rank != root else self._stacked(array) if out is None else out
-        pending = self._call(
-            GATHER, array, out, 0, root, None, None, settings(**options) if options else None, False
-        )
+        pending = self._issue(GATHER, array, out, options, root=root, blocking=False)
         return Work(pending, lambda: out)
 
     def gatherv(
@@ -264,17 +215,7 @@ class ArrayCalls:
     ) -> A | None:
         """As `allgatherv`, for the root alone, which alone needs the counts."""
         out = None if self.rank != root else _like(array, sum(counts)) if out is None else out
-        self._call(
-            GATHERV,
-            array,
-            out,
-            0,
-            root,
-            counts,
-            None,
-            settings(**options) if options else None,
-            True,
-        )
+        self._issue(GATHERV, array, out, options, root=root, counts=counts)
         return out
 
     def gatherv_async(
@@ -286,47 +227,21 @@ class ArrayCalls:
         **options: Unpack[CallOptions],
     ) -> Work[A | None]:
         out = None if self.rank != root else _like(array, sum(counts)) if out is None else out
-        pending = self._call(
-            GATHERV,
-            array,
-            out,
-            0,
-            root,
-            counts,
-            None,
-            settings(**options) if options else None,
-            False,
+        pending = self._issue(
+            GATHERV, array, out, options, root=root, counts=counts, blocking=False
         )
         return Work(pending, lambda: out)
 
     def scatter(self, array: A | None, out: A, root: int = 0, **options: Unpack[CallOptions]) -> A:
         """Gives each rank its block of the root's array. The others pass None as theirs."""
-        self._call(
-            SCATTER,
-            array if self.rank == root else None,
-            out,
-            0,
-            root,
-            None,
-            None,
-            settings(**options) if options else None,
-            True,
-        )
+        self._issue(SCATTER, array if self.rank == root else None, out, options, root=root)
         return out
 
     def scatter_async(
         self, array: A | None, out: A, root: int = 0, **options: Unpack[CallOptions]
     ) -> Work[A]:
-        pending = self._call(
-            SCATTER,
-            array if self.rank == root else None,
-            out,
-            0,
-            root,
-            None,
-            None,
-            settings(**options) if options else None,
-            False,
+        pending = self._issue(
+            SCATTER, array if self.rank == root else None, out, options, root=root, blocking=False
         )
         return Work(pending, lambda: out)
 
@@ -335,33 +250,15 @@ class ArrayCalls:
     ) -> A:
         """Combines the arrays, and gives each rank its equal part of the first axis."""
         out = self._part(array) if out is None else out
-        self._call(
-            REDUCE_SCATTER,
-            array,
-            out,
-            OP_NUMBERS[op],
-            0,
-            None,
-            None,
-            settings(**options) if options else None,
-            True,
-        )
+        self._issue(REDUCE_SCATTER, array, out, options, op=OP_NUMBERS[op])
         return out
 
     def reduce_scatter_async(
         self, array: A, op: Op = "sum", *, out: A | None = None, **options: Unpack[CallOptions]
     ) -> Work[A]:
         out = self._part(array) if out is None else out
-        pending = self._call(
-            REDUCE_SCATTER,
-            array,
-            out,
-            OP_NUMBERS[op],
-            0,
-            None,
-            None,
-            settings(**options) if options else None,
-            False,
+        pending = self._issue(
+            REDUCE_SCATTER, array, out, options, op=OP_NUMBERS[op], blocking=False
         )
         return Work(pending, lambda: out)
 
@@ -376,17 +273,7 @@ class ArrayCalls:
     ) -> A:
         """The same, with so many elements for each rank."""
         out = _like(array, sum(counts[self.rank : self.rank + 1])) if out is None else out
-        self._call(
-            REDUCE_SCATTERV,
-            array,
-            out,
-            OP_NUMBERS[op],
-            0,
-            counts,
-            None,
-            settings(**options) if options else None,
-            True,
-        )
+        self._issue(REDUCE_SCATTERV, array, out, options, op=OP_NUMBERS[op], counts=counts)
         return out
 
     def reduce_scatterv_async(
@@ -399,34 +286,22 @@ class ArrayCalls:
         **options: Unpack[CallOptions],
     ) -> Work[A]:
         out = _like(array, sum(counts[self.rank : self.rank + 1])) if out is None else out
-        pending = self._call(
-            REDUCE_SCATTERV,
-            array,
-            out,
-            OP_NUMBERS[op],
-            0,
-            counts,
-            None,
-            settings(**options) if options else None,
-            False,
+        pending = self._issue(
+            REDUCE_SCATTERV, array, out, options, op=OP_NUMBERS[op], counts=counts, blocking=False
         )
         return Work(pending, lambda: out)
 
     def alltoall(self, array: A, out: A | None = None, **options: Unpack[CallOptions]) -> A:
         """Sends each rank its equal block, and returns the blocks that they sent."""
         out = _like(array, _shape(array)) if out is None else out
-        self._call(
-            ALLTOALL, array, out, 0, 0, None, None, settings(**options) if options else None, True
-        )
+        self._issue(ALLTOALL, array, out, options)
         return out
 
     def alltoall_async(
         self, array: A, out: A | None = None, **options: Unpack[CallOptions]
     ) -> Work[A]:
         out = _like(array, _shape(array)) if out is None else out
-        pending = self._call(
-            ALLTOALL, array, out, 0, 0, None, None, settings(**options) if options else None, False
-        )
+        pending = self._issue(ALLTOALL, array, out, options, blocking=False)
         return Work(pending, lambda: out)
 
     def alltoallv(
@@ -439,16 +314,8 @@ class ArrayCalls:
     ) -> A:
         """The same, with so many elements to and from each rank."""
         out = _like(array, sum(receive_counts)) if out is None else out
-        self._call(
-            ALLTOALLV,
-            array,
-            out,
-            0,
-            0,
-            send_counts,
-            receive_counts,
-            settings(**options) if options else None,
-            True,
+        self._issue(
+            ALLTOALLV, array, out, options, counts=send_counts, receive_counts=receive_counts
         )
         return out
 
@@ -461,29 +328,23 @@ class ArrayCalls:
         **options: Unpack[CallOptions],
     ) -> Work[A]:
         out = _like(array, sum(receive_counts)) if out is None else out
-        pending = self._call(
+        pending = self._issue(
             ALLTOALLV,
             array,
             out,
-            0,
-            0,
-            send_counts,
-            receive_counts,
-            settings(**options) if options else None,
-            False,
+            options,
+            counts=send_counts,
+            receive_counts=receive_counts,
+            blocking=False,
         )
         return Work(pending, lambda: out)
 
     def barrier(self, **options: Unpack[CallOptions]) -> None:
         """Returns once all ranks have called it."""
-        self._call(
-            BARRIER, None, None, 0, 0, None, None, settings(**options) if options else None, True
-        )
+        self._issue(BARRIER, None, None, options)
 
     def barrier_async(self, **options: Unpack[CallOptions]) -> Work[None]:
-        pending = self._call(
-            BARRIER, None, None, 0, 0, None, None, settings(**options) if options else None, False
-        )
+        pending = self._issue(BARRIER, None, None, options, blocking=False)
         return Work(pending, lambda: None)
 
     def send(self, array: object, to: int, **options: Unpack[MessageOptions]) -> None:
