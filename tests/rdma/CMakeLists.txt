@@ -6,7 +6,7 @@ regloo_add_tests(rdma_tests
 )
 target_link_libraries(rdma_tests PRIVATE test_ranks)
 if(regloo_has_ibverbs)
-  target_sources(rdma_tests PRIVATE ibverbs_shim.cc ibverbs_test.cc)
+  target_sources(rdma_tests PRIVATE ibverbs_ports_test.cc ibverbs_shim.cc ibverbs_test.cc)
 endif()
 if(regloo_has_libfabric)
   target_sources(rdma_tests PRIVATE libfabric_shim.cc libfabric_test.cc)
