@@ -24,6 +24,7 @@ option(REGLOO_IBVERBS "Build the ibverbs transport if rdma-core's headers are fo
 option(REGLOO_LIBFABRIC "Build the libfabric transport if its headers are found" ON)
 option(REGLOO_REDIS "Build the Redis store if hiredis is found" ON)
 option(REGLOO_WERROR "Treat compiler warnings as errors" OFF)
+option(REGLOO_UNITY "Compile the sources of each folder together" OFF)
 set(REGLOO_PRECOMPILE "" CACHE STRING "Where to use precompiled system headers: tests or all")
 set(REGLOO_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as thread or address,undefined")
 

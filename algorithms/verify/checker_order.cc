@@ -103,9 +103,9 @@ std::vector<Message> match(std::vector<Event>& events, size_t size) {
 /// Runs steps with no buffering. Steps joined by a message or by trailing stream in lockstep, so
 /// they form one exchange, which starts only when all of them are in their ranks' current rounds
 /// and their links are free of earlier messages. Within it, data must flow without a cycle.
-class Simulation {
+class OrderedRun {
  public:
-  Simulation(const std::vector<Event>& events, const std::vector<Message>& messages, size_t size)
+  OrderedRun(const std::vector<Event>& events, const std::vector<Message>& messages, size_t size)
       : events_(events), messages_(messages), states_(events.size()), ranks_(size) {
     formExchanges();
     for (size_t index = 0; index < events.size(); index++) {
@@ -260,7 +260,7 @@ Execution::Execution(std::span<const Schedule> schedules) {
     unused = unused.subspan(event.senders.size());
   }
   const std::vector<Message> messages = match(events_, schedules.size());
-  order_ = Simulation(events_, messages, schedules.size()).run();
+  order_ = OrderedRun(events_, messages, schedules.size()).run();
 }
 
 }  // namespace regloo

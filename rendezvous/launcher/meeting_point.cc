@@ -17,7 +17,6 @@ namespace regloo {
 namespace {
 
 using gloo::MakeString;
-using Kind = MeetingPoint::Kind;
 using tcp_store::Hosting;
 
 constexpr Setting kMasterAddress{"MASTER_ADDR", "the name or address of rank 0's host"};
@@ -78,8 +77,9 @@ Hosting hostingAtMaster(const std::string& host, int rank) {
 
 MeetingPoint onThisHost(const Launcher& launcher, int rank) {
   const std::string parent = readText(kTemporaryDirectory).value_or("/tmp");
-  MeetingPoint point{Kind::PrivateDirectory, MakeString(parent, "/regloo-", ::geteuid(), "-",
-                                                        Hash().add(launcher.job).value())};
+  MeetingPoint point{
+      MeetingPoint::Kind::PrivateDirectory,
+      MakeString(parent, "/regloo-", ::geteuid(), "-", Hash().add(launcher.job).value())};
   std::string reason = "All ranks are on this host, so they meet in " + point.place;
   if (readText(kMasterAddress)) {
     point.spareHost = launcher.keepsToHost() ? "127.0.0.1" : masterHost();
@@ -116,11 +116,11 @@ MeetingPoint atMaster(const Launcher& launcher, int rank, bool oneHost) {
       "The ranks meet at MASTER_ADDR and MASTER_PORT (" + hostAndPort(host, port) + "), ";
   if (readWord(kAgentStore) == "true") {
     return {
-        Kind::TorchrunStore, host, port, Hosting::None,
+        MeetingPoint::Kind::TorchrunStore, host, port, Hosting::None,
         adviceFor(launcher, where + "in torchrun's own store. That needs PyTorch 2.2 or later.")};
   }
   const std::string dialled = oneHost ? "localhost" : host;
-  return {Kind::TcpStore, dialled, port, hostingAtMaster(dialled, rank),
+  return {MeetingPoint::Kind::TcpStore, dialled, port, hostingAtMaster(dialled, rank),
           adviceFor(launcher, where +
                                   "which must be on rank 0's host and not held by anything "
                                   "else, such as torch.distributed. " +
@@ -145,7 +145,7 @@ MeetingPoint onFirstSlurmNode(const Launcher& launcher) {
     rejectSetting(kSlurmNodes);
   }
   const int port = derivedPort(launcher);
-  return {Kind::SlurmNode, node, port, hostingOnSlurmNode(node),
+  return {MeetingPoint::Kind::SlurmNode, node, port, hostingOnSlurmNode(node),
           adviceFor(launcher,
                     "The ranks meet on the step's first node, at a port derived from the "
                     "job (" +
@@ -156,15 +156,15 @@ MeetingPoint onFirstSlurmNode(const Launcher& launcher) {
 
 std::shared_ptr<gloo::rendezvous::Store> MeetingPoint::open(
     std::chrono::milliseconds timeout) const {
-  if (kind == Kind::TorchrunStore) {
+  if (kind == MeetingPoint::Kind::TorchrunStore) {
     return std::make_shared<TorchStore>(place, port, timeout);
   }
   const StoreOptions options{.timeout = timeout, .secret = findSecret().text};
-  if (kind == Kind::PrivateDirectory) {
+  if (kind == MeetingPoint::Kind::PrivateDirectory) {
     return openHostStore(*this, options);
   }
-  return tcp_store::open(kind == Kind::SlurmNode ? slurmAddressOf(place) : place, port, hosting,
-                         options);
+  return tcp_store::open(kind == MeetingPoint::Kind::SlurmNode ? slurmAddressOf(place) : place,
+                         port, hosting, options);
 }
 
 std::vector<int> storePorts(const std::string& url) {

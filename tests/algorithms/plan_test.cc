@@ -17,7 +17,7 @@ using enum gloo::CollectiveKind;
 using testing::AllOf;
 using testing::HasSubstr;
 
-constexpr size_t kMiB = size_t{1} << 20;
+constexpr size_t kMebibyte = size_t{1} << 20;
 
 /// Visits every step of every rank and segment, with its schedule.
 template <typename Visit>
@@ -76,7 +76,7 @@ TEST(Blocks, DoNotOverflow) {
 TEST(Plan, ChoosesOneOfTheCollectivesOwnAlgorithms) {
   for (const gloo::CollectiveKind collective : allCollectives()) {
     for (const int size : {1, 2, 4, 9, 40}) {
-      for (const size_t count : {size_t{0}, size_t{5000}, 64 * kMiB}) {
+      for (const size_t count : {size_t{0}, size_t{5000}, 64 * kMebibyte}) {
         for (const Placement placement :
              {Placement::OneHost, Placement::OnePerHost, Placement::Scattered}) {
           const Scenario scenario{
@@ -109,10 +109,10 @@ TEST(Plan, RefusesAnAlgorithmThatCannotRunTheCall) {
 
 TEST(Plan, FollowsSizeAndTopology) {
   EXPECT_EQ(Ranks({.size = 4, .count = 2}).plan().algorithm, OneShot);
-  EXPECT_EQ(Ranks({.size = 4, .count = 16 * kMiB}).plan().algorithm, TwoShot);
+  EXPECT_EQ(Ranks({.size = 4, .count = 16 * kMebibyte}).plan().algorithm, TwoShot);
   EXPECT_EQ(Ranks({.size = 256, .count = 2}).plan().algorithm, RecursiveDoubling);
-  EXPECT_EQ(Ranks({.size = 256, .count = 16 * kMiB}).plan().algorithm, HalvingDoubling);
-  Scenario overTcp{.size = 8, .count = 16 * kMiB, .sharedMemory = false};
+  EXPECT_EQ(Ranks({.size = 256, .count = 16 * kMebibyte}).plan().algorithm, HalvingDoubling);
+  Scenario overTcp{.size = 8, .count = 16 * kMebibyte, .sharedMemory = false};
   EXPECT_EQ(Ranks(overTcp).plan().algorithm, Ring);
   overTcp.oversubscribed = true;
   EXPECT_EQ(Ranks(overTcp).plan().algorithm, HalvingDoubling);
@@ -131,16 +131,16 @@ TEST(Plan, SendsFewMessagesAmongOversubscribedRanksWithoutSharedMemory) {
   };
   EXPECT_EQ(choice(Alltoall, 2, false), Direct);
   EXPECT_EQ(choice(Alltoall, 2, true), Bruck);
-  EXPECT_EQ(choice(Alltoall, kMiB, true), Direct);
-  EXPECT_EQ(choice(Broadcast, kMiB / 16, false), HalvingDoubling);
-  EXPECT_EQ(choice(Broadcast, kMiB / 16, true), Tree);
-  EXPECT_EQ(choice(Broadcast, kMiB, true), Ring);
+  EXPECT_EQ(choice(Alltoall, kMebibyte, true), Direct);
+  EXPECT_EQ(choice(Broadcast, kMebibyte / 16, false), HalvingDoubling);
+  EXPECT_EQ(choice(Broadcast, kMebibyte / 16, true), Tree);
+  EXPECT_EQ(choice(Broadcast, kMebibyte, true), Ring);
 }
 
 TEST(Plan, StreamsSingleRoundsInOneSegment) {
   for (Scenario scenario : allAlgorithms()) {
     scenario.size = 4;
-    scenario.count = 1024 * kMiB;
+    scenario.count = 1024 * kMebibyte;
     if (scenario.algorithm == Direct || scenario.algorithm == OneShot) {
       EXPECT_EQ(Ranks(scenario).plan().segments, 1) << scenario.describe();
     }

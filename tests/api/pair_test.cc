@@ -21,14 +21,14 @@ using gloo::transport::Pair;
 using testing::HasSubstr;
 using Ints = std::vector<int>;
 
-constexpr size_t kInt = sizeof(int);
+constexpr size_t kIntBytes = sizeof(int);
 
 auto senderOver(Pair& pair, int slot, Ints& values) {
-  return pair.createSendBuffer(slot, values.data(), values.size() * kInt);
+  return pair.createSendBuffer(slot, values.data(), values.size() * kIntBytes);
 }
 
 auto receiverOver(Pair& pair, int slot, Ints& values) {
-  return pair.createRecvBuffer(slot, values.data(), values.size() * kInt);
+  return pair.createRecvBuffer(slot, values.data(), values.size() * kIntBytes);
 }
 
 class Pairs : public WiringTest {
@@ -46,9 +46,9 @@ TEST_P(Pairs, ASendWritesAtItsOffsetAndCompletesOnceOnEachSide) {
     Ints in(6, -1);
     const auto sender = senderOver(pair, 3, out);
     const auto receiver = receiverOver(pair, 3, in);
-    sender->send(kInt, 2 * kInt, 3 * kInt);
-    sender->send(0, 0, 6 * kInt);
-    sender->send(0, kInt, kInt);
+    sender->send(kIntBytes, 2 * kIntBytes, 3 * kIntBytes);
+    sender->send(0, 0, 6 * kIntBytes);
+    sender->send(0, kIntBytes, kIntBytes);
     for (int send = 0; send < 3; send++) {
       sender->waitSend();
       receiver->waitRecv();
@@ -65,7 +65,7 @@ TEST_P(Pairs, DataSentBeforeTheReceiveBufferExistsIsDeliveredInOrder) {
     if (context->rank == 0) {
       auto sender = senderOver(pair, 0, expected);
       sender->send();
-      sender->send(0, kInt, (expected.size() - 1) * kInt);
+      sender->send(0, kIntBytes, (expected.size() - 1) * kIntBytes);
       context->barrier();
       sender.reset();  // With no waitSend.
       std::ranges::fill(expected, -1);
@@ -103,7 +103,7 @@ TEST_P(Pairs, ANoticeDoesNotOvertakeTheDataThatItAnnounces) {
 TEST_P(Pairs, ClosingWaitsForTheSendOfADestroyedUnboundBuffer) {
   onTwoRanks([](const Context& context, Pair& /*pair*/) {
     Ints data(200000, context->rank == 0 ? 7 : 0);
-    auto buffer = context->createUnboundBuffer(data.data(), data.size() * kInt);
+    auto buffer = context->createUnboundBuffer(data.data(), data.size() * kIntBytes);
     if (context->rank == 0) {
       buffer->send(1, 0);
       buffer.reset();
@@ -142,8 +142,8 @@ TEST_P(Pairs, BuffersShareASlotAndMemoryApartFromUnboundSlots) {
   onTwoRanks([](const Context& context, Pair& pair) {
     Ints ball{0};
     Ints tagged{context->rank, -1};
-    const auto unbound = context->createUnboundBuffer(tagged.data(), 2 * kInt);
-    pair.recv(unbound.get(), 0, kInt, kInt);
+    const auto unbound = context->createUnboundBuffer(tagged.data(), 2 * kIntBytes);
+    pair.recv(unbound.get(), 0, kIntBytes, kIntBytes);
     pair.setSync(true, context->rank == 0);
     const auto sender = senderOver(pair, 0, ball);
     const auto receiver = receiverOver(pair, 0, ball);
@@ -156,7 +156,7 @@ TEST_P(Pairs, BuffersShareASlotAndMemoryApartFromUnboundSlots) {
         ASSERT_EQ(ball[0], hit + 1);
       }
     }
-    pair.send(unbound.get(), 0, 0, kInt);
+    pair.send(unbound.get(), 0, 0, kIntBytes);
     EXPECT_TRUE(unbound->waitSend() && unbound->waitRecv());
     EXPECT_EQ(tagged[1], 1 - context->rank);
   });
@@ -173,7 +173,7 @@ TEST_P(Pairs, MisuseIsNamed) {
     rejects("exists already", [&] { receiverOver(pair, 5, value); });
     rejects("cannot send", [&] { receiver->send(); });
     rejects("cannot receive", [&] { sender->waitRecv(); });
-    rejects("does not fit", [&] { sender->send(1, kInt); });
+    rejects("does not fit", [&] { sender->send(1, kIntBytes); });
     rejects("is null", [&] { pair.send(nullptr, 0); });
     rejects("is null", [&] { pair.put(nullptr, RegionKey(0, 0, ""), 0, 0, 0, 0); });
     rejects("is null", [&] { pair.get(nullptr, RegionKey(0, 0, ""), 0, 0, 0, 0); });
@@ -191,10 +191,10 @@ TEST_P(Pairs, AWritePastTheReceiveBufferFailsAndWritesNothing) {
     Ints values(4, context->rank);
     const auto overflow = [&] {
       if (context->rank == 1) {
-        senderOver(pair, 0, values)->send(0, 2 * kInt, kInt);
+        senderOver(pair, 0, values)->send(0, 2 * kIntBytes, kIntBytes);
         context->recv(values.data(), 1, 0);
       } else {
-        pair.createRecvBuffer(0, values.data(), 2 * kInt)->waitRecv();
+        pair.createRecvBuffer(0, values.data(), 2 * kIntBytes)->waitRecv();
       }
     };
     EXPECT_THAT(errorOf<IoException>(overflow), HasSubstr("has room for 8 bytes"));
@@ -316,8 +316,8 @@ void circulate(gloo::Context& context, bool bound, int signal) {
   Ints in(1);
   const auto sender = senderOver(*context.getPair(next), 0, out);
   const auto receiver = receiverOver(*context.getPair(previous), 0, in);
-  const auto unboundSender = context.createUnboundBuffer(out.data(), kInt);
-  const auto unboundReceiver = context.createUnboundBuffer(in.data(), kInt);
+  const auto unboundSender = context.createUnboundBuffer(out.data(), kIntBytes);
+  const auto unboundReceiver = context.createUnboundBuffer(in.data(), kIntBytes);
   context.barrier();  // Under the context's own, long timeout.
   for (int lap = 0;; lap++) {
     if (context.rank == 0 && lap == 20) {

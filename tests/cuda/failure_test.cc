@@ -12,7 +12,6 @@ using testing::AllOf;
 using testing::HasSubstr;
 
 using GpuFailure = GpuTest;
-constexpr size_t kLargeBytes = kLarge * sizeof(uint32_t);
 
 TEST_P(GpuFailure, OfAnArgumentIsExplainedAndHarmsNothing) {
   run(2, Wiring::Shm, [](const Context& context) {

@@ -135,6 +135,7 @@ class GpuBuffer final : public Elsewhere {
 constexpr size_t kSmall = 301;
 constexpr size_t kMedium = 600001;
 constexpr size_t kLarge = 1200003;
+constexpr size_t kLargeBytes = kLarge * sizeof(uint32_t);
 
 /// Each rank's distinct terms, and their sums.
 std::vector<uint32_t> terms(int rank, size_t count, uint32_t salt = 0);

@@ -13,7 +13,6 @@ namespace regloo::test {
 namespace {
 
 using GpuMemory = GpuTest;
-constexpr size_t kLargeBytes = kLarge * sizeof(uint32_t);
 
 void expectMapped(size_t bytes) {
   eventually("the mappings are as expected", [&] { return driverCalls().mappedBytes == bytes; });

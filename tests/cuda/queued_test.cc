@@ -17,8 +17,6 @@ using gloo::queued;
 using testing::HasSubstr;
 using GpuQueued = GpuTest;
 
-constexpr size_t kLargeBytes = kLarge * sizeof(uint32_t);
-
 bool isAllNaN(const GpuBuffer& buffer) {
   return std::ranges::all_of(buffer.read<float>(), [](float value) { return std::isnan(value); });
 }

@@ -41,7 +41,7 @@ struct Side {
   Handshake handshake{std::make_unique<MemoryLink>(in, out), secret};
 };
 
-bool run(std::string_view mask) {
+bool shakeHands(std::string_view mask) {
   const uint8_t choice = takeByte(mask);
   Side victim(choice % 2 == 0);
   Side partner(!victim.dials);
@@ -66,7 +66,7 @@ bool run(std::string_view mask) {
   return untouched;
 }
 
-Inputs seeds() {
+Inputs handshakeSeeds() {
   Inputs inputs;
   for (const char choice : {0, 1, 126, 127}) {
     inputs.push_back(choice + std::string(kSaidBytes, '\0'));
@@ -76,6 +76,6 @@ Inputs seeds() {
 
 }  // namespace
 
-const Target kHandshake{"handshake", run, seeds};
+const Target kHandshake{"handshake", shakeHands, handshakeSeeds};
 
 }  // namespace regloo::fuzz

@@ -18,7 +18,7 @@ namespace {
 using gloo::Compression;
 
 constexpr size_t kCount = 64 * 300;
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kFloatInfinity = std::numeric_limits<float>::infinity();
 
 template <typename T>
 std::vector<T> generate(const std::function<float(size_t index, float normal)>& make) {
@@ -126,7 +126,7 @@ class Codecs : public testing::TestWithParam<InstructionSet> {
   static void checkLossy(Compression compression, double ratio, Bound bound) {
     SCOPED_TRACE(gloo::toString(gloo::dataTypeOf<T>()));
     const auto special = generate<T>([](size_t index, float normal) {
-      const std::array values{kInfinity, -kInfinity, std::nanf("")};
+      const std::array values{kFloatInfinity, -kFloatInfinity, std::nanf("")};
       return index % 7 == 0 ? values[index % 3] : normal;
     });
     for (const auto& values :

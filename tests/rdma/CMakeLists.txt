@@ -5,6 +5,9 @@ regloo_add_tests(rdma_tests
   stream_test.cc
 )
 target_link_libraries(rdma_tests PRIVATE test_ranks)
+# The two have many names in common.
+set_source_files_properties(ibverbs_shim.cc libfabric_shim.cc
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(regloo_has_ibverbs)
   target_sources(rdma_tests PRIVATE ibverbs_ports_test.cc ibverbs_shim.cc ibverbs_test.cc)
 endif()

@@ -86,7 +86,7 @@ TEST_F(Ibverbs, TheNextPieceIsAskedForBeforeTheFirstHasArrived) {
     context->barrier();
     doomed->abort("enough");
     EXPECT_THROW(work.wait(), gloo::IoException);
-    EXPECT_EQ(shim_->counts.remoteRegistrations, 2) << "Only the landings may stay.";
+    EXPECT_EQ(shim_->counts.remoteRegistrations, 0);
   });
 }
 

@@ -22,7 +22,7 @@ using gloo::Op;
 using enum gloo::CollectiveKind;
 using Counts = std::vector<size_t>;
 
-constexpr size_t kGuardBytes = 64;
+constexpr size_t kMarginBytes = 64;
 constexpr char kGuard = 0x5a;
 
 size_t sumBefore(const Counts& counts, int rank) {
@@ -211,7 +211,7 @@ class Trial {
     appendCopy(input, rank_, 0, inputCount());
     const std::vector<uint64_t> output = result();
     const size_t unit = call_.elementSize;
-    const auto guard = [&] { return (kGuardBytes + below(64)) * unit; };
+    const auto guard = [&] { return (kMarginBytes + below(64)) * unit; };
     inputAt_ = guard();
     outputAt_ = inputAt_ + input.size() * unit + guard();
     arena_.assign(outputAt_ + output.size() * unit + guard(), kGuard);

@@ -17,7 +17,7 @@ using gloo::CollectiveKind;
 constexpr unsigned kReducesInputs = Benchmark::kReduces | Benchmark::kManyInputs;
 
 // The classes get no streams, so a call has finished on the GPU when it returns.
-constexpr auto kBenchmarks = std::to_array<Benchmark>({
+constexpr auto kCudaBenchmarks = std::to_array<Benchmark>({
     {"cuda_allreduce_ring_chunked", CollectiveKind::Allreduce, kReducesInputs,
      kAllreduceClass<gloo::CudaAllreduceRingChunked>},
     {"cuda_allreduce_halving_doubling", CollectiveKind::Allreduce, kReducesInputs,
@@ -33,7 +33,7 @@ constexpr auto kBenchmarks = std::to_array<Benchmark>({
 }  // namespace
 
 std::span<const Benchmark> cudaBenchmarks() {
-  return kBenchmarks;
+  return kCudaBenchmarks;
 }
 
 }  // namespace regloo::tools

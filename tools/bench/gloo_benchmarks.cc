@@ -240,7 +240,7 @@ constexpr unsigned kReduces = Benchmark::kReduces;
 constexpr unsigned kBlocks = Benchmark::kBlockPerRank;
 constexpr unsigned kInputs = Benchmark::kManyInputs;
 
-constexpr auto kBenchmarks = std::to_array<Benchmark>({
+constexpr auto kGlooBenchmarks = std::to_array<Benchmark>({
     {"allreduce_ring", CollectiveKind::Allreduce, kReduces | kInputs,
      kAllreduceClass<gloo::AllreduceRing>},
     {"allreduce_ring_chunked", CollectiveKind::Allreduce, kReduces | kInputs,
@@ -278,7 +278,7 @@ constexpr auto kBenchmarks = std::to_array<Benchmark>({
 }  // namespace
 
 std::span<const Benchmark> glooBenchmarks() {
-  return kBenchmarks;
+  return kGlooBenchmarks;
 }
 
 }  // namespace regloo::tools

@@ -57,22 +57,21 @@ Operation sendRecv(Workload& workload, const Benchmark& /*benchmark*/) {
   }};
 }
 
-constexpr unsigned kReduces = Benchmark::kReduces;
-constexpr unsigned kBlocks = Benchmark::kBlockPerRank;
-
-constexpr auto kBenchmarks = std::to_array<Benchmark>({
-    {"allreduce", CollectiveKind::Allreduce, kReduces, collective},
-    {"reduce", CollectiveKind::Reduce, kReduces, collective},
-    {"reduce_scatter", CollectiveKind::ReduceScatter, kReduces | kBlocks, collective},
-    {"reduce_scatterv", CollectiveKind::ReduceScatterv, kReduces | kBlocks, collective},
+constexpr auto kNativeBenchmarks = std::to_array<Benchmark>({
+    {"allreduce", CollectiveKind::Allreduce, Benchmark::kReduces, collective},
+    {"reduce", CollectiveKind::Reduce, Benchmark::kReduces, collective},
+    {"reduce_scatter", CollectiveKind::ReduceScatter,
+     Benchmark::kReduces | Benchmark::kBlockPerRank, collective},
+    {"reduce_scatterv", CollectiveKind::ReduceScatterv,
+     Benchmark::kReduces | Benchmark::kBlockPerRank, collective},
     {"broadcast", CollectiveKind::Broadcast, 0, collective},
-    {"allgather", CollectiveKind::Allgather, kBlocks, collective},
-    {"allgatherv", CollectiveKind::Allgatherv, kBlocks, collective},
-    {"gather", CollectiveKind::Gather, kBlocks, collective},
-    {"gatherv", CollectiveKind::Gatherv, kBlocks, collective},
-    {"scatter", CollectiveKind::Scatter, kBlocks, collective},
-    {"alltoall", CollectiveKind::Alltoall, kBlocks, collective},
-    {"alltoallv", CollectiveKind::Alltoallv, kBlocks, collective},
+    {"allgather", CollectiveKind::Allgather, Benchmark::kBlockPerRank, collective},
+    {"allgatherv", CollectiveKind::Allgatherv, Benchmark::kBlockPerRank, collective},
+    {"gather", CollectiveKind::Gather, Benchmark::kBlockPerRank, collective},
+    {"gatherv", CollectiveKind::Gatherv, Benchmark::kBlockPerRank, collective},
+    {"scatter", CollectiveKind::Scatter, Benchmark::kBlockPerRank, collective},
+    {"alltoall", CollectiveKind::Alltoall, Benchmark::kBlockPerRank, collective},
+    {"alltoallv", CollectiveKind::Alltoallv, Benchmark::kBlockPerRank, collective},
     {"barrier", CollectiveKind::Barrier, Benchmark::kNoData, collective},
     {"sendrecv", std::nullopt, Benchmark::kNeedsPeer, sendRecv},
 });
@@ -80,7 +79,7 @@ constexpr auto kBenchmarks = std::to_array<Benchmark>({
 }  // namespace
 
 std::span<const Benchmark> nativeBenchmarks() {
-  return kBenchmarks;
+  return kNativeBenchmarks;
 }
 
 }  // namespace regloo::tools

@@ -9,7 +9,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // Long enough for the copy that follows it to cost next to nothing.
-constexpr auto kPause = 5ms;
+constexpr auto kLeastPause = 5ms;
 // More than credit allows, so more than is sent before the other end has answered.
 constexpr size_t kMostKept = size_t{1} << 20;
 // By then the kernel has sent it three times. This doubles with every doubt.
@@ -116,7 +116,7 @@ size_t ResumableLink::send(ByteSpan head, ByteSpan body, uint64_t bodyId) {
   }
   dropIfAcknowledged();
   const auto now = Clock::now();
-  const bool paused = now - lastSend_ >= kPause && connection_->unsent() == 0;
+  const bool paused = now - lastSend_ >= kLeastPause && connection_->unsent() == 0;
   if (paused) {
     notePause(now);
   }
