@@ -109,6 +109,7 @@ Gpu::Scope::Scope(CUcontext context)
   driver().cuThreadExchangeStreamCaptureMode.attempt(&mode_);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor has loaded the driver.
 Gpu::Scope::~Scope() {
   driver().cuThreadExchangeStreamCaptureMode.attempt(&mode_);
   if (entered_) {

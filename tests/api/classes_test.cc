@@ -31,7 +31,7 @@ void add(uint32_t* x, const uint32_t* y, size_t n) {
 const Function kOwnSum(gloo::CUSTOM, add);
 
 template <template <typename> class Allreduce>
-void checkAllreduce(const Context& context, int count, int buffers, int ranks) {
+void checkAllreduceClass(const Context& context, int count, int buffers, int ranks) {
   for (const Function* function : {Function::sum, &kOwnSum}) {
     LocalValues local(ranks > 1 ? context->rank : 0, count, buffers);
     Allreduce<uint32_t>(context, local.pointers, count, function).run();
@@ -39,7 +39,7 @@ void checkAllreduce(const Context& context, int count, int buffers, int ranks) {
   }
 }
 
-void checkReduceScatter(const Context& context, int count, int buffers) {
+void checkReduceScatterClass(const Context& context, int count, int buffers) {
   // Shares shrink, to zero if there are few elements.
   std::vector<int> shares(context->size);
   int rest = count;
@@ -56,7 +56,7 @@ void checkReduceScatter(const Context& context, int count, int buffers) {
   }
 }
 
-void checkAllgather(const Context& context, int count, int buffers) {
+void checkAllgatherClass(const Context& context, int count, int buffers) {
   const LocalValues local(context->rank, count, buffers);
   Values out(count * buffers * context->size);
   gloo::AllgatherRing<uint32_t>(context, {local.pointers.begin(), local.pointers.end()}, out.data(),
@@ -66,7 +66,7 @@ void checkAllgather(const Context& context, int count, int buffers) {
                         [&](int part) { return valuesOf(part / buffers, count, part % buffers); }));
 }
 
-void checkBroadcast(const Context& context, int count, int buffers) {
+void checkBroadcastClass(const Context& context, int count, int buffers) {
   const int root = count % context->size;
   LocalValues local(context->rank, count, buffers);
   gloo::BroadcastOneToAll<uint32_t>(context, local.pointers, count, root, buffers / 2).run();
@@ -81,16 +81,16 @@ TEST_P(Classes, MatchSerialReferences) {
       for (const int count : {0, 1, size - 1, size + 1, 9001}) {
         for (const int buffers : {1, 3}) {
           SCOPED_TRACE(gloo::MakeString(buffers, " x ", count, " elements on ", size, " ranks"));
-          checkAllreduce<gloo::AllreduceRing>(context, count, buffers, size);
-          checkAllreduce<gloo::AllreduceRingChunked>(context, count, buffers, size);
-          checkAllreduce<gloo::AllreduceHalvingDoubling>(context, count, buffers, size);
-          checkAllreduce<gloo::AllreduceBcube>(context, count, buffers, size);
+          checkAllreduceClass<gloo::AllreduceRing>(context, count, buffers, size);
+          checkAllreduceClass<gloo::AllreduceRingChunked>(context, count, buffers, size);
+          checkAllreduceClass<gloo::AllreduceHalvingDoubling>(context, count, buffers, size);
+          checkAllreduceClass<gloo::AllreduceBcube>(context, count, buffers, size);
           if (context->rank == 0) {
-            checkAllreduce<gloo::AllreduceLocal>(context, count, buffers, 1);
+            checkAllreduceClass<gloo::AllreduceLocal>(context, count, buffers, 1);
           }
-          checkReduceScatter(context, count, buffers);
-          checkAllgather(context, count, buffers);
-          checkBroadcast(context, count, buffers);
+          checkReduceScatterClass(context, count, buffers);
+          checkAllgatherClass(context, count, buffers);
+          checkBroadcastClass(context, count, buffers);
         }
       }
     });
@@ -153,7 +153,7 @@ TEST(Bcube, IsRightForAnySizeAndBase) {
   for (int size = 1; size <= 17; size++) {
     runThreads(size, Wiring::OneDevice, [](const Context& context) {
       for (context->base = 2; context->base <= 4; context->base++) {
-        checkAllreduce<gloo::AllreduceBcube>(context, 101, 1, context->size);
+        checkAllreduceClass<gloo::AllreduceBcube>(context, 101, 1, context->size);
       }
     });
   }
@@ -229,7 +229,7 @@ TEST(Instances, RefuseBadArgumentsWithoutFallingOutOfStep) {
       context->base = 1;
       expectRefusal<gloo::AllreduceBcube<uint32_t>>("base is 1", context, one, 4);
     }
-    checkAllreduce<gloo::AllreduceRing>(context, 4, 1, 2);
+    checkAllreduceClass<gloo::AllreduceRing>(context, 4, 1, 2);
   });
 }
 
