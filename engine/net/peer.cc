@@ -200,9 +200,6 @@ void Peer::enqueue(FrameHeader& header, const char* payload) {
 }
 
 bool Peer::trySend(FrameHeader& header, const char* payload, uint64_t bodyId) {
-  if (resumable_ && header.kind == FrameKind::Data && header.has(kGranted) && !suspended()) {
-    resumable_->noteAnswer();
-  }
   if (joinsBatch(header)) {
     if (backlog_.size() + sizeof header + header.length > kBatchBytes && !writeBacklog()) {
       return false;

@@ -296,7 +296,7 @@ size_t Stream::unacknowledged() {
   }
   const auto hasPassedMark = [&](const Socket& socket) {
     const size_t queued = &socket == &sockets_[kControl] ? backlog_.size() : 0;
-    return !socket.link || socket.unwritable || socket.marked == 0 ||
+    return !socket.link || socket.marked == 0 ||
            socket.marked + queued + socket.link->unacknowledged() <= socket.written;
   };
   const uint64_t end = sockets_[kFirst].written + chunked_;

@@ -10,8 +10,8 @@ using namespace std::chrono_literals;
 
 // Long enough for the copy that follows it to cost next to nothing.
 constexpr auto kLeastPause = 5ms;
-// More than credit allows, so more than is sent before the other end has answered.
-constexpr size_t kMostKept = size_t{1} << 20;
+// Twice what Linux lets a socket hold by default.
+constexpr size_t kMostKept = size_t{8} << 20;
 // By then the kernel has sent it three times. This doubles with every doubt.
 constexpr auto kFirstPatience = 1s;
 
@@ -33,11 +33,6 @@ void ResumableLink::dropIfAcknowledged() {
   if (keepsBytes() && acknowledged() > pausedAt_) {
     dropAll();
   }
-}
-
-void ResumableLink::noteAnswer() {
-  dropAll();
-  lastSend_ = Clock::now();
 }
 
 Deadline ResumableLink::review(Clock::time_point now) {

@@ -33,8 +33,6 @@ class ResumableLink final : public gloo::transport::Link {
   State state() const { return state_; }
   bool keepsBytes() const { return !kept_.empty(); }
   void noteBreak() { state_ = State::Broken; }
-  /// The other end has just answered over it, so nothing need be kept.
-  void noteAnswer();
   /// Drops what has been acknowledged, or begins to doubt. Returns when to call it again.
   Deadline review(Clock::time_point now);
   /// Goes back to a doubted connection, if it has not been replaced.
