@@ -210,6 +210,7 @@ Cause TimeoutMonitor::causeOfTimeout(const std::string& what, std::chrono::milli
   std::vector<int> silent;
   std::vector<int> late;
   std::vector<int> held;
+  std::vector<int> gone;
   for (int other = 0; other < std::ssize(statuses); other++) {
     const bool needed = poll.isCollective() || std::ranges::count(awaited, other) > 0;
     if (needed && statuses[other] == StatusPoll::kSilent) {
@@ -219,6 +220,8 @@ Cause TimeoutMonitor::causeOfTimeout(const std::string& what, std::chrono::milli
       late.push_back(other);
     } else if (statuses[other] == StatusPoll::kHeld) {
       held.push_back(other);
+    } else if (poll.isCollective() && statuses[other] == StatusPoll::kGone) {
+      gone.push_back(other);
     }
   }
   const auto byName = [&](int other) { return roster_.nameOf(other); };
@@ -248,7 +251,10 @@ Cause TimeoutMonitor::causeOfTimeout(const std::string& what, std::chrono::milli
   if (silent.empty() && late.empty() && held.empty()) {
     text += " " + roster_.ownName() + " was waiting for " +
             (awaited.empty() ? "nobody" : listRanks(awaited, withObstacle)) + ".";
-    if (poll.isCollective() && !statuses.empty()) {
+    if (!gone.empty()) {
+      text += " " + listRanks(gone, byName) + " cannot be reached by all ranks any more.";
+      late = gone;
+    } else if (poll.isCollective() && !statuses.empty()) {
       text += " No rank is late or silent, but no data has moved, so one link is broken.";
     }
   }

@@ -241,11 +241,17 @@ void Bootstrap::giveUp() {
     }
   }
   RollCall rollCall(engine_, group_.roster(), own_, *tree_, store_, grace_);
-  const std::string missing = explain ? rollCall.take() : "";
+  std::string missing = explain ? rollCall.take() : "";
+  std::vector<int> culprits = rollCall.missing();
   Engine::Guard guard(engine_);
   guard.drain();  // A rank that seemed to be missing may have left us the cause.
+  if (explain && culprits.empty() && tree_->joined() && tree_->subtreeComplete()) {
+    const Record& parent = tree_->parent()->record;
+    culprits = {parent.rank};
+    missing = " The table of ranks never came from " + parent.name() + "." + missing;
+  }
   tree_->fail(
-      {ErrorCode::Timeout, rollCall.missing(),
+      {ErrorCode::Timeout, culprits,
        MakeString("Timed out after ", timeout_.count(), " ms on ", own_.name(), ".", missing)});
   throw tree_->failure().error(
       MakeString(own_.name(), " did not meet all ", own_.size, " ranks. "));

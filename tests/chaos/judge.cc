@@ -41,7 +41,7 @@ std::vector<int> accusedBy(const std::string& error) {
       collect(text.find_last_of(".:", at) + 1, at);
     }
   }
-  for (const char* charge : {"Never arrived:", "cannot connect to"}) {
+  for (const char* charge : {"Never arrived:", "cannot connect to", "never came from"}) {
     if (const size_t at = text.find(charge); at != kNowhere) {
       collect(at, text.find_first_of(".:", at + std::string_view(charge).size()));
     }
