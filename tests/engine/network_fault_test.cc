@@ -34,6 +34,7 @@ class NetworkFault : public testing::Test {
     Processes ranks(size, [&](int rank) {
       hosts_->enter(2 * rank / size);
       ::setenv("REGLOO_IFNAME", Hosts::kInterface, 1);
+      ::setenv("REGLOO_STRIPES", stripes_, 1);
       if (certificates_) {
         certificates_->choose();
       }
@@ -54,6 +55,7 @@ class NetworkFault : public testing::Test {
   }
 
   std::optional<Hosts> hosts_;
+  const char* stripes_ = "";
   std::optional<Certificates> certificates_;  ///< With them, ranks use TLS.
 };
 
@@ -148,6 +150,9 @@ TEST_F(NetworkFault, ASideThatWasLeftOutDoesNotGoOnWhenTheOtherHasFinished) {
 }
 
 TEST_F(NetworkFault, AConnectionThatIsResetInMidCallIsNamedAsSuchAndCostsNoRank) {
+  // The reset of just one stripe may show only at the timeout: see docs/failures.md.
+  stripes_ = "1";
+  hosts_->slowDown(1, "50mbit");  // So that bytes are nearly always on their way.
   constexpr size_t kFailed = 1000000000;
   for (const int size : {2, 4}) {
     const SharedCounter sums;
