@@ -34,7 +34,6 @@ class NetworkFault : public testing::Test {
     Processes ranks(size, [&](int rank) {
       hosts_->enter(2 * rank / size);
       ::setenv("REGLOO_IFNAME", Hosts::kInterface, 1);
-      ::setenv("REGLOO_STRIPES", stripes_, 1);
       if (certificates_) {
         certificates_->choose();
       }
@@ -55,7 +54,6 @@ class NetworkFault : public testing::Test {
   }
 
   std::optional<Hosts> hosts_;
-  const char* stripes_ = "";
   std::optional<Certificates> certificates_;  ///< With them, ranks use TLS.
 };
 
@@ -150,8 +148,6 @@ TEST_F(NetworkFault, ASideThatWasLeftOutDoesNotGoOnWhenTheOtherHasFinished) {
 }
 
 TEST_F(NetworkFault, AConnectionThatIsResetInMidCallIsNamedAsSuchAndCostsNoRank) {
-  // The reset of just one stripe may show only at the timeout: see docs/failures.md.
-  stripes_ = "1";
   hosts_->slowDown(1, "50mbit");  // So that bytes are nearly always on their way.
   constexpr size_t kFailed = 1000000000;
   for (const int size : {2, 4}) {

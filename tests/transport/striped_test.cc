@@ -10,6 +10,8 @@
 
 #include "gloo/transport/tcp/device.h"
 #include "kernels/workers.h"
+#include "os/descriptor.h"
+#include "os/net/socket.h"
 #include "tests/engine/devices.h"
 #include "tests/support/environment.h"
 #include "tests/support/hosts.h"
@@ -47,15 +49,39 @@ uint64_t bytesFrom(const std::string& host) {
   return bytes;
 }
 
-void reset(int socket) {
-  const sockaddr nowhere{AF_UNSPEC, {}};
-  ASSERT_EQ(::connect(socket, &nowhere, sizeof nowhere), 0);
+/// The socket is left broken, with nothing to acknowledge. The other end gets a reset if `told`,
+/// and otherwise only when it writes.
+void reset(int socket, bool told = true) {
+  const linger abruptly{1, 0};
+  ASSERT_EQ(::setsockopt(socket, SOL_SOCKET, SO_LINGER, &abruptly, sizeof abruptly), 0);
+  if (const int on = 1; !told) {
+    ASSERT_EQ(::setsockopt(socket, IPPROTO_TCP, TCP_REPAIR, &on, sizeof on), 0);
+  }
+  const Descriptor unconnected(::socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0));
+  ASSERT_EQ(::dup2(unconnected.get(), socket), socket);
 }
 
 struct Pair {
   std::unique_ptr<Transport> near = makeStripedTcp();
   std::unique_ptr<Transport> far = makeStripedTcp();
   Connection connection{*near, *far};
+
+  /// Returns the further sockets of both ends, once they are idle.
+  std::vector<int> stripe() const {
+    const auto before = connectedSockets();
+    test::stripe(connection, *far);
+    eventually("all is acknowledged", [&] {
+      return connection.dialled->unacknowledged() + connection.accepted->unacknowledged() == 0;
+    });
+    std::vector<int> further;
+    for (const auto& [socket, address] : connectedSockets()) {
+      if (!before.contains(socket)) {
+        further.push_back(socket);
+      }
+    }
+    EXPECT_EQ(further.size(), 2 * kFurtherSockets);
+    return further;
+  }
 };
 
 // Filling the link makes stripes take less than their parts.
@@ -136,18 +162,14 @@ TEST(Striped, EachEndKeepsToItsBudget) {
 TEST(Striped, ABrokenSocketIsLeftOutOrReported) {
   int reported = 0;
   for (int index = 0; index < 2 * kFurtherSockets; index++) {
-    Pair pair;
-    const auto before = connectedSockets();
-    stripe(pair.connection, *pair.far);
-    auto further = connectedSockets();
-    std::erase_if(further, [&](const auto& socket) { return before.contains(socket.first); });
-    ASSERT_EQ(further.size(), 2 * kFurtherSockets);
+    const Pair pair;
+    const int socket = pair.stripe().at(index);
     Flow flow(pair.connection.dialled.get(), pair.connection.accepted.get());
     const bool busy = index % 2 == 0;
     if (busy) {
       flow.fill();
     }
-    reset(std::next(further.begin(), index)->first);
+    reset(socket);
     try {
       flow.transfer(kPlenty / 4);
     } catch (const gloo::IoException&) {
@@ -157,6 +179,33 @@ TEST(Striped, ABrokenSocketIsLeftOutOrReported) {
     }
   }
   EXPECT_GE(reported, 2);
+}
+
+TEST(Striped, ASenderReportsAResetThatOnlyItHasHad) {
+  REGLOO_SKIP_WITHOUT_HOSTS();  // Repairing sockets takes the same privilege.
+  const Pair pair;
+  Link& sender = *pair.connection.dialled;
+  // A stripe that the reader has closed in silence answers the next bytes with a reset.
+  reset(pair.stripe().back(), /*told=*/false);
+  Flow flow(&sender, nullptr);
+  flow.fill();
+  EXPECT_THROW(eventually("it throws", [&] { return sender.peek(1).size > 0; }),
+               gloo::transport::Reset);
+}
+
+TEST(Striped, AnIdleStripeThatIsResetAtOneEndIsLeftOutByBoth) {
+  REGLOO_SKIP_WITHOUT_HOSTS();
+  const Pair pair;
+  Link& reader = *pair.connection.accepted;
+  const std::vector<int> further = pair.stripe();
+  reset(further.back(), /*told=*/false);
+  eventually("the reader has said so", [&] {
+    EXPECT_EQ(reader.peek(1).size, 0);
+    reader.flush();
+    return unreadBytes(further.front()) > 0;
+  });
+  EXPECT_EQ(pair.connection.dialled->peek(1).size, 0);
+  Flow(pair.connection.dialled.get(), &reader).transfer(kPlenty);
 }
 
 /// A socket that sends `rate` bytes a tick.

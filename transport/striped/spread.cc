@@ -24,6 +24,7 @@ constexpr size_t kLeastWeight = size_t{16} << 10;  // A stripe that has had noth
 constexpr size_t kRecentBytes = size_t{4} << 20;
 constexpr size_t kSliverBytes = 1024;
 constexpr size_t kManyChunks = 64;
+constexpr std::chrono::milliseconds kCheckInterval{100};
 
 void drop(ByteSpan& head, ByteSpan& body, size_t size) {
   const size_t ofHead = std::min(size, head.size);
@@ -188,7 +189,7 @@ size_t Stream::sendOnStripe(uint32_t place, ByteSpan head, ByteSpan body, size_t
 size_t Stream::write(Socket& stripe, ByteSpan head, ByteSpan body) try {
   return stripe.link->send(head, body, 0);
 } catch (const gloo::IoException& error) {
-  // If bytes were lost with it, the reader finds that out.
+  // If bytes were lost with it, `findResets` or the other end's reader finds that out.
   GLOO_DEBUG("Going on without one socket of a link: ", error.what());
   stripe.unwritable = true;
   return 0;
@@ -197,7 +198,7 @@ size_t Stream::write(Socket& stripe, ByteSpan head, ByteSpan body) try {
 void Stream::noteWritten(uint32_t place, size_t size) {
   Socket& stripe = sockets_[place];
   if (stripe.unwritable) {
-    std::erase(stripes_, place);
+    retire(place);
   }
   if (size == 0) {
     return;
@@ -213,6 +214,37 @@ void Stream::noteWritten(uint32_t place, size_t size) {
       recent_ += socket.recent /= 2;
     }
   }
+}
+
+// The other end may not have been reset, and would lose what it wrote there.
+void Stream::retire(uint32_t place) {
+  if (std::erase(stripes_, place) > 0) {
+    tell({viewOf(Direction{place, 0}).data(), sizeof(Direction)});
+  }
+}
+
+// A reset may reach only the sender, who does not read the socket and has no more to write to it.
+// Throws if bytes may have been lost, as the other end would wait for them for ever.
+void Stream::findResets() {
+  const auto now = Clock::now();
+  if (now < nextCheck_ || !hasOpenControl()) {
+    return;
+  }
+  for (uint32_t place = 0; place < sockets_.size(); place++) {
+    Socket& socket = sockets_[place];
+    try {
+      // The control socket is read in its turn, after what has arrived before its end.
+      if (socket.link && (place != kControl || !following_)) {
+        socket.link->send({}, {}, 0);
+      }
+    } catch (const gloo::IoException&) {
+      if (socket.written > 0 && socket.link->unacknowledged() > 0) {
+        throw;
+      }
+      retire(place);
+    }
+  }
+  nextCheck_ = now + kCheckInterval;
 }
 
 size_t Stream::sendOnControl(ByteSpan head, ByteSpan body) {

@@ -31,6 +31,14 @@ int descriptorOf(Link& link) {
   return descriptor;
 }
 
+bool isEmpty(size_t bytes) {
+  return bytes == 0;
+}
+
+bool isEmpty(ByteSpan bytes) {
+  return bytes.size == 0;
+}
+
 [[noreturn]] void throwMalformed() {
   throw gloo::IoException("it sent malformed directions for its striped sockets");
 }
@@ -133,16 +141,16 @@ bool Stream::hearDirection() {
     return false;
   }
   const auto [place, length] = std::bit_cast<Direction>(word_);
-  if (place < kControl || place >= sockets_.size() || !sockets_[place].link ||
-      sockets_[place].open == (length == 0)) {
+  if (place < (length > 0 ? kControl : kFirstStripe) || place >= sockets_.size() ||
+      !sockets_[place].link || (length > 0 && !sockets_[place].open)) {
     throwMalformed();
-  }
-  if (length == 0) {
-    sockets_[place].open = true;
-    stripes_.push_back(place);
   }
   if (length > 0) {
     ahead_.push_back({place, length});
+  } else if (std::exchange(sockets_[place].open, true)) {
+    std::erase(stripes_, place);
+  } else {
+    stripes_.push_back(place);
   }
   return true;
 }
@@ -226,6 +234,9 @@ auto Stream::read(size_t most, Read from) -> decltype(from(*first(), most)) {
       throw;
     }
     sockets_[kFirst].ended = true;  // The control socket may yet say that the stream goes on.
+  }
+  if (isEmpty(result)) {
+    findResets();
   }
   watch();
   return result;

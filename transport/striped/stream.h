@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/aligned_buffer.h"
+#include "common/deadline.h"
 #include "gloo/transport/link.h"
 #include "os/poll_set.h"
 #include "transport/striped/rate_meter.h"
@@ -28,7 +29,7 @@ constexpr size_t kBulkBytes = size_t{32} << 10;
 /// socket.
 struct Direction {
   uint32_t place;   ///< Where the next bytes are. On the control socket itself, they follow.
-  uint32_t length;  ///< 0 says that the stripe may be used from now on.
+  uint32_t length;  ///< 0 says that the stripe may be used from now on, or if it was, no longer.
 };
 
 /// One stream of bytes over one socket, and later over several. Stripes carry nothing but data, and
@@ -108,6 +109,8 @@ class Stream : public Link {
   size_t sendOnStripe(uint32_t place, ByteSpan head, ByteSpan body, size_t most);
   static size_t write(Socket& stripe, ByteSpan head, ByteSpan body);
   void noteWritten(uint32_t place, size_t size);
+  void retire(uint32_t place);
+  void findResets();
   size_t sendOnControl(ByteSpan head, ByteSpan body);
   void tell(ByteSpan bytes);
   bool writeBacklog();
@@ -141,6 +144,7 @@ class Stream : public Link {
   std::vector<Need> needs_;        // The greatest first.
   size_t recent_ = 0;
   RateMeter rate_;
+  Deadline nextCheck_{};  // For resets.
   bool inBulk_ = false;
   bool awaitsNic_ = false;  // Its queue has held up a send, and no event tells when that shrinks.
 
