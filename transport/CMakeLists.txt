@@ -16,9 +16,10 @@ target_sources(regloo_objects PRIVATE
   shm/link.cc
   shm/pool.cc
   shm/transport.cc
+  striped/gatherer.cc
   striped/join_handshake.cc
   striped/link.cc
-  striped/spread.cc
+  striped/spreader.cc
   striped/stream.cc
   tcp/address.cc
   tcp/candidates.cc

@@ -57,7 +57,7 @@ void reset(int socket, bool told = true) {
   if (const int on = 1; !told) {
     ASSERT_EQ(::setsockopt(socket, IPPROTO_TCP, TCP_REPAIR, &on, sizeof on), 0);
   }
-  const Descriptor unconnected(::socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0));
+  const Descriptor unconnected(::socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0), "socket");
   ASSERT_EQ(::dup2(unconnected.get(), socket), socket);
 }
 

@@ -21,11 +21,11 @@ ResumableLink::ResumableLink(std::unique_ptr<Link> connection, size_t greetingBy
     : connection_(std::move(connection)), sent_(-static_cast<int64_t>(greetingBytes)) {}
 
 void ResumableLink::dropUpTo(int64_t position) {
-  kept_.erase(kept_.begin(), kept_.begin() + (position - keptFrom()));
+  kept_.drop(position - keptFrom());
 }
 
 void ResumableLink::dropAll() {
-  kept_ = std::vector<char>();
+  kept_ = {};
   formerTrouble_.clear();
 }
 
@@ -68,9 +68,8 @@ std::unique_ptr<gloo::transport::Link> ResumableLink::resume(std::unique_ptr<Lin
   formerTrouble_ = connection_->trouble();
   doubtAt_ = kNever;
   dropUpTo(theirs.received);
-  toResend_.assign(greeting.data, greeting.data + greeting.size);
-  toResend_.insert(toResend_.end(), kept_.begin(), kept_.end());
-  resent_ = 0;
+  toResend_ = {};
+  toResend_.append(greeting, kept_.bytes());
   resumptions_++;
   state_ = State::Open;
   connection->trust();
@@ -79,18 +78,10 @@ std::unique_ptr<gloo::transport::Link> ResumableLink::resume(std::unique_ptr<Lin
 
 // Returns whether the connection has taken it all.
 bool ResumableLink::resend() {
-  while (!toResend_.empty()) {
-    const size_t taken =
-        connection_->send({}, {toResend_.data() + resent_, toResend_.size() - resent_}, 0);
-    if (taken == 0) {
-      return false;
-    }
-    resent_ += taken;
-    if (resent_ == toResend_.size()) {
-      toResend_ = std::vector<char>();
-      resent_ = 0;
-    }
+  if (!toResend_.writeTo([&](ByteSpan bytes) { return connection_->send({}, bytes, 0); })) {
+    return false;
   }
+  toResend_ = {};  // It may have been large.
   return true;
 }
 
@@ -129,9 +120,8 @@ void ResumableLink::keep(ByteSpan head, ByteSpan body, size_t taken) try {
   if (kept_.size() + taken > kMostKept) {
     return dropAll();
   }
-  const size_t ofHead = std::min(taken, head.size);
-  kept_.insert(kept_.end(), head.data, head.data + ofHead);
-  kept_.insert(kept_.end(), body.data, body.data + (taken - ofHead));
+  keepFirst(head, body, taken);
+  kept_.append(head, body);
 } catch (const std::bad_alloc&) {
   dropAll();
 }
@@ -161,8 +151,7 @@ void ResumableLink::flush() {
 // Unless it is open, nothing counts as having left. A connection may overestimate by any amount.
 size_t ResumableLink::withResends(size_t (Link::*inConnection)()) {
   const size_t all = std::max<int64_t>(sent_, 0);
-  return open() ? toResend_.size() - resent_ + std::min(std::invoke(inConnection, connection_), all)
-                : all;
+  return open() ? toResend_.size() + std::min(std::invoke(inConnection, connection_), all) : all;
 }
 
 std::string ResumableLink::trouble() {

@@ -2,11 +2,11 @@
 
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "common/deadline.h"
 #include "engine/wire/frame.h"
 #include "gloo/transport/link.h"
+#include "transport/byte_queue.h"
 
 namespace regloo {
 
@@ -60,7 +60,7 @@ class ResumableLink final : public gloo::transport::Link {
 
  private:
   bool open() const { return state_ == State::Open; }
-  int64_t keptFrom() const { return sent_ - std::ssize(kept_); }
+  int64_t keptFrom() const { return sent_ - static_cast<int64_t>(kept_.size()); }
   int64_t acknowledged() { return sent_ - static_cast<int64_t>(unacknowledged()); }
   void notePause(Clock::time_point now);
   void dropUpTo(int64_t position);
@@ -79,9 +79,8 @@ class ResumableLink final : public gloo::transport::Link {
 
   Clock::time_point lastSend_ = Clock::now();
   int64_t pausedAt_ = 0;
-  std::vector<char> kept_;  // The latest bytes sent.
-  std::vector<char> toResend_;
-  size_t resent_ = 0;
+  ByteQueue kept_;  // The latest bytes sent.
+  ByteQueue toResend_;
 
   int64_t lastAcknowledged_ = 0;
   Clock::duration patience_{};

@@ -1,8 +1,4 @@
-// Writing to a stream's sockets.
-//
-// A collective often waits for the last byte of a message, so each send is cut up such that all
-// stripes should run dry together: each is filled to its share of all that they hold. A stripe that
-// drains faster gets more that way, and its share is its part of the recent bytes.
+#include "transport/striped/spreader.h"
 
 #include <array>
 #include <functional>
@@ -11,7 +7,6 @@
 #include "kernels/workers.h"
 #include "os/net/socket.h"
 #include "os/proof.h"
-#include "transport/striped/stream.h"
 
 namespace regloo::striped {
 namespace {
@@ -26,22 +21,32 @@ constexpr size_t kSliverBytes = 1024;
 constexpr size_t kManyChunks = 64;
 constexpr std::chrono::milliseconds kCheckInterval{100};
 
-void drop(ByteSpan& head, ByteSpan& body, size_t size) {
-  const size_t ofHead = std::min(size, head.size);
-  head = {head.data + ofHead, head.size - ofHead};
-  body = {body.data + (size - ofHead), body.size - (size - ofHead)};
-}
-
-void keep(ByteSpan& head, ByteSpan& body, size_t size) {
-  head.size = std::min(head.size, size);
-  body.size = std::min(body.size, size - head.size);
-}
-
 }  // namespace
 
-size_t Stream::send(ByteSpan head, ByteSpan body, uint64_t bodyId) {
-  if (!hasOpenControl()) {
-    const size_t taken = first()->send(head, body, bodyId);
+void Spreader::open(uint32_t place) {
+  sockets_[place].open = true;
+  if (place == kControl) {
+    const uint64_t written = sockets_[kFirst].written;
+    chunks_.push_back({kFirst, written, 0, written});
+    inChunks_ = written;
+    tell({viewOf(written).data(), sizeof written});
+  } else {
+    stripes_.push_back(place);
+    tell({viewOf(Direction{place, 0}).data(), sizeof(Direction)});
+  }
+}
+
+void Spreader::hearOfStripe(uint32_t place) {
+  if (std::exchange(sockets_[place].open, true)) {
+    std::erase(stripes_, place);
+  } else {
+    stripes_.push_back(place);
+  }
+}
+
+size_t Spreader::send(ByteSpan head, ByteSpan body, uint64_t bodyId) {
+  if (!hasOpenControl(sockets_)) {
+    const size_t taken = sockets_[kFirst].link->send(head, body, bodyId);
     sockets_[kFirst].written += taken;
     return taken;
   }
@@ -62,14 +67,14 @@ size_t Stream::send(ByteSpan head, ByteSpan body, uint64_t bodyId) {
 }
 
 // The odd ends of a large message stay on the stripes, so that directions do not queue behind them.
-bool Stream::isBulk(size_t size) {
+bool Spreader::isBulk(size_t size) {
   if (size < kSliverBytes) {
     return false;
   }
   return inBulk_ = size >= kBulkBytes || (inBulk_ && unsent() > 0);
 }
 
-Stream::Waiting Stream::measureStripes() {
+Spreader::Waiting Spreader::measureStripes() {
   Waiting waiting;
   for (const uint32_t place : stripes_) {
     Socket& stripe = sockets_[place];
@@ -81,7 +86,7 @@ Stream::Waiting Stream::measureStripes() {
   return waiting;
 }
 
-void Stream::findNeeds(size_t size, bool queuesInHost) {
+void Spreader::findNeeds(size_t size, bool queuesInHost) {
   needs_.clear();
   size_t total = size;
   size_t weights = 0;
@@ -101,16 +106,16 @@ void Stream::findNeeds(size_t size, bool queuesInHost) {
   std::ranges::sort(needs_, std::greater(), &Need::bytes);
 }
 
-size_t Stream::threads() const {
+size_t Spreader::threads() const {
   return local_ || rate_.fast() ? std::max<size_t>(std::min(Workers::width(), stripes_.size()), 1)
                                 : 1;
 }
 
-size_t Stream::pieceBytes() const {
+size_t Spreader::pieceBytes() const {
   return threads() > 1 ? 2 * pieceBytes_ * threads() : pieceBytes_;
 }
 
-size_t Stream::spread(ByteSpan head, ByteSpan body) {
+size_t Spreader::spread(ByteSpan head, ByteSpan body) {
   const Waiting waiting = measureStripes();
   const size_t most = threads() > 1 ? pieceBytes() : kQueuedBytes;
   awaitsNic_ = waiting.inHost > most && waiting.unsent <= most;
@@ -124,7 +129,7 @@ size_t Stream::spread(ByteSpan head, ByteSpan body) {
   if (threads() > 1 && body.size >= threads() * Workers::kLeastPartBytes) {
     return spreadAtOnce(head, body);
   }
-  keep(head, body, 2 * pieceBytes_);
+  keepFirst(head, body, 2 * pieceBytes_);
   const size_t size = head.size + body.size;
   findNeeds(size, waiting.inHost >= kQueuedBytes / 4);
   size_t taken = 0;
@@ -132,7 +137,7 @@ size_t Stream::spread(ByteSpan head, ByteSpan body) {
     const size_t part = std::max<int64_t>(need->bytes, kLeastPart);
     const size_t sent =
         sendOnStripe(need->place, head, body, taken + part + kLeastPart / 2 > size ? size : part);
-    drop(head, body, sent);
+    dropFirst(head, body, sent);
     taken += sent;
   }
   return taken;
@@ -140,22 +145,22 @@ size_t Stream::spread(ByteSpan head, ByteSpan body) {
 
 // The emptiest stripes get equal parts, and a thread each. The control socket fills the gap that
 // one of them leaves by not taking its whole part.
-size_t Stream::spreadAtOnce(ByteSpan head, ByteSpan body) {
+size_t Spreader::spreadAtOnce(ByteSpan head, ByteSpan body) {
   struct Part {
     uint32_t place;
     ByteSpan head;
     ByteSpan body;
     size_t sent;
   };
-  keep(head, body, head.size + pieceBytes());
+  keepFirst(head, body, head.size + pieceBytes());
   std::ranges::sort(stripes_, {}, [&](uint32_t place) { return sockets_[place].inHost; });
   std::array<Part, Workers::kMostThreads> parts{};
   size_t count = std::min(Workers::width(), stripes_.size());
   for (size_t index = 0; index < count; index++) {
     const size_t size = head.size + body.size / (count - index);
     parts[index] = {stripes_[index], head, body, 0};
-    keep(parts[index].head, parts[index].body, size);
-    drop(head, body, size);
+    keepFirst(parts[index].head, parts[index].body, size);
+    dropFirst(head, body, size);
   }
   Workers::forEach(count, [&](size_t index) {
     Part& part = parts[index];
@@ -169,24 +174,24 @@ size_t Stream::spreadAtOnce(ByteSpan head, ByteSpan body) {
     Part& part = parts[index];
     noteWritten(part.place, part.sent);
     taken += part.sent;
-    drop(part.head, part.body, part.sent);
+    dropFirst(part.head, part.body, part.sent);
     while (index + 1 < count && part.head.size + part.body.size > 0) {
       const size_t size = sendOnControl(part.head, part.body);
-      drop(part.head, part.body, size);
+      dropFirst(part.head, part.body, size);
       taken += size;
     }
   }
   return taken;
 }
 
-size_t Stream::sendOnStripe(uint32_t place, ByteSpan head, ByteSpan body, size_t most) {
-  keep(head, body, most);
+size_t Spreader::sendOnStripe(uint32_t place, ByteSpan head, ByteSpan body, size_t most) {
+  keepFirst(head, body, most);
   const size_t size = write(sockets_[place], head, body);
   noteWritten(place, size);
   return size;
 }
 
-size_t Stream::write(Socket& stripe, ByteSpan head, ByteSpan body) try {
+size_t Spreader::write(Socket& stripe, ByteSpan head, ByteSpan body) try {
   return stripe.link->send(head, body, 0);
 } catch (const gloo::IoException& error) {
   // If bytes were lost with it, `findResets` or the other end's reader finds that out.
@@ -195,7 +200,7 @@ size_t Stream::write(Socket& stripe, ByteSpan head, ByteSpan body) try {
   return 0;
 }
 
-void Stream::noteWritten(uint32_t place, size_t size) {
+void Spreader::noteWritten(uint32_t place, size_t size) {
   Socket& stripe = sockets_[place];
   if (stripe.unwritable) {
     retire(place);
@@ -217,24 +222,23 @@ void Stream::noteWritten(uint32_t place, size_t size) {
 }
 
 // The other end may not have been reset, and would lose what it wrote there.
-void Stream::retire(uint32_t place) {
+void Spreader::retire(uint32_t place) {
   if (std::erase(stripes_, place) > 0) {
     tell({viewOf(Direction{place, 0}).data(), sizeof(Direction)});
   }
 }
 
 // A reset may reach only the sender, who does not read the socket and has no more to write to it.
-// Throws if bytes may have been lost, as the other end would wait for them for ever.
-void Stream::findResets() {
-  const auto now = Clock::now();
-  if (now < nextCheck_ || !hasOpenControl()) {
+// The other end would then wait for the lost bytes for ever.
+void Spreader::findResets(bool controlIsRead) {
+  if (!hasOpenControl(sockets_) || Clock::now() < nextCheck_) {
     return;
   }
   for (uint32_t place = 0; place < sockets_.size(); place++) {
     Socket& socket = sockets_[place];
     try {
       // The control socket is read in its turn, after what has arrived before its end.
-      if (socket.link && (place != kControl || !following_)) {
+      if (socket.link && (place != kControl || !controlIsRead)) {
         socket.link->send({}, {}, 0);
       }
     } catch (const gloo::IoException&) {
@@ -244,39 +248,36 @@ void Stream::findResets() {
       retire(place);
     }
   }
-  nextCheck_ = now + kCheckInterval;
+  nextCheck_ = Clock::now() + kCheckInterval;
 }
 
-size_t Stream::sendOnControl(ByteSpan head, ByteSpan body) {
-  keep(head, body, pieceBytes_);
+size_t Spreader::sendOnControl(ByteSpan head, ByteSpan body) {
+  keepFirst(head, body, pieceBytes_);
   const size_t size = head.size + body.size;
   Socket& control = sockets_[kControl];
   tell({viewOf(Direction{kControl, static_cast<uint32_t>(size)}).data(), sizeof(Direction)});
   tell(head);
-  const size_t sent = control.link->send({backlog_.data(), backlog_.size()}, body, 0);
+  const size_t sent = control.link->send(backlog_.bytes(), body, 0);
   const size_t ofBody = sent - std::min(sent, backlog_.size());
-  backlog_.erase(backlog_.begin(), backlog_.begin() + static_cast<ptrdiff_t>(sent - ofBody));
+  backlog_.drop(sent - ofBody);
   control.written += ofBody;
   tell({body.data + ofBody, body.size - ofBody});
   noteChunk(kControl, size);
   return size;
 }
 
-void Stream::tell(ByteSpan bytes) {
-  backlog_.insert(backlog_.end(), bytes.data, bytes.data + bytes.size);
+void Spreader::tell(ByteSpan bytes) {
+  backlog_.append(bytes);
   sockets_[kControl].written += bytes.size;
 }
 
-bool Stream::writeBacklog() {
-  if (!backlog_.empty()) {
-    const size_t sent = sockets_[kControl].link->send({backlog_.data(), backlog_.size()}, {}, 0);
-    backlog_.erase(backlog_.begin(), backlog_.begin() + static_cast<ptrdiff_t>(sent));
-  }
-  return backlog_.empty();
+bool Spreader::writeBacklog() {
+  return backlog_.writeTo(
+      [&](ByteSpan bytes) { return sockets_[kControl].link->send(bytes, {}, 0); });
 }
 
 // It must not throw, as what has arrived is still to be read.
-void Stream::flush() {
+void Spreader::flush() {
   try {
     writeBacklog();
   } catch (const gloo::IoException&) {
@@ -284,7 +285,7 @@ void Stream::flush() {
   }
 }
 
-void Stream::noteChunk(uint32_t place, size_t size) {
+void Spreader::noteChunk(uint32_t place, size_t size) {
   Chunk chunk{place, sockets_[place].written, sockets_[kControl].written, size};
   if (chunks_.size() >= kManyChunks && chunks_.back().place == place) {
     chunk.size += chunks_.back().size;
@@ -295,7 +296,7 @@ void Stream::noteChunk(uint32_t place, size_t size) {
   chunked_ += size;
 }
 
-bool Stream::hasLeft(uint32_t place, uint64_t end) {
+bool Spreader::hasLeft(uint32_t place, uint64_t end) {
   Socket& socket = sockets_[place];
   if (socket.departed < end) {
     const uint64_t held = socket.link->unsent() + (place == kControl ? backlog_.size() : 0);
@@ -305,9 +306,9 @@ bool Stream::hasLeft(uint32_t place, uint64_t end) {
 }
 
 // Whatever comes after a byte that has not left would be lost with it.
-size_t Stream::unsent() {
-  if (!hasOpenControl()) {
-    return first()->unsent();
+size_t Spreader::unsent() {
+  if (!hasOpenControl(sockets_)) {
+    return sockets_[kFirst].link->unsent();
   }
   auto next = chunks_.begin();
   for (; next != chunks_.end() && hasLeft(next->place, next->socketEnd) &&
@@ -322,9 +323,9 @@ size_t Stream::unsent() {
 
 // Any stripe may hold the oldest byte. So the stream counts as acknowledged up to a mark once all
 // sockets are, and the mark then moves to its end.
-size_t Stream::unacknowledged() {
-  if (!hasOpenControl()) {
-    return first()->unacknowledged();
+size_t Spreader::unacknowledged() {
+  if (!hasOpenControl(sockets_)) {
+    return sockets_[kFirst].link->unacknowledged();
   }
   const auto hasPassedMark = [&](const Socket& socket) {
     const size_t queued = &socket == &sockets_[kControl] ? backlog_.size() : 0;
@@ -341,8 +342,17 @@ size_t Stream::unacknowledged() {
   return end - acknowledged_;
 }
 
+bool Spreader::arm(bool sending) {
+  if (sending || !backlog_.empty()) {
+    for (Socket& socket : sockets_) {
+      socket.awaited = awaitDeparture(socket);
+    }
+  }
+  return !(sending && awaitsNic_);
+}
+
 // Returns whether the socket has been armed. An idle or broken one would be ready for ever.
-bool Stream::awaitDeparture(Socket& socket) {
+bool Spreader::awaitDeparture(Socket& socket) {
   const bool hasBacklog = &socket == &sockets_[kControl] && !backlog_.empty();
   if (!socket.link || socket.unwritable || (!hasBacklog && socket.link->unsent() == 0)) {
     return false;
