@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/base/wording.h"
-#include "gloo/common/logging.h"
+#include "engine/fault/slow_call.h"
 
 namespace regloo {
 namespace {
@@ -18,8 +18,6 @@ constexpr auto kStall = 250ms;  // A collective that takes longer sends a probe.
 constexpr size_t kMostProbing = 64;
 constexpr auto kVerdictPoll = 5ms;
 constexpr auto kSharingInterval = 10ms;
-constexpr std::chrono::milliseconds kLeastLogged = 2s;
-constexpr std::chrono::milliseconds kMostUnlogged = 20s;
 
 // How often a long call's progress is looked for, and told to other ranks.
 Clock::duration progressInterval(std::chrono::milliseconds timeout) {
@@ -70,9 +68,8 @@ Deadline TimeoutMonitor::logIfSlow(Operation& operation, Clock::time_point now) 
   if (state.logged || state.overdue || (untimed && operation.callKey() == nullptr)) {
     return kNever;  // Such a receive may be a server's, which is meant to wait.
   }
-  const Clock::duration usual = std::max<Clock::duration>(
-      untimed ? kMostUnlogged : std::clamp(operation.timeout / 4, kLeastLogged, kMostUnlogged),
-      2 * operations_.counts().longestWait);
+  const Clock::duration usual =
+      std::max<Clock::duration>(usualWait(operation.timeout), 2 * operations_.counts().longestWait);
   if (!untimed && usual / 1ms >= operation.timeout.count()) {
     return kNever;
   }
@@ -82,12 +79,7 @@ Deadline TimeoutMonitor::logIfSlow(Operation& operation, Clock::time_point now) 
   state.logged = true;
   if (loggedAt_ < state.since()) {  // Otherwise it was waiting beside one that has been logged.
     loggedAt_ = now;
-    const std::vector<int> awaited = operation.awaited();
-    GLOO_WARN(operation.describeWithKey(), " on ", roster_.ownName(), " has waited ",
-              (now - state.since()) / 1s, " s for ",
-              awaited.empty() ? "its CUDA stream"
-                              : listRanks(awaited, [&](int rank) { return roster_.nameOf(rank); }),
-              ". `regloo status` shows what all ranks are doing.");
+    logSlowCall(operation.describeWithKey(), roster_, now - state.since(), operation.awaited());
   }
   return kNever;
 }

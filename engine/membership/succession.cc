@@ -4,6 +4,7 @@
 #include <array>
 
 #include "engine/base/wording.h"
+#include "engine/fault/slow_call.h"
 #include "engine/progress/blocking.h"
 
 namespace regloo {
@@ -186,8 +187,10 @@ void Succession::exchangeRecords(const std::vector<Record>& newcomers, milliseco
 
 void Succession::agree(bool growing, milliseconds timeout) try {
   constexpr milliseconds kStep{10};
-  const Deadline deadline = deadlineAfter(timeout);
-  const ShownChange shown(engine_, old_, growing ? "grow" : "shrink");
+  const auto began = Clock::now();
+  const Deadline deadline = deadlineAfter(timeout, began);
+  const char* const call = growing ? "grow" : "shrink";
+  const ShownChange shown(engine_, old_, call);
   Engine::Guard guard(engine_);
   const std::string name = old_.roster().ownName();
   if (!agreement_) {
@@ -201,15 +204,20 @@ void Succession::agree(bool growing, milliseconds timeout) try {
     guard.dispatcher().net().oom.critical([&] { agreement_->step(); });
     return agreement_->decided() || agreement_->leftOut();
   };
-  while (!step()) {
+  for (bool logged = false; !step();) {
     if (Clock::now() >= deadline) {
       throw gloo::IoException(
-          MakeString("Timed out waiting ", timeout.count(), "ms for ", growing ? "grow" : "shrink",
-                     " on ", name, ". ", agreement_->describeDelay(),
+          MakeString("Timed out waiting ", timeout.count(), "ms for ", call, " on ", name, ". ",
+                     agreement_->describeDelay(),
                      " Every survivor must call shrink, or end. This rank may call it again."),
           ErrorCode::Timeout, {});
     }
     old_.change->awaited = agreement_->laggards();
+    if (const auto waited = Clock::now() - began; waited >= usualWait(timeout) &&
+                                                  !old_.change->awaited.empty() &&
+                                                  !std::exchange(logged, true)) {
+      logSlowCall(call, old_.roster(), waited, old_.change->awaited);
+    }
     guard.wait([&] { return agreement_->stirred() || agreement_->decided(); },
                Clock::now() + kStep);
   }

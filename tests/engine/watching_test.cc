@@ -66,6 +66,25 @@ TEST(SlowCall, IsLoggedOnceThroughTheCallbackAndItsWaitIsCounted) {
   });
 }
 
+TEST(SlowCall, MayBeAShrink) {
+  const SharedCounter logged;
+  runProcesses(2, Wiring::Shm, [&](const Context& world) {
+    if (world->rank == 1) {
+      logged.await(1);
+      world->shrink();
+      return;
+    }
+    gloo::setLogCallback([&](gloo::LogLevel /*level*/, const std::string& message) {
+      EXPECT_THAT(message, ContainsRegex("shrink on rank 0 .* has waited .* for rank 1"));
+      logged.add();
+    });
+    world->setTimeout(8s);
+    world->shrink();
+    gloo::setLogCallback({});
+    EXPECT_EQ(logged.value(), 1);
+  });
+}
+
 // The hosts keep it from finding the jobs of other tests.
 TEST(Survey, AsksRanksOnAllHostsWhileTheyAreStuckAndLeavesThemUnharmed) {
   REGLOO_SKIP_WITHOUT_HOSTS();
