@@ -4,11 +4,10 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <fstream>
 #include <memory>
-#include <sstream>
 
 #include "common/settings.h"
+#include "os/host.h"
 
 namespace regloo::doctor {
 
@@ -28,9 +27,7 @@ Machine Machine::real() {
 }
 
 std::string Machine::read(const std::string& path) const {
-  std::ostringstream contents;
-  contents << std::ifstream(root + path).rdbuf();
-  const std::string text = contents.str();
+  const std::string text = contentsOf(root + path);
   return text.substr(0, text.find_last_not_of('\n') + 1);
 }
 

@@ -130,6 +130,12 @@ uint64_t commandLineId() {
   return hash.value();
 }
 
+std::string contentsOf(const std::string& path) {
+  std::ostringstream contents;
+  contents << std::ifstream(path).rdbuf();
+  return contents.str();
+}
+
 uint64_t randomId() {
   uint64_t id = 0;
   // A sandbox may refuse the call and still show the device.

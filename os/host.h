@@ -41,6 +41,9 @@ std::chrono::milliseconds processAge();
 /// A hash of this process's command line.
 uint64_t commandLineId();
 
+/// All of a file, such as one in /proc. Empty if it cannot be read.
+std::string contentsOf(const std::string& path);
+
 /// 64 bits from the kernel's generator.
 uint64_t randomId();
 

@@ -6,12 +6,11 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
-#include <sstream>
 
 #include "common/bytes.h"
 #include "engine/net/connector.h"
 #include "gloo/common/logging.h"
+#include "os/host.h"
 
 namespace regloo {
 namespace {
@@ -22,12 +21,6 @@ constexpr const char* kFileName = "regloo-job";
 
 std::array<std::string*, 4> pathsIn(tls::Files& files) {
   return {&files.key, &files.certificate, &files.caFile, &files.caPath};
-}
-
-std::string contentsOf(const fs::path& path) {
-  std::ostringstream contents;
-  contents << std::ifstream(path).rdbuf();
-  return contents.str();
 }
 
 // Processes come and go meanwhile.
