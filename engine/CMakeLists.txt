@@ -34,6 +34,8 @@ target_sources(regloo_objects PRIVATE
   net/dialling/liveness.cc
   net/dialling/redialler.cc
   net/dialling/resumable_link.cc
+  net/frame_reader.cc
+  net/frame_writer.cc
   net/gpu_regions.cc
   net/inbox.cc
   net/leases.cc

@@ -70,7 +70,7 @@ bool InlineExecutor::run(const Key& key, const char* input, char* output, HostCo
     }
     for (const Place& source : step.sources) {
       if (source.member != nullptr) {
-        source.member->peer->takeWhole();
+        source.member->peer->reader().takeWhole();
         source.member->traffic.receive(step.bytes);
       }
     }
@@ -86,7 +86,7 @@ bool InlineExecutor::canSend(const Step& step) const {
   const size_t cost = (step.bytes + kFrameCost) * step.destinations.size();
   for (const Place& destination : step.destinations) {
     if (const Member* const member = destination.member;
-        member != nullptr && (member->gone() || member->peer->credit() < cost ||
+        member != nullptr && (member->gone() || member->peer->credit().available() < cost ||
                               member->peer->packing().mayPay(step.bytes))) {
       return false;
     }
@@ -125,13 +125,14 @@ bool InlineExecutor::collect(const Step& step, SpinWait& spin) {
       piece++->data = address(source);
       continue;
     }
-    for (Peer::Arrival arrival{}; (arrival = source.member->peer->expectWhole(
-                                       source.frame, piece->data)) != Peer::Arrival::Whole;) {
+    for (FrameReader::Arrival arrival{};
+         (arrival = source.member->peer->reader().expectWhole(source.frame, piece->data)) !=
+         FrameReader::Arrival::Whole;) {
       // A flush has a fence, which is cheapest at the end. But the peer may be asleep.
       if (!flushed_ && !spin.fresh()) {
         flush();
       }
-      if (arrival == Peer::Arrival::Other || !spin.pause()) {
+      if (arrival == FrameReader::Arrival::Other || !spin.pause()) {
         return false;
       }
     }
@@ -144,12 +145,12 @@ void InlineExecutor::deliver(const Step& step, const char* result) {
   const uint64_t bodyId = step.destinations.size() > 1 ? net_.takeBodyIds(step.bytes) : 0;
   for (Place& destination : step.destinations) {
     if (Member* const member = destination.member; member != nullptr) {
-      member->peer->spend(step.bytes + kFrameCost);
-      member->peer->send(destination.frame, result, bodyId);
+      member->peer->credit().spend(step.bytes + kFrameCost);
+      member->peer->writer().send(destination.frame, result, bodyId);
       member->traffic.send(step.bytes);
       flushed_ = false;
       // Asked while the message travels, and not after the answer has come.
-      departed_ = departed_ && member->peer->departed(member->peer->position());
+      departed_ = departed_ && member->peer->writer().allDeparted();
     } else if (step.bytes > 0 && address(destination) != result) {
       std::memcpy(address(destination), result, step.bytes);
     }

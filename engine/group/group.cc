@@ -124,7 +124,7 @@ bool Group::sendOrStart(const Message& message, int rank, Listener& listener,
   }
   const uint32_t serial = nextSerial_++;
   operations_.countSend(*member, message.size);
-  if (member->peer->departed(member->peer->position())) {
+  if (member->peer->writer().allDeparted()) {
     return true;
   }
   context_.net.oom.critical([&] {
@@ -226,7 +226,7 @@ void Group::awaitDelivery() noexcept {
   const Deadline deadline = std::min(deadlineAfter(timeout), deadlineAfter(kLongestDelivery));
   for (const auto& [rank, member] : roster_.inUse()) {
     if (!failure_.closed() && member.peer != nullptr && !member.closed) {
-      context_.net.oom.cleanUp([&, peer = member.peer] { peer->awaitDelivery(deadline); });
+      context_.net.oom.cleanUp([&, peer = member.peer] { peer->writer().awaitDelivery(deadline); });
     }
   }
 }

@@ -76,7 +76,7 @@ ShrinkAgreement::Other* ShrinkAgreement::poll(int rank, Clock::time_point now) {
     nextProofs_ = {};
   } else if (other.awaitingAnswer && now - std::max(other.polled, other.heard) > silence_) {
     presence_[rank] = Presence::Silent;
-    other.peer.presumeDown();
+    other.peer.writer().presumeDown();
   } else if (!other.awaitingAnswer && now - other.polled >= kPollInterval) {
     other.send(kPoll, old_.failure().aborted() ? old_.failure().firstCause().encode() : "");
     other.polled = now;

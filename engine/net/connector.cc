@@ -136,10 +136,10 @@ Peer& Connector::reach(const Endpoint& remote) {
     return peer;
   }
   if (remote.id == endpoint_.id) {
-    peer.connect(net_.track(std::make_unique<Loopback>()), "self", peer.offeredCredit(), {});
+    peer.connect(net_.track(std::make_unique<Loopback>()), "self", peer.credit().offered(), {});
   } else {
     const Dial::Origin origin{transports_, endpoint_, secret_, net_};
-    outgoing_.try_emplace(remote.id, origin, remote, LinkUse::Frames, peer.offeredCredit())
+    outgoing_.try_emplace(remote.id, origin, remote, LinkUse::Frames, peer.credit().offered())
         .first->second.fallBackOn(remote);
     net_.moved = true;
   }
@@ -272,7 +272,7 @@ bool Connector::admit(Incoming& call) {
     return false;
   }
   outgoing_.erase(peer.id());
-  const auto answer = handshake.welcome(peer.offeredCredit());
+  const auto answer = handshake.welcome(peer.credit().offered());
   const std::string own = handshake.link->transportName();
   peer.connect(
       std::move(handshake.link), own.empty() ? endpoint_.addresses[call.transport].transport : own,
@@ -368,13 +368,14 @@ Deadline Connector::progress() {
 }
 
 bool Connector::flushed() {
-  return std::all_of(peers_.begin(), peers_.end(),
-                     [](auto& entry) { return entry.second.departed(entry.second.position()); });
+  return std::ranges::all_of(peers_,
+                             [](auto& entry) { return entry.second.writer().allDeparted(); });
 }
 
 bool Connector::delivering() {
   const auto now = Clock::now();
-  return std::ranges::any_of(peers_, [&](auto& entry) { return entry.second.delivering(now); });
+  return std::ranges::any_of(peers_,
+                             [&](auto& entry) { return entry.second.writer().delivering(now); });
 }
 
 void Connector::watchAll() {

@@ -23,7 +23,7 @@ void Inbox::close() {
     return;
   }
   entry.unlink();
-  peer().forget(*this);
+  peer().reader().forget(*this);
   fetcher_.reset();
   moveHook_.unlink();
   region_.reset();
@@ -70,8 +70,8 @@ std::optional<Inbox::Front> Inbox::front() {
   if (referred_) {
     return Front{referred_->size, referredEndsMessage_};
   }
-  if (peer().isOpenFor(*this)) {
-    return Front{peer().payloadLeft(), peer().header().has(kLast)};
+  if (peer().reader().isOpenFor(*this)) {
+    return Front{peer().reader().payloadLeft(), peer().reader().header().has(kLast)};
   }
   if (offer_ && target_.empty()) {
     return offer_;
@@ -134,8 +134,8 @@ ByteSpan Inbox::peek() {
     answerOffer(nullptr, 0);
     return {};
   }
-  const ByteSpan arrived = peer().peek();
-  if (arrived.size == 0 && peer().payloadLeft() > 0) {
+  const ByteSpan arrived = peer().reader().peek();
+  if (arrived.size == 0 && peer().reader().payloadLeft() > 0) {
     starve();
   }
   return arrived;
@@ -154,7 +154,7 @@ void Inbox::consume(size_t size) {
     return consumeReferred(size);
   }
   if (buffered_.empty()) {
-    peer().release(size);
+    peer().reader().release(size);
     consumedFromLink(size);
     return;
   }
@@ -199,8 +199,8 @@ std::optional<size_t> Inbox::read(char* destination, size_t size, size_t room) {
     answerOffer(destination, room);
     return std::nullopt;
   }
-  const size_t received = peer().receive(destination, size);
-  if (received == 0 && peer().payloadLeft() > 0) {
+  const size_t received = peer().reader().receive(destination, size);
+  if (received == 0 && peer().reader().payloadLeft() > 0) {
     starve();
     return std::nullopt;
   }
@@ -350,7 +350,7 @@ void Inbox::releasePiece(uint64_t lease) {
 }
 
 void Inbox::consumedFromLink(size_t size) {
-  repay(size, peer().payloadLeft() == 0, peer().header().has(kGranted));
+  repay(size, peer().reader().payloadLeft() == 0, peer().reader().header().has(kGranted));
 }
 
 void Inbox::admit(const FrameHeader& header) {
@@ -370,8 +370,8 @@ void Inbox::admit(const FrameHeader& header) {
 }
 
 void Inbox::buffer(ByteSpan bytes) {
-  const FrameHeader& header = peer().header();
-  const bool endsFrame = bytes.size == peer().payloadLeft();
+  const FrameHeader& header = peer().reader().header();
+  const bool endsFrame = bytes.size == peer().reader().payloadLeft();
   buffered_.push_back({{bytes.data, bytes.data + bytes.size},
                        0,
                        header.has(kGranted),

@@ -146,11 +146,11 @@ class Inbox {
   Peer& peer() const { return *source_->peer; }
   void starve();
   void unpackFront(char* destination);
-  bool offerIsNext() const { return offer_ && !peer().isOpenFor(*this) && !hasPieces(); }
+  bool offerIsNext() const { return offer_ && !peer().reader().isOpenFor(*this) && !hasPieces(); }
   bool hasPieces() const { return fetcher_ && !fetcher_->empty(); }
   bool pieceIsNext() const {
-    return hasPieces() && (fetcher_->hasBegun() ||
-                           (placed_.empty() && buffered_.empty() && !peer().isOpenFor(*this)));
+    return hasPieces() && (fetcher_->hasBegun() || (placed_.empty() && buffered_.empty() &&
+                                                    !peer().reader().isOpenFor(*this)));
   }
   void awaitPiece();
   void answerOffer(char* destination, size_t room);

@@ -51,13 +51,13 @@ FrameHeader Outbox::dataHeader() const {
 void Outbox::noteSent(const FrameHeader& header) {
   flags_ = 0;
   asked_ |= header.has(kAsks);
-  end_ = peer().position();
+  end_ = peer().writer().position();
 }
 
 bool Outbox::reachable() {
   destination_->requirePresent();
   if (!hook_.linked() && !peer().connected()) {
-    peer().awaitRoom(hook_);
+    peer().writer().awaitRoom(hook_);
   }
   return !hook_.linked();
 }
@@ -118,7 +118,7 @@ bool Outbox::sendFrame(Outgoing& message, size_t ready) {
   }
   const size_t least = std::min(length, kLeastPieceBytes) + kFrameCost;
   const bool granted = granted_ >= least;
-  const size_t allowed = granted ? granted_ : peer().credit();
+  const size_t allowed = granted ? granted_ : peer().credit().available();
   // Asking early lets the grant arrive while the credit lasts.
   if (!asked_ && message.size - message.sent + kFrameCost > allowed) {
     flags_ |= kAsks;
@@ -128,7 +128,7 @@ bool Outbox::sendFrame(Outgoing& message, size_t ready) {
       announce();
     }
     creditNeeded_ = least;
-    peer().awaitCredit(hook_);
+    peer().writer().awaitCredit(hook_);
     demand_.set(peer());
     return false;
   }
@@ -144,13 +144,13 @@ bool Outbox::sendFrame(Outgoing& message, size_t ready) {
   header.length = length;
   header.flags |= (granted ? kGranted : 0) | (message.sent + length == message.size ? kLast : 0);
   if (!write(header, message)) {
-    peer().awaitRoom(hook_);
+    peer().writer().awaitRoom(hook_);
     return false;
   }
   if (granted) {
     granted_ -= header.length + kFrameCost;
   } else {
-    peer().spend(header.length + kFrameCost);
+    peer().credit().spend(header.length + kFrameCost);
   }
   noteSent(header);
   message.sent += length;
@@ -167,15 +167,15 @@ bool Outbox::write(FrameHeader& header, const Outgoing& message) {
                          : message.packing && policy.mayPay(plain.size) && policy.takeTurn();
   if (!packs) {
     const uint64_t bodyId = message.bodyId != 0 ? message.bodyId + message.sent : 0;
-    return peer().trySend(header, plain.data, bodyId);
+    return peer().writer().trySend(header, plain.data, bodyId);
   }
   // A frame is packed only once: the peer keeps it if the link has no room.
-  if (!peer().writeBacklog()) {
+  if (!peer().writer().writeBacklog()) {
     return false;
   }
   float* const residual = residualAt(message.residual, message.sent);
   const auto start = Clock::now();
-  const ByteSpan packed = packPayload(message.packing, plain, peer().packingRoom(), residual);
+  const ByteSpan packed = packPayload(message.packing, plain, peer().net().packed, residual);
   if (!message.packing.isLossy()) {
     policy.record(plain.size, packed.size, Clock::now() - start);
   }
@@ -183,19 +183,20 @@ bool Outbox::write(FrameHeader& header, const Outgoing& message) {
     header.packing = message.packing;
     header.length = packed.size;
   }
-  peer().send(header, header.packing ? packed.data : plain.data, 0);
+  peer().writer().send(header, header.packing ? packed.data : plain.data, 0);
   return true;
 }
 
 // The calls before this one are about to return their credit, which is cheaper than a grant. Only
 // collectives may wait so, as messages are matched in the order of their first frames.
 bool Outbox::defers(const Outgoing& message) {
-  if (message.size + kFrameCost <= peer().credit() || message.size > kMostBatchedBytes ||
-      !peer().batching() || !key_.isCollective() || started() || std::exchange(deferred_, true)) {
+  if (message.size + kFrameCost <= peer().credit().available() ||
+      message.size > kMostBatchedBytes || !peer().net().batching || !key_.isCollective() ||
+      started() || std::exchange(deferred_, true)) {
     return false;
   }
   creditNeeded_ = message.size + kFrameCost;
-  peer().defer(hook_);
+  peer().writer().defer(hook_);
   demand_.set(peer());
   return true;
 }
@@ -210,8 +211,8 @@ bool Outbox::referTo(const Outgoing& message, size_t ready) {
   }
   referred_ = span.size();
   // A send that would not wait for its receive from other memory must not do so from this.
-  const bool eager = !key_.isCollective() && referred_ + kFrameCost <= peer().credit();
-  peer().spend(eager ? referred_ + kFrameCost : 0);
+  const bool eager = !key_.isCollective() && referred_ + kFrameCost <= peer().credit().available();
+  peer().credit().spend(eager ? referred_ + kFrameCost : 0);
   refer(std::move(span), {}, (ready == message.size ? kLast : 0) | (eager ? kEager : 0));
   return true;
 }
@@ -232,7 +233,7 @@ void Outbox::sendReference(const Reference& reference, uint8_t flags, const std:
   header.flags |= flags;
   header.length = sizeof reference + key.size();
   if (key.empty()) {
-    peer().send(header, viewOf(reference).data(), 0);
+    peer().writer().send(header, viewOf(reference).data(), 0);
   } else {
     peer().sendControl(header, std::string(viewOf(reference)) + key);
   }
@@ -288,8 +289,8 @@ bool Outbox::acknowledged() {
 }
 
 bool Outbox::departed() {
-  if (end_ != 0 && !peer().departed(end_)) {
-    peer().awaitDeparture(hook_);
+  if (end_ != 0 && !peer().writer().departed(end_)) {
+    peer().writer().awaitDeparture(hook_);
     return false;
   }
   end_ = 0;
@@ -301,7 +302,7 @@ uint64_t Outbox::departures() {
   if ((end_ == 0 && !awaitsRoom) || !peer().connected()) {
     return 0;
   }
-  const uint64_t position = peer().departedPosition();
+  const uint64_t position = peer().writer().departedPosition();
   return awaitsRoom || position < end_ ? position + 1 : 0;
 }
 

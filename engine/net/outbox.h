@@ -51,7 +51,7 @@ class Outbox {
   /// Whether the destination has acknowledged the message. Throws RankGone if it never will.
   bool acknowledged();
   /// Makes `departed` cover all that has been sent to the peer so far, by any means.
-  void coverEarlierFrames() { end_ = peer().position(); }
+  void coverEarlierFrames() { end_ = peer().writer().position(); }
   /// Whether everything sent has left this process.
   bool departed();
   /// The peer's position that has to depart for that.
@@ -98,7 +98,7 @@ class Outbox {
   /// Wakes the owner when a move on the link may have got further.
   void awaitMove() {
     if (!hook_.linked()) {
-      peer().awaitRoom(hook_);
+      peer().writer().awaitRoom(hook_);
     }
   }
 

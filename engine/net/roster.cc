@@ -124,7 +124,7 @@ bool Roster::isAt(uint32_t rank, const Peer& peer) const {
 
 void Roster::presumeDown(int rank) {
   if (members_[rank] != nullptr && members_[rank]->peer != nullptr) {
-    members_[rank]->peer->presumeDown();
+    members_[rank]->peer->writer().presumeDown();
   }
 }
 

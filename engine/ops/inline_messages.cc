@@ -11,7 +11,7 @@ bool sendInline(Member& destination, const Message& message, uint32_t serial) {
   Peer& peer = *destination.peer;
   // It must not overtake an earlier send.
   if (destination.openSends > 0 || message.size > kMostInlineBytes ||
-      message.size + kFrameCost > peer.credit() ||
+      message.size + kFrameCost > peer.credit().available() ||
       (peer.packing().mayPay(message.size) && packingFor(message.type, gloo::Compression::Auto)) ||
       (peer.sharesMemory() && heap::Span(message.data, message.size))) {
     return false;
@@ -20,10 +20,10 @@ bool sendInline(Member& destination, const Message& message, uint32_t serial) {
       destination.frame(FrameKind::Data, {message.space, serial, message.tag}, message.size);
   frame.flags = kFirst | kLast;
   frame.length = message.size;
-  if (!peer.trySend(frame, message.data, 0)) {
+  if (!peer.writer().trySend(frame, message.data, 0)) {
     return false;
   }
-  peer.spend(message.size + kFrameCost);
+  peer.credit().spend(message.size + kFrameCost);
   peer.flush();
   return true;
 }
@@ -40,16 +40,16 @@ std::optional<size_t> receiveInline(const Member& source, uint32_t group, const 
   longest.tag = message.tag;
   Peer& peer = *source.peer;
   const char* payload = nullptr;
-  Peer::Arrival arrival = peer.expectMessage(longest, payload);
-  while (arrival == Peer::Arrival::Pending && spin.pause()) {
-    arrival = peer.expectMessage(longest, payload);
+  FrameReader::Arrival arrival = peer.reader().expectMessage(longest, payload);
+  while (arrival == FrameReader::Arrival::Pending && spin.pause()) {
+    arrival = peer.reader().expectMessage(longest, payload);
   }
-  if (arrival != Peer::Arrival::Whole) {
+  if (arrival != FrameReader::Arrival::Whole) {
     return std::nullopt;
   }
-  const size_t size = peer.header().length;
+  const size_t size = peer.reader().header().length;
   std::copy_n(payload, size, message.data);
-  peer.takeWhole();
+  peer.reader().takeWhole();
   peer.flush();
   return size;
 }

@@ -100,7 +100,7 @@ void Dispatcher::runOperations() {
   net_.batching = scheduler_.runnable.hasSeveral();
   scheduler_.runnable.runBatch();
   if (std::exchange(net_.batching, false)) {
-    net_.watched.forEach([](Peer& peer) { peer.writeBacklog(); });
+    net_.watched.forEach([](Peer& peer) { peer.writer().writeBacklog(); });
   }
 }
 

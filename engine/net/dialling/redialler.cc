@@ -74,7 +74,7 @@ bool Redialler::settleDoubt(Redial& redial, Clock::time_point now) {
     }
   }
   if (peer.endpoint && liveness_.stateOf(*peer.endpoint) == Liveness::State::Ended) {
-    peer.presumeDown();
+    peer.writer().presumeDown();
   }
   peer.resumable()->endDoubt();
   origin_.net.moved = true;

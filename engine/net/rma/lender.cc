@@ -20,7 +20,7 @@ bool Lender::suits(const Outgoing& message, Peer& peer, CallBuffers* buffers, bo
   }
   const Lending lending = peer.link().lending();
   return lending != Lending::None &&
-         peer.rmaMemory().find(message.next(), left, /*toWrite=*/false, lending, buffers);
+         peer.net().rmaMemory.find(message.next(), left, /*toWrite=*/false, lending, buffers);
 }
 
 bool Lender::collect(Outgoing& message) {
@@ -52,8 +52,8 @@ std::optional<Lender::Offer> Lender::lend(Outgoing& message, size_t ready, Outbo
     size -= kLeastTailBytes;
   }
   gloo::transport::Link& link = peer_.link();
-  RmaSpan span = peer_.rmaMemory().find(message.next() + lentBytes_, size, /*toWrite=*/false,
-                                        link.lending(), buffers_);
+  RmaSpan span = peer_.net().rmaMemory.find(message.next() + lentBytes_, size, /*toWrite=*/false,
+                                            link.lending(), buffers_);
   auto region = span ? link.lend(*span.memory, span.data, size) : nullptr;
   if (!region) {
     message.staged = !busy();
