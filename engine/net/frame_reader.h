@@ -23,7 +23,7 @@ class FrameReader {
 
   // The payload of the open frame, for the inbox that it was routed to.
 
-  /// A packed payload is no use in parts, so the peer collects it, and then hands it over.
+  /// A packed payload is no use in parts, so it is collected here, and then handed over.
   bool isOpenFor(const Inbox& inbox) const { return inbox_ == &inbox && !header_.packing; }
   const FrameHeader& header() const { return header_; }
   size_t payloadLeft() const { return payloadLeft_; }

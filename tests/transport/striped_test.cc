@@ -49,14 +49,10 @@ uint64_t bytesFrom(const std::string& host) {
   return bytes;
 }
 
-/// The socket is left broken, with nothing to acknowledge. The other end gets a reset if `told`,
-/// and otherwise only when it writes.
-void reset(int socket, bool told = true) {
+/// The other end gets a reset. The socket is left broken, with nothing to acknowledge.
+void reset(int socket) {
   const linger abruptly{1, 0};
   ASSERT_EQ(::setsockopt(socket, SOL_SOCKET, SO_LINGER, &abruptly, sizeof abruptly), 0);
-  if (const int on = 1; !told) {
-    ASSERT_EQ(::setsockopt(socket, IPPROTO_TCP, TCP_REPAIR, &on, sizeof on), 0);
-  }
   const Descriptor unconnected(::socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0), "socket");
   ASSERT_EQ(::dup2(unconnected.get(), socket), socket);
 }
@@ -181,31 +177,41 @@ TEST(Striped, ABrokenSocketIsLeftOutOrReported) {
   EXPECT_GE(reported, 2);
 }
 
-TEST(Striped, ASenderReportsAResetThatOnlyItHasHad) {
-  REGLOO_SKIP_WITHOUT_HOSTS();  // Repairing sockets takes the same privilege.
-  const Pair pair;
-  Link& sender = *pair.connection.dialled;
-  // A stripe that the reader has closed in silence answers the next bytes with a reset.
-  reset(pair.stripe().back(), /*told=*/false);
-  Flow flow(&sender, nullptr);
-  flow.fill();
-  EXPECT_THROW(eventually("it throws", [&] { return sender.peek(1).size > 0; }),
+/// The acceptor's last stripe is gone. The dialler gets a reset only if it writes there.
+class ForgottenStripe : public testing::Test {
+ protected:
+  void SetUp() override {
+    const std::vector<int> further = pair_.stripe();
+    diallersControl_ = further.front();
+    if (const int on = 1;
+        ::setsockopt(further.back(), IPPROTO_TCP, TCP_REPAIR, &on, sizeof on) != 0) {
+      GTEST_SKIP() << "Closing a socket in silence needs CAP_NET_ADMIN.";
+    }
+    reset(further.back());
+  }
+
+  const Pair pair_;
+  Link& dialler_ = *pair_.connection.dialled;
+  Link& acceptor_ = *pair_.connection.accepted;
+  int diallersControl_ = -1;
+};
+
+TEST_F(ForgottenStripe, WakesASenderThatHasLostBytesThere) {
+  Flow(&dialler_, nullptr).fill();
+  eventually("the reset would wake it", [&] { return doze(dialler_); });
+  EXPECT_THROW(eventually("it throws", [&] { return dialler_.peek(1).size > 0; }),
                gloo::transport::Reset);
 }
 
-TEST(Striped, AnIdleStripeThatIsResetAtOneEndIsLeftOutByBoth) {
-  REGLOO_SKIP_WITHOUT_HOSTS();
-  const Pair pair;
-  Link& reader = *pair.connection.accepted;
-  const std::vector<int> further = pair.stripe();
-  reset(further.back(), /*told=*/false);
-  eventually("the reader has said so", [&] {
-    EXPECT_EQ(reader.peek(1).size, 0);
-    reader.flush();
-    return unreadBytes(further.front()) > 0;
+TEST_F(ForgottenStripe, IsLeftOutByBothEndsIfItWasIdle) {
+  eventually("the acceptor has said so", [&] {
+    EXPECT_EQ(acceptor_.peek(1).size, 0);
+    acceptor_.flush();
+    return unreadBytes(diallersControl_) > 0;
   });
-  EXPECT_EQ(pair.connection.dialled->peek(1).size, 0);
-  Flow(pair.connection.dialled.get(), &reader).transfer(kPlenty);
+  EXPECT_EQ(dialler_.peek(1).size, 0);
+  Flow(&dialler_, &acceptor_).transfer(kPlenty);
+  EXPECT_FALSE(doze(acceptor_));
 }
 
 /// A socket that sends `rate` bytes a tick.

@@ -32,6 +32,7 @@ struct Socket {
   int descriptor = -1;
   bool open = false;
   bool unwritable = false;
+  bool reset = false;  ///< `Spreader::findResets` has dealt with it.
   bool ended = false;  ///< Before the other end had opened the control socket.
   bool awaited = false;
   short watched = 0;

@@ -21,6 +21,10 @@ constexpr size_t kSliverBytes = 1024;
 constexpr size_t kManyChunks = 64;
 constexpr std::chrono::milliseconds kCheckInterval{100};
 
+bool mayHaveLostBytes(const Socket& broken) {
+  return broken.written > 0 && broken.link->unacknowledged() > 0;
+}
+
 }  // namespace
 
 void Spreader::open(uint32_t place) {
@@ -37,10 +41,13 @@ void Spreader::open(uint32_t place) {
 }
 
 void Spreader::hearOfStripe(uint32_t place) {
-  if (std::exchange(sockets_[place].open, true)) {
-    std::erase(stripes_, place);
-  } else {
-    stripes_.push_back(place);
+  if (!std::exchange(sockets_[place].open, true)) {
+    return stripes_.push_back(place);
+  }
+  std::erase(stripes_, place);
+  if (!loss_ && mayHaveLostBytes(sockets_[place])) {
+    loss_ = std::make_exception_ptr(
+        gloo::transport::Reset("one of the link's sockets was reset at its other end"));
   }
 }
 
@@ -231,24 +238,31 @@ void Spreader::retire(uint32_t place) {
 // A reset may reach only the sender, who does not read the socket and has no more to write to it.
 // The other end would then wait for the lost bytes for ever.
 void Spreader::findResets(bool controlIsRead) {
+  if (loss_) {
+    std::rethrow_exception(loss_);
+  }
   if (!hasOpenControl(sockets_) || Clock::now() < nextCheck_) {
     return;
   }
   for (uint32_t place = 0; place < sockets_.size(); place++) {
     Socket& socket = sockets_[place];
     try {
-      // The control socket is read in its turn, after what has arrived before its end.
-      if (socket.link && (place != kControl || !controlIsRead)) {
+      if (checks(place, controlIsRead)) {
         socket.link->send({}, {}, 0);
       }
     } catch (const gloo::IoException&) {
-      if (socket.written > 0 && socket.link->unacknowledged() > 0) {
-        throw;
-      }
+      socket.reset = true;
+      loss_ = mayHaveLostBytes(socket) ? std::current_exception() : loss_;
       retire(place);
     }
   }
   nextCheck_ = Clock::now() + kCheckInterval;
+}
+
+// A control socket that is read shows its end in its turn.
+bool Spreader::checks(uint32_t place, bool controlIsRead) const {
+  return hasOpenControl(sockets_) && sockets_[place].link && !sockets_[place].reset &&
+         (place != kControl || !controlIsRead);
 }
 
 size_t Spreader::sendOnControl(ByteSpan head, ByteSpan body) {
@@ -348,7 +362,7 @@ bool Spreader::arm(bool sending) {
       socket.awaited = awaitDeparture(socket);
     }
   }
-  return !(sending && awaitsNic_);
+  return !loss_ && !(sending && awaitsNic_);
 }
 
 // Returns whether the socket has been armed. An idle or broken one would be ready for ever.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <vector>
 
 #include "common/deadline.h"
@@ -24,8 +25,12 @@ class Spreader {
   void open(uint32_t place);
   /// The other end has opened this stripe or, if it was open, given it up.
   void hearOfStripe(uint32_t place);
-  /// Gives up stripes that have been reset. Throws if bytes may have been lost with any socket.
+  /// Follows a read that found nothing, and gives up stripes that have been reset. If bytes may
+  /// have been lost with any socket, the next call throws: what came before the reset is read by
+  /// then.
   void findResets(bool controlIsRead);
+  /// Whether that looks at this socket.
+  bool checks(uint32_t place, bool controlIsRead) const;
 
   // These are as in Link.
   size_t send(ByteSpan head, ByteSpan body, uint64_t bodyId);
@@ -86,7 +91,8 @@ class Spreader {
   std::vector<Need> needs_;        // The greatest first.
   size_t recent_ = 0;
   RateMeter rate_;
-  Deadline nextCheck_{};  // For resets.
+  Deadline nextCheck_{};     // For resets.
+  std::exception_ptr loss_;  // Why bytes may never arrive.
   bool inBulk_ = false;
   bool awaitsNic_ = false;  // Its queue has held up a send, and no event tells when that shrinks.
 };

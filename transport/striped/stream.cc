@@ -107,7 +107,8 @@ bool Stream::watch() {
   for (uint32_t place = 0; place < sockets_.size(); place++) {
     Socket& socket = sockets_[place];
     const auto wanted =
-        static_cast<short>((gatherer_.awaits(place) ? POLLIN : 0) | (socket.awaited ? POLLOUT : 0));
+        static_cast<short>((gatherer_.awaits(place) ? POLLIN : 0) | (socket.awaited ? POLLOUT : 0) |
+                           (spreader_.checks(place, gatherer_.following()) ? POLLERR : 0));
     watching &= pollSet_->change(socket.descriptor, socket.watched, wanted);
   }
   return watching;
