@@ -190,7 +190,7 @@ class ForgottenStripe : public testing::Test {
     reset(further.back());
   }
 
-  const Pair pair_;
+  Pair pair_;
   Link& dialler_ = *pair_.connection.dialled;
   Link& acceptor_ = *pair_.connection.accepted;
   int diallersControl_ = -1;
