@@ -13,7 +13,8 @@ regloo_add_tests(python_core_tests
 target_link_libraries(python_core_tests PRIVATE regloo_python_core test_ranks)
 
 # The package. Each test is a job of several ranks, which keeps the machine busy.
-foreach(test Package Arrays Torchrun.test_operations Torchrun.test_training Torchrun.test_restart
+foreach(test Package Arrays.test_calls Arrays.test_example Arrays.test_on_a_gpu
+             Torchrun.test_operations Torchrun.test_training Torchrun.test_restart
              Torchrun.test_as_gloo Torchrun.test_without_shell Torchrun.test_two_hosts
              Torchrun.test_compression)
   add_test(NAME Python.${test}
