@@ -97,7 +97,7 @@ struct NativeOrder {
   template <typename V>
   static V orNaN(V result, V a, V b) {
     if constexpr (HasFloatLanes<V>) {
-      return (a != a) | (b != b) ? kQuietNaN<LaneOf<V>> : result;  // NOLINT(misc-redundant-*)
+      return ((a != a) | (b != b)) ? kQuietNaN<LaneOf<V>> : result;  // NOLINT(misc-redundant-*)
     } else {
       return result;
     }
@@ -113,7 +113,7 @@ struct HalfOrder {
 
   static auto orNaN(auto result, auto a, auto b) {
     constexpr int16_t kNaN = kInfinity | kInfinity >> 1;
-    return ((a & 0x7fff) > kInfinity) | ((b & 0x7fff) > kInfinity) ? kNaN : result;
+    return (((a & 0x7fff) > kInfinity) | ((b & 0x7fff) > kInfinity)) ? kNaN : result;
   }
 };
 
