@@ -14,6 +14,7 @@ using enum shrink::MessageKind;
 
 constexpr std::chrono::milliseconds kPollInterval{20};
 constexpr std::chrono::milliseconds kPromptAnswer{100};
+constexpr std::chrono::milliseconds kRedialInterval{100};
 
 std::vector<ShrinkAgreement::Verdict> decodeDecision(const std::string& decision, int size) {
   std::vector<ShrinkAgreement::Verdict> verdicts;
@@ -48,10 +49,11 @@ ShrinkAgreement::ShrinkAgreement(Dispatcher& dispatcher, Group& old, uint32_t su
 }
 
 // A link that breaks is dialled again, so that only a rank which cannot be reached is left out.
-ShrinkAgreement::Other& ShrinkAgreement::contact(int rank) {
+ShrinkAgreement::Other& ShrinkAgreement::contact(int rank, Clock::time_point now) {
   if (const auto known = others_.find(rank); known != others_.end()) {
-    if (const Peer& peer = known->second.peer;
-        !peer.lost() || peer.transport().empty() || peer.loss() == Loss::Refused) {
+    const Peer& peer = known->second.peer;
+    const bool justTried = peer.transport().empty() && now - known->second.heard < kRedialInterval;
+    if (!peer.lost() || justTried || peer.loss() == Loss::Refused) {
       return known->second;
     }
     others_.erase(known);
@@ -69,12 +71,16 @@ ShrinkAgreement::Other* ShrinkAgreement::poll(int rank, Clock::time_point now) {
   if (presence_[rank] != Presence::Unknown) {
     return nullptr;
   }
-  Other& other = contact(rank);
+  Other& other = contact(rank, now);
+  // A refused call gets as long as an unanswered one. A proof of the rank's end cuts that short.
   if (other.peer.lost()) {
-    presence_[rank] = Presence::Silent;
-    proofsDueBy_ = now + silence_;
+    refusedSince_.try_emplace(rank, now);
     nextProofs_ = {};
-  } else if (other.awaitingAnswer && now - std::max(other.polled, other.heard) > silence_) {
+  }
+  const auto refused = refusedSince_.find(rank);
+  if ((other.peer.lost() && other.peer.loss() == Loss::Refused) ||
+      (refused != refusedSince_.end() && now - refused->second > silence_) ||
+      (other.awaitingAnswer && now - std::max(other.polled, other.heard) > silence_)) {
     presence_[rank] = Presence::Silent;
     other.peer.writer().presumeDown();
   } else if (!other.awaitingAnswer && now - other.polled >= kPollInterval) {
@@ -125,7 +131,9 @@ bool ShrinkAgreement::follows(const Other& other, Clock::time_point now) const {
 void ShrinkAgreement::pollSuccessors(Clock::time_point now) {
   for (int rank = leader_, wanted = 1; wanted > 0 && rank < roster_.rank(); rank++) {
     if (const Other* const other = poll(rank, now)) {
-      wanted += other->awaitingAnswer && now - other->polled > kPromptAnswer ? 1 : -1;
+      const bool slow = refusedSince_.contains(rank) ||
+                        (other->awaitingAnswer && now - other->polled > kPromptAnswer);
+      wanted += slow ? 1 : -1;
     }
   }
 }
@@ -158,14 +166,15 @@ void ShrinkAgreement::step() {
     const Other* const other = poll(rank, now);
     unanimous &= other == nullptr || follows(*other, now);
   }
-  if (unanimous && (lookForProofs(now), hasQuorum(now))) {
+  if (unanimous) {
+    lookForProofs(now);
+    requireQuorum();
     decide();
   }
 }
 
 // Of two sides of a partition at most one may go on: the larger, or of equals the lower.
-// Returns false while a proof may yet come that makes the difference.
-bool ShrinkAgreement::hasQuorum(Clock::time_point now) {
+void ShrinkAgreement::requireQuorum() {
   std::vector<int> silent;
   for (int rank = 0; rank < roster_.size(); rank++) {
     if (presence_[rank] == Presence::Silent) {
@@ -178,10 +187,7 @@ bool ShrinkAgreement::hasQuorum(Clock::time_point now) {
   const auto present = std::ranges::count(presence_, Presence::Unknown);
   const auto absent = std::ssize(silent) + outsiders;
   if (present > absent || (present == absent && outsiders == 0 && silent[0] > leader_)) {
-    return true;
-  }
-  if (now < proofsDueBy_) {
-    return false;
+    return;
   }
   refusal_ = {
       ErrorCode::LinkBroken, silent,
@@ -283,6 +289,7 @@ void ShrinkAgreement::hear(Peer& peer, const FrameHeader& header, const std::str
   }
   Other& other = found->second;
   other.awaitingAnswer = false;
+  refusedSince_.erase(rank);
   if (header.tag == kAbsent) {
     presence_[rank] = Presence::Ended;
     stirred_ = true;

@@ -56,14 +56,14 @@ class ShrinkAgreement final : ControlHandler {
   void hear(Peer& peer, const FrameHeader& header, const std::string& payload) override;
   void hearFollower(Other& other, const std::string& payload);
   void onPeerLost() override { stirred_ = true; }
-  Other& contact(int rank);
+  Other& contact(int rank, Clock::time_point now);
   Other* poll(int rank, Clock::time_point now);
   void lookForProofs(Clock::time_point now);
   std::string followingText() const;
   bool follows(const Other& other, Clock::time_point now) const;
   void pollSuccessors(Clock::time_point now);
   bool heeds(int rank) const;
-  bool hasQuorum(Clock::time_point now);
+  void requireQuorum();
   [[noreturn]] void giveUp() const;
   void decide();
   void adopt(std::string decision);
@@ -76,7 +76,7 @@ class ShrinkAgreement final : ControlHandler {
   std::vector<Presence> presence_;
   std::vector<Record> observed_;  // Those whose end this rank can see, but has not yet.
   Deadline nextProofs_{};
-  Deadline proofsDueBy_{};  // Of the ranks whose links have been lost.
+  std::map<int, Clock::time_point> refusedSince_;  // Ranks that cannot be dialled.
   std::map<int, Other> others_;
   int leader_ = 0;
   bool stirred_ = false;

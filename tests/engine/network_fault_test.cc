@@ -124,6 +124,26 @@ TEST_F(NetworkFault, OnlyOneSideGoesOnBehindAFirewallThatResets) {
   }
 }
 
+TEST_F(NetworkFault, ShrinkOutlastsAFirewallThatResetsForAMoment) {
+  const SharedCounter failed;
+  const auto body = [&](Context& world) {
+    world->setTimeout(2s);
+    EXPECT_THROW(expectSumWorks(world), IoException);
+    failed.add();
+    world->setTimeout(kPatience);
+    const Context rest = world->shrink();
+    EXPECT_EQ(rest->size, 2);
+    expectSumWorks(rest);
+  };
+  const auto heal = [&] {
+    failed.await(2);
+    std::this_thread::sleep_for(300ms);
+    hosts_->rejoin(1);
+  };
+  run(
+      2, [&] { hosts_->isolateWithResets(1); }, body, heal);
+}
+
 TEST_F(NetworkFault, ASideThatWasLeftOutDoesNotGoOnWhenTheOtherHasFinished) {
   const SharedCounter stage;
   const auto body = [&](Context& world) {
