@@ -19,7 +19,25 @@ namespace {
 
 using regloo::Setting;
 
-constexpr Setting kLaunchAdmission{"REGLOO_LAUNCH_ADMISSION", "a file that tells `regloo run`"};
+// `regloo run --restart` names files that are to exist once the job has started, and once a
+// restarted rank is in it.
+constexpr Setting kLaunchStarted{"REGLOO_LAUNCH_STARTED", "a path"};
+constexpr Setting kLaunchAdmission{"REGLOO_LAUNCH_ADMISSION", "a path"};
+
+void tellLauncher() {
+  for (const Setting& setting : {kLaunchStarted, kLaunchAdmission}) {
+    if (const auto file = regloo::readText(setting)) {
+      std::ofstream(*file).flush();
+    }
+  }
+}
+
+// A rank that failed before the job had started is still awaited under its old number.
+bool isToJoin() {
+  const auto started = regloo::readText(kLaunchStarted);
+  return regloo::readSwitch(regloo::kJoinSetting).value_or(false) &&
+         (!started || std::ifstream(*started).is_open());
+}
 
 [[noreturn]] void reportMissing(const Setting& setting) {
   regloo::throwBadArgument(
@@ -94,13 +112,16 @@ std::shared_ptr<Context> enter(const ConnectOptions& options,
   const regloo::Launcher launcher = regloo::findLauncher();
   // One that its launcher has started again finds the job as it did at first.
   const int size = std::max(regloo::readNumber(launcher.size).value_or(0), 1);
+  if (size == 1 && !store && !storeUrl(options) && !regloo::readText(regloo::kMasterAddress)) {
+    regloo::throwBadArgument(
+        "gloo::join() needs the store at which the job met. Give its URL in the options, or in "
+        "REGLOO_STORE.");
+  }
   const bool oneHost = size > 1 && launcher.keepsToHost();
   auto context = detail::ContextAccess::join(
       regloo::makeDevice({}, options.transport, regloo::JobShape{size + 1, oneHost, options.store}),
       jobStoreOf(options, store, launcher, size), options.timeout);
-  if (const auto file = regloo::readText(kLaunchAdmission)) {
-    std::ofstream(*file).flush();
-  }
+  tellLauncher();
   return context;
 }
 
@@ -150,6 +171,7 @@ std::shared_ptr<Context> meet(const ConnectOptions& options,
   job.oneHost = detail::ContextAccess::communicator(*context).startUp().oneHost && !store &&
                 options.store.empty() && (!url || url->starts_with("file:"));
   detail::ContextAccess::allowGrowing(context, std::move(job));
+  tellLauncher();
   return context;
 }
 
@@ -157,12 +179,10 @@ std::shared_ptr<Context> meet(const ConnectOptions& options,
 
 std::shared_ptr<Context> connect(const ConnectOptions& options) {
   // Once a restarted rank is in, its later calls are those that all ranks make.
-  static std::atomic<bool> joined;
-  if (!regloo::readSwitch(regloo::kJoinSetting).value_or(false) || joined) {
-    return meet(options, nullptr);
-  }
-  auto context = enter(options, nullptr);
-  joined = true;
+  static std::atomic<bool> isIn;
+  const bool joins = !isIn && isToJoin();
+  auto context = joins ? enter(options, nullptr) : meet(options, nullptr);
+  isIn = isIn || joins || regloo::readText(kLaunchAdmission);
   return context;
 }
 

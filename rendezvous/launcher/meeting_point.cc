@@ -19,7 +19,6 @@ namespace {
 using gloo::MakeString;
 using tcp_store::Hosting;
 
-constexpr Setting kMasterAddress{"MASTER_ADDR", "the name or address of rank 0's host"};
 constexpr Setting kMasterZone{
     "MASTER_ADDR", "an address whose zone is an interface of this host, as in fe80::1%eth0"};
 constexpr Setting kMasterPort{"MASTER_PORT", "a port, from 1 to 65535"};

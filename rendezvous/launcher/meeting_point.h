@@ -5,11 +5,14 @@
 #include <string>
 #include <vector>
 
+#include "common/settings.h"
 #include "gloo/rendezvous/store.h"
 #include "rendezvous/launcher/launcher.h"
 #include "rendezvous/store/tcp/hosting.h"
 
 namespace regloo {
+
+inline constexpr Setting kMasterAddress{"MASTER_ADDR", "the name or address of rank 0's host"};
 
 /// Where a launcher's ranks meet when the user names no store.
 struct MeetingPoint {

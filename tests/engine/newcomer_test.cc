@@ -51,6 +51,11 @@ TEST_P(Newcomers, FollowTheOldRanksWhoKeepTheirOrder) {
   });
 }
 
+TEST(Join, WithoutAStoreSaysSo) {
+  EXPECT_THAT(errorOf<gloo::EnforceNotMet>([] { gloo::join(); }),
+              HasSubstr("join() needs the store"));
+}
+
 TEST_P(Newcomers, ThatWereRestartedJoinByTheirFirstConnectAndMeetByLaterOnes) {
   run(1, 2, [&](int process, const Context& world) {
     if (!world) {

@@ -86,6 +86,26 @@ TEST(Restart, NeedsARestartLeftAndARankToJoin) {
   EXPECT_EQ(alone.status, 1);
 }
 
+TEST(Restart, AJobThatHasOnlyNewcomersLeftFails) {
+  for (const std::string flags : {"", "--keep-going"}) {
+    const Outcome outcome =
+        shell("mkfifo waiting; regloo run -n 2 --restart 5 " + flags + R"( -- sh -c '
+        if [ "$REGLOO_JOIN" ]; then : >waiting; exec sleep 200; fi
+        [ $RANK = 0 ] && exit 7; cat waiting; exit 8')");
+    EXPECT_EQ(outcome.status, 8);
+  }
+}
+
+TEST(Restart, ARankThatFailsBeforeTheJobHasStartedTakesItsOldPlace) {
+  const Outcome outcome = shell(R"(regloo run -n 2 --restart 1 -- sh -c '
+      [ $RANK$REGLOO_JOIN = 1 ] && exit 7; exec regloo bench -e 8 -i 1')");
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+}
+
+TEST(Run, ReadsNumbersAsDecimal) {
+  EXPECT_EQ(shell("regloo run -n 010 -- echo | wc -l").out, "10\n");
+}
+
 TEST(Restart, ANewcomerThatIsLeftWaitingIsStopped) {
   const Outcome outcome = shell(R"(mkfifo waiting
       regloo run -n 2 --restart 5 --grace 50ms -- sh -c '[ $RANK = 0 ] && exec cat waiting

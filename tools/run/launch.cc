@@ -183,9 +183,12 @@ class Supervisor {
   }
 
   // Newcomers that are left alone are waiting for a job that will never admit them.
+  bool jobRuns() const {
+    return !std::ranges::all_of(ranks_, [](const auto& rank) { return rank.second.isOutside(); });
+  }
+
   void noteSuccess() {
-    const auto isNewcomer = [](const auto& running) { return running.second.isOutside(); };
-    if (phase_ == Phase::Running && !jobEnded_ && std::ranges::all_of(ranks_, isNewcomer)) {
+    if (phase_ == Phase::Running && !jobEnded_ && !jobRuns()) {
       jobEnded_ = true;
       if (!ranks_.empty()) {
         deadline_ = Clock::now() + options_.grace;
@@ -200,12 +203,12 @@ class Supervisor {
       if (phase_ == Phase::Running) {
         output_.say(news + "; it was restarted, and the job has ended without it");
       }
-    } else if (!failed_ && !jobEnded_ && !ranks_.empty() && restarts_ < options_.restarts) {
+    } else if (!failed_ && !jobEnded_ && jobRuns() && restarts_ < options_.restarts) {
       restarts_++;
       output_.say(MakeString(news, "; starting it again as a newcomer (restart ", restarts_, " of ",
                              options_.restarts, ")"));
       start({end.rank.number, store_.path() / MakeString("admitted-", restarts_)});
-    } else if (options_.keepGoing && !failed_) {
+    } else if (options_.keepGoing && !failed_ && (ranks_.empty() || jobRuns())) {
       noteStatus(shellStatus(end.waitStatus));
       output_.say(news + (ranks_.empty() ? "" : "; the other ranks go on"));
     } else {

@@ -24,14 +24,18 @@ bool isSet(const char* variable) {
   return value != nullptr && value[std::strspn(value, " \t\r\n")] != 0;
 }
 
-void setEnvironment(const Rank& rank, int ranks, const std::filesystem::path& store) {
+void setEnvironment(const Rank& rank, const LaunchOptions& options,
+                    const std::filesystem::path& store) {
   const auto set = [](const char* name, const std::string& value) {
     setenv(name, value.c_str(), /*replace=*/1);
   };
   set("RANK", std::to_string(rank.number));
   set("LOCAL_RANK", std::to_string(rank.number));
-  set("WORLD_SIZE", std::to_string(ranks));
-  set("LOCAL_WORLD_SIZE", std::to_string(ranks));
+  set("WORLD_SIZE", std::to_string(options.ranks));
+  set("LOCAL_WORLD_SIZE", std::to_string(options.ranks));
+  if (options.restarts > 0 && !isSet("REGLOO_JOIN")) {
+    set("REGLOO_LAUNCH_STARTED", store / "started");
+  }
   if (!rank.admission.empty()) {
     set("REGLOO_JOIN", "1");
     set("REGLOO_LAUNCH_ADMISSION", rank.admission);
@@ -98,7 +102,7 @@ pid_t startRank(const LaunchOptions& options, const Rank& rank, const std::files
     replace(STDIN_FILENO, in);
     replace(STDOUT_FILENO, out);
     replace(STDERR_FILENO, err);
-    setEnvironment(rank, options.ranks, store);
+    setEnvironment(rank, options, store);
     if (options.bind) {
       bindTo(processors[rank.number % processors.size()]);
     }
