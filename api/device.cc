@@ -7,6 +7,7 @@
 #include "api/transport_context.h"
 #include "common/errors.h"
 #include "common/settings.h"
+#include "common/text.h"
 #include "cuda/services.h"
 #include "gloo/common/linux.h"
 #include "gloo/transport/tcp/device.h"
@@ -90,7 +91,7 @@ std::string transportFromSetting() {
 }
 
 std::string chooseTransport(const std::string& given) {
-  const std::string name = given.empty() ? transportFromSetting() : given;
+  const std::string name = given.empty() ? transportFromSetting() : lowerCase(withoutBlanks(given));
   if (!isTransport(name)) {
     throwBadArgument("The transport is \"" + given + "\", but must be " +
                      kTransportSetting.allowed + ".");

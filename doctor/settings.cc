@@ -14,6 +14,7 @@
 #include "gloo/call.h"
 #include "gloo/short_names.h"
 #include "kernels/workers.h"
+#include "os/logging.h"
 #include "rendezvous/store/store_url.h"
 #include "transport/striped/link.h"
 #include "transport/tls/credentials.h"
@@ -53,8 +54,10 @@ void validate(const Setting& setting, const std::string& text) {
   const auto is = [&](const Setting& other) {
     return std::string_view(setting.name) == other.name;
   };
-  if (is(kFamilySetting) || is(kLogSetting) || is(kTransportSetting)) {
+  if (is(kFamilySetting) || is(kTransportSetting)) {
     requireListedWord(setting);
+  } else if (is(kLogSetting)) {
+    checkLogSetting();
   } else if (is(kGidSetting) || is(kTrafficClassSetting)) {
     readNumber(setting, UINT8_MAX);
   } else if (is(kServiceLevelSetting)) {

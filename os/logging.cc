@@ -19,7 +19,8 @@ namespace {
 
 std::optional<gloo::LogLevel> levelFromSetting() {
   constexpr std::array<std::string_view, 4> kLevels{"error", "warn", "info", "debug"};
-  const auto* const found = std::ranges::find(kLevels, readWord(kLogSetting).value_or(""));
+  const std::string word = readWord(kLogSetting).value_or("");
+  const auto* const found = std::ranges::find(kLevels, word == "warning" ? "warn" : word);
   if (found == kLevels.end()) {
     return std::nullopt;
   }

@@ -38,6 +38,7 @@ int dispatch(const Words& arguments) {
   StoreCommand store(app);
   DoctorCommand doctor(app);
   StatusCommand status(app);
+  readIntegersAsDecimal(app);
 
   // CLI11 never sees the command to run, as it would take "[a,b]" for a list.
   const auto separator = std::find(arguments.begin(), arguments.end(), "--");

@@ -23,16 +23,16 @@ std::string folded(const std::string& name) {
 // What C, NumPy, PyTorch, MPI and nccl-tests call things.
 std::string ownNameFor(const std::string& text) {
   static const std::map<std::string, std::string> kOwnNames{
-      {"bf16", "bfloat16"}, {"half", "float16"},  {"fp16", "float16"}, {"f16", "float16"},
-      {"float", "float32"}, {"fp32", "float32"},  {"f32", "float32"},  {"double", "float64"},
-      {"fp64", "float64"},  {"f64", "float64"},   {"i8", "int8"},      {"i16", "int16"},
-      {"i32", "int32"},     {"i64", "int64"},     {"u8", "uint8"},     {"u16", "uint16"},
-      {"u32", "uint32"},    {"u64", "uint64"},    {"byte", "uint8"},   {"short", "int16"},
-      {"int", "int32"},     {"long", "int64"},    {"add", "sum"},      {"prod", "product"},
-      {"mul", "product"},   {"minimum", "min"},   {"maximum", "max"},  {"mean", "avg"},
-      {"average", "avg"},   {"bitand", "band"},   {"bitor", "bor"},    {"bitxor", "bxor"},
-      {"host", "cpu"},      {"gpu", "cuda"},      {"off", "none"},     {"ib", "ibverbs"},
-      {"verbs", "ibverbs"}, {"ofi", "libfabric"}, {"tcptls", "tls"}};
+      {"bf16", "bfloat16"}, {"half", "float16"},  {"fp16", "float16"},  {"f16", "float16"},
+      {"float", "float32"}, {"fp32", "float32"},  {"f32", "float32"},   {"double", "float64"},
+      {"fp64", "float64"},  {"f64", "float64"},   {"i8", "int8"},       {"i16", "int16"},
+      {"i32", "int32"},     {"i64", "int64"},     {"u8", "uint8"},      {"u16", "uint16"},
+      {"u32", "uint32"},    {"u64", "uint64"},    {"byte", "uint8"},    {"short", "int16"},
+      {"int", "int32"},     {"long", "int64"},    {"add", "sum"},       {"prod", "product"},
+      {"mul", "product"},   {"minimum", "min"},   {"maximum", "max"},   {"mean", "avg"},
+      {"average", "avg"},   {"bitand", "band"},   {"bitor", "bor"},     {"bitxor", "bxor"},
+      {"xor", "bxor"},      {"host", "cpu"},      {"gpu", "cuda"},      {"off", "none"},
+      {"ib", "ibverbs"},    {"verbs", "ibverbs"}, {"ofi", "libfabric"}, {"tcptls", "tls"}};
   const auto found = kOwnNames.find(folded(text));
   return found != kOwnNames.end() ? found->second : text;
 }

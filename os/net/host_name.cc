@@ -16,9 +16,14 @@ constexpr size_t kLongestName = 254;  // With a final dot.
 constexpr size_t kLongestLabel = 63;
 constexpr size_t kNowhere = std::string::npos;
 
+// Multicast and broadcast addresses are no host's.
 bool isAddress(int family, const std::string& text) {
-  in6_addr ignored{};
-  return ::inet_pton(family, text.c_str(), &ignored) == 1;
+  in6_addr address{};
+  if (::inet_pton(family, text.c_str(), &address) != 1) {
+    return false;
+  }
+  const uint8_t first = address.s6_addr[0];
+  return family == AF_INET6 ? first != 0xff : first >> 4 != 0xe && text != "255.255.255.255";
 }
 
 // DNS has no underscores, but the names of containers do.

@@ -71,7 +71,7 @@ int StoreConnection::connectTo(const SocketAddress& address, Deadline deadline) 
   int error = 0;
   socklen_t size = sizeof error;
   if (::getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size) != 0) {
-    return errno;
+    throwSystemError("getsockopt");
   }
   if (error != 0) {
     return error;

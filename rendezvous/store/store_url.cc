@@ -121,6 +121,12 @@ class Parser {
     if (rest_.find('?') != kNowhere) {
       reject(kNoQuery);
     }
+    if (rest_.find('#') != kNowhere) {
+      reject("it has a fragment, which no store takes, so remove all from the '#'");
+    }
+    if (rest_.find('@') != kNowhere) {
+      reject("a TCP store takes no user or password; give it and the ranks a REGLOO_SECRET");
+    }
     const bool bracketed = skip("[");
     result_.host = decode(takeUpTo(rest_.find_first_of(bracketed ? "]" : ":/")));
     if (bracketed && !skip("]")) {

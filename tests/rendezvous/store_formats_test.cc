@@ -61,9 +61,12 @@ TEST(StoreUrl, BlamesAQueryOrAnImpossibleHost) {
                           "redis://:word@host/1?x=1", "file:///dir?rank=0"}) {
     test::expectError<gloo::EnforceNotMet>([&] { parseStoreUrl(url); }, "it has a query");
   }
-  for (const char* url : {"tcp://$HEAD:1", "tcp://a,b:1", "redis://10.0.0.256"}) {
+  for (const char* url : {"tcp://$HEAD:1", "tcp://a,b:1", "redis://10.0.0.256", "tcp://224.0.0.1:1",
+                          "tcp://255.255.255.255:1", "tcp://[ff02::1]:1"}) {
     test::expectError<gloo::EnforceNotMet>([&] { parseStoreUrl(url); }, "needs a host name");
   }
+  test::expectError<gloo::EnforceNotMet>([] { parseStoreUrl("tcp://host:1#x"); }, "fragment");
+  test::expectError<gloo::EnforceNotMet>([] { parseStoreUrl("tcp://u:p@host:1"); }, "no user");
   EXPECT_EQ(partsOf("file:///why?"), "/why?||||0|0");
 }
 

@@ -30,6 +30,22 @@ inline CLI::Range atLeast(int least) {
   return {least, std::numeric_limits<int>::max()};
 }
 
+// CLI11 would take 010 for 8.
+inline void readIntegersAsDecimal(CLI::App& app) {
+  const auto withoutLeadingZeros = [](const std::string& text) {
+    return text.empty() ? text
+                        : text.substr(std::min(text.find_first_not_of('0'), text.size() - 1));
+  };
+  for (CLI::App* const command : app.get_subcommands({})) {
+    for (CLI::Option* const option : command->get_options()) {
+      if (const std::string type = option->get_type_name();
+          type.starts_with("INT") || type.starts_with("UINT")) {
+        option->transform(withoutLeadingZeros);
+      }
+    }
+  }
+}
+
 // Breaks a paragraph at spaces, for the help.
 inline std::string wrap(std::string text) {
   constexpr size_t kWidth = 90;
