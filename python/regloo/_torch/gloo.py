@@ -16,33 +16,46 @@ from .errors import milliseconds
 from .group import Group
 from .meeting import Origin
 from .patches import wraps
-from .shell import Backend
+from .shell import Backend, Options
 
 _DEFAULT_TIMEOUT = dist.constants.default_pg_timeout
 _REAL = getattr(dist, "ProcessGroupGloo", ())
 _making = threading.local()
 
 
-class _StandsForBackends(type):
+class _StandsForBackends(type(Backend)):  # type: ignore[misc]
+    """A group hands its backend back as a plain Backend, once the first object has been dropped."""
+
     def __instancecheck__(cls, instance: object) -> bool:
+        if cls is not ProcessGroupGloo:
+            return type.__instancecheck__(cls, instance)
         ours = isinstance(instance, Backend) and instance.group.name == "gloo"
         return ours or isinstance(instance, _REAL)
 
 
-class ProcessGroupGloo(metaclass=_StandsForBackends):
-    """Takes the arguments of torch's class, and gives a backend of regloo's."""
+class ProcessGroupGloo(Backend, metaclass=_StandsForBackends):
+    """A backend of regloo's that takes the arguments of torch's class."""
 
     class Device(NamedTuple):
         hostname: str = ""
         interface: str = ""
 
-    class _Options:
+    class _Options(Options):
         backend = "gloo"
 
         def __init__(self) -> None:
+            super().__init__()
             self._devices: list[ProcessGroupGloo.Device] = []
             self._timeout = _DEFAULT_TIMEOUT
-            self._threads = 2
+
+        def __copy__(self) -> ProcessGroupGloo._Options:
+            copy = type(self)()
+            vars(copy).update(vars(self), _devices=list(self._devices))
+            copy._timeout = self._timeout
+            return copy
+
+        def __deepcopy__(self, _memo: object) -> ProcessGroupGloo._Options:
+            return self.__copy__()
 
     Options = _Options
 
@@ -58,23 +71,23 @@ class ProcessGroupGloo(metaclass=_StandsForBackends):
     def create_default_device(lazy_init: bool | None = None) -> Device:
         return ProcessGroupGloo.Device()
 
-    def __new__(
-        cls,
+    def __init__(
+        self,
         store: Store,
         rank: int,
         size: int,
-        timeout: timedelta | _Options = _DEFAULT_TIMEOUT,
+        timeout: timedelta | float | _Options = _DEFAULT_TIMEOUT,
         enable_reconfigure: bool = False,
         *,
         options: _Options | None = None,
-    ) -> Any:
-        own = options or timeout
-        devices = [each for each in getattr(own, "_devices", ()) if isinstance(each, cls.Device)]
-        address, interface = devices[0] if devices else cls.Device()
+    ) -> None:
+        own = options or (timedelta(seconds=timeout) if isinstance(timeout, float) else timeout)
+        devices = [each for each in getattr(own, "_devices", ()) if isinstance(each, self.Device)]
+        address, interface = devices[0] if devices else self.Device()
         origin = getattr(_making, "origin", Origin())._replace(address=address, interface=interface)
         limit = milliseconds(own if isinstance(own, timedelta) else own._timeout)
         connects = not getattr(own, "enable_reconfigure", enable_reconfigure)
-        return Backend(Group("gloo", store, rank, size, limit, origin, connects=connects))
+        super().__init__(Group("gloo", store, rank, size, limit, origin, connects=connects))
 
 
 def _note_origin(
@@ -95,6 +108,8 @@ def _note_origin(
 
 @functools.cache
 def take_place() -> None:
+    # Programs read these from the options of a backend too.
+    Options._devices, Options._threads = (), 2
     for module in (torch._C._distributed_c10d, distributed_c10d, dist):
         module.ProcessGroupGloo = ProcessGroupGloo  # type: ignore[attr-defined]
     wraps(distributed_c10d, "_new_process_group_helper")(_note_origin)

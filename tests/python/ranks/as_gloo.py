@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 from harness import LAST, NEXT, RANK, RANKS, SIZE, TIMEOUT, RankTest
 from regloo._torch.gloo import _REAL as RealGloo
+from torch.distributed.device_mesh import init_device_mesh
 
 TOTAL = sum(RANKS)
 
@@ -33,6 +34,20 @@ class AsGloo(RankTest):
             backend = dist.ProcessGroupGloo(dist.PrefixStore(name, self.store), RANK, SIZE, last)
             self.assertIsInstance(backend, dist.ProcessGroupGloo)
             self.expect_regloo(backend)
+
+    def test_the_class_can_be_used_as_torchs(self):
+        class Own(dist.ProcessGroupGloo):
+            def __init__(self, *arguments):
+                super().__init__(*arguments)
+                self.mark = 1
+
+        backend = Own(dist.PrefixStore("own", self.store), RANK, SIZE, TIMEOUT.total_seconds())
+        self.expect_regloo(backend)
+        self.assertEqual((backend.mark, backend.options._threads), (1, 2))
+        self.assertNotIsInstance(dist.group.WORLD._get_backend(torch.device("cpu")), Own)
+        override = {"all": dist.ProcessGroupGloo._Options()}
+        mesh = init_device_mesh("cpu", (SIZE,), mesh_dim_names=("all",), backend_override=override)
+        self.expect_regloo(mesh.get_group("all"))
 
     def test_ddp_on_a_group_that_is_put_together_by_hand(self):
         store, gloo = dist.PrefixStore("by hand", self.store), dist.ProcessGroup.BackendType.GLOO
