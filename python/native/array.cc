@@ -126,6 +126,10 @@ void Array::readBuffer(bool written) {
 }
 
 void Array::readDlpack(py::handle object, bool written, gloo::DeviceStream stream) {
+  // Torch would export the values without their sign.
+  if (py::hasattr(object, "is_neg") && py::bool_(object.attr("is_neg")())) {
+    throw Refusal{PyExc_ValueError, "its tensor is a negated view. Pass its resolve_neg()"};
+  }
   const auto device = py::int_(object.attr("__dlpack_device__")()[py::int_(0)]).cast<int>();
   py::object consumer = py::none();
   if (device == dlpack::kCuda || device == dlpack::kCudaManaged) {

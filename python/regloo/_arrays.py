@@ -37,6 +37,11 @@ def _shape(array: Any) -> tuple[int, ...]:
     return tuple(getattr(array, "shape", ()))
 
 
+def _total(counts: Sequence[int]) -> int:
+    """NumPy would add small integers in their own type."""
+    return sum(map(int, counts))
+
+
 def _like(array: Any, shape: int | tuple[int, ...]) -> Any:
     """An empty array of the same library, dtype and device."""
     shape = shape if isinstance(shape, tuple) else (shape,)
@@ -44,7 +49,10 @@ def _like(array: Any, shape: int | tuple[int, ...]) -> Any:
         return array.new_empty(shape)
     numpy = sys.modules.get("numpy")
     if numpy is None or not hasattr(array, "__array_function__"):
-        raise TypeError(f"regloo cannot make a new {type(array).__name__}. Pass one as `out`.")
+        raise TypeError(
+            f"regloo cannot make an output like a {type(array).__name__}. Pass a NumPy array, or "
+            "another array and its `out`. For other values there are methods like allgather_object."
+        )
     return numpy.empty_like(array, shape=shape, order="C")
 
 
@@ -80,7 +88,7 @@ class ArrayCalls:
         return _like(array, (self.size, *_shape(array)))
 
     def _part(self, array: Any) -> Any:
-        rows, *rest = _shape(array) or (1,)
+        rows, *rest = _shape(array) or (1 if hasattr(array, "shape") else 0,)
         if rows % self.size != 0:
             raise ValueError(
                 f"reduce_scatter cannot divide {rows} rows equally among {self.size} ranks. "
@@ -179,14 +187,14 @@ class ArrayCalls:
         self, array: A, counts: Sequence[int], out: A | None = None, **options: Unpack[CallOptions]
     ) -> A:
         """Joins arrays of so many elements on each rank into a flat one."""
-        out = _like(array, sum(counts)) if out is None else out
+        out = _like(array, _total(counts)) if out is None else out
         self._issue(ALLGATHERV, array, out, options, counts=counts)
         return out
 
     def allgatherv_async(
         self, array: A, counts: Sequence[int], out: A | None = None, **options: Unpack[CallOptions]
     ) -> Work[A]:
-        out = _like(array, sum(counts)) if out is None else out
+        out = _like(array, _total(counts)) if out is None else out
         pending = self._issue(ALLGATHERV, array, out, options, counts=counts, blocking=False)
         return Work(pending, lambda: out)
 
@@ -214,7 +222,7 @@ class ArrayCalls:
         **options: Unpack[CallOptions],
     ) -> A | None:
         """As `allgatherv`, for the root alone, which alone needs the counts."""
-        out = None if self.rank != root else _like(array, sum(counts)) if out is None else out
+        out = None if self.rank != root else _like(array, _total(counts)) if out is None else out
         self._issue(GATHERV, array, out, options, root=root, counts=counts)
         return out
 
@@ -226,7 +234,7 @@ class ArrayCalls:
         out: A | None = None,
         **options: Unpack[CallOptions],
     ) -> Work[A | None]:
-        out = None if self.rank != root else _like(array, sum(counts)) if out is None else out
+        out = None if self.rank != root else _like(array, _total(counts)) if out is None else out
         pending = self._issue(
             GATHERV, array, out, options, root=root, counts=counts, blocking=False
         )
@@ -272,7 +280,7 @@ class ArrayCalls:
         **options: Unpack[CallOptions],
     ) -> A:
         """The same, with so many elements for each rank."""
-        out = _like(array, sum(counts[self.rank : self.rank + 1])) if out is None else out
+        out = _like(array, _total(counts[self.rank : self.rank + 1])) if out is None else out
         self._issue(REDUCE_SCATTERV, array, out, options, op=OP_NUMBERS[op], counts=counts)
         return out
 
@@ -285,7 +293,7 @@ class ArrayCalls:
         out: A | None = None,
         **options: Unpack[CallOptions],
     ) -> Work[A]:
-        out = _like(array, sum(counts[self.rank : self.rank + 1])) if out is None else out
+        out = _like(array, _total(counts[self.rank : self.rank + 1])) if out is None else out
         pending = self._issue(
             REDUCE_SCATTERV, array, out, options, op=OP_NUMBERS[op], counts=counts, blocking=False
         )
@@ -313,7 +321,7 @@ class ArrayCalls:
         **options: Unpack[CallOptions],
     ) -> A:
         """The same, with so many elements to and from each rank."""
-        out = _like(array, sum(receive_counts)) if out is None else out
+        out = _like(array, _total(receive_counts)) if out is None else out
         self._issue(
             ALLTOALLV, array, out, options, counts=send_counts, receive_counts=receive_counts
         )
@@ -327,7 +335,7 @@ class ArrayCalls:
         out: A | None = None,
         **options: Unpack[CallOptions],
     ) -> Work[A]:
-        out = _like(array, sum(receive_counts)) if out is None else out
+        out = _like(array, _total(receive_counts)) if out is None else out
         pending = self._issue(
             ALLTOALLV,
             array,

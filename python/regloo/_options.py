@@ -17,9 +17,12 @@ Time: TypeAlias = float | timedelta
 """In seconds, if it is a number."""
 
 
-class MessageOptions(TypedDict, total=False):
+class ObjectOptions(TypedDict, total=False):
     tag: int
     timeout: Time | None
+
+
+class MessageOptions(ObjectOptions, total=False):
     stream: object
     """For an array on a GPU: a stream of CuPy or PyTorch, or a handle. Or the default stream."""
     queued: bool
@@ -82,6 +85,8 @@ def settings(
 ) -> Settings:
     if not 0 <= operator.index(tag) < 1 << 64:
         raise ValueError(f"The tag is {tag}, but must fit 64 bits and not be negative.")
+    if not isinstance(algorithm, str):
+        raise TypeError(f'The algorithm is {algorithm!r}, but must be a name, such as "auto".')
     return (
         stream_of(stream, queued),
         tag,

@@ -47,6 +47,8 @@ class World(ObjectCalls):
 
     @timeout.setter
     def timeout(self, time: Time) -> None:
+        if time is None:
+            raise TypeError("The timeout is None, but must be a time. math.inf waits for ever.")
         self._context.set_timeout(milliseconds(time))
 
     @property

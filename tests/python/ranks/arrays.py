@@ -102,8 +102,9 @@ class Collectives(Case):
         self.assertEqual(world.gather_object(RANK, 2), ranks if RANK == 2 else None)
         self.assertEqual(world.scatter_object(ranks if RANK == 1 else None, 1), RANK)
         self.assertEqual(world.alltoall_object([RANK] * SIZE), ranks)
-        world.send_object([RANK], NEXT)
-        self.assertEqual(world.recv_object(), [PREVIOUS])
+        self.assertEqual(world.allgather_object(RANK, tag=3, timeout=60), ranks)
+        world.send_object([RANK], NEXT, tag=np.int64(1))
+        self.assertEqual(world.recv_object(tag=1), [PREVIOUS])
         with self.assertRaisesRegex(Exception, "pickle"):
             world.allgather_object(threading.Lock() if RANK == 1 else 0)
         world.barrier()
@@ -139,6 +140,25 @@ class Waiting(Case):
         WORLD.barrier()
         self.world.abort()
 
+    def test_ctrl_c_among_objects(self):
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        def interrupt(action):
+            with self.assertRaises(KeyboardInterrupt):
+                threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+                action()
+
+        if RANK == 0:
+            interrupt(self.world.recv_object)
+        WORLD.barrier()
+        if RANK == 0:
+            self.assertEqual(self.world.recv_object(), "late")
+            interrupt(lambda: self.world.allgather_object(0))
+        elif RANK == 1:
+            self.world.send_object("late", 0)
+        WORLD.barrier()
+        self.assertRaisesRegex(regloo.Error, "Ctrl-C", self.world.allgather_object, 0)
+
 
 class Failures(Case):
     def test_bad_arguments_leave_the_group_usable(self):
@@ -159,6 +179,8 @@ class Failures(Case):
             ("one dtype", lambda: world.allgather(np.ones(1), np.ones(3, int))),
             ("root is 7", lambda: world.broadcast(np.ones(3), 7)),
             ("one for each of 3", lambda: world.allgatherv(np.ones(1), [1])),
+            ("must be a name", lambda: world.barrier(algorithm=None)),
+            ("allgather_object", lambda: world.allgather([1.0])),
             ("on the host", lambda: world.allreduce(np.ones(3), stream=0)),
         ]:
             self.assertRaisesRegex((ValueError, TypeError), text, call)

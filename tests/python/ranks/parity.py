@@ -86,6 +86,8 @@ class Parity(RankTest):
         world.allreduce(matrix[::2, 1:3].T)
         self.assertEqual(matrix.sum().item(), 8 * TOTAL + 56 * RANK)
         self.assertEqual(world.allgather(full(RANK, 1)).flatten().tolist(), list(RANKS))
+        negated = torch.tensor([1 + 2j]).conj().imag
+        self.assertRaisesRegex(ValueError, "resolve_neg", world.allreduce, negated)
         if DEVICE.type == "cuda":
             with torch.cuda.stream(stream := torch.cuda.Stream()):
                 world.allreduce(column := full(RANK, 16)[::2], stream=stream, queued=True)
