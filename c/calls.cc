@@ -276,9 +276,12 @@ regloo_status regloo_work_test(regloo_work* work, int64_t patience_ms, int* fini
   return guarded([&] {
     const gloo::Work& call = required(work, "work").work;
     required(finished, "finished") = 1;  // So it is if it has failed.
-    *finished =
-        (patience_ms > 0 ? call.waitFor(std::chrono::milliseconds(patience_ms)) : call.test()) ? 1
-                                                                                               : 0;
+    if (patience_ms == REGLOO_NO_TIMEOUT) {
+      call.wait();
+    } else if (patience_ms > 0 ? !call.waitFor(std::chrono::milliseconds(patience_ms))
+                               : !call.test()) {
+      *finished = 0;
+    }
   });
 }
 

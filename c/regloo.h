@@ -234,7 +234,8 @@ REGLOO_API regloo_status regloo_recv(regloo_context* context, void* data, size_t
 /* Work. The first three give the status of the call, once it has finished. */
 
 REGLOO_API regloo_status regloo_work_wait(regloo_work* work);
-/* Waits for no longer than that, which may be 0. The call goes on unless `*finished` is set. */
+/* Waits for no longer than that, which may be 0 or REGLOO_NO_TIMEOUT. The call goes on unless
+   `*finished` is set. */
 REGLOO_API regloo_status regloo_work_test(regloo_work* work, int64_t patience_ms, int* finished);
 /* Waits for a receive. Either pointer may be null. */
 REGLOO_API regloo_status regloo_work_received(regloo_work* work, int* rank, size_t* bytes);
