@@ -127,6 +127,6 @@ void rejectSetting(const Setting& setting) {
 
 }  // namespace regloo
 
-std::chrono::milliseconds gloo::defaultTimeout() {
+std::chrono::milliseconds gloo::regloo_api::defaultTimeout() {
   return regloo::readDuration(regloo::kTimeoutSetting).value_or(std::chrono::seconds(30));
 }

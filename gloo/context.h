@@ -57,7 +57,7 @@ class GLOO_API Context : public regloo_api::Collectives {
   /// After a timeout it may be called again.
   std::shared_ptr<Context> shrink();
   /// Collective. Waits for so many processes to call gloo::join(), and returns a context in which
-  /// they follow the present ranks.
+  /// they follow the present ranks. From then on, only that one can grow or shrink.
   std::shared_ptr<Context> grow(int newcomers);
   /// The same for those that are waiting. If there are none, it costs one small allreduce, and
   /// returns this context, with `parentRanks` that mark nobody as new.
@@ -84,7 +84,7 @@ class GLOO_API Context : public regloo_api::Collectives {
   std::shared_ptr<transport::Device> device_;
   std::shared_ptr<transport::Context> transportContext_;
   std::atomic<int> slot_{0};
-  std::chrono::milliseconds timeout_ = defaultTimeout();
+  std::chrono::milliseconds timeout_ = regloo_api::defaultTimeout();
 
  private:
   friend struct detail::ContextAccess;

@@ -21,9 +21,6 @@ GLOO_NAMESPACE_BEGIN
 /// As a timeout: wait for ever.
 constexpr std::chrono::milliseconds kNoTimeout = std::chrono::milliseconds::zero();
 
-/// The timeout of whatever the program gives none: REGLOO_TIMEOUT, or else 30 s.
-GLOO_API std::chrono::milliseconds defaultTimeout();
-
 struct GLOO_API Exception : std::runtime_error {
   explicit Exception(const std::string& msg) : std::runtime_error(msg) {}
 };
@@ -34,6 +31,9 @@ struct GLOO_API InvalidOperationException : Exception {
 };
 
 namespace regloo_api {
+
+/// The timeout of whatever the program gives none: REGLOO_TIMEOUT, or else 30 s.
+GLOO_API std::chrono::milliseconds defaultTimeout();
 
 /// Why a call failed. All ranks report that of the first failure, not of its consequences.
 enum class ErrorCode : unsigned char {

@@ -15,7 +15,7 @@ struct StoreOptions {
   /// or the address is another machine's.
   bool isRankZero = false;
   /// How long `set`, `get` and the untimed `wait` keep trying a server; may be kNoTimeout.
-  std::chrono::milliseconds timeout = defaultTimeout();
+  std::chrono::milliseconds timeout = regloo_api::defaultTimeout();
   /// What the clients of a tcp:// store must know; or REGLOO_SECRET.
   std::string secret{};
 };

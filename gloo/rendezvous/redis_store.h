@@ -26,7 +26,7 @@ struct RedisOptions {
   std::string password{};
   int database = 0;
   /// How long `set`, `get`, `check` and the untimed `wait` keep trying; may be kNoTimeout.
-  std::chrono::milliseconds timeout = defaultTimeout();
+  std::chrono::milliseconds timeout = regloo_api::defaultTimeout();
   /// When keys expire. With kNoTimeout, those of `set` never do, and start-up's do after a day.
   std::chrono::milliseconds expiry = std::chrono::hours(24);
 };

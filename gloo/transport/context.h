@@ -37,7 +37,7 @@ class GLOO_API Context {
   const int size;
 
  protected:
-  std::chrono::milliseconds timeout_ = defaultTimeout();
+  std::chrono::milliseconds timeout_ = regloo_api::defaultTimeout();
 };
 
 }  // namespace transport

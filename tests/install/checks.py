@@ -119,6 +119,7 @@ def check_own_names() -> None:
     headers = [name for name in public_headers() if not re.search("mpi|cuda|redis", name)]
     headers = [name for name in headers if "gloo/short_names.h" not in {name, *included_by(name)}]
     names = "Op Work Call DataType bfloat16 Reduction Received ErrorCode Compression queued"
+    names += " defaultTimeout"
     source.write_text(
         "namespace gloo { class Context; namespace transport { class Device; } }\n"
         + "".join(f'#include "{header}"\n' for header in headers)
