@@ -20,11 +20,11 @@ inline std::chrono::milliseconds usualWait(std::chrono::milliseconds timeout) {
 
 inline void logSlowCall(const std::string& what, const Roster& roster, Clock::duration waited,
                         const std::vector<int>& awaited) {
-  GLOO_WARN(what, " on ", roster.ownName(), " has waited ", waited / std::chrono::seconds(1),
-            " s for ",
-            awaited.empty() ? "its CUDA stream"
-                            : listRanks(awaited, [&](int rank) { return roster.nameOf(rank); }),
-            ". `regloo status` shows what all ranks are doing.");
+  GLOO_WARN(
+      what, " on ", roster.ownName(), " has waited ", waited / std::chrono::seconds(1), " s for ",
+      awaited.empty() ? "its CUDA stream"
+                      : listRanks(awaited, [&](int rank) { return roster.nameOf(rank); }),
+      ", in a group of ", roster.size(), " ranks. `regloo status` shows what all ranks are doing.");
 }
 
 }  // namespace regloo
