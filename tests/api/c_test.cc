@@ -106,6 +106,8 @@ TEST(C, MessagesWorkAndSharedMemory) {
     EXPECT_EQ(finished, 0);
     EXPECT_OK(regloo_barrier(world, nullptr, nullptr));
     EXPECT_OK(regloo_send(world, &rank, 1, REGLOO_INT32, 1 - rank, &options, nullptr));
+    EXPECT_OK(regloo_work_test(work, REGLOO_NO_TIMEOUT, &finished));
+    EXPECT_EQ(finished, 1);
     int source = -1;
     size_t bytes = 0;
     EXPECT_OK(regloo_work_received(work, &source, &bytes));
