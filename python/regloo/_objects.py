@@ -147,9 +147,10 @@ class ObjectCalls(ArrayCalls):
         """Returns the next object from that rank, or from any. After Ctrl-C, call it again."""
         options = _for_messages(options)
         key = source, options["tag"]
-        buffer, work = self._interrupted.pop(key, None) or self._post(
-            array("q", [0]), source, options
-        )
+        if key in self._interrupted:
+            buffer, work = self._interrupted.pop(key)
+        else:
+            buffer, work = self._post(array("q", [0]), source, options)
         try:
             sender = work.wait().rank
             if isinstance(buffer, array):

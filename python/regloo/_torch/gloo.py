@@ -50,8 +50,8 @@ class ProcessGroupGloo(Backend, metaclass=_StandsForBackends):
 
         def __copy__(self) -> ProcessGroupGloo._Options:
             copy = type(self)()
-            vars(copy).update(vars(self), _devices=list(self._devices))
-            copy._timeout = self._timeout
+            copy.__dict__.update(vars(self))
+            copy._devices, copy._timeout = list(self._devices), self._timeout
             return copy
 
         def __deepcopy__(self, _memo: object) -> ProcessGroupGloo._Options:
