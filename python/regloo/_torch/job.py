@@ -190,7 +190,7 @@ class Job:
                 tensor.record_stream(stream)
 
     def submit(self) -> Job | None:
-        """Returns None if its caller is to wait at once, and it has succeeded already."""
+        """May return None if its caller is to wait at once, and it has succeeded already."""
         group, awaited = self.group, not self._asynchronous
         self.submitted = True
         profiled = _is_profiling() and self._profile()
@@ -207,7 +207,7 @@ class Job:
         if group.coalesced is not None:
             group.coalesced.append(self)
         elif succeeded and awaited and self._stream is None and not group.queued_work:
-            return None
+            return None if shell.HAS_FINISHED_WORK else self
         return self
 
     def _profile(self) -> bool:

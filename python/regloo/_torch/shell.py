@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
-__all__ = ["Backend", "Options", "fail", "succeed"]
+__all__ = ["HAS_FINISHED_WORK", "Backend", "Options", "fail", "succeed"]
 
 # Torch 2.14 has subclasses too, but cannot tell whether their work has finished.
 _OLDEST, _FIRST_WITH_SUBCLASSES = (2, 11), (2, 16)
@@ -35,3 +35,7 @@ else:
             ) from None
         from . import subclass as _shell
     Backend, Options, fail, succeed = _shell.Backend, _shell.Options, _shell.fail, _shell.succeed
+
+# Torch's flight recorder needs a Work even for a call that has succeeded at once.
+HAS_FINISHED_WORK = not Backend.__module__.endswith(".subclass")
+"""Whether the shell makes one that needs no Job."""

@@ -64,7 +64,10 @@ class Parity(RankTest):
 
     @unittest.skipIf(torch.__version__ < "2.16", "torch records only its own backends")
     def test_the_flight_recorder_tells_a_stuck_call_from_a_finished_one(self):
-        dist.all_reduce(full(0))
+        for _ in range(20):  # For the rank that comes last, a call succeeds at once.
+            dist.all_reduce(full(0))
+            entries = json.loads(torch._C._distributed_c10d._dump_fr_trace_json(backend="regloo"))
+            self.assertTrue(entries["entries"][-1]["retired"])
         if RANK == 0:
             stuck = dist.all_reduce(full(0), async_op=True)
             entries = json.loads(torch._C._distributed_c10d._dump_fr_trace_json(backend="regloo"))
