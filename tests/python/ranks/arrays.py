@@ -143,17 +143,23 @@ class Waiting(Case):
     def test_ctrl_c_among_objects(self):
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
-        def interrupt(action):
+        def interrupt(action, inside):
+            def strike():
+                main = threading.main_thread().ident
+                while sys._current_frames()[main].f_code is not inside.__code__:
+                    os.sched_yield()
+                os.kill(os.getpid(), signal.SIGINT)
+
             with self.assertRaises(KeyboardInterrupt):
-                threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+                threading.Thread(target=strike).start()
                 action()
 
         if RANK == 0:
-            interrupt(self.world.recv_object)
+            interrupt(self.world.recv_object, regloo.Work.wait)
         WORLD.barrier()
         if RANK == 0:
             self.assertEqual(self.world.recv_object(), "late")
-            interrupt(lambda: self.world.allgather_object(0))
+            interrupt(lambda: self.world.allgather_object(0), regloo.World._issue)
         elif RANK == 1:
             self.world.send_object("late", 0)
         WORLD.barrier()
