@@ -50,8 +50,7 @@ def _check(sizes: Sequence[int], error: Exception | None, ranks: Sequence[int]) 
 
 
 def _for_messages(options: ObjectOptions) -> ObjectOptions:
-    tag = operator.index(options.get("tag", 0)) | _OBJECT_TAGS
-    return {"tag": tag, "timeout": options.get("timeout")}
+    return {**options, "tag": operator.index(options.get("tag", 0)) | _OBJECT_TAGS}
 
 
 class ObjectCalls(ArrayCalls):

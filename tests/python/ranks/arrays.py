@@ -186,6 +186,7 @@ class Failures(Case):
             ("root is 7", lambda: world.broadcast(np.ones(3), 7)),
             ("one for each of 3", lambda: world.allgatherv(np.ones(1), [1])),
             ("must be a name", lambda: world.barrier(algorithm=None)),
+            ("tga", lambda: world.send_object(0, NEXT, tga=1)),
             ("allgather_object", lambda: world.allgather([1.0])),
             ("on the host", lambda: world.allreduce(np.ones(3), stream=0)),
         ]:
