@@ -438,11 +438,12 @@ Method choose(const SegmentView& view, gloo::CollectiveKind collective, GroupSha
   return {choice.algorithm, choice.radix};
 }
 
-// Copies to and from the host need no turn on a GPU, whereas a loan takes two for each rank that
-// shares it.
+// Copies to and from the host need no turn on a GPU, whereas a loan takes two for each further rank
+// that shares it. But the copies of many ranks wait for each other.
 size_t hostPathBytes(const Topology& topology) {
-  constexpr int kMostCounted = 8;
-  return 512 * kKiB * (topology.oneGpu() ? std::min(topology.largestHost(), kMostCounted) : 1);
+  constexpr int kMostCounted = 4;
+  const int others = topology.oneGpu() ? std::min(topology.largestHost() - 1, kMostCounted) : 0;
+  return std::max(others * kKiB * kKiB, 512 * kKiB);
 }
 
 int chooseRails(const Topology& topology, size_t bytes) {

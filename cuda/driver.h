@@ -52,6 +52,8 @@ struct Function<CUresult(Arguments...)> {
   X(cuMemGetAllocationGranularity)     \
   X(cuMemGetHandleForAddressRange)     \
   X(cuMemHostAlloc)                    \
+  X(cuMemHostRegister)                 \
+  X(cuMemHostUnregister)               \
   X(cuMemImportFromShareableHandle)    \
   X(cuMemMap)                          \
   X(cuMemRelease)                      \

@@ -39,13 +39,10 @@ template <typename Free>
 GpuMapping own(const Gpu& gpu, CUdeviceptr address, Free free) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   return {reinterpret_cast<char*>(address), [&gpu, free](char* data) noexcept {
-            try {
-              housekeeper::post([&gpu, free, data] {
-                const Gpu::Scope scope(gpu);
-                free(addressOf(data));
-              });
-            } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it stays mapped.
-            }
+            housekeeper::postOrDrop([&gpu, free, data] {
+              const Gpu::Scope scope(gpu);
+              free(addressOf(data));
+            });
           }};
 }
 

@@ -71,7 +71,8 @@ target_sources(regloo_objects PRIVATE
 if(regloo_has_cuda)
   target_sources(regloo_objects PRIVATE
     exec/gpu/cuda_executor.cc exec/gpu/cuda_reduction.cc exec/gpu/direct.cc
-    exec/gpu/lending.cc exec/gpu/receiver.cc exec/gpu/sender.cc exec/gpu/site.cc exec/gpu/task.cc)
+    exec/gpu/lending.cc exec/gpu/mirror.cc exec/gpu/receiver.cc exec/gpu/sender.cc
+    exec/gpu/site.cc exec/gpu/task.cc)
 else()
   target_sources(regloo_objects PRIVATE exec/gpu/absent.cc)
 endif()

@@ -3,7 +3,6 @@
 #include "common/errors.h"
 #include "common/limits.h"
 #include "cuda/error.h"
-#include "engine/exec/gpu_needs.h"
 #include "gloo/common/logging.h"
 
 namespace regloo {
@@ -44,16 +43,11 @@ GpuCalls::~GpuCalls() {
 bool GpuCalls::start(const gloo::Call& call, std::chrono::milliseconds timeout, Listener& listener,
                      bool awaited) {
   const Roster& roster = group_.roster();
-  GpuRequest request{.needs = {},
+  GpuRequest request{.needs = needsOf(call),
                      .stream = call.stream,
                      .input = call.input,
                      .output = call.output,
                      .residual = call.residual};
-  {
-    const Engine::Guard guard(engine_);
-    group_.requireUsable();
-    request.needs = group_.operations().gpuNeedsOf(call);
-  }
   if (call.inputBlocks != nullptr && request.needs.inputBytes > 0) {
     request.inputBlocks = {call.inputBlocks, static_cast<size_t>(roster.size())};
   }
@@ -85,10 +79,22 @@ bool GpuCalls::start(const gloo::Call& call, std::chrono::milliseconds timeout, 
   return capture(*task, replay, listener, describe);
 }
 
+GpuNeeds GpuCalls::needsOf(const gloo::Call& call) {
+  if (const std::optional<GpuNeeds> known = needs_.find(call)) {
+    return *known;
+  }
+  Engine::Guard guard(engine_);
+  guard.leaveWork();
+  group_.requireUsable();
+  Roster& roster = group_.roster();
+  return needs_.add(call, roster.rank(), roster.topology(), roster.ownRecord().forced);
+}
+
 bool GpuCalls::send(const Message& message, int rank, Listener& listener, bool awaited) {
   GpuNeeds needs{.inputBytes = message.size, .batches = batchesFor(message.size)};
   {
-    const Engine::Guard guard(engine_);
+    Engine::Guard guard(engine_);
+    guard.leaveWork();
     const Roster& roster = group_.roster();
     roster.checkRank(rank);
     group_.requireUsable();
@@ -109,7 +115,8 @@ bool GpuCalls::send(const Message& message, int rank, Listener& listener, bool a
 bool GpuCalls::receive(const Message& message, std::span<const int> ranks, Listener& listener,
                        bool awaited) {
   {
-    const Engine::Guard guard(engine_);
+    Engine::Guard guard(engine_);
+    guard.leaveWork();
     group_.checkSources(ranks);
     group_.requireUsable();
   }
@@ -153,6 +160,9 @@ bool GpuCalls::launch(const std::shared_ptr<GpuTask>& task, const Start& start, 
   {
     Engine::Guard guard(engine_);
     guard.expectGpuCall(awaited && !queued);
+    if (queued) {
+      guard.leaveWork();
+    }
     start(task, listener);
   }
   // After the start, since a launch blocks if the driver's queue is full.
@@ -173,7 +183,11 @@ bool GpuCalls::capture(GpuTask& task, Start start, Listener& listener, const Des
       gate_->calls = this;
     }
   }
-  Engine::Guard(engine_).expectGpuCall(/*awaited=*/true);
+  {
+    Engine::Guard guard(engine_);
+    group_.requireUsable();
+    guard.expectGpuCall(/*awaited=*/true);
+  }
   try {
     task.capture([gate = gate_, start = std::move(start)](std::shared_ptr<GpuTask> replay) {
       const std::lock_guard open(gate->mutex);
@@ -202,6 +216,7 @@ void GpuCalls::abort(const std::string& trouble) {
 
 void GpuCalls::reportFailure(const Describe& describe) {
   const Engine::Guard guard(engine_);
+  group_.failure().requireOpen();  // An earlier failure is the better explanation.
   const std::string self = group_.roster().ownName();
   const std::string call = describe() + " on " + self + ": ";
   try {

@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 
+#include "engine/exec/gpu_needs.h"
 #include "engine/progress/engine.h"
 
 namespace regloo {
@@ -38,6 +39,7 @@ class GpuCalls final : Listener {
     GpuCalls* calls = nullptr;
   };
 
+  GpuNeeds needsOf(const gloo::Call& call);
   std::shared_ptr<GpuTask> open(const GpuRequest& request, const Describe& describe);
   bool launch(const std::shared_ptr<GpuTask>& task, const Start& start, Listener& listener,
               bool awaited);
@@ -51,6 +53,7 @@ class GpuCalls final : Listener {
 
   Engine& engine_;
   Group& group_;
+  GpuNeedsCache needs_;
   std::mutex mutex_;
   std::unique_ptr<GpuSite> site_;
   std::shared_ptr<Gate> gate_;

@@ -20,7 +20,8 @@ struct GpuNeeds {
   size_t alignment = 1;
   /// It is small, and had better run on a copy of its buffers in host memory.
   bool mirrored = false;
-  bool lends = false;  ///< It may send to a rank that can read its GPU's memory.
+  bool sharesMirror = false;  ///< The other ranks had better read that copy where it lies.
+  bool lends = false;         ///< It may send to a rank that can read its GPU's memory.
   size_t scratchBytes = 0;
   uint32_t batches = 1;  ///< About how often its work on the GPU has to wait for other ranks.
 };

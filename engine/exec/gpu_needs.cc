@@ -3,6 +3,7 @@
 #include "algorithms/blocks.h"
 #include "algorithms/catalog.h"
 #include "algorithms/selection.h"
+#include "os/shared_heap.h"
 
 namespace regloo {
 namespace {
@@ -28,6 +29,30 @@ uint32_t batchesOf(const Schedule& schedule, size_t round, size_t elementSize) {
   return sending + receiving + forwarding;
 }
 
+GpuNeeds needsOf(const CallShape& shape, const Topology& topology, int rank) {
+  const gloo::Call& call = shape.call();
+  GpuNeeds needs{.inputBytes = shape.inputBytes(),
+                 .outputBytes = shape.outputBytes(),
+                 .arithmetic = shape.arithmetic(),
+                 .alignment = reduces(call.collective) ? call.elementSize : 1,
+                 .batches = 0};
+  // Rounding is done on the GPU, where the residual is.
+  const size_t bytes = std::max(needs.inputBytes, needs.outputBytes);
+  needs.mirrored = bytes <= hostPathBytes(topology) && !shape.plan().quantises;
+  needs.lends = topology.sharedMemory() && topology.ranksOf(topology.hostOf(rank)).size() > 1;
+  needs.sharesMirror = needs.mirrored && needs.lends && topology.hostCount() == 1 &&
+                       bytes >= heap::kLeastSharedBytes;
+  Schedule schedule;
+  for (size_t segment = 0; segment < shape.plan().segments; segment++) {
+    buildSchedule(call, topology, shape.plan(), rank, segment, schedule);
+    needs.scratchBytes = std::max(needs.scratchBytes, ScratchLayout(shape, schedule).bytes);
+    for (size_t round = 0; round < schedule.roundCount(); round++) {
+      needs.batches += batchesOf(schedule, round, call.elementSize);
+    }
+  }
+  return needs;
+}
+
 }  // namespace
 
 ScratchLayout::ScratchLayout(const CallShape& shape, const Schedule& schedule)
@@ -41,26 +66,32 @@ uint32_t batchesFor(size_t bytes) {
   return divideRoundingUp(bytes, kBatchBytes);
 }
 
-GpuNeeds gpuNeedsOf(const CallShape& shape, const Topology& topology, int rank) {
-  const gloo::Call& call = shape.call();
-  GpuNeeds needs{.inputBytes = shape.inputBytes(),
-                 .outputBytes = shape.outputBytes(),
-                 .arithmetic = shape.arithmetic(),
-                 .alignment = reduces(call.collective) ? call.elementSize : 1,
-                 .batches = 0};
-  // Rounding is done on the GPU, where the residual is.
-  needs.mirrored = std::max(needs.inputBytes, needs.outputBytes) <= hostPathBytes(topology) &&
-                   !shape.plan().quantises;
-  needs.lends = topology.sharedMemory() && topology.ranksOf(topology.hostOf(rank)).size() > 1;
-  Schedule schedule;
-  for (size_t segment = 0; segment < shape.plan().segments; segment++) {
-    buildSchedule(call, topology, shape.plan(), rank, segment, schedule);
-    needs.scratchBytes = std::max(needs.scratchBytes, ScratchLayout(shape, schedule).bytes);
-    for (size_t round = 0; round < schedule.roundCount(); round++) {
-      needs.batches += batchesOf(schedule, round, call.elementSize);
-    }
+GpuNeedsCache::Entry::Entry(const gloo::Call& call, int rank, const Topology& topology,
+                            gloo::AlgorithmKind forced)
+    : shape(call, rank, topology, forced), needs(needsOf(shape, topology, rank)) {}
+
+std::optional<GpuNeeds> GpuNeedsCache::find(const gloo::Call& call) {
+  const std::lock_guard guard(mutex_);
+  const auto entry =
+      std::ranges::find_if(entries_, [&](const Entry& each) { return each.shape.matches(call); });
+  if (entry == entries_.end()) {
+    return std::nullopt;
   }
-  return needs;
+  entries_.splice(entries_.begin(), entries_, entry);
+  entry->shape.checkBuffers(call);
+  return entry->needs;
+}
+
+GpuNeeds GpuNeedsCache::add(const gloo::Call& call, int rank, const Topology& topology,
+                            gloo::AlgorithmKind forced) {
+  constexpr size_t kMostKept = 64;
+  const std::lock_guard guard(mutex_);
+  const Entry& entry = entries_.emplace_front(call, rank, topology, forced);
+  if (entries_.size() > kMostKept) {
+    entries_.pop_back();
+  }
+  entry.shape.checkBuffers(call);
+  return entry.needs;
 }
 
 }  // namespace regloo

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <list>
+#include <mutex>
+
 #include "engine/exec/call_shape.h"
 #include "engine/exec/gpu.h"
 
@@ -13,7 +16,27 @@ struct ScratchLayout {
   size_t bytes;
 };
 
-GpuNeeds gpuNeedsOf(const CallShape& shape, const Topology& topology, int rank);
+/// Keeps the needs of a group's recent shapes of call, so that asking for them again takes no
+/// engine's lock. Any thread may use it. Both methods throw EnforceNotMet if the call is not valid.
+class GpuNeedsCache {
+ public:
+  std::optional<GpuNeeds> find(const gloo::Call& call);
+  /// The arguments are those of a CallShape.
+  GpuNeeds add(const gloo::Call& call, int rank, const Topology& topology,
+               gloo::AlgorithmKind forced);
+
+ private:
+  struct Entry {
+    Entry(const gloo::Call& call, int rank, const Topology& topology, gloo::AlgorithmKind forced);
+
+    CallShape shape;
+    GpuNeeds needs;
+  };
+
+  std::mutex mutex_;
+  std::list<Entry> entries_;  // The latest used first.
+};
+
 /// See `GpuNeeds::batches`.
 uint32_t batchesFor(size_t bytes);
 

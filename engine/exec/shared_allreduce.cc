@@ -13,7 +13,7 @@ constexpr size_t kTileBytes = 4096;
 bool suits(const CallShape& shape, const Topology& topology) {
   const gloo::AlgorithmKind algorithm = shape.plan().algorithm;
   return shape.call().collective == gloo::CollectiveKind::Allreduce &&
-         shape.outputBytes() >= heap::kLeastSharedBytes && !shape.call().stream.isCuda() &&
+         shape.outputBytes() >= heap::kLeastSharedBytes &&
          (algorithm == gloo::AlgorithmKind::OneShot || algorithm == gloo::AlgorithmKind::TwoShot) &&
          topology.size() > 1 && topology.hostCount() == 1 && topology.sharedMemory();
 }

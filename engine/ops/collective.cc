@@ -26,7 +26,6 @@ void Collective::reshape(const gloo::Call& call) {
   scheduledSegment_.reset();
   inline_.clear();
   runs_ = 0;
-  gpuNeeds_.reset();
   shape_.emplace(call, roster().rank(), roster().topology(), roster().ownRecord().forced);
   host_.prepare(shape_->arithmetic(), shape_->call().elementSize);
   shared_.reshape(*shape_, roster().topology(), roster().rank());
@@ -51,13 +50,6 @@ void Collective::useGpu(std::shared_ptr<GpuTask> task) {
   if (shape_->alternates()) {
     scheduledSegment_.reset();
   }
-}
-
-const GpuNeeds& Collective::gpuNeeds() {
-  if (!gpuNeeds_) {
-    gpuNeeds_ = gpuNeedsOf(*shape_, roster().topology(), roster().rank());
-  }
-  return *gpuNeeds_;
 }
 
 void Collective::begin(const Key& key) {

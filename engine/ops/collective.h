@@ -34,7 +34,6 @@ class Collective final : public Operation {
   void prepare(const gloo::Call& call);
   /// Comes after that, for buffers on a GPU.
   void useGpu(std::shared_ptr<GpuTask> task);
-  const GpuNeeds& gpuNeeds();
   void begin(const Key& key);
   /// Tries to make the whole call here and now. If it fails, `advance` does what is left.
   bool runInline(SpinWait& spin);
@@ -100,7 +99,6 @@ class Collective final : public Operation {
   const void* const* inputBlocks_ = nullptr;
   char* output_ = nullptr;
   float* residual_ = nullptr;
-  std::optional<GpuNeeds> gpuNeeds_;
   Executor* executor_ = nullptr;  // Null until the buffers are ready.
   AlignedBuffer hostScratch_;
   char* wide_ = nullptr;  // Both kinds of scratch share one block.

@@ -21,12 +21,6 @@ void OperationTable::refuseMore() const {
       " calls in flight, which is the most for one context. Wait for some before starting more."));
 }
 
-const GpuNeeds& OperationTable::gpuNeedsOf(const gloo::Call& call) {
-  Collective& collective = plans_.find(call);
-  collective.prepare(call);
-  return collective.gpuNeeds();
-}
-
 Collective& OperationTable::prepare(const gloo::Call& call, Space space) {
   Collective& collective = plans_.find(call);
   collective.prepare(call);

@@ -41,8 +41,6 @@ class OperationTable {
   }
   /// Gives a call its key. It must then be made inline or launched, before any other.
   Collective& prepare(const gloo::Call& call, Space space);
-  /// Throws as that does, but takes no key.
-  const GpuNeeds& gpuNeedsOf(const gloo::Call& call);
   void launchPrepared(std::chrono::milliseconds timeout, Listener& listener);
   void launch(std::unique_ptr<Operation> operation, std::chrono::milliseconds timeout,
               Listener& listener);

@@ -69,6 +69,8 @@ class Engine {
       engine_.gpuServer_.ensureStarted();
       urgent_ = !awaited;
     }
+    /// Spares this thread the work of the calls in flight, which the helper thread does instead.
+    void leaveWork() { batched_ = true; }
 
     /// Lets other threads in until the condition holds. Returns false if the deadline came first.
     /// Throws if the engine has broken down.

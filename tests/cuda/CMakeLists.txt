@@ -28,12 +28,17 @@ regloo_add_tests(cuda_tests
   failure_test.cc
   kernels_test.cc
   memory_test.cc
+  mirror_test.cc
   queued_test.cc
 )
 target_link_libraries(cuda_tests PRIVATE test_gpus)
 
 # A process reads its log level only once.
-add_test(NAME GpuMemory.PathIsLoggedWithItsReason
-         COMMAND cuda_tests --gtest_filter=GpuMemory.OfAnyAllocator*/Simulated)
-set_tests_properties(GpuMemory.PathIsLoggedWithItsReason PROPERTIES ENVIRONMENT REGLOO_LOG=info
-                     PASS_REGULAR_EXPRESSION "went through the pool on the GPU, because the receiver")
+function(regloo_expect_gpu_path suite test clause)
+  add_test(NAME ${suite}.PathIsLoggedWithItsReason
+           COMMAND cuda_tests --gtest_filter=${suite}.${test}*/Simulated)
+  set_tests_properties(${suite}.PathIsLoggedWithItsReason PROPERTIES ENVIRONMENT REGLOO_LOG=info
+                       PASS_REGULAR_EXPRESSION ${clause})
+endfunction()
+regloo_expect_gpu_path(GpuMemory OfAnyAllocator "went through the pool on the GPU, because the")
+regloo_expect_gpu_path(GpuMirror HasOnePool "on a copy in the shared heap, because it is small")

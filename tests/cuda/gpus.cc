@@ -42,16 +42,43 @@ void runOnHost(const GpuJob& job) {
   }
 }
 
+constexpr CUmemLocation kOnGpu{CU_MEM_LOCATION_TYPE_DEVICE, 0};
+constexpr size_t kGpuPageBytes = size_t{2} << 20;
+
+CUmemGenericAllocationHandle createMemory(size_t bytes) {
+  CUmemAllocationProp properties{};
+  properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.location = kOnGpu;
+  CUmemGenericAllocationHandle handle = 0;
+  uncounted().cuMemCreate(&handle, bytes, &properties, 0);
+  return handle;
+}
+
+size_t inWholePages(size_t bytes) {
+  return (bytes / kGpuPageBytes + 1) * kGpuPageBytes;
+}
+
+CUdeviceptr mapPages(size_t bytes) {
+  CUdeviceptr address = 0;
+  uncounted().cuMemAddressReserve(&address, bytes, 0, 0, 0);
+  for (size_t at = 0; at < bytes; at += kGpuPageBytes) {
+    const CUmemGenericAllocationHandle page = createMemory(kGpuPageBytes);
+    uncounted().cuMemMap(address + at, kGpuPageBytes, 0, page, 0);
+    uncounted().cuMemRelease(page);
+  }
+  const CUmemAccessDesc access{kOnGpu, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  uncounted().cuMemSetAccess(address, bytes, &access, 1);
+  return address;
+}
+
 void countCalls() {
   uncounted();
   auto& functions = const_cast<cuda::Driver&>(cuda::driver());
   functions.cuMemImportFromShareableHandle.attempt = [](auto* handle, auto... source) {
     driverCalls().imported++;
     if (driverCalls().importsZeros) {
-      CUmemAllocationProp properties{};
-      properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
-      properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
-      return uncounted().cuMemCreate.attempt(handle, kMappedPoolBytes, &properties, 0);
+      *handle = createMemory(kMappedPoolBytes);
+      return CUDA_SUCCESS;
     }
     return uncounted().cuMemImportFromShareableHandle.attempt(handle, source...);
   };
@@ -72,6 +99,14 @@ void countCalls() {
   functions.cuMemHostAlloc.attempt = [](void** address, size_t size, unsigned flags) {
     driverCalls().pinnedBytes += size;
     return uncounted().cuMemHostAlloc.attempt(address, size, flags);
+  };
+  functions.cuMemHostRegister.attempt = [](auto... range) {
+    driverCalls().heapPools++;
+    return uncounted().cuMemHostRegister.attempt(range...);
+  };
+  functions.cuMemHostUnregister.attempt = [](void* address) {
+    driverCalls().heapPools--;
+    return uncounted().cuMemHostUnregister.attempt(address);
   };
 }
 
@@ -185,11 +220,13 @@ void TestGraph::replay() const {
 }
 
 GpuBuffer::GpuBuffer(size_t bytes, CUstream stream, From from)
-    : bytes_(bytes), stream_(stream), host_(takePinned(bytes)) {
+    : bytes_(bytes), stream_(stream), from_(from), host_(takePinned(bytes)) {
   const cuda::Gpu::Scope scope(gpu());
   CUdeviceptr address = 0;
   if (from == From::Pool) {
     REGLOO_DRIVER(cuMemAllocAsync)(&address, bytes, stream);
+  } else if (from == From::Pages) {
+    address = mapPages(inWholePages(bytes));
   } else {
     cuda::driver().cuMemAlloc(&address, bytes);
   }
@@ -206,7 +243,10 @@ GpuBuffer::GpuBuffer(gloo::Context& context, size_t bytes, CUstream stream)
 GpuBuffer::~GpuBuffer() {
   const cuda::Gpu::Scope scope(gpu());
   cuda::driver().cuStreamSynchronize.attempt(stream_);
-  if (shared_.empty()) {
+  if (from_ == From::Pages) {
+    uncounted().cuMemUnmap.attempt(cuda::addressOf(data_), inWholePages(bytes_));
+    uncounted().cuMemAddressFree.attempt(cuda::addressOf(data_), inWholePages(bytes_));
+  } else if (shared_.empty()) {
     cuda::driver().cuMemFree.attempt(cuda::addressOf(data_));
   }
 }

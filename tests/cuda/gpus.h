@@ -25,6 +25,7 @@ struct DriverCalls {
   std::atomic<size_t> imported;
   std::atomic<size_t> mappedBytes;  ///< Now, of its own regions and of others'.
   std::atomic<size_t> pinnedBytes;
+  std::atomic<size_t> heapPools;    ///< That are pinned now.
   std::atomic<size_t> stagedBytes;  ///< To the host, by calls that are not queued.
   std::atomic<bool> importsZeros;   ///< As where peer access silently fails.
 };
@@ -84,7 +85,11 @@ class TestGraph {
 /// GPU memory that is filled and read on a stream, through pinned memory.
 class GpuBuffer final : public Elsewhere {
  public:
-  enum class From : uint8_t { Malloc, Pool };
+  enum class From : uint8_t {
+    Malloc,
+    Pool,
+    Pages,  ///< Each mapped by itself, as torch's expandable segments are. Only on a real GPU.
+  };
 
   GpuBuffer(size_t bytes, CUstream stream, From from = From::Malloc);
   template <typename T>
@@ -125,14 +130,16 @@ class GpuBuffer final : public Elsewhere {
 
   size_t bytes_;
   CUstream stream_;
+  From from_ = From::Malloc;
   gloo::SharedBuffer<char> shared_;
   char* data_ = nullptr;
   cuda::FreeList<char>::Lease host_;
 };
 
-/// Sizes in elements of 4 bytes: for the host path, for a loan among up to four ranks, and for
-/// several pieces of a ring.
+/// Sizes in elements of 4 bytes: for the host path, for that path in the shared heap, for a loan
+/// among up to three ranks, and for several pieces of a ring.
 constexpr size_t kSmall = 301;
+constexpr size_t kShared = 50001;
 constexpr size_t kMedium = 600001;
 constexpr size_t kLarge = 1200003;
 constexpr size_t kLargeBytes = kLarge * sizeof(uint32_t);

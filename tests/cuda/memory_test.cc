@@ -19,9 +19,11 @@ void expectMapped(size_t bytes) {
 }
 
 TEST_P(GpuMemory, OfAnyAllocatorGoesThroughAPoolThatIsMappedOnce) {
-  run(2, Wiring::Shm, [](const Context& context) {
+  using enum GpuBuffer::From;
+  const auto allocators = real() ? std::vector{Malloc, Pool, Pages} : std::vector{Malloc, Pool};
+  run(2, Wiring::Shm, [&](const Context& context) {
     const TestStream stream;
-    for (const auto from : {GpuBuffer::From::Malloc, GpuBuffer::From::Pool}) {
+    for (const GpuBuffer::From from : allocators) {
       for (const size_t count : {kLarge, kLarge - 1, kMedium}) {
         GpuBuffer buffer(kLargeBytes, stream.get(), from);
         expectRightSum(*context, buffer, count);
@@ -41,6 +43,7 @@ TEST_P(GpuMemory, MayBeLargerThanThePool) {
   run(2, Wiring::Shm, [](const Context& context) {
     const size_t count = cuda::Pool::kBytes / sizeof(uint32_t) + kLarge;
     GpuBuffer buffer(count * sizeof(uint32_t), nullptr);
+    expectRightSum(*context, buffer, kLarge);  // A debugger maps nothing while a stream is held.
     buffer.queues = context->rank == 0;
     expectRightSum(*context, buffer, count);
     EXPECT_EQ(driverCalls().stagedBytes, 0);

@@ -340,6 +340,20 @@ CUresult cuMemAllocAsync(CUdeviceptr* address, size_t size, CUstream) {
 CUresult cuMemHostAlloc(void** address, size_t size, unsigned) {
   return inContext([&] { *address = reinterpret_cast<void*>(addBlock(Kind::Pinned, size)); });
 }
+// The GPU keeps these very pages, whatever is mapped at their address later.
+CUresult cuMemHostRegister(void* address, size_t size, unsigned) {
+  return inContext([&] {
+    auto* const pages = static_cast<char*>(::mremap(address, 0, size, MREMAP_MAYMOVE));
+    gpu.blocks[reinterpret_cast<CUdeviceptr>(address)] = {Kind::Pinned, pages, size, -1};
+  });
+}
+CUresult cuMemHostUnregister(void* address) {
+  return inContext([&] {
+    awaitAllStreams();
+    const Block block = gpu.blocks.extract(reinterpret_cast<CUdeviceptr>(address)).mapped();
+    ::munmap(block.bytes, block.size);
+  });
+}
 CUresult cuMemGetHandleForAddressRange(void* file, CUdeviceptr address, size_t,
                                        CUmemRangeHandleType, unsigned long long) {
   return inContext([&] { *static_cast<int*>(file) = ::dup(gpu.blocks.at(address).file); });

@@ -43,15 +43,16 @@ class Site final : public GpuSite {
     // Even a rank with no data must take part in each replay.
     cuda::Gpu& gpu = holder != nullptr ? *holder : cuda::gpuOf(request.stream.get(), nullptr);
     const cuda::CallerStream stream(gpu, request.stream.get());
-    if (holder == nullptr && !request.stream.isQueued() && !stream.capturing()) {
+    const bool holdsStream = request.stream.isQueued() || stream.capturing();
+    if (holder == nullptr && !holdsStream) {
       return nullptr;
     }
     cuda::pinned::prepare(gpu);
-    if (request.stream.isQueued() || stream.capturing() ||
+    if (holdsStream ||
         std::max(request.needs.inputBytes, request.needs.outputBytes) >= kLeastDirectBytes) {
       probeOnce(gpu);
     }
-    return gpu::makeTask(gpu, stream, request, prepare(gpu, request.needs), net_);
+    return gpu::makeTask(gpu, stream, request, prepare(gpu, request.needs, holdsStream), net_);
   }
 
  private:
@@ -63,17 +64,25 @@ class Site final : public GpuSite {
     }
   }
 
-  std::shared_ptr<cuda::Pool> prepare(cuda::Gpu& gpu, const GpuNeeds& needs) {
-    if (needs.mirrored) {
-      return nullptr;
+  gpu::Pools prepare(cuda::Gpu& gpu, const GpuNeeds& needs, bool holdsStream) {
+    // A stream that is held copies its output back whatever happens. After a failure that must be
+    // NaN, so no peer may be able to write there.
+    if (needs.mirrored && (!needs.sharesMirror || holdsStream)) {
+      return {};
     }
     const std::lock_guard guard(mutex_);
+    if (needs.mirrored) {
+      if (!mirrors_ || mirrors_->retired()) {
+        mirrors_ = cuda::MirrorPool::of(gpu);
+      }
+      return {nullptr, mirrors_};
+    }
     std::shared_ptr<cuda::Pool>& pool = pools_[&gpu];
     if ((!pool || pool->retired()) && ((needs.lends && net_.cudaIpc) || needs.scratchBytes > 0)) {
       pool.reset();
       pool = cuda::Pool::of(gpu);
     }
-    return pool;
+    return {pool, nullptr};
   }
 
   NetState& net_;
@@ -81,6 +90,7 @@ class Site final : public GpuSite {
   std::mutex mutex_;
   std::set<const cuda::Gpu*> probed_;
   std::map<const cuda::Gpu*, std::shared_ptr<cuda::Pool>> pools_;
+  std::shared_ptr<cuda::MirrorPool> mirrors_;
 };
 
 }  // namespace

@@ -1,13 +1,11 @@
 #include "engine/exec/gpu/task.h"
 
-#include <cstring>
-
 #include "cuda/graph.h"
 #include "cuda/pinned.h"
 #include "cuda/queues/launched_queue.h"
 #include "cuda/queues/turn_queue.h"
 #include "engine/exec/gpu/cuda_executor.h"
-#include "kernels/workers.h"
+#include "engine/exec/gpu/mirror.h"
 
 namespace regloo::gpu {
 namespace {
@@ -23,39 +21,37 @@ constexpr uint32_t kMirrorBatches = 2;  // Out and in.
 /// What is the same in each replay.
 struct Layout {
   cuda::Turns makeTurns(bool forGraph) const {
-    cuda::Turns made{std::make_shared<cuda::Mailbox>(gpu),
-                     needs.arithmetic.type,
-                     {input, needs.inputBytes},
-                     {output, writesOutput ? needs.outputBytes : 0}};
-    if (needs.mirrored && (made.inputMirror = made.mailbox->addMirror(
-                               gpu, afterInput() + needs.outputBytes, forGraph)) != nullptr) {
-      made.outputMirror = made.inputMirror + afterInput();
+    cuda::Turns made{std::make_shared<cuda::Mailbox>(gpu), needs.arithmetic.type, input,
+                     writesOutput ? output : output.first(0)};
+    const size_t outputAt = Mirror::after(input);
+    if (needs.mirrored && (made.inputMirror = made.mailbox->addMirror(gpu, outputAt + output.size(),
+                                                                      forGraph)) != nullptr) {
+      made.outputMirror = made.inputMirror + outputAt;
     } else {
       made.count = std::min((needs.mirrored ? kMirrorBatches : needs.batches) + 1, kMostTurns);
       made.relay = made.mailbox->addRelay(gpu);
     }
     return made;
   }
-  size_t afterInput() const { return (needs.inputBytes / kCacheLine + 1) * kCacheLine; }
-  bool inPlace() const { return input == output && needs.inputBytes == needs.outputBytes; }
 
   Gpu& gpu;
   cuda::CallerStream stream;
   NetState& net;
   GpuNeeds needs;
-  const char* input;
-  char* output;
+  std::span<const char> input;
+  std::span<char> output;
   bool writesOutput;
   std::optional<cuda::Turns> turns = {};  ///< Unless it is awaited.
 };
 
 class Task final : public GpuTask {
  public:
-  Task(const Layout& layout, Form form, std::shared_ptr<cuda::Pool> pool)
+  Task(const Layout& layout, Form form, Pools pools)
       : layout_(layout),
         form_(form),
         queue_(makeQueue()),
-        resources_{layout.gpu, *queue_, std::move(pool)} {}
+        resources_{layout.gpu, *queue_, std::move(pools.onGpu)},
+        mirrors_(std::move(pools.mirrors)) {}
 
   Form form() const override { return form_; }
 
@@ -69,7 +65,7 @@ class Task final : public GpuTask {
                                         pool = std::weak_ptr(resources_.pool)]() noexcept {
       layout.turns->mailbox->clear();
       try {
-        replay(std::make_shared<Task>(layout, Form::Queued, pool.lock()));
+        replay(std::make_shared<Task>(layout, Form::Queued, Pools{pool.lock(), nullptr}));
       } catch (const std::exception&) {
         layout.turns->end(false);
       }
@@ -88,8 +84,7 @@ class Task final : public GpuTask {
       reached_ = layout_.net.moved = true;
       makeMirror();
     }
-    layout_.net.moved |= copyOut_.poll();
-    return !copyOut_.busy() && (mirrored() || takeScratch());
+    return mirror_ ? mirror_->settled(layout_.net.moved) : mirrored() || takeScratch();
   }
   bool awaitsStream() const override { return !reached_; }
 
@@ -99,17 +94,15 @@ class Task final : public GpuTask {
     }
     return round_ ? &*round_ : nullptr;
   }
-  const char* input() const override { return mirrored() ? inputMirror_ : layout_.input; }
-  char* output() const override { return mirrored() ? outputMirror_ : layout_.output; }
+  const char* input() const override { return mirrored() ? inputMirror_ : layout_.input.data(); }
+  char* output() const override { return mirrored() ? outputMirror_ : layout_.output.data(); }
   char* scratch() const override { return scratch_.get(); }
 
   bool finish() override {
-    const size_t bytes = layout_.needs.outputBytes;
-    if (ownMirror_ && layout_.writesOutput && copyIn_.queued() < bytes) {
-      copyIn_.push(cuda::copyJob(layout_.output, output(), bytes, GpuJob::Kind::CopyIn), bytes);
+    if (mirror_ && layout_.writesOutput) {
+      mirror_->store();
     }
-    layout_.net.moved |= copyIn_.poll();
-    return !copyIn_.busy();
+    return !mirror_ || mirror_->settled(layout_.net.moved);
   }
 
   State send(Outbox& outbox, Packing packing) override {
@@ -118,10 +111,10 @@ class Task final : public GpuTask {
     }
     if (!sender_) {
       sender_.emplace(resources_,
-                      lending_.emplace(resources_, layout_.input, layout_.needs.inputBytes),
+                      lending_.emplace(resources_, layout_.input.data(), layout_.input.size()),
                       packing, nullptr);
     }
-    const bool moved = sender_->advance(outbox, layout_.needs.inputBytes);
+    const bool moved = sender_->advance(outbox, layout_.input.size());
     return stateOf(*sender_, moved);
   }
 
@@ -133,7 +126,7 @@ class Task final : public GpuTask {
       reduction_.emplace(resources_, bytes).addMessage();
     }
     const bool received = reduction_->receive(0, inbox);
-    const bool formed = reduction_->form(layout_.output, bytes);
+    const bool formed = reduction_->form(layout_.output.data(), bytes);
     return stateOf(*reduction_, received || formed);
   }
 
@@ -149,7 +142,11 @@ class Task final : public GpuTask {
     sender_.reset();
     lending_.reset();
     reduction_.reset();
-    ownMirror_.reset();
+    if (mirror_ && !succeeded) {
+      mirror_->noteFailure();
+    }
+    mirror_.reset();
+    mirrors_.reset();
     scratch_.reset();
     resources_.pool.reset();
     queue_->end(succeeded);
@@ -170,29 +167,20 @@ class Task final : public GpuTask {
 
   // If there is no room, the executor does as well: the messages and the bits are the same.
   void makeMirror() {
-    const GpuNeeds& needs = layout_.needs;
-    const size_t outputAt = layout_.inPlace() ? 0 : layout_.afterInput();
     if (layout_.turns && layout_.turns->outputMirror != nullptr) {
       inputMirror_ = layout_.turns->inputMirror;
       outputMirror_ = layout_.turns->outputMirror;
-      if (layout_.inPlace()) {
-        Workers::forEachRun(needs.inputBytes, 1, [&](size_t first, size_t count) {
-          std::memcpy(outputMirror_ + first, inputMirror_ + first, count);
-        });
-        inputMirror_ = outputMirror_;
-      }
-    } else if (needs.mirrored &&
-               (ownMirror_ = cuda::pinned::takeIfSpare(outputAt + needs.outputBytes))) {
-      inputMirror_ = ownMirror_.get();
-      outputMirror_ = inputMirror_ + outputAt;
-      if (needs.inputBytes > 0) {
-        copyOut_.push(cuda::copyJob(inputMirror_, layout_.input, needs.inputBytes),
-                      needs.inputBytes);
-      }
+    } else if (layout_.needs.mirrored &&
+               mirror_.emplace(*queue_, layout_.input, layout_.output, mirrors_)) {
+      inputMirror_ = mirror_->input();
+      outputMirror_ = mirror_->output();
+    } else {
+      mirror_.reset();
+      return;
     }
-    if (mirrored()) {
-      resources_.note("on a copy in host memory, because it is small");
-    }
+    resources_.note(mirror_ && mirror_->isShared()
+                        ? "on a copy in the shared heap, because it is small"
+                        : "on a copy in host memory, because it is small");
   }
 
   bool takeScratch() {
@@ -219,14 +207,13 @@ class Task final : public GpuTask {
   const Form form_;
   const std::unique_ptr<cuda::WorkQueue> queue_;
   Resources resources_;
+  std::shared_ptr<cuda::MirrorPool> mirrors_;
   bool reached_ = false;
   bool overflows_ = false;
 
   char* inputMirror_ = nullptr;
   char* outputMirror_ = nullptr;
-  cuda::Arena::Block ownMirror_;
-  cuda::Progress copyOut_{*queue_, Gpu::kOutward};
-  cuda::Progress copyIn_{*queue_, Gpu::kInward};
+  std::optional<Mirror> mirror_;  // Unless the stream itself makes the copies.
   cuda::Arena::Block scratch_;
   std::optional<CudaExecutor> round_;
 
@@ -238,8 +225,7 @@ class Task final : public GpuTask {
 }  // namespace
 
 std::shared_ptr<GpuTask> makeTask(Gpu& gpu, const cuda::CallerStream& stream,
-                                  const GpuRequest& request, std::shared_ptr<cuda::Pool> pool,
-                                  NetState& net) {
+                                  const GpuRequest& request, Pools pools, NetState& net) {
   const Form form = stream.capturing()          ? Form::Captured
                     : request.stream.isQueued() ? Form::Queued
                                                 : Form::Awaited;
@@ -247,14 +233,14 @@ std::shared_ptr<GpuTask> makeTask(Gpu& gpu, const cuda::CallerStream& stream,
                 stream,
                 net,
                 request.needs,
-                static_cast<const char*>(request.input),
-                static_cast<char*>(request.output),
+                {static_cast<const char*>(request.input), request.needs.inputBytes},
+                {static_cast<char*>(request.output), request.needs.outputBytes},
                 request.writesOutput};
   layout.needs.mirrored &= request.inputBlocks.empty();
   if (form != Form::Awaited) {
     layout.turns = layout.makeTurns(form == Form::Captured);
   }
-  return std::make_shared<Task>(layout, form, std::move(pool));
+  return std::make_shared<Task>(layout, form, std::move(pools));
 }
 
 }  // namespace regloo::gpu
