@@ -107,8 +107,7 @@ bool hasOneGpu() {
 
 std::chrono::milliseconds processAge() {
   constexpr int kFieldsBeforeStart = 19;  // After the name, which may hold any character.
-  std::string line;
-  std::getline(std::ifstream("/proc/self/stat"), line, '\0');
+  std::string line = contentsOf("/proc/self/stat");
   std::istringstream fields(line.substr(line.rfind(')') + 1));
   for (int field = 0; field < kFieldsBeforeStart; field++) {
     fields >> line;

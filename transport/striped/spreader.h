@@ -21,6 +21,8 @@ class Spreader {
   Spreader(Sockets& sockets, size_t pieceBytes, bool local)
       : sockets_(sockets), pieceBytes_(pieceBytes), local_(local) {}
 
+  bool local() const { return local_; }
+
   /// Begins to use a socket, and tells the other end.
   void open(uint32_t place);
   /// The other end has opened this stripe or, if it was open, given it up.

@@ -26,7 +26,7 @@ int descriptorOf(Link& link) {
 }  // namespace
 
 Stream::Stream(std::unique_ptr<Link> first, bool local)
-    : sockets_(1), spreader_(sockets_, first->pieceBytes(), local), local_(local) {
+    : sockets_(1), spreader_(sockets_, first->pieceBytes(), local) {
   sockets_[kFirst].descriptor = descriptorOf(*first);
   sockets_[kFirst].link = std::move(first);
 }

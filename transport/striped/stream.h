@@ -40,7 +40,7 @@ class Stream : public Link {
   size_t pieceBytes() const override { return spreader_.pieceBytes(); }
 
  protected:
-  bool local() const { return local_; }
+  bool local() const { return spreader_.local(); }
   bool armed() const { return armed_ != Armed::No; }
   bool hasPollSet() const { return pollSet_.has_value(); }
   std::unique_ptr<Link>& first() { return sockets_[kFirst].link; }
@@ -55,7 +55,6 @@ class Stream : public Link {
   Sockets sockets_;
   Spreader spreader_;
   Gatherer gatherer_{sockets_, spreader_};
-  bool local_;
   std::optional<PollSet> pollSet_;  // Once there is a second socket.
   Armed armed_ = Armed::No;
 };

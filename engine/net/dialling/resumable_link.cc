@@ -78,6 +78,9 @@ std::unique_ptr<gloo::transport::Link> ResumableLink::resume(std::unique_ptr<Lin
 
 // Returns whether the connection has taken it all.
 bool ResumableLink::resend() {
+  if (toResend_.empty()) {
+    return true;
+  }
   if (!toResend_.writeTo([&](ByteSpan bytes) { return connection_->send({}, bytes, 0); })) {
     return false;
   }
