@@ -438,12 +438,11 @@ Method choose(const SegmentView& view, gloo::CollectiveKind collective, GroupSha
   return {choice.algorithm, choice.radix};
 }
 
-// Copies to and from the host need no turn on a GPU, whereas a loan takes two for each further rank
-// that shares it. But the copies of many ranks wait for each other.
+// Copies to and from the host need no turn on a GPU, whereas a loan takes two for each rank that
+// shares it. But the copies of many ranks wait for each other.
 size_t hostPathBytes(const Topology& topology) {
-  constexpr int kMostCounted = 4;
-  const int others = topology.oneGpu() ? std::min(topology.largestHost() - 1, kMostCounted) : 0;
-  return std::max(others * kKiB * kKiB, 512 * kKiB);
+  const size_t sharers = topology.oneGpu() ? topology.largestHost() : 1;
+  return sharers > 1 ? std::min(768 * kKiB * sharers, 4096 * kKiB) : 512 * kKiB;
 }
 
 int chooseRails(const Topology& topology, size_t bytes) {

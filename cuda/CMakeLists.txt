@@ -29,7 +29,7 @@ add_custom_target(regloo_gpu_kernels DEPENDS ${image})
 add_dependencies(regloo_objects regloo_gpu_kernels)
 
 target_sources(regloo_objects PRIVATE
-  arena.cc driver.cc gpu.cc graph.cc housekeeper.cc mirror_pool.cc nic_memory.cc pinned.cc
-  pointers.cc pool.cc queues/launched_queue.cc queues/mailbox.cc queues/turn_queue.cc
-  queues/work_queue.cc region.cc services.cc ${image})
+  arena.cc driver.cc gpu.cc graph.cc housekeeper.cc nic_memory.cc pinned.cc pointers.cc pool.cc
+  queues/launched_queue.cc queues/mailbox.cc queues/turn_queue.cc queues/work_queue.cc region.cc
+  services.cc ${image})
 target_include_directories(regloo_objects SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})

@@ -26,6 +26,7 @@ struct Function<CUresult(Arguments...)> {
 // cuda.h renames some of these to their current versions.
 #define REGLOO_SYMBOL(function) #function
 #define REGLOO_CUDA_FUNCTIONS(X)       \
+  X(cuCtxGetCurrent)                   \
   X(cuCtxGetDevice)                    \
   X(cuCtxGetStreamPriorityRange)       \
   X(cuCtxPopCurrent)                   \
@@ -53,7 +54,6 @@ struct Function<CUresult(Arguments...)> {
   X(cuMemGetHandleForAddressRange)     \
   X(cuMemHostAlloc)                    \
   X(cuMemHostRegister)                 \
-  X(cuMemHostUnregister)               \
   X(cuMemImportFromShareableHandle)    \
   X(cuMemMap)                          \
   X(cuMemRelease)                      \

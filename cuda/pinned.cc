@@ -3,6 +3,9 @@
 #include <atomic>
 
 #include "cuda/housekeeper.h"
+#include "gloo/common/logging.h"
+#include "os/mapped_memory.h"
+#include "os/shared_heap.h"
 
 namespace regloo::cuda::pinned {
 namespace {
@@ -14,6 +17,28 @@ constexpr size_t kLeastGrowthBytes = size_t{4} << 20;
 Arena& arena() {
   static Arena& instance = *new Arena;
   return instance;
+}
+
+struct Shared {
+  std::shared_ptr<void> memory;
+  Arena arena;
+};
+
+Shared& shared() {
+  static Shared& instance = *new Shared;
+  return instance;
+}
+
+void pinSharedHeap(const Gpu& gpu) try {
+  std::shared_ptr<void> memory = heap::allocate(kSharedBytes);
+  if (heap::Span(memory.get(), kSharedBytes)) {
+    const Gpu::Scope scope(gpu);
+    driver().cuMemHostRegister(memory.get(), kSharedBytes, CU_MEMHOSTREGISTER_PORTABLE);
+    shared().memory = std::move(memory);
+    shared().arena.add(static_cast<char*>(shared().memory.get()), kSharedBytes);
+  }
+} catch (const std::exception& error) {
+  GLOO_INFO("Small calls on GPU ", gpu.ordinal(), " cannot use the shared heap. ", error.what());
 }
 
 void grow(const Gpu& gpu, size_t size) {
@@ -37,6 +62,11 @@ void prepare(const Gpu& gpu) {
   }();
 }
 
+void prepareShared(const Gpu& gpu) {
+  static std::once_flag once;
+  std::call_once(once, pinSharedHeap, gpu);
+}
+
 Arena::Block allocate(const Gpu& gpu, size_t size) {
   prepare(gpu);
   for (;; grow(gpu, size)) {
@@ -48,6 +78,10 @@ Arena::Block allocate(const Gpu& gpu, size_t size) {
 
 Arena::Block takeAhead(size_t size) {
   return arena().take(size, kUsualBytes / 2);
+}
+
+Arena::Block takeShared(size_t size) {
+  return shared().arena.take((size + pageSize() - 1) / pageSize() * pageSize());
 }
 
 Arena::Block takeIfSpare(size_t size) {

@@ -23,7 +23,13 @@ Allocation Allocation::holding(const void* pointer) {
 
 Gpu& gpuOf(CUstream stream, const void* memory) {
   CUcontext context = nullptr;
-  if (driver().cuStreamGetCtx.attempt(stream, &context) != CUDA_SUCCESS || context == nullptr) {
+  // Asking a default stream fails on a thread with no context, which debuggers report.
+  if (stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD) {
+    driver().cuCtxGetCurrent.attempt(&context);
+  } else {
+    driver().cuStreamGetCtx.attempt(stream, &context);
+  }
+  if (context == nullptr) {
     return Gpu::withOrdinal(Allocation::holding(memory).ordinal);
   }
   const Gpu::Scope scope(context);

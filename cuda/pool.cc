@@ -31,7 +31,10 @@ Pool::Pool(std::shared_ptr<const Region> region)
 }
 
 Arena::Block Pool::take(size_t size, size_t spare) {
-  Arena::Block block = retired_ ? Arena::Block() : arena_.take(size, spare);
+  Arena::Block block = arena_.take(size, spare);
+  if (retired_) {  // Only now, as that comes before the block in doubt is given back.
+    return {};
+  }
   if (block) {
     takenAt_ = Clock::now();
   }

@@ -39,10 +39,13 @@ template <typename Free>
 GpuMapping own(const Gpu& gpu, CUdeviceptr address, Free free) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   return {reinterpret_cast<char*>(address), [&gpu, free](char* data) noexcept {
-            housekeeper::postOrDrop([&gpu, free, data] {
-              const Gpu::Scope scope(gpu);
-              free(addressOf(data));
-            });
+            try {
+              housekeeper::post([&gpu, free, data] {
+                const Gpu::Scope scope(gpu);
+                free(addressOf(data));
+              });
+            } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it stays mapped.
+            }
           }};
 }
 

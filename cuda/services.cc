@@ -133,6 +133,11 @@ void withoutStrayContext(const std::function<void()>& action) {
 }
 
 std::string currentGpuBusId() {
+  const auto getContext = REGLOO_IF_LOADED(cuCtxGetCurrent);
+  CUcontext context = nullptr;
+  if (getContext == nullptr || getContext(&context) != CUDA_SUCCESS || context == nullptr) {
+    return "";
+  }
   const auto getDevice = REGLOO_IF_LOADED(cuCtxGetDevice);
   const auto getBusId = REGLOO_IF_LOADED(cuDeviceGetPCIBusId);
   CUdevice device = 0;

@@ -80,8 +80,10 @@ bool GpuCalls::start(const gloo::Call& call, std::chrono::milliseconds timeout, 
 }
 
 GpuNeeds GpuCalls::needsOf(const gloo::Call& call) {
-  if (const std::optional<GpuNeeds> known = needs_.find(call)) {
-    return *known;
+  if (!engine_.inherited() && !group_.failure().closed()) {
+    if (const std::optional<GpuNeeds> known = needs_.find(call)) {
+      return *known;
+    }
   }
   Engine::Guard guard(engine_);
   guard.leaveWork();
@@ -183,11 +185,7 @@ bool GpuCalls::capture(GpuTask& task, Start start, Listener& listener, const Des
       gate_->calls = this;
     }
   }
-  {
-    Engine::Guard guard(engine_);
-    group_.requireUsable();
-    guard.expectGpuCall(/*awaited=*/true);
-  }
+  Engine::Guard(engine_).expectGpuCall(/*awaited=*/true);
   try {
     task.capture([gate = gate_, start = std::move(start)](std::shared_ptr<GpuTask> replay) {
       const std::lock_guard open(gate->mutex);
@@ -216,7 +214,6 @@ void GpuCalls::abort(const std::string& trouble) {
 
 void GpuCalls::reportFailure(const Describe& describe) {
   const Engine::Guard guard(engine_);
-  group_.failure().requireOpen();  // An earlier failure is the better explanation.
   const std::string self = group_.roster().ownName();
   const std::string call = describe() + " on " + self + ": ";
   try {

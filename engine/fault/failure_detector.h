@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <string>
 
 #include "engine/ops/operation_table.h"
@@ -16,6 +17,7 @@ class FailureDetector {
   FailureDetector(Roster& roster, OperationTable& operations, OutOfMemoryLatch& oom)
       : roster_(roster), operations_(operations), oom_(oom) {}
 
+  /// It needs no lock.
   bool closed() const { return closed_; }
   bool aborted() const { return aborted_; }
   /// The earliest failure that this rank has seen or heard of.
@@ -55,7 +57,7 @@ class FailureDetector {
   Roster& roster_;
   OperationTable& operations_;
   OutOfMemoryLatch& oom_;
-  bool closed_ = false;
+  std::atomic<bool> closed_ = false;
   bool aborted_ = false;
   Cause reason_;  // Why it closed.
   Cause firstCause_;

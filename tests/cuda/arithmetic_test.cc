@@ -1,12 +1,9 @@
 // The cases of tests/support/arithmetic_cases.h, on GPU memory.
 
 #include "algorithms/selection.h"
-#include "gloo/transport/tcp/device.h"
 #include "os/host.h"
 #include "tests/cuda/gpus.h"
-#include "tests/engine/devices.h"
 #include "tests/support/arithmetic_cases.h"
-#include "tests/support/hosts.h"
 
 namespace regloo::test {
 namespace {
@@ -47,17 +44,11 @@ TEST_P(GpuArithmetic, KeepsNaNInMinAndMax) {
 
 // Wide sums are then both lent and staged, and meet a lone rank's input in one step.
 TEST_P(GpuArithmetic, IsRightOnSeveralHosts) {
-  REGLOO_SKIP_WITHOUT_HOSTS();
-  const Hosts hosts(2);
-  const auto prepare = [&](int rank) {
-    hosts.enter(rank / 3);
-    return gloo::transport::tcp::CreateDevice(Hosts::address(rank / 3).c_str());
-  };
-  runOn(4, prepare, onGpu([](const Context& context) {
-          const Trials trials{onGpuAmong(context->size), /*everyAlgorithm=*/false, placeOnGpu};
-          checkHalvesRoundOnce(*context, trials);
-          checkAverages(*context, trials);
-        }));
+  runOnHosts({0, 0, 0, 1}, [](const Context& context) {
+    const Trials trials{onGpuAmong(context->size), /*everyAlgorithm=*/false, placeOnGpu};
+    checkHalvesRoundOnce(*context, trials);
+    checkAverages(*context, trials);
+  });
 }
 
 REGLOO_ON_HARDWARE(GpuArithmetic, Hardware::Simulated, Hardware::Gpu);

@@ -4,11 +4,9 @@
 #include <list>
 
 #include "cuda/pinned.h"
-#include "gloo/transport/tcp/device.h"
 #include "tests/cuda/gpus.h"
 #include "tests/engine/devices.h"
 #include "tests/kernels/reference.h"
-#include "tests/support/hosts.h"
 
 namespace regloo::test {
 namespace {
@@ -21,7 +19,7 @@ class GpuCalls : public GpuTest {
     return real() ? std::vector{2, 3, 4, 8} : std::vector{simulated};
   }
 
-  void tryRandomCallsOn(gloo::Context& context, bool lends) const {
+  void tryRandomCallsOn(gloo::Context& context, bool lends, bool someQueue = true) const {
     const TestStream stream;
     // Ranks mix the kinds of memory and the forms of call.
     std::mt19937 random(context.rank);
@@ -30,7 +28,7 @@ class GpuCalls : public GpuTest {
                         ? std::make_unique<GpuBuffer>(context, contents.size(), stream.get())
                         : std::make_unique<GpuBuffer>(contents.size(), stream.get());
       buffer->write(contents);
-      buffer->queues = (context.rank + context.size) % 2 == 1;
+      buffer->queues = someQueue && (context.rank + context.size) % 2 == 1;
       return buffer;
     };
     std::mt19937_64 seeds(GTEST_FLAG_GET(random_seed) + context.size);
@@ -39,16 +37,23 @@ class GpuCalls : public GpuTest {
     tryEveryAlgorithm(context, seeds, {real() ? 3000000U : lends ? 700000U : 250000U, 1, place});
   }
 
-  void tryRandomCalls(int size, Wiring wiring) const {
+  void tryRandomCalls(int size, Wiring wiring, bool someQueue = true) const {
     run(size, wiring, [&](const Context& context) {
       const bool lends = wiring == Wiring::Shm && size > 1;
-      tryRandomCallsOn(*context, lends);
+      tryRandomCallsOn(*context, lends, someQueue);
       EXPECT_EQ(driverCalls().imported > 0, lends);
     });
   }
 };
 
+// Small calls are then summed in the shared heap.
 TEST_P(GpuCalls, MatchTheReferenceOnOneHost) {
+  for (const int size : sizes(2)) {
+    tryRandomCalls(size, Wiring::Shm, /*someQueue=*/false);
+  }
+}
+
+TEST_P(GpuCalls, MatchTheReferenceIfSomeAreQueued) {
   for (const int size : sizes(3)) {
     tryRandomCalls(size, Wiring::Shm);
   }
@@ -66,21 +71,15 @@ TEST_P(GpuCalls, MatchTheReferenceAlone) {
 
 // Loans and staged messages then meet in one call, and one rank has only the smallest rings.
 TEST_P(GpuCalls, MatchTheReferenceOnSeveralHosts) {
-  REGLOO_SKIP_WITHOUT_HOSTS();
-  const Hosts hosts(2);
-  const auto prepare = [&](int rank) {
-    hosts.enter(rank % 2);
-    return gloo::transport::tcp::CreateDevice(Hosts::address(rank % 2).c_str());
-  };
-  runOn(4, prepare, onGpu([&](const Context& context) {
-          expectLinks(context, [&](int other) { return other % 2 == context->rank % 2; });
-          cuda::pinned::prepare(cuda::Gpu::withOrdinal(0));
-          std::list<cuda::Arena::Block> taken;
-          while (context->rank == 1 && taken.emplace_back(cuda::pinned::takeIfSpare(1 << 16))) {
-          }
-          tryRandomCallsOn(*context, /*lends=*/true);
-          EXPECT_GT(driverCalls().imported, 0);
-        }));
+  runOnHosts({0, 1, 0, 1}, [&](const Context& context) {
+    expectLinks(context, [&](int other) { return other % 2 == context->rank % 2; });
+    cuda::pinned::prepare(cuda::Gpu::withOrdinal(0));
+    std::list<cuda::Arena::Block> taken;
+    while (context->rank == 1 && taken.emplace_back(cuda::pinned::takeIfSpare(1 << 16))) {
+    }
+    tryRandomCallsOn(*context, /*lends=*/true);
+    EXPECT_GT(driverCalls().imported, 0);
+  });
 }
 
 void checkRandomAverage(gloo::Context& context, DataType type, double epsilon, size_t count) {
@@ -124,7 +123,7 @@ TEST_P(GpuCalls, AverageRandomDataAsFloat64Does) {
   for (const int size : sizes(2)) {
     for (const Wiring wiring : {Wiring::Shm, Wiring::Tcp}) {
       run(size, wiring, [&](const Context& context) {
-        for (const size_t count : {kSmall, real() ? kLarge : kMedium}) {
+        for (const size_t count : {kSmall, kShared, real() ? kLarge : kMedium}) {
           checkRandomAverage(*context, DataType::Float32, 0x1p-24, count);
           checkRandomAverage(*context, DataType::Float16, 0x1p-11, count);
           checkRandomAverage(*context, DataType::BFloat16, 0x1p-8, count);

@@ -4,10 +4,7 @@
 #include <random>
 
 #include "engine/exec/gpu/cuda_reduction.h"
-#include "gloo/transport/tcp/device.h"
 #include "tests/cuda/gpus.h"
-#include "tests/engine/devices.h"
-#include "tests/support/hosts.h"
 
 namespace regloo::test {
 namespace {
@@ -55,43 +52,37 @@ TEST_P(GpuCompression, RoundsAsTheHostsCodecsDo) {
 }
 
 TEST_P(GpuCompression, GivesAllRanksTheSameBitsAndKeepsWhatItLeftOut) {
-  REGLOO_SKIP_WITHOUT_HOSTS();
-  const Hosts hosts(3);
-  const auto prepare = [&](int rank) {
-    hosts.enter(rank % 3);
-    return gloo::transport::tcp::CreateDevice(Hosts::address(rank % 3).c_str());
-  };
-  runOn(4, prepare, onGpu([](const Context& context) {
-          const TestStream stream;
-          for (const Compression compression : {Compression::BFloat16, Compression::Int8}) {
-            std::vector<float> exact = gradientsOf(context->rank, kMedium);
-            GpuBuffer data(exact, stream.get());
-            const GpuBuffer residual(std::vector<float>(kMedium), stream.get());
-            data.queues = context->rank % 2 == 0;
-            gloo::Call call{.collective = gloo::CollectiveKind::Allreduce,
-                            .input = data.data(),
-                            .output = data.data(),
-                            .count = kMedium,
-                            .stream = data.stream(),
-                            .compression = compression,
-                            .residual = residual.as<float>()};
-            call.setElementType<float>();
-            context->run(call);
+  runOnHosts({0, 1, 2, 0}, [](const Context& context) {
+    const TestStream stream;
+    for (const Compression compression : {Compression::BFloat16, Compression::Int8}) {
+      std::vector<float> exact = gradientsOf(context->rank, kMedium);
+      GpuBuffer data(exact, stream.get());
+      const GpuBuffer residual(std::vector<float>(kMedium), stream.get());
+      data.queues = context->rank % 2 == 0;
+      gloo::Call call{.collective = gloo::CollectiveKind::Allreduce,
+                      .input = data.data(),
+                      .output = data.data(),
+                      .count = kMedium,
+                      .stream = data.stream(),
+                      .compression = compression,
+                      .residual = residual.as<float>()};
+      call.setElementType<float>();
+      context->run(call);
 
-            const std::vector<float> result = data.read<float>();
-            std::vector<float> first = result;
-            std::vector<float> lost = residual.read<float>();
-            context->broadcast(first.data(), kMedium, 0);
-            context->allreduce(exact.data(), kMedium);
-            context->allreduce(lost.data(), kMedium);
-            EXPECT_TRUE(result == first);
-            EXPECT_FALSE(result == exact);
-            for (size_t index = 0; index < kMedium; index++) {
-              ASSERT_NEAR(result[index] + lost[index], exact[index], 1e-5) << index;
-              ASSERT_NEAR(result[index], exact[index], 0.3) << index;
-            }
-          }
-        }));
+      const std::vector<float> result = data.read<float>();
+      std::vector<float> first = result;
+      std::vector<float> lost = residual.read<float>();
+      context->broadcast(first.data(), kMedium, 0);
+      context->allreduce(exact.data(), kMedium);
+      context->allreduce(lost.data(), kMedium);
+      EXPECT_TRUE(result == first);
+      EXPECT_FALSE(result == exact);
+      for (size_t index = 0; index < kMedium; index++) {
+        ASSERT_NEAR(result[index] + lost[index], exact[index], 1e-5) << index;
+        ASSERT_NEAR(result[index], exact[index], 0.3) << index;
+      }
+    }
+  });
 }
 
 REGLOO_ON_HARDWARE(GpuCompression, Hardware::Simulated, Hardware::Gpu);

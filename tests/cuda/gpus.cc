@@ -6,8 +6,11 @@
 
 #include "cuda/queues/mailbox.h"
 #include "engine/pack/payload.h"
+#include "gloo/transport/tcp/device.h"
 #include "kernels/combiner.h"
 #include "tests/cuda/simulated_driver.h"
+#include "tests/engine/devices.h"
+#include "tests/support/hosts.h"
 
 namespace regloo::test {
 namespace {
@@ -100,13 +103,9 @@ void countCalls() {
     driverCalls().pinnedBytes += size;
     return uncounted().cuMemHostAlloc.attempt(address, size, flags);
   };
-  functions.cuMemHostRegister.attempt = [](auto... range) {
-    driverCalls().heapPools++;
-    return uncounted().cuMemHostRegister.attempt(range...);
-  };
-  functions.cuMemHostUnregister.attempt = [](void* address) {
-    driverCalls().heapPools--;
-    return uncounted().cuMemHostUnregister.attempt(address);
+  functions.cuMemHostRegister.attempt = [](void* address, size_t size, unsigned flags) {
+    driverCalls().pinnedHeapBytes += size;
+    return uncounted().cuMemHostRegister.attempt(address, size, flags);
   };
 }
 
@@ -162,6 +161,16 @@ RankBody GpuTest::onGpu(RankBody body) const {
     useHardware(hardware);
     body(context);
   };
+}
+
+void GpuTest::runOnHosts(const std::vector<int>& places, RankBody body) const {
+  REGLOO_SKIP_WITHOUT_HOSTS();
+  const Hosts hosts(std::ranges::max(places) + 1);
+  const auto prepare = [&](int rank) {
+    hosts.enter(places[rank]);
+    return gloo::transport::tcp::CreateDevice(Hosts::address(places[rank]).c_str());
+  };
+  runOn(static_cast<int>(places.size()), prepare, onGpu(std::move(body)));
 }
 
 TestStream::TestStream() : gate_(new (allocatePinned(sizeof *gate_)) std::atomic<uint32_t>(0)) {

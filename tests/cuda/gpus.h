@@ -25,7 +25,7 @@ struct DriverCalls {
   std::atomic<size_t> imported;
   std::atomic<size_t> mappedBytes;  ///< Now, of its own regions and of others'.
   std::atomic<size_t> pinnedBytes;
-  std::atomic<size_t> heapPools;    ///< That are pinned now.
+  std::atomic<size_t> pinnedHeapBytes;
   std::atomic<size_t> stagedBytes;  ///< To the host, by calls that are not queued.
   std::atomic<bool> importsZeros;   ///< As where peer access silently fails.
 };
@@ -40,6 +40,8 @@ class GpuTest : public testing::TestWithParam<Hardware> {
   void run(int size, Wiring wiring, RankBody body) const {
     runProcesses(size, wiring, onGpu(std::move(body)));
   }
+  /// Each rank is on the test host that `places` gives it.
+  void runOnHosts(const std::vector<int>& places, RankBody body) const;
 };
 
 #define REGLOO_ON_HARDWARE(suite, ...)                                                   \

@@ -43,7 +43,7 @@ TEST_P(GpuMemory, MayBeLargerThanThePool) {
   run(2, Wiring::Shm, [](const Context& context) {
     const size_t count = cuda::Pool::kBytes / sizeof(uint32_t) + kLarge;
     GpuBuffer buffer(count * sizeof(uint32_t), nullptr);
-    expectRightSum(*context, buffer, kLarge);  // A debugger maps nothing while a stream is held.
+    expectRightSum(*context, buffer, kLarge);  // Mapping may be too slow under a debugger.
     buffer.queues = context->rank == 0;
     expectRightSum(*context, buffer, count);
     EXPECT_EQ(driverCalls().stagedBytes, 0);

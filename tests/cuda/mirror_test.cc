@@ -2,7 +2,6 @@
 
 #include <list>
 
-#include "cuda/mirror_pool.h"
 #include "cuda/pinned.h"
 #include "tests/cuda/gpus.h"
 #include "tests/engine/victims.h"
@@ -14,23 +13,15 @@ using GpuMirror = GpuTest;
 
 constexpr size_t kSharedBytes = kShared * sizeof(uint32_t);
 
-void expectHeapPools(size_t count) {
-  eventually("the pools are as expected", [&] { return driverCalls().heapPools == count; });
-}
-
-TEST_P(GpuMirror, HasOnePoolThatIsGivenBackWithTheLastContext) {
+TEST_P(GpuMirror, HasOnePoolForAllContexts) {
   run(3, Wiring::Shm, [](const Context& world) {
     GpuBuffer buffer(kSharedBytes, nullptr);
-    Context context = world->split(0, 0);
-    expectRightSum(*context, buffer, kSmall);
-    EXPECT_EQ(driverCalls().heapPools, 0);
+    expectRightSum(*world, buffer, kSmall);
+    EXPECT_EQ(driverCalls().pinnedHeapBytes, 0);
     for (uint32_t salt = 0; salt < 3; salt++) {
-      expectRightSum(*context, buffer, kShared - salt, salt);
+      expectRightSum(*world->split(0, 0), buffer, kShared - salt, salt);
     }
-    EXPECT_EQ(driverCalls().heapPools, 1);
-    context.reset();
-    expectHeapPools(0);
-    world->barrier();
+    EXPECT_EQ(driverCalls().pinnedHeapBytes, cuda::pinned::kSharedBytes);
   });
 }
 
@@ -55,9 +46,9 @@ TEST_P(GpuMirror, MeetsRanksThatAreQueuedOrHaveNoRoom) {
       expectRightSum(*context, buffer, count);
 
       buffer.queues = false;
-      const auto pool = cuda::MirrorPool::of(cuda::Gpu::withOrdinal(0));
+      cuda::pinned::prepareShared(cuda::Gpu::withOrdinal(0));
       std::list<cuda::Arena::Block> taken;
-      while (context->rank == 1 && taken.emplace_back(pool->take(1 << 16))) {
+      while (context->rank == 1 && taken.emplace_back(cuda::pinned::takeShared(1 << 16))) {
       }
       expectRightSum(*context, buffer, count, 1);
       while (context->rank == 1 && taken.emplace_back(cuda::pinned::takeIfSpare(1 << 16))) {
@@ -65,7 +56,7 @@ TEST_P(GpuMirror, MeetsRanksThatAreQueuedOrHaveNoRoom) {
       expectRightSum(*context, buffer, count, 2);
       taken.clear();
       expectRightSum(*context, buffer, count, 3);
-      EXPECT_FALSE(pool->retired());
+      EXPECT_TRUE(cuda::pinned::takeShared(cuda::pinned::kSharedBytes));
     });
   }
 }
@@ -85,6 +76,28 @@ TEST_P(GpuMirror, OfACallThatFailedIsNotUsedAgain) {
     expectRightSum(*world, buffer, kShared, 1);
     world->barrier();
   });
+}
+
+TEST_P(GpuMirror, OutlivesAPeerThatDiesInTheCall) {
+  runWithVictims(
+      3, {1}, Wiring::Shm, onGpu([](const Context& context) {
+        GpuBuffer buffer(kSharedBytes, nullptr);
+        expectRightSum(*context, buffer, kShared);
+        const auto start = [&] {
+          return context->allreduceAsync(buffer.as<uint32_t>(), kShared, {}, buffer.stream());
+        };
+        if (context->rank == 1) {
+          const gloo::Work unfinished = start();
+          eventually("it makes its copy", [&] { return driverCalls().stagedBytes > kSharedBytes; });
+          ::raise(SIGKILL);
+        }
+        EXPECT_THAT(errorOf<gloo::IoException>([&] {
+                      start().wait();
+                      start().wait();
+                    }),
+                    blamesTheDeathOf(1));
+        expectRightSum(*context->shrink(), buffer, kShared, 1);
+      }));
 }
 
 REGLOO_ON_HARDWARE(GpuMirror, Hardware::Simulated, Hardware::Gpu);

@@ -99,6 +99,26 @@ TEST_P(GpuQueued, ACallThatIsNotQueuedLetsAFreeThrough) {
   });
 }
 
+TEST_P(GpuQueued, TheEndOfAnotherContextWaitsForNoStream) {
+  for (const size_t count : {kShared, kLarge}) {
+    run(2, Wiring::Shm, [&](const Context& world) {
+      const TestStream receiving;
+      const TestStream sending;
+      GpuBuffer buffer(kLargeBytes, sending.get());
+      const GpuBuffer out(terms(world->rank, kSmall), sending.get());
+      const GpuBuffer in(kSmall * sizeof(uint32_t), receiving.get());
+      Context part = world->split(0, 0);
+      expectRightSum(*part, buffer, count);
+      const int other = 1 - world->rank;
+      world->recv(in.as<uint32_t>(), kSmall, other, 0, queued(receiving.get()));
+      part.reset();
+      eventually("the pools are unmapped", [] { return driverCalls().mappedBytes == 0; });
+      world->send(out.as<uint32_t>(), kSmall, other, 0, queued(sending.get()));
+      EXPECT_TRUE(in.read<uint32_t>() == terms(other, kSmall));
+    });
+  }
+}
+
 /// Queues a call that rank 1 never makes, and expects NaNs and then the cause.
 void expectFailure(gloo::Context& context, const std::function<void()>& trouble,
                    const testing::Matcher<std::string>& cause) {
@@ -178,48 +198,52 @@ TEST_P(GpuQueued, AMessageThatFailsIsReportedByTheNextCall) {
   });
 }
 
-TEST_P(GpuQueued, AGraphIsReplayedWithChangingDataBesideOtherCalls) {
-  for (const Wiring wiring : {Wiring::Shm, Wiring::Tcp}) {
-    run(2, wiring, [&](const Context& context) {
-      const size_t count = real() ? 300001 : 150001;
-      const TestStream stream;
-      GpuBuffer small(kSmall * sizeof(uint32_t), stream.get());
-      GpuBuffer large(count * sizeof(uint32_t), stream.get());
-      const GpuBuffer echo(kSmall * sizeof(uint32_t), stream.get());
-      const TestGraph graph(stream, [&] {
-        context->allreduce(small.as<uint32_t>(), kSmall, {}, stream.get());
-        context->allreduceAsync(large.as<uint32_t>(), count, {}, stream.get()).wait();
-        // Rank 1 has no buffers here, and must take part all the same.
-        context->gatherv(small.as<uint32_t>(), context->rank == 0 ? kSmall : 0, echo.as<uint32_t>(),
-                         {kSmall, 0}, 0, stream.get());
-        if (context->rank == 0) {
-          context->send(echo.as<uint32_t>(), kSmall, 1, 0, stream.get());
-        } else {
-          context->recv(echo.as<uint32_t>(), kSmall, 0, 0, stream.get());
-        }
-      });
-      constexpr uint32_t kPatterns = 3;
-      std::vector<std::vector<uint32_t>> inputs;
-      std::vector<std::vector<uint32_t>> sums;
-      for (uint32_t salt = 0; salt < kPatterns; salt++) {
-        inputs.push_back(terms(context->rank, count, salt));
-        sums.push_back(totals(2, count, salt));
-      }
-      for (uint32_t replay = 0; replay < (real() ? 1000 : 30); replay++) {
-        small.write(terms(context->rank, kSmall, replay));
-        large.write(inputs[replay % kPatterns]);
-        if (context->rank == 0) {
-          graph.replay();
-        }
-        context->barrier();
-        if (context->rank == 1) {
-          graph.replay();
-        }
-        ASSERT_TRUE(echo.read<uint32_t>() == totals(2, kSmall, replay)) << replay;
-        ASSERT_TRUE(large.read<uint32_t>() == sums[replay % kPatterns]) << replay;
-      }
-    });
+void replayWithChangingData(const Context& context, bool real) {
+  const size_t count = real ? 300001 : 150001;
+  const TestStream stream;
+  GpuBuffer small(kSmall * sizeof(uint32_t), stream.get());
+  GpuBuffer large(count * sizeof(uint32_t), stream.get());
+  const GpuBuffer echo(kSmall * sizeof(uint32_t), stream.get());
+  const TestGraph graph(stream, [&] {
+    context->allreduce(small.as<uint32_t>(), kSmall, {}, stream.get());
+    context->allreduceAsync(large.as<uint32_t>(), count, {}, stream.get()).wait();
+    // Rank 1 has no buffers here, and must take part all the same.
+    context->gatherv(small.as<uint32_t>(), context->rank == 0 ? kSmall : 0, echo.as<uint32_t>(),
+                     {kSmall, 0}, 0, stream.get());
+    if (context->rank == 0) {
+      context->send(echo.as<uint32_t>(), kSmall, 1, 0, stream.get());
+    } else {
+      context->recv(echo.as<uint32_t>(), kSmall, 0, 0, stream.get());
+    }
+  });
+  constexpr uint32_t kPatterns = 3;
+  std::vector<std::vector<uint32_t>> inputs;
+  std::vector<std::vector<uint32_t>> sums;
+  for (uint32_t salt = 0; salt < kPatterns; salt++) {
+    inputs.push_back(terms(context->rank, count, salt));
+    sums.push_back(totals(2, count, salt));
   }
+  for (uint32_t replay = 0; replay < (real ? 1000 : 30); replay++) {
+    small.write(terms(context->rank, kSmall, replay));
+    large.write(inputs[replay % kPatterns]);
+    if (context->rank == 0) {
+      graph.replay();
+    }
+    context->barrier();
+    if (context->rank == 1) {
+      graph.replay();
+    }
+    ASSERT_TRUE(echo.read<uint32_t>() == totals(2, kSmall, replay)) << replay;
+    ASSERT_TRUE(large.read<uint32_t>() == sums[replay % kPatterns]) << replay;
+  }
+}
+
+TEST_P(GpuQueued, AGraphIsReplayedWithChangingDataBesideOtherCalls) {
+  run(2, Wiring::Shm, [&](const Context& context) { replayWithChangingData(context, real()); });
+}
+
+TEST_P(GpuQueued, AGraphIsReplayedOnSeveralHosts) {
+  runOnHosts({0, 1}, [&](const Context& context) { replayWithChangingData(context, real()); });
 }
 
 TEST_P(GpuQueued, CallsFinishBeforeTheirContextIsDestroyed) {

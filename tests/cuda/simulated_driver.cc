@@ -321,6 +321,9 @@ CUresult cuCtxPushCurrent(CUcontext) {
 CUresult cuCtxPopCurrent(CUcontext*) {
   return give(&contexts, contexts - 1);
 }
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return give(context, contexts > 0 ? kContext : nullptr);
+}
 CUresult cuCtxGetDevice(CUdevice* device) {
   return inContext([&] { *device = 0; });
 }
@@ -345,13 +348,6 @@ CUresult cuMemHostRegister(void* address, size_t size, unsigned) {
   return inContext([&] {
     auto* const pages = static_cast<char*>(::mremap(address, 0, size, MREMAP_MAYMOVE));
     gpu.blocks[reinterpret_cast<CUdeviceptr>(address)] = {Kind::Pinned, pages, size, -1};
-  });
-}
-CUresult cuMemHostUnregister(void* address) {
-  return inContext([&] {
-    awaitAllStreams();
-    const Block block = gpu.blocks.extract(reinterpret_cast<CUdeviceptr>(address)).mapped();
-    ::munmap(block.bytes, block.size);
   });
 }
 CUresult cuMemGetHandleForAddressRange(void* file, CUdeviceptr address, size_t,

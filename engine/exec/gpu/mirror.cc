@@ -10,15 +10,14 @@ size_t Mirror::after(std::span<const char> input) {
 }
 
 Mirror::Mirror(cuda::WorkQueue& queue, std::span<const char> input, std::span<char> output,
-               std::shared_ptr<cuda::MirrorPool> pool)
+               bool prefersShared)
     : output_(output),
       outputAt_(input.data() == output.data() && input.size() == output.size() ? 0 : after(input)),
       loaded_(queue, cuda::Gpu::kOutward),
       stored_(queue, cuda::Gpu::kInward) {
   const size_t size = outputAt_ + output.size();
-  if (pool && (block_ = pool->take(size))) {
-    pool_ = std::move(pool);
-  } else {
+  shared_ = prefersShared && (block_ = cuda::pinned::takeShared(size));
+  if (!shared_) {
     block_ = cuda::pinned::takeIfSpare(size);
   }
   if (block_ && !input.empty()) {
@@ -39,9 +38,11 @@ bool Mirror::settled(bool& moved) {
   return !loaded_.busy() && !stored_.busy();
 }
 
+// The call may have replaced its pages with private ones, while the GPU and a stopped peer still
+// have the old. So they are never used again.
 void Mirror::noteFailure() {
-  if (pool_) {
-    pool_->retire();
+  if (shared_) {
+    std::ignore = block_.release();
   }
 }
 

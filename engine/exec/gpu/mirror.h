@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/mirror_pool.h"
+#include "cuda/arena.h"
 #include "cuda/queues/work_queue.h"
 
 namespace regloo::gpu {
@@ -11,14 +11,13 @@ class Mirror {
   /// Where an output that is apart from the input begins.
   static size_t after(std::span<const char> input);
 
-  /// The buffers are on the GPU. It prefers the pool, if there is one, to other pinned memory, and
-  /// begins to load the input.
+  /// The buffers are on the GPU. It begins to load the input.
   Mirror(cuda::WorkQueue& queue, std::span<const char> input, std::span<char> output,
-         std::shared_ptr<cuda::MirrorPool> pool);
+         bool prefersShared);
 
   /// False if there was no room.
   explicit operator bool() const { return block_ != nullptr; }
-  bool isShared() const { return pool_ != nullptr; }
+  bool isShared() const { return shared_; }
   char* input() const { return block_.get(); }
   char* output() const { return block_.get() + outputAt_; }
 
@@ -31,8 +30,8 @@ class Mirror {
  private:
   std::span<char> output_;
   size_t outputAt_;
-  std::shared_ptr<cuda::MirrorPool> pool_;
   cuda::Arena::Block block_;
+  bool shared_ = false;
   cuda::Progress loaded_;
   cuda::Progress stored_;
 };

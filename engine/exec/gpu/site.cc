@@ -48,11 +48,14 @@ class Site final : public GpuSite {
       return nullptr;
     }
     cuda::pinned::prepare(gpu);
+    if (request.needs.sharesMirror && !holdsStream) {
+      cuda::pinned::prepareShared(gpu);
+    }
     if (holdsStream ||
         std::max(request.needs.inputBytes, request.needs.outputBytes) >= kLeastDirectBytes) {
       probeOnce(gpu);
     }
-    return gpu::makeTask(gpu, stream, request, prepare(gpu, request.needs, holdsStream), net_);
+    return gpu::makeTask(gpu, stream, request, prepare(gpu, request.needs), net_);
   }
 
  private:
@@ -64,25 +67,17 @@ class Site final : public GpuSite {
     }
   }
 
-  gpu::Pools prepare(cuda::Gpu& gpu, const GpuNeeds& needs, bool holdsStream) {
-    // A stream that is held copies its output back whatever happens. After a failure that must be
-    // NaN, so no peer may be able to write there.
-    if (needs.mirrored && (!needs.sharesMirror || holdsStream)) {
-      return {};
+  std::shared_ptr<cuda::Pool> prepare(cuda::Gpu& gpu, const GpuNeeds& needs) {
+    if (needs.mirrored) {
+      return nullptr;
     }
     const std::lock_guard guard(mutex_);
-    if (needs.mirrored) {
-      if (!mirrors_ || mirrors_->retired()) {
-        mirrors_ = cuda::MirrorPool::of(gpu);
-      }
-      return {nullptr, mirrors_};
-    }
     std::shared_ptr<cuda::Pool>& pool = pools_[&gpu];
     if ((!pool || pool->retired()) && ((needs.lends && net_.cudaIpc) || needs.scratchBytes > 0)) {
       pool.reset();
       pool = cuda::Pool::of(gpu);
     }
-    return {pool, nullptr};
+    return pool;
   }
 
   NetState& net_;
@@ -90,7 +85,6 @@ class Site final : public GpuSite {
   std::mutex mutex_;
   std::set<const cuda::Gpu*> probed_;
   std::map<const cuda::Gpu*, std::shared_ptr<cuda::Pool>> pools_;
-  std::shared_ptr<cuda::MirrorPool> mirrors_;
 };
 
 }  // namespace

@@ -46,12 +46,11 @@ struct Layout {
 
 class Task final : public GpuTask {
  public:
-  Task(const Layout& layout, Form form, Pools pools)
+  Task(const Layout& layout, Form form, std::shared_ptr<cuda::Pool> pool)
       : layout_(layout),
         form_(form),
         queue_(makeQueue()),
-        resources_{layout.gpu, *queue_, std::move(pools.onGpu)},
-        mirrors_(std::move(pools.mirrors)) {}
+        resources_{layout.gpu, *queue_, std::move(pool)} {}
 
   Form form() const override { return form_; }
 
@@ -65,7 +64,7 @@ class Task final : public GpuTask {
                                         pool = std::weak_ptr(resources_.pool)]() noexcept {
       layout.turns->mailbox->clear();
       try {
-        replay(std::make_shared<Task>(layout, Form::Queued, Pools{pool.lock(), nullptr}));
+        replay(std::make_shared<Task>(layout, Form::Queued, pool.lock()));
       } catch (const std::exception&) {
         layout.turns->end(false);
       }
@@ -146,7 +145,6 @@ class Task final : public GpuTask {
       mirror_->noteFailure();
     }
     mirror_.reset();
-    mirrors_.reset();
     scratch_.reset();
     resources_.pool.reset();
     queue_->end(succeeded);
@@ -170,17 +168,20 @@ class Task final : public GpuTask {
     if (layout_.turns && layout_.turns->outputMirror != nullptr) {
       inputMirror_ = layout_.turns->inputMirror;
       outputMirror_ = layout_.turns->outputMirror;
-    } else if (layout_.needs.mirrored &&
-               mirror_.emplace(*queue_, layout_.input, layout_.output, mirrors_)) {
+    } else if (layout_.needs.mirrored && mirror_.emplace(*queue_, layout_.input, layout_.output,
+                                                         layout_.needs.sharesMirror)) {
       inputMirror_ = mirror_->input();
       outputMirror_ = mirror_->output();
     } else {
       mirror_.reset();
       return;
     }
-    resources_.note(mirror_ && mirror_->isShared()
-                        ? "on a copy in the shared heap, because it is small"
-                        : "on a copy in host memory, because it is small");
+    const bool shared = mirror_ && mirror_->isShared();
+    resources_.note(shared ? "on a copy in the shared heap, because it is small"
+                           : "on a copy in host memory, because it is small");
+    if (layout_.needs.sharesMirror && !shared) {
+      resources_.note("outside the shared heap, because its pinned part has no room");
+    }
   }
 
   bool takeScratch() {
@@ -207,7 +208,6 @@ class Task final : public GpuTask {
   const Form form_;
   const std::unique_ptr<cuda::WorkQueue> queue_;
   Resources resources_;
-  std::shared_ptr<cuda::MirrorPool> mirrors_;
   bool reached_ = false;
   bool overflows_ = false;
 
@@ -225,7 +225,8 @@ class Task final : public GpuTask {
 }  // namespace
 
 std::shared_ptr<GpuTask> makeTask(Gpu& gpu, const cuda::CallerStream& stream,
-                                  const GpuRequest& request, Pools pools, NetState& net) {
+                                  const GpuRequest& request, std::shared_ptr<cuda::Pool> pool,
+                                  NetState& net) {
   const Form form = stream.capturing()          ? Form::Captured
                     : request.stream.isQueued() ? Form::Queued
                                                 : Form::Awaited;
@@ -238,9 +239,12 @@ std::shared_ptr<GpuTask> makeTask(Gpu& gpu, const cuda::CallerStream& stream,
                 request.writesOutput};
   layout.needs.mirrored &= request.inputBlocks.empty();
   if (form != Form::Awaited) {
+    // Its stream copies the output back whatever happens. After a failure that must be NaN, so no
+    // peer may be able to write there.
+    layout.needs.sharesMirror = false;
     layout.turns = layout.makeTurns(form == Form::Captured);
   }
-  return std::make_shared<Task>(layout, form, std::move(pools));
+  return std::make_shared<Task>(layout, form, std::move(pool));
 }
 
 }  // namespace regloo::gpu
