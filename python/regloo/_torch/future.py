@@ -22,6 +22,21 @@ def called_by_quantization_hook() -> bool:
     return frame.f_globals.get("__name__") == _QUANTIZATION_HOOKS
 
 
+def _following_current_streams(
+    callback: Callable[[Any], object], devices: Sequence[torch.device]
+) -> Callable[[Any], object]:
+    """A callback gets other streams, and would overtake what was queued before it was attached.
+    Torch's ZeRO hook then loses a broadcast to the copy that sets its buckets up."""
+    events = {device: torch.cuda.current_stream(device).record_event() for device in devices}
+
+    def follow(future: object) -> None:
+        for device, event in events.items():
+            event.wait(torch.cuda.current_stream(device))
+        callback(future)
+
+    return follow
+
+
 class Future(_Base[Any]):
     """Without `groups`, as for a message, callbacks run as those of any future."""
 
@@ -57,6 +72,8 @@ class Future(_Base[Any]):
             return  # The error is for whoever asks for the value.
 
     def add_done_callback(self, callback: Callable[[Any], object]) -> None:
+        if self.devices:
+            callback = _following_current_streams(callback, self.devices)
         if not self.groups or self.done():  # In that case it runs now, and so in order.
             super().add_done_callback(lambda _: callback(self))  # type: ignore[arg-type]
         else:

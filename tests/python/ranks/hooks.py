@@ -147,6 +147,18 @@ class Hooks(RankTest):
                 self.check(partial(prepare, make_hook, shard_buckets))
 
     @needs_cuda
+    def test_zero_whose_buckets_are_filled_late(self):
+        build = ZeroRedundancyOptimizer._build_ddp_param_buckets
+        delays = random.Random(RANK)
+
+        def late(zero):
+            torch.cuda._sleep(delays.choice((0, 200_000_000)))
+            build(zero)
+
+        with mock.patch.object(ZeroRedundancyOptimizer, "_build_ddp_param_buckets", late):
+            self.test_zero()
+
+    @needs_cuda
     def test_the_hooks_that_ddp_registers_itself(self):
         def in_backward(net):
             _apply_optimizer_in_backward(torch.optim.SGD, net.parameters(), {"lr": RATE})
