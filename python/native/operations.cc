@@ -84,7 +84,11 @@ class ScriptedOperation final : public Operation {
   /// Returns whether it has succeeded already.
   bool submitAndTest(bool awaited, bool test) {
     submit(awaited);
-    const bool succeeded = test && waitFor(std::chrono::milliseconds(0)) && !error();
+    return test && succeedsWithin({});
+  }
+
+  bool succeedsWithin(std::chrono::milliseconds patience) {
+    const bool succeeded = waitFor(patience) && !error();
     if (succeeded) {
       announce();
     }
@@ -178,7 +182,10 @@ class GroupShortCut final : public ShortCut {
     } else {
       operation->onStart([self = operation.get(), call] { self->add(call); });
     }
-    if (operation->submitAndTest(/*awaited=*/true, /*test=*/true)) {
+    // A call on a GPU never ends at once, but often sooner than Python could come to wait for it.
+    const std::chrono::milliseconds patience(call.stream.isCuda() ? 2 : 0);
+    operation->submit(/*awaited=*/true);
+    if (operation->succeedsWithin(patience)) {
       return Outcome::Succeeded;
     }
     unfinished = std::move(operation);
