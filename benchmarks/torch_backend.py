@@ -223,7 +223,8 @@ def main() -> None:
         contenders.insert(2, Contender("queued", device, "regloo", "shm", queued=True))
         own = Contender("regloo's memory", device, "regloo", "shm", own_memory=True)
         rows = {f"{size} KiB": partial(all_reduce, size * KIB) for size in (1, 64)}
-        rows |= {f"{size} MiB": partial(all_reduce, size * MIB) for size in (1, 2, 4, 8, 16, 256)}
+        mebibytes = (1, 2, 4, 8, 16, 256)
+        rows |= {f"{size} MiB": partial(all_reduce, size * MIB) for size in mebibytes}
         table("`all_reduce`, float32", rows, [*contenders, own], options)
     else:
         rows = {
