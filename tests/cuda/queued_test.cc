@@ -199,7 +199,7 @@ TEST_P(GpuQueued, AMessageThatFailsIsReportedByTheNextCall) {
 }
 
 void replayWithChangingData(const Context& context, bool real) {
-  const size_t count = real ? 300001 : 150001;
+  const size_t count = real ? kMedium : 150001;
   const TestStream stream;
   GpuBuffer small(kSmall * sizeof(uint32_t), stream.get());
   GpuBuffer large(count * sizeof(uint32_t), stream.get());

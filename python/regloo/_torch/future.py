@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -30,8 +31,9 @@ def _following_current_streams(
     events = {device: torch.cuda.current_stream(device).record_event() for device in devices}
 
     def follow(future: object) -> None:
-        for device, event in events.items():
-            event.wait(torch.cuda.current_stream(device))
+        with suppress(RuntimeError):  # The GPU has stopped, and others wait to hear of that.
+            for device, event in events.items():
+                event.wait(torch.cuda.current_stream(device))
         callback(future)
 
     return follow
