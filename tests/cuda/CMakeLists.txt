@@ -40,5 +40,6 @@ function(regloo_expect_gpu_path suite test clause)
   set_tests_properties(${suite}.PathIsLoggedWithItsReason PROPERTIES ENVIRONMENT REGLOO_LOG=info
                        PASS_REGULAR_EXPRESSION ${clause})
 endfunction()
-regloo_expect_gpu_path(GpuMemory OfAnyAllocator "went through the pool on the GPU, because the")
+regloo_expect_gpu_path(GpuMemory OfAnyAllocator
+                       "went through the pool on the GPU, because the receiver")
 regloo_expect_gpu_path(GpuMirror HasOnePool "on a copy in the shared heap, because it is small")

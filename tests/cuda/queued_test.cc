@@ -239,7 +239,9 @@ void replayWithChangingData(const Context& context, bool real) {
 }
 
 TEST_P(GpuQueued, AGraphIsReplayedWithChangingDataBesideOtherCalls) {
-  run(2, Wiring::Shm, [&](const Context& context) { replayWithChangingData(context, real()); });
+  for (const Wiring wiring : {Wiring::Shm, Wiring::Tcp}) {
+    run(2, wiring, [&](const Context& context) { replayWithChangingData(context, real()); });
+  }
 }
 
 TEST_P(GpuQueued, AGraphIsReplayedOnSeveralHosts) {
