@@ -81,7 +81,7 @@ Arena::Block takeAhead(size_t size) {
 }
 
 Arena::Block takeShared(size_t size) {
-  return shared().arena.take((size + pageSize() - 1) / pageSize() * pageSize());
+  return shared().arena.take(pagesFor(size) * pageSize());
 }
 
 Arena::Block takeIfSpare(size_t size) {

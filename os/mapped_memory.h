@@ -26,6 +26,9 @@ MappedMemory mapSparseMemory(const Descriptor& file, size_t size);
 bool replaceWithCopies(char* pages, size_t size, const Descriptor& file, size_t offset) noexcept;
 
 size_t pageSize();
+inline size_t pagesFor(size_t size) {
+  return (size + pageSize() - 1) / pageSize();
+}
 size_t physicalMemory();
 
 }  // namespace regloo

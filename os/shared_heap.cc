@@ -20,10 +20,6 @@
 namespace regloo::heap {
 namespace {
 
-size_t pagesFor(size_t size) {
-  return (size + pageSize() - 1) / pageSize();
-}
-
 /// Which parts of the segment are taken. Low offsets are preferred, as each peer keeps page tables
 /// for all that it has ever touched.
 class Extents {

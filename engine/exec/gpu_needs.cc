@@ -36,8 +36,8 @@ GpuNeeds needsOf(const CallShape& shape, const Topology& topology, int rank) {
                  .arithmetic = shape.arithmetic(),
                  .alignment = reduces(call.collective) ? call.elementSize : 1,
                  .batches = 0};
-  // Rounding is done on the GPU, where the residual is.
   const size_t bytes = std::max(needs.inputBytes, needs.outputBytes);
+  // Rounding is done on the GPU, where the residual is.
   needs.mirrored = bytes <= hostPathBytes(topology) && !shape.plan().quantises;
   needs.lends = topology.sharedMemory() && topology.ranksOf(topology.hostOf(rank)).size() > 1;
   needs.sharesMirror = needs.mirrored && needs.lends && topology.hostCount() == 1 &&

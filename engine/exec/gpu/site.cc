@@ -43,15 +43,11 @@ class Site final : public GpuSite {
     // Even a rank with no data must take part in each replay.
     cuda::Gpu& gpu = holder != nullptr ? *holder : cuda::gpuOf(request.stream.get(), nullptr);
     const cuda::CallerStream stream(gpu, request.stream.get());
-    const bool holdsStream = request.stream.isQueued() || stream.capturing();
-    if (holder == nullptr && !holdsStream) {
+    if (holder == nullptr && !request.stream.isQueued() && !stream.capturing()) {
       return nullptr;
     }
     cuda::pinned::prepare(gpu);
-    if (request.needs.sharesMirror && !holdsStream) {
-      cuda::pinned::prepareShared(gpu);
-    }
-    if (holdsStream ||
+    if (request.stream.isQueued() || stream.capturing() ||
         std::max(request.needs.inputBytes, request.needs.outputBytes) >= kLeastDirectBytes) {
       probeOnce(gpu);
     }

@@ -243,6 +243,8 @@ std::shared_ptr<GpuTask> makeTask(Gpu& gpu, const cuda::CallerStream& stream,
     // peer may be able to write there.
     layout.needs.sharesMirror = false;
     layout.turns = layout.makeTurns(form == Form::Captured);
+  } else if (layout.needs.sharesMirror) {
+    cuda::pinned::prepareShared(gpu);
   }
   return std::make_shared<Task>(layout, form, std::move(pool));
 }
